@@ -10,7 +10,7 @@ pub const NVIDIA_GPU: &str = "nvidia.com/gpu";
 pub const GPU_DRIVER: &str = "gpu.nvidia.com";
 
 /// The name under which a worker's pod lists its ResourceClaim. The claim has the pod's own name.
-pub const GPU_CLAIM: &str = "gpujob-gpu";
+pub(crate) const GPU_CLAIM: &str = "gpujob-gpu";
 
 /// The label on a worker's ResourceClaim that holds the UID of its job.
 pub const JOB_UID_LABEL: &str = "gpucloud.dev/job-uid";
@@ -76,7 +76,7 @@ pub const TOPOLOGY_REQUIRED_ANNOTATION: &str = "gpucloud.dev/topology-required";
 pub const TOPOLOGY_PREFERRED_ANNOTATION: &str = "gpucloud.dev/topology-preferred";
 
 /// The annotations that keep Cluster Autoscaler and Karpenter from removing a running pod's node.
-pub const KEEP_POD: [(&str, &str); 2] = [
+pub const KEEP_POD: &[(&str, &str)] = &[
     ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
     ("karpenter.sh/do-not-disrupt", "true"),
 ];

@@ -65,7 +65,7 @@ impl TopologyLevel {
 
 impl GpuTopologySpec {
     /// The most levels above the host.
-    pub const MAX_LEVELS: usize = 32;
+    const MAX_LEVELS: usize = 32;
 
     /// A topology of `levels`, widest first.
     pub fn new(levels: impl IntoIterator<Item = TopologyLevel>) -> Self {

@@ -90,11 +90,7 @@ pub fn selects(rules: &NodeRules, node: &Node) -> bool {
 }
 
 fn cordon() -> Taint {
-    Taint {
-        key: "node.kubernetes.io/unschedulable".into(),
-        value: String::new(),
-        effect: Effect::NoSchedule,
-    }
+    Taint::new("node.kubernetes.io/unschedulable", Effect::NoSchedule)
 }
 
 pub struct Filter {

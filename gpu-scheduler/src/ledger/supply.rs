@@ -137,8 +137,10 @@ fn plugin_piece(offer: &Offer, gpus: &NodeGpus) -> Piece {
     let mut memory = offer.memory;
     let (kind, billionths) = match &offer.unit {
         Unit::Card => (Kind::Card, BILLION),
-        Unit::Replica { per_card } => (Kind::Replica, BILLION / per_card),
-        Unit::Partition { profile, replicas } => match profile.parse::<Profile>() {
+        Unit::Replica { per_card, .. } => (Kind::Replica, BILLION / per_card),
+        Unit::Partition {
+            profile, replicas, ..
+        } => match profile.parse::<Profile>() {
             Ok(profile) => {
                 let (own, all) = profile.part_of_card(gpus.product.as_ref(), gpus.memory_mib);
                 // Compute instances share the memory of their GPU instance.

@@ -57,11 +57,9 @@ impl Health {
     pub fn view<'a>(&self, node: &'a Node) -> Cow<'a, Node> {
         let mut node = Cow::Borrowed(node);
         if self.suspects.contains_key(&*node.name) {
-            node.to_mut().taints.push(Taint {
-                key: SUSPECT_TAINT.into(),
-                value: String::new(),
-                effect: Effect::NoSchedule,
-            });
+            node.to_mut()
+                .taints
+                .push(Taint::new(SUSPECT_TAINT, Effect::NoSchedule));
         }
         node
     }

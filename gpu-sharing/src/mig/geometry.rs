@@ -28,6 +28,7 @@ pub struct Shape {
 /// Instances whose memory slices do not overlap never want more compute slices than there are, so
 /// those need no count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub struct Occupancy {
     /// Bit N is memory slice N.
     pub slices: u8,
@@ -87,13 +88,6 @@ impl Geometry {
     /// rare profile, at the price of a 2g's place.
     pub fn choices(self, taken: Occupancy) -> u16 {
         self.tables().choices[usize::from(taken.slices)]
-    }
-
-    /// The start for `shape` that keeps the most [`choices`](Self::choices), and of those the last.
-    pub fn place(self, taken: Occupancy, shape: Shape) -> Option<u8> {
-        let after = |start| Some((self.choices(taken.with(shape.at(start)?)?), start));
-        let (_, start) = shape.starts().filter_map(after).max()?;
-        Some(start)
     }
 
     /// Its shapes without media engines, smallest first.

@@ -1,17 +1,18 @@
 //! Which MIG instances a card can hold, and where.
 //!
 //! A [`Profile`] is a name. It does not fix how much of a card it takes: a [`Model`] turns it into
-//! a [`Shape`], and the model's [`Geometry`] finds that a place. [`plan`] places many at once.
+//! a [`Shape`], and [`plan`] finds shapes their places on cards of the model's [`Geometry`].
 //!
 //! ```
-//! use gpu_sharing::mig::{Model, Occupancy};
+//! use gpu_sharing::mig::{self, Model};
 //! use gpu_types::cluster::GpuType;
 //!
 //! let h100 = Model::of(&GpuType::new("NVIDIA-H100-80GB-HBM3"), None).unwrap();
 //! let shape = h100.shape("3g.40gb".parse()?).unwrap();
+//! let plan = mig::plan(h100.geometry(), &[], &[shape])?;
 //! // The second half, because only the first can hold a 4g.
-//! assert_eq!(h100.geometry().place(Occupancy::default(), shape), Some(4));
-//! # Ok::<(), gpu_sharing::mig::Error>(())
+//! assert_eq!(plan.places[0].start, 4);
+//! # Ok::<(), mig::Error>(())
 //! ```
 
 mod geometry;

@@ -79,7 +79,7 @@ impl Model {
     }
 
     /// The model of the NVIDIA card with this PCI device number, such as `0x2330`.
-    pub fn of_pci_device(device: u16) -> Option<&'static Self> {
+    pub(crate) fn of_pci_device(device: u16) -> Option<&'static Self> {
         MODELS.iter().find(|m| m.pci_devices.contains(&device))
     }
 

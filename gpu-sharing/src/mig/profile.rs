@@ -50,11 +50,6 @@ impl Profile {
         self.compute
     }
 
-    /// The memory figure in its name, which is rounded up from what a process can use.
-    pub fn gigabytes(self) -> u32 {
-        self.gigabytes
-    }
-
     /// Seven eighths of the figure in its name: what to count on where nothing gives its memory.
     pub fn least_memory_mib(self) -> u64 {
         u64::from(self.gigabytes) * 896
@@ -68,11 +63,6 @@ impl Profile {
     /// Whether it names a compute instance that is only a part of its GPU instance.
     pub fn is_subdivided(self) -> bool {
         self.inner.is_some()
-    }
-
-    /// The resource that stands for it under the device plugin's mixed strategy.
-    pub fn resource(self) -> String {
-        format!("nvidia.com/mig-{self}").replace('+', ".")
     }
 
     /// Whether the two differ at most as drivers do, which name one instance `3g.39gb` or `3g.40gb`.

@@ -1,7 +1,7 @@
 //! Experiments that show what the tenants of a GPU really get.
 //!
 //! Measuring and judging are separate. `measure` (feature `cuda`) returns raw [`Measurements`],
-//! which can be saved as JSON. [`judge`] turns them into [`Finding`]s, and [`Sharing::check`]
+//! which can be saved as JSON. [`judge`] turns them into [`Finding`]s, and [`Sharing::objection`]
 //! compares them with the way the card is meant to be shared.
 //!
 //! ```no_run

@@ -27,7 +27,6 @@ pub struct Measurements {
 /// A whole card or a MIG instance, as CUDA shows it to a process.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Device {
     /// The product name.
     pub name: String,
@@ -40,13 +39,13 @@ pub struct Device {
     /// Total memory.
     pub memory_bytes: u64,
     /// Whether that memory is the host's own.
-    pub integrated: bool,
+    pub(crate) integrated: bool,
     /// Whether the compute mode admits only one process at a time.
-    pub exclusive_process: bool,
+    pub(crate) exclusive_process: bool,
     /// Whether it is a MIG instance.
     pub mig: bool,
     /// The UUID of a MIG instance's card, if NVML is there to tell.
-    pub parent: Option<String>,
+    pub(crate) parent: Option<String>,
     /// Whether it is reached through an MPS server. Drivers before CUDA 12.3 do not say, but
     /// two processes on a card that admits only one show it.
     pub mps: Option<bool>,

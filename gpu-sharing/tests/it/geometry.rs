@@ -21,6 +21,12 @@ fn layouts(shapes: &[Shape], taken: Occupancy) -> Vec<(Occupancy, Vec<Shape>)> {
     all
 }
 
+/// Each start at which `shape` fits beside `taken`, with what is then taken.
+fn places(taken: Occupancy, shape: Shape) -> impl Iterator<Item = (u8, Occupancy)> {
+    let with = move |start| Some((start, taken.with(shape.at(start)?)?));
+    shape.starts().filter_map(with)
+}
+
 const A100: &str = "1g.5gb 1g.10gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb";
 
 #[test]
@@ -32,8 +38,7 @@ fn enumeration_gives_the_known_numbers_of_layouts() {
     ] {
         let shapes = shapes(model(name), profiles);
         let found = layouts(&shapes, Occupancy::default());
-        let geometry = model(name).geometry();
-        let is_full = |taken| shapes.iter().all(|s| geometry.place(taken, *s).is_none());
+        let is_full = |taken| shapes.iter().all(|s| places(taken, *s).next().is_none());
         let full = found.iter().filter(|(taken, _)| is_full(*taken));
         assert_eq!((found.len(), full.count()), (all, maximal), "{profiles}");
     }
@@ -54,8 +59,8 @@ fn no_layout_wants_more_compute_slices_or_media_engines_than_there_are() {
 fn choices_are_the_sets_of_instances_that_still_fit() {
     let a100 = model("A100-40GB");
     for slices in 0..=u8::MAX {
-        let media = false;
-        let taken = Occupancy { slices, media };
+        let mut taken = Occupancy::default();
+        taken.slices = slices;
         let found = layouts(&shapes(a100, A100), taken).into_iter();
         let sets: BTreeSet<_> = found.map(|(_, set)| set).collect();
         let wide = shapes(a100, "1g.10gb")[0];
@@ -75,8 +80,10 @@ fn small_instances_leave_the_only_place_of_a_4g_free() {
     let starts = shapes(h100, "1g.10gb 2g.20gb 4g.40gb")
         .into_iter()
         .map(|shape| {
-            let start = h100.geometry().place(taken, shape).unwrap();
-            taken = taken.with(shape.at(start).unwrap()).unwrap();
+            let best =
+                places(taken, shape).max_by_key(|(_, after)| h100.geometry().choices(*after));
+            let (start, after) = best.unwrap();
+            taken = after;
             start
         });
     assert_eq!(starts.collect::<Vec<_>>(), [6, 4, 0]);
@@ -133,10 +140,7 @@ fn names_survive_both_spellings_and_any_damage() {
     ] {
         let profile: Profile = name.parse().unwrap();
         assert_eq!(profile.to_string(), name);
-        assert_eq!(
-            profile.resource()["nvidia.com/mig-".len()..].parse(),
-            Ok(profile)
-        );
+        assert_eq!(name.replace('+', ".").parse(), Ok(profile));
     }
     for name in [
         "",

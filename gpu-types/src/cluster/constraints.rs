@@ -121,6 +121,7 @@ pub enum PodVolume {
     /// The name of a claim in the pod's namespace.
     Claim(String),
     /// A claim that Kubernetes makes for each pod, named `<pod>-<volume>`.
+    #[non_exhaustive]
     Ephemeral {
         /// The volume's name.
         volume: String,

@@ -89,11 +89,13 @@ pub enum Unit {
     /// A card to itself.
     Card,
     /// A turn on a card that is time-sliced or under MPS.
+    #[non_exhaustive]
     Replica {
         /// How many share a card.
         per_card: u64,
     },
     /// A MIG instance or an AMD partition.
+    #[non_exhaustive]
     Partition {
         /// Such as `1g.10gb` or `cpx_nps4`.
         profile: String,

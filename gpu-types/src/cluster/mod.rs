@@ -40,7 +40,7 @@ pub use gpu_type::GpuType;
 pub use gpus::{NodeGpus, Offer, Unit, Vendor};
 pub use labels::Labels;
 pub use node::{Effect, Namespace, Node, Taint};
-pub use pod::{ContainerState, Disruption, Owner, Pod, PodPhase, Unscheduled};
+pub use pod::{ContainerState, Owner, Pod, PodCondition, PodPhase};
 pub use quantity::{Quantity, QuantityError};
 pub use resource_claim::{Allocated, ClaimedFor, ResourceClaim};
 pub use resources::Resources;

@@ -61,6 +61,7 @@ impl Node {
 /// Keeps pods off a node unless they tolerate it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Taint {
     /// Its key.
     pub key: String,
@@ -69,6 +70,17 @@ pub struct Taint {
     pub value: String,
     /// What it does.
     pub effect: Effect,
+}
+
+impl Taint {
+    /// A taint with no value.
+    pub fn new(key: impl Into<String>, effect: Effect) -> Self {
+        Self {
+            key: key.into(),
+            value: String::new(),
+            effect,
+        }
+    }
 }
 
 impl fmt::Display for Taint {

@@ -55,9 +55,9 @@ pub struct Pod {
     /// Whether its `Ready` condition is true.
     pub ready: bool,
     /// Its `PodScheduled` condition, if that is false and its scheduler is ours.
-    pub unscheduled: Option<Box<Unscheduled>>,
+    pub unscheduled: Option<Box<PodCondition>>,
     /// Its `DisruptionTarget` condition, if that is true.
-    pub disruption: Option<Box<Disruption>>,
+    pub disruption: Option<Box<PodCondition>>,
     /// The state of the container that [`WORKER_ANNOTATION`](crate::names::WORKER_ANNOTATION) names,
     /// or else of its first, once the kubelet reports one.
     pub main_container: Option<Box<ContainerState>>,
@@ -110,6 +110,8 @@ impl PartialEq for Pod {
 
 impl Eq for Pod {}
 
+from_openapi!(Pod: k8s_openapi::api::core::v1::Pod);
+
 /// The object that controls another.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -141,21 +143,11 @@ pub enum PodPhase {
     Unknown,
 }
 
-/// Why a pod has no node yet.
+/// What one of a pod's conditions says. Texts that were left out are empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Unscheduled {
-    /// Such as `Unschedulable`.
-    pub reason: String,
-    /// The same for people.
-    pub message: String,
-}
-
-/// Why the cluster is ending a pod.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Disruption {
-    /// Such as `EvictionByEvictionAPI`.
+pub struct PodCondition {
+    /// Such as `Unschedulable` or `EvictionByEvictionAPI`.
     pub reason: String,
     /// The same for people.
     pub message: String,
@@ -165,6 +157,7 @@ pub struct Disruption {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ContainerState {
     /// It has not started.
+    #[non_exhaustive]
     Waiting {
         /// Such as `ImagePullBackOff`.
         reason: String,
@@ -172,8 +165,10 @@ pub enum ContainerState {
         message: String,
     },
     /// It runs.
+    #[non_exhaustive]
     Running,
     /// It has exited.
+    #[non_exhaustive]
     Terminated {
         /// Its exit code.
         exit_code: i32,
@@ -185,8 +180,6 @@ pub enum ContainerState {
         finished_at: Option<Timestamp>,
     },
 }
-
-from_openapi!(Pod: k8s_openapi::api::core::v1::Pod);
 
 impl ContainerState {
     /// Whether it has failed, or waits for more than the usual steps of a start.

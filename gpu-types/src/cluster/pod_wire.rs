@@ -5,8 +5,8 @@ use std::{mem::take, sync::Arc};
 use serde::de::IgnoredAny;
 
 use super::{
-    Constraints, ContainerState, Disruption, HostPort, LabelSelector, Labels, NodeRules,
-    NodeSelector, Pod, PodPhase, PodTerm, PodVolume, Toleration, Unscheduled, requests,
+    Constraints, ContainerState, HostPort, LabelSelector, Labels, NodeRules, NodeSelector, Pod,
+    PodCondition, PodPhase, PodTerm, PodVolume, Toleration, requests,
     resources::ResourceList,
     selector::{Operator, Requirement},
     storage::ClaimSpec,
@@ -198,7 +198,7 @@ impl From<WirePod> for Pod {
             message: status.message,
             ready: holds(&status.conditions, "Ready").is_some(),
             disruption: holds(&status.conditions, "DisruptionTarget").map(|condition| {
-                Box::new(Disruption {
+                Box::new(PodCondition {
                     reason: condition.reason.clone(),
                     message: condition.message.clone(),
                 })
@@ -207,11 +207,11 @@ impl From<WirePod> for Pod {
     }
 }
 
-fn unscheduled(spec: &Spec, status: &mut Status) -> Option<Unscheduled> {
+fn unscheduled(spec: &Spec, status: &mut Status) -> Option<PodCondition> {
     (spec.scheduler_name == crate::names::SCHEDULER).then_some(())?;
     let mut conditions = status.conditions.iter_mut();
     let condition = conditions.find(|c| c.r#type == "PodScheduled" && c.status == "False")?;
-    Some(Unscheduled {
+    Some(PodCondition {
         reason: take(&mut condition.reason),
         message: take(&mut condition.message),
     })

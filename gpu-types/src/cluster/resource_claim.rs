@@ -128,7 +128,3 @@ impl From<WireClaim> for ResourceClaim {
         }
     }
 }
-
-k8s_openapi::k8s_if_ge_1_34! {
-    super::wire::from_openapi!(ResourceClaim: k8s_openapi::api::resource::v1::ResourceClaim);
-}

@@ -139,9 +139,7 @@ impl NodeSelector {
                 && term.match_fields.iter().all(field)
         })
     }
-}
 
-impl NodeSelector {
     /// The nodes of `selector`, or all nodes, whose label, or else name, compares so with `value`.
     pub(super) fn narrowed(
         selector: Option<Self>,

@@ -19,10 +19,9 @@ pub struct ResourceSlice {
     pub name: String,
     /// `spec.nodeName`.
     pub node: Option<String>,
-    /// `spec.driver`.
-    pub driver: String,
     /// The name of its pool.
     pub pool: String,
+    driver: String,
     pub(super) generation: i64,
     pub(super) slices_in_pool: i64,
     /// What [`Device::consumes`] counts here: a set's name and a counter's, and how much there is if
@@ -208,8 +207,4 @@ fn capacity((name, amount): (&String, &Amount)) -> Capacity {
 pub(super) fn unqualified(name: &str) -> &str {
     let rest = name.strip_prefix(GPU_DRIVER);
     rest.and_then(|rest| rest.strip_prefix('/')).unwrap_or(name)
-}
-
-k8s_openapi::k8s_if_ge_1_34! {
-    super::wire::from_openapi!(ResourceSlice: k8s_openapi::api::resource::v1::ResourceSlice);
 }

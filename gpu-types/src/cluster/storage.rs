@@ -1,16 +1,16 @@
 //! Claims, volumes, storage classes and attach limits.
 
-use k8s_openapi::api::{core::v1 as core, storage::v1 as storage};
 use serde::Deserialize;
 
 use super::{
     Labels, NodeSelector,
     selector::{NodeTerm, Operator, Requirement},
-    wire::{Metadata, from_openapi, lenient},
+    wire::{Metadata, lenient},
 };
 
 /// How widely a volume can be mounted at one time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Access {
     /// `ReadWriteOncePod`.
     OnePod,
@@ -237,10 +237,3 @@ impl From<WireCsiNode> for CsiNode {
         }
     }
 }
-
-from_openapi!(
-    Claim: core::PersistentVolumeClaim,
-    Volume: core::PersistentVolume,
-    StorageClass: storage::StorageClass,
-    CsiNode: storage::CSINode
-);

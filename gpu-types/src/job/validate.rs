@@ -260,44 +260,25 @@ fn pod_spec(pod: &PodSpec) -> Result<(), Invalid> {
 }
 
 fn preferences(pod: &PodSpec) -> Result<(), Invalid> {
+    fn any<T>(terms: Option<Vec<T>>) -> bool {
+        terms.is_some_and(|terms| !terms.is_empty())
+    }
     let affinity = pod.affinity.clone().unwrap_or_default();
+    let node = affinity.node_affinity.unwrap_or_default();
+    let near = affinity.pod_affinity.unwrap_or_default();
+    let far = affinity.pod_anti_affinity.unwrap_or_default();
+    let node = any(node.preferred_during_scheduling_ignored_during_execution);
+    let near = any(near.preferred_during_scheduling_ignored_during_execution);
+    let far = any(far.preferred_during_scheduling_ignored_during_execution);
     for (kind, preferred) in [
-        (
-            "nodeAffinity",
-            affinity.node_affinity.and_then(|it| {
-                Some(
-                    it.preferred_during_scheduling_ignored_during_execution?
-                        .len(),
-                )
-            }),
-        ),
-        (
-            "podAffinity",
-            affinity.pod_affinity.and_then(|it| {
-                Some(
-                    it.preferred_during_scheduling_ignored_during_execution?
-                        .len(),
-                )
-            }),
-        ),
-        (
-            "podAntiAffinity",
-            affinity.pod_anti_affinity.and_then(|it| {
-                Some(
-                    it.preferred_during_scheduling_ignored_during_execution?
-                        .len(),
-                )
-            }),
-        ),
+        ("nodeAffinity", node),
+        ("podAffinity", near),
+        ("podAntiAffinity", far),
     ] {
         let field = format!(
             "spec.template.spec.affinity.{kind}.preferredDuringSchedulingIgnoredDuringExecution"
         );
-        refuse_if(
-            preferred.is_some_and(|terms| terms > 0),
-            &field,
-            messages::PREFERENCE,
-        )?;
+        refuse_if(preferred, &field, messages::PREFERENCE)?;
     }
     let soft = pod
         .topology_spread_constraints

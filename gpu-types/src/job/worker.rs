@@ -26,21 +26,16 @@ const MAX_LABEL: usize = 63;
 
 /// Which worker of a job a pod is for. The default is rank 0 of attempt 1, on NVIDIA cards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Worker<'a> {
-    /// Its place in the gang, from 0.
-    pub rank: u32,
-    /// The attempt that it belongs to, from 1.
-    pub attempt: u32,
-    /// How many workers that attempt has, if not as many as the spec.
-    pub workers: Option<u32>,
-    /// The resource under which its node advertises cards or parts of them. For one that
-    /// [is claimed](names::is_claimed), the pod names a ResourceClaim instead of requesting it.
-    pub gpu_resource: &'a str,
+    pub(super) rank: u32,
+    pub(super) attempt: u32,
+    /// How many workers the attempt has, if not as many as the spec.
+    pub(super) workers: Option<u32>,
+    gpu_resource: &'a str,
 }
 
 impl<'a> Worker<'a> {
-    /// The worker `rank` of `attempt`, on NVIDIA cards.
+    /// The worker `rank` (from 0) of `attempt` (from 1), on NVIDIA cards.
     pub fn new(rank: u32, attempt: u32) -> Self {
         Self {
             rank,
@@ -57,7 +52,8 @@ impl<'a> Worker<'a> {
         self
     }
 
-    /// The same worker on cards that are advertised as `gpu_resource`.
+    /// The same worker on cards, or parts of them, that are advertised as `gpu_resource`. For one
+    /// that [is claimed](names::is_claimed), the pod names a ResourceClaim instead of requesting it.
     #[must_use]
     pub fn on(self, gpu_resource: &'a str) -> Self {
         Self {
@@ -103,7 +99,7 @@ impl GpuJob {
         let worker = spec.containers[0].name.clone();
         let annotations = metadata.annotations.get_or_insert_default();
         annotations.insert(names::WORKER_ANNOTATION.into(), worker);
-        for (key, value) in names::KEEP_POD {
+        for &(key, value) in names::KEEP_POD {
             annotations
                 .entry(key.into())
                 .or_insert_with(|| value.into());

@@ -24,10 +24,10 @@ pub use document::Document;
 use lines::Source;
 
 /// The largest file that is read.
-pub const MAX_BYTES: usize = 256 << 20;
+const MAX_BYTES: usize = 256 << 20;
 
 /// The deepest nesting of maps and lists.
-pub const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 /// A file that cannot be read: its name, the line where one is known, and the cause.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -62,7 +62,7 @@ impl Error {
 ///
 /// # Errors
 ///
-/// If it cannot be read, is longer than [`MAX_BYTES`], or is neither UTF-8 nor UTF-16 with a byte
+/// If it cannot be read, is longer than 256 MiB, or is neither UTF-8 nor UTF-16 with a byte
 /// order mark.
 pub fn read_text(path: &Path) -> Result<String, Error> {
     let name = path.display().to_string();
@@ -103,7 +103,7 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
 ///
 /// # Errors
 ///
-/// If the text is not YAML or JSON, nests deeper than [`MAX_DEPTH`], or holds something that is not
+/// If the text is not YAML or JSON, nests deeper than 64 levels, or holds something that is not
 /// an object with `apiVersion` and `kind`.
 pub fn parse(file: &str, text: &str) -> Result<Vec<Document>, Error> {
     parse_with(file, text, false)
@@ -113,7 +113,7 @@ pub fn parse(file: &str, text: &str) -> Result<Vec<Document>, Error> {
 ///
 /// # Errors
 ///
-/// If the text is not YAML or JSON, or nests deeper than [`MAX_DEPTH`].
+/// If the text is not YAML or JSON, or nests deeper than 64 levels.
 pub fn parse_any(file: &str, text: &str) -> Result<Vec<Document>, Error> {
     parse_with(file, text, true)
 }

@@ -118,10 +118,9 @@ impl GpuQueue {
 }
 
 impl GpuQueueSpec {
-    /// The most resources in each of its amounts.
-    pub const MAX_RESOURCES: usize = 64;
-    /// The greatest weight.
-    pub const MAX_WEIGHT: u32 = 1_000_000;
+    /// In each of its amounts.
+    pub(crate) const MAX_RESOURCES: usize = 64;
+    pub(crate) const MAX_WEIGHT: u32 = 1_000_000;
     pub(crate) const MAX_NAMESPACES: usize = 1000;
 
     /// Whether this queue, leaving its ancestors aside, takes jobs from a namespace with these labels.

@@ -234,7 +234,7 @@ impl Logs<'_> {
 
     fn has_started(&self, Worker { pod, .. }: &Worker) -> bool {
         match pod.main_container.as_deref() {
-            Some(ContainerState::Running | ContainerState::Terminated { .. }) => true,
+            Some(ContainerState::Running { .. } | ContainerState::Terminated { .. }) => true,
             // The worker waits for the init containers, which are worth reading just then.
             waiting => {
                 waiting.is_some()

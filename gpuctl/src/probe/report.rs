@@ -25,7 +25,7 @@ pub struct Expectation {
 impl Report {
     pub fn new(measurements: Measurements, expected: Option<Sharing>) -> Self {
         let expectation = expected.map(|sharing| {
-            let objection = sharing.check(&measurements).err();
+            let objection = sharing.objection(&measurements);
             Expectation {
                 sharing: sharing.to_string(),
                 met: objection.is_none(),

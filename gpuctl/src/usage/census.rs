@@ -232,8 +232,10 @@ impl<'a> NodeUsage<'a> {
 fn size(gpus: &NodeGpus, unit: &Unit, count: u64) -> Cards {
     let units = Cards::whole(count);
     match unit {
-        Unit::Replica { per_card } => units.times(1, *per_card),
-        Unit::Partition { profile, replicas } => match profile.parse() {
+        Unit::Replica { per_card, .. } => units.times(1, *per_card),
+        Unit::Partition {
+            profile, replicas, ..
+        } => match profile.parse() {
             Ok(profile) => {
                 instance(profile, gpus.product.as_ref(), gpus.memory_mib, units).times(1, *replicas)
             }

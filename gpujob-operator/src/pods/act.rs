@@ -243,7 +243,7 @@ async fn bind(
         // A replica is made to be moved, and its disruption budget says how.
         if in_gang || pod.owner.as_ref().is_none_or(|it| it.kind != "ReplicaSet") {
             let unset = |(key, _): &(&str, &str)| pod.annotations.get(key).is_none();
-            annotations.extend(KEEP_POD.into_iter().filter(unset));
+            annotations.extend(KEEP_POD.iter().copied().filter(unset));
         }
         let node = start.plan.node_of(pod).unwrap_or_default();
         requests::bind(client, pod, node, &annotations).await

@@ -142,12 +142,8 @@ fn mig_names() {
         match text.parse::<Profile>() {
             Ok(profile) => {
                 assert_eq!(profile.to_string().parse(), Ok(profile), "{text}");
-                let resource = profile.resource();
-                assert_eq!(
-                    resource["nvidia.com/mig-".len()..].parse(),
-                    Ok(profile),
-                    "{text}"
-                );
+                let as_resource = profile.to_string().replace('+', ".");
+                assert_eq!(as_resource.parse(), Ok(profile), "{text}");
                 let memory = random.choice([None, Some(0), Some(81_559), Some(u64::MAX)]);
                 let (slices, of) = profile.part_of_card(None, memory.unwrap());
                 assert!(

@@ -31,7 +31,7 @@ impl fmt::Display for Sharing {
 }
 
 impl Sharing {
-    /// The probe whose measurements [`check`](Self::check) needs.
+    /// The probe whose measurements [`objection`](Self::objection) needs.
     #[cfg(feature = "cuda")]
     pub fn probe(self) -> crate::probe::Probe {
         use crate::probe::Probe;
@@ -42,8 +42,12 @@ impl Sharing {
         }
     }
 
-    /// Succeeds if the measurements show this kind of sharing, and otherwise says why not.
-    pub fn check(self, record: &Measurements) -> Result<(), String> {
+    /// Why the measurements do not show this kind of sharing, or `None` if they do.
+    pub fn objection(self, record: &Measurements) -> Option<String> {
+        self.check(record).err()
+    }
+
+    fn check(self, record: &Measurements) -> Result<(), String> {
         let device = record.devices.get(record.probed);
         let device = device.ok_or("the probed device is not in the list of devices")?;
         let findings = judge(record);

@@ -87,9 +87,8 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// A verdict with its grounds.
+/// A verdict with its grounds. Serialized, it also has the derived `figures`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Finding {
     /// What was tested.
     pub claim: Claim,
@@ -98,7 +97,7 @@ pub struct Finding {
     /// Why, in a sentence with the figures.
     pub detail: String,
     /// The derived figures by name, each a number or a list of numbers.
-    pub figures: BTreeMap<&'static str, Value>,
+    figures: BTreeMap<&'static str, Value>,
 }
 
 /// A finding for each probe that was asked for.

@@ -380,7 +380,7 @@ fn each_kind_of_card_meets_only_its_own_expectations() {
     ];
     for (case, record, expected) in cases {
         let mut met = vec![Slices, Mps, Mig, Exclusive];
-        met.retain(|sharing| sharing.check(&record).is_ok());
+        met.retain(|sharing| sharing.objection(&record).is_none());
         assert_eq!(met, expected, "{case}");
     }
 }

@@ -256,8 +256,10 @@ fn trouble(pod: &Pod) -> Option<String> {
             let quote = if from > 0 { "..." } else { "" }.to_owned() + &message[from..];
             format!("exited with code {exit_code}{}", details(reason, &quote))
         }
-        ContainerState::Waiting { reason, message } => format!("waits{}", details(reason, message)),
-        ContainerState::Running => "runs".into(),
+        ContainerState::Waiting {
+            reason, message, ..
+        } => format!("waits{}", details(reason, message)),
+        ContainerState::Running { .. } => "runs".into(),
     };
     let own = pod
         .main_container
