@@ -16,6 +16,8 @@ use super::log::Request;
 /// | Updates and patches | also 409 |
 /// | Lists and watches from a version | also 410 in both forms, a too-large version, an expired continue token |
 /// | Each event of a watch | a close, a reset, a 410, a lag of up to 3 s, a stall of up to 30 s |
+///
+/// A later release may draw more kinds, and so other faults from the same seed.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Chaos {

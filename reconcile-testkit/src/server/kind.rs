@@ -131,6 +131,15 @@ impl Kind {
         }
     }
 
+    pub fn has_subresource(&self, name: &str) -> bool {
+        match name {
+            "" => true,
+            "status" => self.has_status,
+            "binding" | "eviction" => &*self.table == "pods",
+            _ => false,
+        }
+    }
+
     /// Whether an update must carry a resourceVersion.
     pub fn needs_version(&self) -> bool {
         self.schema().is_some()

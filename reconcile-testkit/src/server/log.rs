@@ -1,6 +1,6 @@
 //! The record of requests, and the pattern by which tests and faults pick some of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::time::Instant;
 
@@ -80,7 +80,7 @@ pub struct Match {
     verb: Option<Verb>,
     writes: bool,
     dry_run: Option<bool>,
-    resource: Option<String>,
+    pub(super) resource: Option<String>,
     namespace: Option<String>,
     name: Option<String>,
     client: Option<String>,
@@ -172,10 +172,13 @@ pub(super) struct Log {
     pub requests: Vec<Request>,
     /// How many came before `requests`, so that a request's number outlives a clearing.
     cleared: usize,
+    /// Every resource that a request has named, which no clearing forgets.
+    pub resources: BTreeSet<String>,
 }
 
 impl Log {
     pub fn record(&mut self, request: Request) -> usize {
+        self.resources.insert(request.resource.clone());
         self.requests.push(request);
         self.cleared + self.requests.len() - 1
     }

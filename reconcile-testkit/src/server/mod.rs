@@ -203,9 +203,13 @@ impl ApiServer {
 }
 
 /// Counting requests.
+///
+/// These panic if the `Match` names a resource that is not served and that no request has named,
+/// since a misspelt one would pass every check for zero.
 impl ApiServer {
     /// The matching requests in the order of arrival, those that met a fault included.
     pub fn requests(&self, on: Match) -> Vec<Request> {
+        self.check_spelling(&on);
         self.shared
             .log
             .lock()
@@ -218,6 +222,7 @@ impl ApiServer {
 
     /// How many [requests](Self::requests) match.
     pub fn count(&self, on: Match) -> usize {
+        self.check_spelling(&on);
         self.shared
             .log
             .lock()
@@ -234,7 +239,20 @@ impl ApiServer {
 
     /// How many matching watches are open now.
     pub fn open_watches(&self, on: Match) -> usize {
+        self.check_spelling(&on);
         self.shared.faults.lock().watches(&on).count()
+    }
+
+    fn check_spelling(&self, on: &Match) {
+        let Some(resource) = &on.resource else { return };
+        let (plural, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let serves = |kind: &Arc<Kind>| kind.plural == plural && kind.has_subresource(subresource);
+        let is_served = self.shared.store.lock().kinds.values().any(serves);
+        assert!(
+            is_served || self.shared.log.lock().resources.contains(resource),
+            "{resource:?} is not served and no request has named it; \
+             write the plural without the group, as in \"pods\" or \"pods/status\""
+        );
     }
 }
 

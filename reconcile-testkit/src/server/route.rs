@@ -47,11 +47,8 @@ impl Store {
             !call.name.is_empty(),
             !kind.namespaced || !call.namespace.is_empty(),
         );
-        let is_pod = &*kind.table == "pods";
         match call.subresource.as_str() {
-            "" => {}
-            "status" if kind.has_status => {}
-            "binding" | "eviction" if is_pod => {}
+            name if kind.has_subresource(name) => {}
             "status" => return Err(Failure::not_found(kind, &call.name)),
             _ => return Err(Failure::not_imitated(call.resource())),
         }

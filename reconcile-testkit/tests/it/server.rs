@@ -315,3 +315,23 @@ async fn no_malformed_request_or_stored_object_panics_the_server() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn counting_a_misspelt_resource_fails_the_test() {
+    let server = reconcile_testkit::ApiServer::new();
+    let unserved = Api::<Deployment>::default_namespaced(server.client());
+    unserved.get("a").await.unwrap_err();
+    server.clear_requests();
+    for (resource, expected) in [
+        ("pods/binding", Some(0)),
+        ("deployments", Some(0)),
+        ("pod", None),
+        ("pods/bindings", None),
+        ("configmaps/status", None),
+        ("leases.coordination.k8s.io", None),
+    ] {
+        let count = || server.count(Match::all().resource(resource));
+        let count = std::panic::catch_unwind(std::panic::AssertUnwindSafe(count));
+        assert_eq!(count.ok(), expected, "{resource}");
+    }
+}
