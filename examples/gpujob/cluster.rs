@@ -94,11 +94,13 @@ impl Cluster {
                 "on a real cluster this example creates only GpuJobs: apply the rest with kubectl"
             ));
         }
-        let config = Config::from_custom_kubeconfig(
+        let mut config = Config::from_custom_kubeconfig(
             Kubeconfig::read_from(kubeconfig)?,
             &KubeConfigOptions::default(),
         )
         .await?;
+        // The manager must see every request that is repeated.
+        config.default_retry = false;
         let address = config.cluster_url.clone();
         let client = Client::try_from(config)?;
         let unreachable = || format!("cannot reach the cluster at {address}");

@@ -47,7 +47,7 @@ pub async fn follow(
             .is_some_and(|status| status.phase.is_finished())
     }) {
         let (key, status) = match timeout(patience, events.recv()).await {
-            Ok(Some(Event::Added { key, new } | Event::Updated { key, new, .. })) => {
+            Ok(Some(Event::Added { key, new, .. } | Event::Updated { key, new, .. })) => {
                 (key, new.status.clone())
             }
             Ok(Some(Event::Deleted { key, .. })) => {

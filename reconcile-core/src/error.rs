@@ -12,15 +12,15 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a reconcile or a task failed. `?` turns any error, or a string, into one.
 ///
 /// A failed reconcile is tried again after a backoff, unless its error is
-/// [terminal](Self::terminal).
+/// [terminal](Self::terminal) or [names a delay](Self::retry_after).
 pub struct Error {
     cause: BoxError,
-    pub(crate) retry: Retry,
+    pub(crate) next_try: NextTry,
 }
 
 /// When a failed key runs again.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Retry {
+pub(crate) enum NextTry {
     Backoff,
     After(Duration),
     Never,
@@ -28,25 +28,30 @@ pub(crate) enum Retry {
 
 impl Error {
     /// An error that trying again cannot cure. The object waits for its next change.
-    pub fn terminal(cause: impl Into<BoxError>) -> Self {
+    pub fn terminal(cause: impl Into<Self>) -> Self {
         Self {
-            cause: cause.into(),
-            retry: Retry::Never,
+            next_try: NextTry::Never,
+            ..cause.into()
+        }
+    }
+
+    /// An error whose key is tried again after `delay`, whatever the rate limiter would say.
+    pub fn retry_after(cause: impl Into<Self>, delay: Duration) -> Self {
+        Self {
+            next_try: NextTry::After(delay),
+            ..cause.into()
         }
     }
 
     /// Whether the key will not be tried again.
     pub fn is_terminal(&self) -> bool {
-        self.retry == Retry::Never
+        self.next_try == NextTry::Never
     }
 
-    /// Has the key tried again after `delay` in place of the backoff, or with `None` not at all.
-    #[must_use]
-    pub fn retried_after(self, delay: Option<Duration>) -> Self {
-        Self {
-            retry: delay.map_or(Retry::Never, Retry::After),
-            ..self
-        }
+    /// The cause, for code that needs a [`std::error::Error`]. This type cannot be one itself,
+    /// since it converts from all of them.
+    pub fn into_inner(self) -> Box<dyn std::error::Error + Send + Sync> {
+        self.cause
     }
 
     /// The error inside, if it is an `E`.
@@ -59,7 +64,7 @@ impl<E: Into<BoxError>> From<E> for Error {
     fn from(cause: E) -> Self {
         Self {
             cause: cause.into(),
-            retry: Retry::Backoff,
+            next_try: NextTry::Backoff,
         }
     }
 }

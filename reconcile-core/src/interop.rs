@@ -38,7 +38,6 @@ use serde::de::DeserializeOwned;
 use crate::cache::{Change, Entry, Listing, Owner, Uid, Version};
 use crate::error::describe;
 use crate::informer::{BACKOFF, Feed};
-use crate::queue::RateLimiter;
 use crate::time::jitter;
 use crate::{Action, Context, Error, Informer, Key, Manager, Reconciler, Result};
 
@@ -100,8 +99,11 @@ where
             (Ok(action), _) => Ok(delay_of(&action).map_or(Action::done(), Action::requeue_after)),
             (Err(error), None) => Err(error.into()),
             (Err(error), Some(policy)) => {
-                let delay = delay_of(&policy(object, &error, self.context.clone()));
-                Err(error.into().retried_after(delay))
+                let action = policy(object, &error, self.context.clone());
+                Err(match delay_of(&action) {
+                    Some(delay) => Error::retry_after(error, delay),
+                    None => Error::terminal(error),
+                })
             }
         }
     }
@@ -224,7 +226,7 @@ async fn follow(feed: &Feed, mut steps: BoxStream<'static, Step>) {
                 // list counts against readiness.
                 feed.progress
                     .send_modify(|it| it.trouble = it.version.is_none().then_some(trouble));
-                tokio::time::sleep(jitter(BACKOFF.delay(failures), 1.0)).await;
+                tokio::time::sleep(jitter(BACKOFF.after(failures), 1.0)).await;
                 failures = failures.saturating_add(1);
             }
             None => return,

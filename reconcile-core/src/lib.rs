@@ -94,12 +94,15 @@
 //! | React to objects that are not children | [`Controller::watches`] |
 //! | Ignore some changes | [`Informer::filter`], [`predicates`] |
 //! | React to the world outside Kubernetes | [`Trigger`], [`Action::requeue_after`], [`Controller::resync`] |
-//! | Stop retrying | [`Error::terminal`] |
+//! | Stop retrying, or choose when | [`Error::terminal`], [`Error::retry_after`] |
 //! | Report to users | [`set_status`], [`conditions`], [`Recorder`] |
 //! | Decide over many objects at once | [`Manager::leader_task`], [`Informer::subscribe`], [`settled`] |
 //! | Run several replicas | [`Manager::elect`] |
 //! | Serve probes and metrics | [`Manager::listen`] |
 //! | Test without a cluster | the `reconcile-testkit` crate, and [`Manager::new`] |
+//!
+//! The API names types of [`kube`], [`k8s_openapi`] and [`prometheus_client`]. Use these
+//! re-exports, or depend on the same versions.
 //!
 //! # Features
 //!
@@ -137,5 +140,5 @@ pub use self::error::{Error, Result};
 pub use self::informer::{Event, Index, Informer, Subscription, Watch};
 pub use self::key::Key;
 pub use self::manager::{Election, Manager, Monitor, RunError, Stop};
-pub use self::recorder::Recorder;
+pub use self::recorder::{Recorder, Severity};
 pub use self::write::{apply_owned, set_status};

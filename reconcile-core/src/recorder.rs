@@ -31,6 +31,16 @@ const MOST_OBJECTS: usize = 4096;
 const LONGEST_MESSAGE: usize = 1024;
 const ATTEMPTS: u32 = 5;
 
+/// An Event's `type`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Severity {
+    /// Something expected happened.
+    Normal,
+    /// Something went wrong.
+    Warning,
+}
+
 /// Records the Events that `kubectl describe` shows. Clones share one backlog.
 ///
 /// Recording never waits and never fails. A repeat raises the count of its Event; after ten
@@ -86,17 +96,20 @@ impl Recorder {
 
     /// Records that something expected happened to `object`. `reason` is one word in CamelCase.
     pub fn normal(&self, object: &impl Resource<DynamicType = ()>, reason: &str, message: &str) {
-        self.record(object.object_ref(&()), false, reason, message);
+        self.record(object.object_ref(&()), Severity::Normal, reason, message);
     }
 
     /// Records that something went wrong with `object`.
     pub fn warning(&self, object: &impl Resource<DynamicType = ()>, reason: &str, message: &str) {
-        self.record(object.object_ref(&()), true, reason, message);
+        self.record(object.object_ref(&()), Severity::Warning, reason, message);
     }
 
     /// Records an Event on an object of which there is only a reference, as for a projection.
-    pub fn record(&self, object: ObjectReference, warning: bool, reason: &str, message: &str) {
-        let severity = if warning { "Warning" } else { "Normal" };
+    pub fn record(&self, object: ObjectReference, severity: Severity, reason: &str, message: &str) {
+        let severity = match severity {
+            Severity::Normal => "Normal",
+            Severity::Warning => "Warning",
+        };
         let message = &message[..message.floor_char_boundary(LONGEST_MESSAGE)];
         let id = [&object.kind, &object.namespace, &object.name, &object.uid];
         let id: Arc<str> = id

@@ -21,6 +21,9 @@ const LONGEST_MANAGER: usize = 128;
 /// someone else changed are taken back. An existing object of that name with no controller is
 /// adopted, and so will be deleted with the owner.
 ///
+/// In `managedFields` the manager is named `field_manager/Kind/name` after the owner, with the
+/// owner's UID in place of its name if that would pass 128 bytes.
+///
 /// # Errors
 /// If the owner has no UID or is in another namespace than the child, or the request fails. The
 /// server refuses a child that already has another controller.
@@ -100,7 +103,8 @@ fn adopt(
 /// Makes `status` the status of `object`, unless it is already. Returns whether it wrote.
 ///
 /// The write succeeds only if the object is still at the version passed in, so a status is never
-/// based on a spec that has since changed. Only the fields that differ are sent.
+/// based on a spec that has since changed. Only the fields that differ are sent. A write moves
+/// the version on, so call this once in a reconcile, or read the object again in between.
 ///
 /// # Errors
 /// A 409 if the object has changed, or any other failure of the request.

@@ -51,6 +51,7 @@ impl State {
                 Event::Deleted {
                     key,
                     old: Some(old),
+                    ..
                 } => match self.standing(id_of(&old)) {
                     Standing::Placed => {
                         let deleted = self.jobs.deleted.entry(key).or_default();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use gpu_scheduler::Gang;
 use gpu_types::{Span, WorkerFailure};
 use k8s_openapi::api::core::v1::ObjectReference;
-use reconcile_core::{Action, Result};
+use reconcile_core::{Action, Result, Severity};
 use tokio::time::Instant;
 
 use super::Pass;
@@ -77,7 +77,8 @@ impl Pass<'_> {
             uid: Some(node.into()),
             ..ObjectReference::default()
         };
-        self.recorder.record(node, true, "SuspectNode", &message);
+        self.recorder
+            .record(node, Severity::Warning, "SuspectNode", &message);
     }
 
     /// The cluster has taken a worker away, which spends no restart.

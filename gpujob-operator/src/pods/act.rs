@@ -7,7 +7,7 @@ use gpu_types::cluster::Pod;
 use gpu_types::names::{KEEP_POD, PREEMPTIBLE_ANNOTATION};
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Client;
-use reconcile_core::{Context, Result};
+use reconcile_core::{Context, Result, Severity};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -220,7 +220,9 @@ impl Act<'_> {
                 namespace: Some(pod.namespace.clone()),
                 ..ObjectReference::default()
             };
-            self.cx.recorder().record(reference, true, reason, message);
+            self.cx
+                .recorder()
+                .record(reference, Severity::Warning, reason, message);
         }
     }
 }

@@ -56,9 +56,9 @@ impl Objects {
         &self.quarantine
     }
 
-    pub fn indexed(&self, index: usize, value: &str) -> impl Iterator<Item = &Entry> {
+    pub fn indexed(&self, index: usize, value: &str) -> impl Iterator<Item = (&Key, &Entry)> {
         let keys = self.indexes[index].keys.get(value).into_iter().flatten();
-        keys.filter_map(|key| self.entries.get(key))
+        keys.filter_map(|key| self.entries.get_key_value(key))
     }
 
     pub(super) fn add_index(&mut self, values_of: IndexFn) -> usize {

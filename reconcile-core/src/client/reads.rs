@@ -11,7 +11,6 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use crate::informer::BACKOFF;
-use crate::queue::RateLimiter;
 use crate::time::after;
 use crate::wire::Failure;
 
@@ -73,7 +72,7 @@ impl Reads {
             }
             let number = self.begun.fetch_add(1, Ordering::SeqCst) + 1;
             if let Err(failure) = settle().await {
-                let delay = BACKOFF.delay(history.failures).max(failure.retry_after());
+                let delay = BACKOFF.after(history.failures).max(failure.retry_after());
                 history.not_before = Some(after(Instant::now(), delay));
                 history.failures = history.failures.saturating_add(1);
                 continue;

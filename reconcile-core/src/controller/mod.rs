@@ -95,6 +95,8 @@ impl<T: Send + Sync + 'static> Controller<T> {
 
     /// Stores this finalizer on each object before its first reconcile, and calls
     /// [`Reconciler::finalize`] when the object is being deleted. Name it like `example.com/cleanup`.
+    ///
+    /// An object that leaves the informer's selectors keeps the finalizer, with no one to remove it.
     pub fn finalizer(mut self, name: impl Into<String>) -> Self
     where
         T: Resource,

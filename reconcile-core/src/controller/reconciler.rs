@@ -34,12 +34,14 @@ pub trait Reconciler: Send + Sync + 'static {
     /// Called in place of `reconcile` when the informer has no object with [`Context::key`]: it was
     /// deleted, the selectors exclude it, or a child or a trigger names an object that is not there.
     ///
+    /// It does not prove a deletion: a child's event can overtake that of its new owner.
     /// A deletion while no replica runs is not reported. Cleanup that must happen needs a finalizer.
     async fn absent(&self, _cx: &Context<'_>) -> Result<Action> {
         Ok(Action::done())
     }
 
-    /// Called in place of `reconcile` for an object that exists but does not decode.
+    /// Called in place of `reconcile` for an object that exists but does not decode. Such an
+    /// object is not finalized, so its deletion waits until it is corrected.
     async fn quarantined(&self, _object: Quarantined, _cx: &Context<'_>) -> Result<Action> {
         Ok(Action::done())
     }

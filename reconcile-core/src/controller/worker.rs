@@ -17,7 +17,7 @@ use super::source::{Enqueuer, Relation, Route};
 use super::{Action, Context, Dispatch, Plan};
 use crate::cache::Sink;
 use crate::client::{Collector, Ledger, wait_for_all};
-use crate::error::{Error, Result, Retry, describe_panic};
+use crate::error::{Error, NextTry, Result, describe_panic};
 use crate::informer::Untyped;
 use crate::key::Key;
 use crate::manager::Stop;
@@ -215,8 +215,8 @@ impl Running {
             Err(error) => {
                 metrics.errors.inc();
                 metrics.retries.inc();
-                let retry_in = match error.retry {
-                    Retry::After(delay) => guard.retry_after(delay),
+                let retry_in = match error.next_try {
+                    NextTry::After(delay) => guard.retry_after(delay),
                     _ => guard.retry(),
                 };
                 if is_conflict(&error) {

@@ -11,6 +11,7 @@ use crate::key::Key;
 #[non_exhaustive]
 pub enum Event<T> {
     /// The object is new to the receiver.
+    #[non_exhaustive]
     Added {
         /// Its key.
         key: Key,
@@ -18,6 +19,7 @@ pub enum Event<T> {
         new: Arc<T>,
     },
     /// The object changed. States between the two may have been skipped.
+    #[non_exhaustive]
     Updated {
         /// Its key.
         key: Key,
@@ -27,6 +29,7 @@ pub enum Event<T> {
         new: Arc<T>,
     },
     /// The object was deleted, or no longer matches the selectors.
+    #[non_exhaustive]
     Deleted {
         /// Its key.
         key: Key,

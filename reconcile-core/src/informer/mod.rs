@@ -2,7 +2,6 @@
 
 mod decode;
 mod event;
-
 mod feed;
 mod list;
 mod reflector;
@@ -70,7 +69,8 @@ impl<T: Send + Sync + 'static> Informer<T> {
         cache.read(|objects| objects.entries().values().filter_map(typed).collect())
     }
 
-    /// The objects that name `owner`, by its UID, in their owner references.
+    /// The objects that name `owner`, by its UID, in their owner references. As for the garbage
+    /// collector, a namespaced owner has children only in its own namespace.
     ///
     /// # Errors
     /// If one of them does not decode, so that no one creates another in its place.
@@ -81,10 +81,13 @@ impl<T: Send + Sync + 'static> Informer<T> {
         let uids = |entry: &Entry| entry.owners().iter().map(|it| it.uid.to_string()).collect();
         let index = *owner_index.get_or_init(|| cache.add_index(Box::new(uids)));
         let uid = owner.meta().uid.as_deref().unwrap_or_default();
+        let namespace = owner.meta().namespace.as_deref();
+        let namespace = namespace.filter(|namespace| !namespace.is_empty());
         cache.read(|objects| {
             let children = objects.indexed(index, uid);
             children
-                .filter_map(|entry| current(entry).transpose())
+                .filter(|(key, _)| namespace.is_none() || key.namespace() == namespace)
+                .filter_map(|(_, entry)| current(entry).transpose())
                 .collect()
         })
     }
@@ -162,7 +165,7 @@ impl<T: Send + Sync + 'static> Index<T> {
     pub fn get(&self, value: &str) -> Vec<Arc<T>> {
         self.cache.read(|objects| {
             let entries = objects.indexed(self.index, value);
-            entries.filter_map(typed).collect()
+            entries.filter_map(|(_, entry)| typed(entry)).collect()
         })
     }
 }

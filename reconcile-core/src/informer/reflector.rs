@@ -13,7 +13,7 @@ use super::feed::{Feed, ListQuery};
 use super::list::{Gathering, UNSERVED};
 use super::stream::{Cut, Decoded, Events, WatchEvent};
 use crate::cache::{Listing, Version};
-use crate::queue::{Backoff, RateLimiter};
+use crate::queue::Backoff;
 use crate::time::jitter;
 use crate::wire::{Failure, lookup_text};
 
@@ -118,7 +118,7 @@ impl<'a> Reflector<'a> {
         if self.last_failure.elapsed() > BACKOFF_RESET {
             self.failures = 0;
         }
-        let delay = jitter(BACKOFF.delay(self.failures), 1.0);
+        let delay = jitter(BACKOFF.after(self.failures), 1.0);
         let delay = delay.max(failure.retry_after().min(BACKOFF_RESET));
         self.failures = self.failures.saturating_add(1);
         self.last_failure = Instant::now();

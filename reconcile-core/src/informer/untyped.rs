@@ -41,6 +41,17 @@ impl Untyped {
         }
     }
 
+    /// What is wrong with the way it was asked for.
+    pub fn fault(&self) -> Option<String> {
+        let resource = &self.resource;
+        self.feeds.is_empty().then(|| {
+            format!(
+                "the informer of {resource} has an empty list of namespaces; \
+                 name one, or leave out `Watch::namespaces` to watch them all"
+            )
+        })
+    }
+
     pub fn covers(&self, namespace: Option<&str>) -> bool {
         self.feeds.iter().any(|feed| feed.covers(namespace))
     }

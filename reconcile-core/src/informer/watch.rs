@@ -53,6 +53,8 @@ impl Watch {
 
     /// Only these namespaces, with a watch for each, so that no cluster-wide permission is needed.
     /// It has no bearing on a cluster-scoped type.
+    ///
+    /// As everywhere in Kubernetes, `""` stands for all. The manager refuses an empty list.
     pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.namespaces = Some(namespaces.into_iter().map(Into::into).collect());
         self
@@ -90,6 +92,8 @@ impl Watch {
 
     /// Takes a type that the server does not serve to have no objects, and looks for it again every
     /// minute. Without this the informer fails to sync.
+    ///
+    /// If the type stops being served, all its objects look deleted.
     pub fn optional(mut self) -> Self {
         self.optional = true;
         self

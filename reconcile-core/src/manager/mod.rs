@@ -1,6 +1,7 @@
 //! Puts an operator together: its informers, controllers, tasks, election and endpoints.
 
 mod election;
+mod error;
 mod monitor;
 mod run;
 mod server;
@@ -21,9 +22,10 @@ use prometheus_client::registry::Registry;
 use serde::de::DeserializeOwned;
 
 pub use self::election::Election;
+pub use self::error::RunError;
 pub use self::monitor::Monitor;
+use self::monitor::Signs;
 use self::run::Ending;
-pub use self::run::RunError;
 pub use self::task::Stop;
 use self::task::Task;
 use crate::client::{self, Observers};
@@ -129,6 +131,10 @@ impl Manager {
         self.ending.0.clone()
     }
 
+    fn signs(&self) -> &Signs {
+        &self.ending.0.0
+    }
+
     /// The informer of whole `K`s. Everyone who asks with an equal `watch` shares one.
     ///
     /// With `PartialObjectMeta<K>`, the server sends only the metadata.
@@ -208,7 +214,7 @@ impl Manager {
         }
         let informer = Arc::new(Untyped::new(&self.unfenced, resource, &watch, decode));
         known.push((watch, informer.clone()));
-        let signs = &self.ending.0.0;
+        let signs = self.signs();
         signs.metrics.informers.lock().push(informer.clone());
         signs
             .observers
@@ -231,13 +237,7 @@ impl Manager {
             &Watch::all(),
             decode,
         ));
-        self.ending
-            .0
-            .0
-            .metrics
-            .informers
-            .lock()
-            .push(informer.clone());
+        self.signs().metrics.informers.lock().push(informer.clone());
         Informer::new(informer)
     }
 
@@ -319,7 +319,7 @@ impl Manager {
 
     /// Lets `register` add your own metrics to those at `/metrics`.
     pub fn register_metrics<R>(&self, register: impl FnOnce(&mut Registry) -> R) -> R {
-        register(&mut self.ending.0.0.registry.lock())
+        register(&mut self.signs().registry.lock())
     }
 
     /// Makes `/healthz` fail while `check` does.
@@ -328,7 +328,7 @@ impl Manager {
         name: &str,
         check: impl Fn() -> Result<()> + Send + Sync + 'static,
     ) {
-        let checks = &self.ending.0.0.health_checks;
+        let checks = &self.signs().health_checks;
         checks.lock().push((name.to_owned(), Box::new(check)));
     }
 
@@ -338,7 +338,7 @@ impl Manager {
         name: &str,
         check: impl Fn() -> Result<()> + Send + Sync + 'static,
     ) {
-        let checks = &self.ending.0.0.readiness_checks;
+        let checks = &self.signs().readiness_checks;
         checks.lock().push((name.to_owned(), Box::new(check)));
     }
 

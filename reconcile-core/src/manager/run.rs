@@ -10,10 +10,10 @@ use futures::future::{Fuse, join_all};
 use tokio::time::{sleep, timeout};
 
 use super::election::Elector;
+use super::signals::Signals;
 use super::task::Group;
-use super::{Manager, Monitor, server};
+use super::{Manager, Monitor, RunError, server};
 use crate::client::catch_up;
-use crate::error::Error;
 use crate::informer::{Reflector, Untyped};
 
 const SWEEP_PERIOD: Duration = Duration::from_secs(60);
@@ -21,42 +21,6 @@ const SWEEP_PERIOD: Duration = Duration::from_secs(60);
 const EVENT_FLUSH: Duration = Duration::from_secs(2);
 /// Enough that one slow request does not hold up the others.
 const EVENT_SENDERS: usize = 4;
-
-/// Why a manager stopped without being asked to, or did not stop cleanly.
-#[derive(thiserror::Error)]
-#[non_exhaustive]
-pub enum RunError {
-    /// A controller or the election was set up wrongly.
-    #[error("{0}")]
-    Invalid(String),
-    /// Some informers did not get their first list, or catch up after a takeover, in time.
-    #[error("the caches did not sync: {0}")]
-    NotSynced(String),
-    /// The lease could not be renewed in time, or another replica holds it. All work was dropped.
-    #[error("lease {0} was lost; restart the process to stand by again")]
-    LeaseLost(String),
-    /// A task returned an error or panicked.
-    #[error("{name} failed: {error}")]
-    Task {
-        /// The task's name.
-        name: String,
-        /// What it returned.
-        error: Error,
-    },
-    /// Reconciles or tasks were still running when the grace period ended, and were dropped.
-    #[error("work was still running {0:?} after the request to stop, and was dropped")]
-    GraceExpired(Duration),
-    /// Signals or the listening socket could not be set up.
-    #[error("cannot listen for signals or probes: {0}")]
-    Io(#[from] std::io::Error),
-}
-
-/// As `Display`, since this is what `main` prints when it returns the error.
-impl std::fmt::Debug for RunError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        std::fmt::Display::fmt(self, f)
-    }
-}
 
 /// Marks the end of a manager, however it comes.
 pub(super) struct Ending(pub Monitor);
@@ -82,7 +46,7 @@ impl Manager {
     /// # Errors
     /// See [`RunError`]. The process should then exit.
     pub async fn run(self) -> Result<(), RunError> {
-        let mut signals = super::signals::Signals::new()?;
+        let mut signals = Signals::new().map_err(|source| RunError::Io { source })?;
         let (stop, stopped) = tokio::sync::oneshot::channel();
         let impatience = async {
             signals.next().await;
@@ -94,7 +58,7 @@ impl Manager {
         tokio::select! {
             biased;
             ended = self.run_until(stopped.map(drop)) => ended,
-            waited = impatience => Err(RunError::GraceExpired(waited)),
+            waited = impatience => Err(RunError::GraceExpired { waited }),
         }
     }
 
@@ -117,13 +81,16 @@ impl Manager {
         mut self,
         mut shutdown: Fuse<Pin<&mut (dyn Future<Output = ()> + Send)>>,
     ) -> Result<(), RunError> {
-        if !self.faults.is_empty() {
-            return Err(RunError::Invalid(self.faults.join("; ")));
-        }
         let monitor = self.monitor();
         let signs = &*monitor.0;
         let informers = signs.metrics.informers.lock().clone();
-        let mut background = self.start_background()?;
+        let mut faults = std::mem::take(&mut self.faults);
+        faults.extend(informers.iter().filter_map(|informer| informer.fault()));
+        if !faults.is_empty() {
+            return Err(RunError::Invalid { faults });
+        }
+        let background = self.start_background();
+        let mut background = background.map_err(|source| RunError::Io { source })?;
         let (mut everywhere, mut as_leader) = (Group::default(), Group::default());
         let leader_tasks = std::mem::take(&mut self.leader_tasks);
 
@@ -185,10 +152,9 @@ impl Manager {
                 if !won_at_once {
                     let feeds = signs.observers.feeds.read().clone();
                     if timeout(sync_timeout, catch_up(feeds)).await.is_err() {
-                        let troubles = informers.iter().flat_map(|it| it.troubles());
-                        let causes =
-                            std::iter::once("catching up took too long".into()).chain(troubles);
-                        return RunError::NotSynced(causes.collect::<Vec<String>>().join("; "));
+                        let mut causes = vec!["catching up took too long".to_owned()];
+                        causes.extend(informers.iter().flat_map(|it| it.troubles()));
+                        return RunError::NotSynced { causes };
                     }
                 }
                 leader_tasks
@@ -214,11 +180,11 @@ impl Manager {
         };
         let (outcome, stopped) = tokio::select! {
             biased;
-            () = elector.hold() => return Err(RunError::LeaseLost(election.lease.to_string())),
+            () = elector.hold() => return Err(RunError::LeaseLost { lease: election.lease.clone() }),
             ended = work => ended,
         };
         // Work that was dropped may have writes on their way, so then the lease is left to expire.
-        if !matches!(stopped, Err(RunError::GraceExpired(_))) {
+        if !matches!(stopped, Err(RunError::GraceExpired { .. })) {
             signs.leading.store(false, Ordering::Relaxed);
             elector.release().await;
         }
@@ -226,7 +192,7 @@ impl Manager {
     }
 
     /// Starts what runs on every replica until the very end.
-    fn start_background(&mut self) -> Result<Group, RunError> {
+    fn start_background(&mut self) -> std::io::Result<Group> {
         let mut background = Group::default();
         for listener in std::mem::take(&mut self.listeners) {
             let listener = tokio::net::TcpListener::from_std(listener)?;
@@ -238,7 +204,7 @@ impl Manager {
                 self.recorder().send_all(self.client()),
             );
         }
-        let (recorder, observers) = (self.recorder(), self.monitor().0.observers.clone());
+        let (recorder, observers) = (self.recorder(), self.signs().observers.clone());
         background.keep("housekeeping", async move {
             loop {
                 sleep(SWEEP_PERIOD).await;
@@ -252,7 +218,7 @@ impl Manager {
     }
 
     fn start_informers(&mut self, background: &mut Group) {
-        let feeds = self.monitor().0.observers.feeds.read().clone();
+        let feeds = self.signs().observers.feeds.read().clone();
         for feed in feeds {
             let name = format!("the informer of {feed}");
             background.keep(&name, async move { Reflector::new(&feed).run().await });
@@ -261,7 +227,7 @@ impl Manager {
 
     /// Stops the groups one after the other. The informers and the lease are kept up meanwhile.
     async fn wind_down(&mut self, groups: &mut [&mut Group]) -> Result<(), RunError> {
-        self.monitor().0.stopping.store(true, Ordering::Relaxed);
+        self.signs().stopping.store(true, Ordering::Relaxed);
         let stop_all = async {
             let mut outcome = Ok(());
             for group in groups {
@@ -269,8 +235,9 @@ impl Manager {
             }
             outcome
         };
-        let stopped = timeout(self.grace_period, stop_all).await;
-        let stopped = stopped.map_err(|_| RunError::GraceExpired(self.grace_period))?;
+        let waited = self.grace_period;
+        let stopped = timeout(waited, stop_all).await;
+        let stopped = stopped.map_err(|_| RunError::GraceExpired { waited })?;
         // Events are not worth failing for.
         let _ = timeout(EVENT_FLUSH, self.recorder().flush()).await;
         stopped
@@ -292,6 +259,6 @@ async fn sync_failure(informers: &[Arc<Untyped>], limit: Duration) -> RunError {
         return std::future::pending().await;
     }
     let unsynced = informers.iter().filter(|informer| !informer.is_synced());
-    let troubles: Vec<String> = unsynced.flat_map(|informer| informer.troubles()).collect();
-    RunError::NotSynced(troubles.join("; "))
+    let causes = unsynced.flat_map(|informer| informer.troubles()).collect();
+    RunError::NotSynced { causes }
 }

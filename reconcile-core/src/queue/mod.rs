@@ -36,7 +36,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep_until};
 
-pub use self::limiter::{Backoff, RateLimiter, TokenBucket};
+pub use self::limiter::{Backoff, RateLimiter, Retry, TokenBucket};
 use self::shared::{Found, Held, Shared};
 use self::state::Outcome;
 pub use self::state::Priority;
@@ -161,7 +161,8 @@ fn due_in(delay: Duration) -> Option<std::time::Instant> {
     (!delay.is_zero()).then(|| after(Instant::now(), delay).into_std())
 }
 
-/// The sole right to work on a key. Dropping it reports success, and clears the key's failures.
+/// The sole right to work on a key. Dropping it reports success, and clears the key's failures, so
+/// call [`retry`](Self::retry) on every path that fails, an early return too.
 #[must_use = "dropping the guard gives the key back"]
 pub struct Guard<K: Clone + Eq + Hash> {
     held: Held<K>,
@@ -182,19 +183,26 @@ impl<K: Clone + Eq + Hash> Guard<K> {
 
     /// Reports failure. The key runs again within the delay returned, which the limiter chose.
     pub fn retry(self) -> Duration {
-        let delay = self.limiter.delay(self.failures());
+        let delay = self.limiter.delay(&Retry {
+            earlier_failures: self.failures(),
+            other_failing_keys: self.held.other_failing_keys(),
+        });
         self.retry_after(delay)
     }
 
     pub(crate) fn retry_after(self, delay: Duration) -> Duration {
-        self.held.again(Outcome::Failed, "retry", due_in(delay));
+        self.run_again(Outcome::Failed, "retry", delay);
         delay
     }
 
     /// Reports success, and asks that the key run again within `delay`.
     pub fn requeue_after(self, delay: Duration) {
-        self.held
-            .again(Outcome::Succeeded, "requeue", due_in(delay));
+        self.run_again(Outcome::Succeeded, "requeue", delay);
+    }
+
+    fn run_again(mut self, outcome: Outcome, reason: &'static str, delay: Duration) {
+        self.held.item.ready_since = Instant::now().into_std();
+        self.held.again(outcome, reason, due_in(delay));
     }
 
     /// Queues the key again as if it had not been handed out.

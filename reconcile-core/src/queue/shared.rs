@@ -173,6 +173,11 @@ pub(crate) struct Held<K: Clone + Eq + Hash> {
 }
 
 impl<K: Clone + Eq + Hash> Held<K> {
+    pub fn other_failing_keys(&self) -> usize {
+        let inner = self.queue.inner.lock();
+        inner.state.failing_besides(&self.item.key)
+    }
+
     /// Gives the key back and asks, in the same step, that it run again with the same priority.
     pub fn again(mut self, outcome: Outcome, reason: &'static str, due: Option<Instant>) {
         self.outcome = outcome;

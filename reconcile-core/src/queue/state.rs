@@ -17,6 +17,7 @@ const SPARE_CAPACITY: usize = 16_384;
 /// Higher priorities go first, but cannot starve the others: while keys of some priority wait,
 /// at least one of every ten keys handed out is theirs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Priority {
     /// Work that nothing new asked for, such as the first list and resyncs.
     Low,
@@ -112,6 +113,8 @@ pub(crate) struct State<K> {
     lanes: [Lane<K>; 3],
     /// The keys that are wanted later, held or not.
     timers: BTreeMap<(Instant, u64), K>,
+    /// How many slots have failures. It is not kept up once the queue is closed.
+    failing: usize,
     tickets: u64,
     adds: u64,
     closed: bool,
@@ -127,6 +130,7 @@ impl<K: Clone + Eq + Hash> State<K> {
                 overtaken: 0,
             }),
             timers: BTreeMap::new(),
+            failing: 0,
             tickets: 0,
             adds: 0,
             closed: false,
@@ -146,6 +150,7 @@ impl<K: Clone + Eq + Hash> State<K> {
             failures: 0,
         });
         if request.forget_failures {
+            self.failing -= usize::from(slot.failures > 0);
             slot.failures = 0;
         }
         let before = slot.priority;
@@ -213,11 +218,13 @@ impl<K: Clone + Eq + Hash> State<K> {
         };
         let slot = entry.get_mut();
         slot.held = false;
+        self.failing -= usize::from(slot.failures > 0);
         match outcome {
             Outcome::Succeeded => slot.failures = 0,
             Outcome::Failed => slot.failures = slot.failures.saturating_add(1),
             Outcome::NotRun => {}
         }
+        self.failing += usize::from(slot.failures > 0);
         match slot.want {
             Want::Now { ticket, .. } => {
                 self.lanes[slot.priority as usize].push(entry.key().clone(), ticket);
@@ -278,6 +285,12 @@ impl<K: Clone + Eq + Hash> State<K> {
     /// How many keys could be handed out, by priority.
     pub fn depths(&self) -> [usize; 3] {
         self.lanes.each_ref().map(|lane| lane.depth)
+    }
+
+    /// How many keys besides `key` failed in their last run.
+    pub fn failing_besides(&self, key: &K) -> usize {
+        let own = self.slots.get(key).is_some_and(|slot| slot.failures > 0);
+        self.failing - usize::from(own)
     }
 
     /// How often a key became wanted now.

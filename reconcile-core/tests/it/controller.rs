@@ -133,6 +133,27 @@ async fn a_cluster_scoped_owner_has_one_key_whatever_its_childrens_namespaces() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_copy_of_a_child_in_another_namespace_belongs_only_to_a_cluster_scoped_owner() {
+    let cluster = Cluster::new();
+    cluster.server.set_garbage_collection(false);
+    cluster.namespace("other").await;
+    let local = cluster.create("a", "1").await;
+    let global: Namespace = Api::all(cluster.client.clone()).get("other").await.unwrap();
+    for namespace in ["default", "other"] {
+        let secrets = Api::namespaced(cluster.client.clone(), namespace);
+        create(&secrets, &child_of(&local, "local")).await;
+        create(&secrets, &child_of(&global, "global")).await;
+    }
+    let manager = cluster.manager();
+    let secrets = manager.informer::<Secret>(Watch::all());
+    let _running = start(manager).await;
+    let children = secrets.owned_by(&local).unwrap();
+    let keys: Vec<_> = children.iter().map(|child| Key::of(&**child)).collect();
+    assert_eq!(keys, [key("local")]);
+    assert_eq!(secrets.owned_by(&global).unwrap().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_generation_filter_hides_status_writes_but_not_a_childs_deletion() {
     let cluster = Cluster::new();
     install_crd(&cluster.client, &Widget::crd()).await.unwrap();
@@ -253,6 +274,44 @@ async fn a_terminal_error_waits_for_a_change() {
     assert_eq!(calls.take(), ["a", "a"]);
     let line = r#"controller_runtime_terminal_reconcile_errors_total{controller="maps"} 2"#;
     assert_metric(&running.monitor, line);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_may_name_its_own_delay_and_the_outermost_choice_holds() {
+    let cluster = Cluster::new();
+    cluster.create("a", "1").await;
+    let (probe, calls) = probe(async |call: Call<ConfigMap>| {
+        let busy = Error::retry_after("busy", secs(7));
+        Err(match call.earlier {
+            0 | 1 => busy,
+            _ => Error::terminal(busy),
+        })
+    });
+    let _running = run(&cluster, |it, _| it, probe).await;
+    sleep(secs(3600)).await;
+    assert_eq!(calls.gaps("a"), [7000, 7000]);
+    assert_eq!(Error::terminal("why").into_inner().to_string(), "why");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_keys_own_reconciles_do_not_count_as_time_in_the_queue() {
+    let cluster = Cluster::new();
+    cluster.create("a", "1").await;
+    let (probe, _) = probe(async |call: Call<ConfigMap>| {
+        sleep(secs(1)).await;
+        Ok(match call.earlier {
+            0..3 => Action::requeue_after(millis(0)),
+            _ => Action::done(),
+        })
+    });
+    let running = run(&cluster, |it, _| it, probe).await;
+    sleep(secs(10)).await;
+    for line in [
+        r#"workqueue_queue_duration_seconds_count{controller="maps",name="maps"} 4"#,
+        r#"workqueue_queue_duration_seconds_sum{controller="maps",name="maps"} 0.0"#,
+    ] {
+        assert_metric(&running.monitor, line);
+    }
 }
 
 #[tokio::test(start_paused = true)]

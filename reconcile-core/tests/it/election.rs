@@ -72,7 +72,7 @@ fn when_the_leader_of_three_is_partitioned_terms_never_overlap() {
         );
         assert!(matches!(
             replicas[0].ended().await,
-            Err(RunError::LeaseLost(_))
+            Err(RunError::LeaseLost { .. })
         ));
     });
 }
@@ -174,7 +174,7 @@ async fn a_leader_that_was_paused_past_its_deadline_starts_no_write() {
         .unwrap_err();
     assert!(refused.to_string().contains("no longer holds its lease"));
     assert!(monitor.health().unwrap_err().contains("lease"));
-    assert!(matches!(paused.await, Err(RunError::LeaseLost(_))));
+    assert!(matches!(paused.await, Err(RunError::LeaseLost { .. })));
     assert_eq!(cluster.server.count(Match::all()), 0);
 }
 
@@ -267,7 +267,10 @@ async fn losing_the_lease_drops_the_work_without_a_grace_period() {
         json!({"spec": {"holderIdentity": "usurper"}}),
     )
     .await;
-    assert!(matches!(leader.ended().await, Err(RunError::LeaseLost(_))));
+    assert!(matches!(
+        leader.ended().await,
+        Err(RunError::LeaseLost { .. })
+    ));
     dropped.await.unwrap_err();
     assert!(since.elapsed() <= secs(2));
 }

@@ -29,6 +29,13 @@ pub async fn children_and_statuses_are_written(client: Client, namespace: &str) 
         (Some(&owner.uid), owner.controller),
         (widget.metadata.uid.as_ref(), Some(true))
     );
+    // Under another name, a later release could not remove the fields that this one applied.
+    let manager = |child: &ConfigMap| {
+        child.metadata.managed_fields.as_ref().unwrap()[0]
+            .manager
+            .clone()
+    };
+    assert_eq!(manager(&child).unwrap(), "my operator/Widget/w");
     patch(
         &maps,
         "w",
@@ -43,6 +50,11 @@ pub async fn children_and_statuses_are_written(client: Client, namespace: &str) 
         &Widget::new(&"r".repeat(200), WidgetSpec::default()),
     )
     .await;
+    let own = apply_owned(&client, "my operator", &rival, map("r", "1"))
+        .await
+        .unwrap();
+    let uid = rival.metadata.uid.as_ref().unwrap();
+    assert_eq!(manager(&own).unwrap(), format!("my operator/Widget/{uid}"));
     let theft = apply_owned(&client, "my operator", &rival, map("w", "mine"))
         .await
         .unwrap_err();

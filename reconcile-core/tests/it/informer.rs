@@ -121,9 +121,9 @@ fn under_churn_and_faults_indexes_equal_a_scan_and_late_subscribers_have_no_gap(
             {
                 while let Some(event) = events.try_recv() {
                     let (key, old, new) = match event {
-                        Event::Added { key, new } => (key, None, Some(new)),
-                        Event::Updated { key, old, new } => (key, Some(old), Some(new)),
-                        Event::Deleted { key, old } => (key, old, None),
+                        Event::Added { key, new, .. } => (key, None, Some(new)),
+                        Event::Updated { key, old, new, .. } => (key, Some(old), Some(new)),
+                        Event::Deleted { key, old, .. } => (key, old, None),
                         _ => continue,
                     };
                     assert_eq!(
@@ -207,6 +207,21 @@ async fn relisting_one_namespace_leaves_the_others_alone() {
         (vec!["-l".into()], vec!["r".into()])
     );
     assert_eq!(cluster.server.count(Match::all().namespace("right")), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_watch_is_resumed_after_ninety_seconds_and_misses_nothing() {
+    let cluster = Cluster::new();
+    let manager = cluster.manager();
+    let maps = manager.informer::<ConfigMap>(Watch::all());
+    let _running = start(manager).await;
+    cluster.server.break_watches(Match::all(), WatchFault::Hang);
+    cluster.create("a", "1").await;
+    sleep(secs(89)).await;
+    assert!(maps.list().is_empty());
+    sleep(secs(1)).await;
+    assert_eq!(names(&maps), ["a"]);
+    assert_eq!(cluster.server.count(Match::all().verb(Verb::List)), 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -395,21 +410,30 @@ async fn a_projection_that_panics_quarantines_the_object() {
 
 #[tokio::test(start_paused = true)]
 async fn an_optional_type_is_empty_until_it_is_served() {
-    use k8s_openapi::api::core::v1::PodTemplate;
+    use k8s_openapi::api::core::v1::LimitRange;
     let cluster = Cluster::new();
     let mut manager = cluster.manager();
     // A new leader first reads every type consistently, which must not wait for this one.
     manager.elect(reconcile_core::Election::new("default", "leader"));
+    let first_attempt = Match::all().resource("leases");
+    cluster
+        .server
+        .inject_next(1, first_attempt, Fault::Unavailable);
     let (started, has_started) = tokio::sync::oneshot::channel();
     manager.leader_task("task", async move |_| Ok(_ = started.send(())));
-    let templates = manager.informer::<PodTemplate>(Watch::all().optional());
+    let ranges = manager.informer::<LimitRange>(Watch::all().optional());
     let _running = start(manager).await;
     let led = tokio::time::timeout(secs(30), has_started).await;
-    assert!(led.is_ok_and(|sent| sent.is_ok()) && templates.list().is_empty());
+    assert!(led.is_ok_and(|sent| sent.is_ok()) && ranges.list().is_empty());
+    let lists = cluster
+        .server
+        .requests(Match::new(Verb::List, "limitranges"));
+    let codes: Vec<_> = lists.iter().map(|list| list.code).collect();
+    assert_eq!(codes, [Some(404); 2]);
 
-    cluster.server.serve::<PodTemplate>();
-    let api = Api::<PodTemplate>::default_namespaced(cluster.client.clone());
+    cluster.server.serve::<LimitRange>();
+    let api = Api::<LimitRange>::default_namespaced(cluster.client.clone());
     create(&api, &object(json!({"metadata": {"name": "a"}}))).await;
     sleep(secs(61)).await;
-    assert_eq!(templates.list().len(), 1);
+    assert_eq!(ranges.list().len(), 1);
 }

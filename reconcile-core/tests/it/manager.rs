@@ -86,6 +86,7 @@ async fn mistakes_in_the_set_up_are_all_reported_before_any_request() {
     let cluster = Cluster::new();
     let mut manager = cluster.manager();
     let maps = manager.informer::<ConfigMap>(Watch::all());
+    manager.informer::<Secret>(Watch::all().namespaces(Vec::<String>::new()));
     let foreign = cluster.manager().informer(Watch::all());
     for controller in [
         Controller::new("idle", &maps).concurrency(0),
@@ -108,6 +109,7 @@ async fn mistakes_in_the_set_up_are_all_reported_before_any_request() {
         "its name",
         "another manager",
         "timing",
+        "secrets has an empty list of namespaces",
     ] {
         assert!(error.contains(part), "no {part} in {error}");
     }
@@ -133,7 +135,7 @@ async fn shutdown_finishes_running_reconciles_starts_no_more_and_has_a_deadline(
         let stopped = start(manager).await.stop().await;
         assert_eq!(since.elapsed().as_secs(), expected.as_secs());
         assert_eq!(
-            matches!(stopped, Err(RunError::GraceExpired(_))),
+            matches!(stopped, Err(RunError::GraceExpired { .. })),
             takes > expected
         );
         assert_eq!(calls.take(), ["a"]);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use reconcile_core::queue::{Backoff, Guard, Priority, Queue, RateLimiter, TokenBucket};
+use reconcile_core::queue::{Backoff, Guard, Priority, Queue, RateLimiter, Retry, TokenBucket};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::support::{idle, millis, secs};
@@ -19,6 +19,12 @@ fn drain(queue: &Queue<u32>) -> Vec<u32> {
     std::iter::from_fn(|| take(queue))
         .map(|guard| *guard.key())
         .collect()
+}
+
+fn retry(earlier_failures: u32) -> Retry {
+    let mut retry = Retry::default();
+    retry.earlier_failures = earlier_failures;
+    retry
 }
 
 /// Waits for a key, and says how long that took.
@@ -143,11 +149,11 @@ async fn a_fresh_add_does_not_wait_out_the_backoff_nor_clear_it() {
 fn the_backoff_saturates() {
     let backoff = Backoff::new(millis(5), secs(1000));
     assert_eq!(
-        [18, 64, 200, u32::MAX].map(|it| backoff.delay(it)),
+        [18, 64, 200, u32::MAX].map(|it| backoff.delay(&retry(it))),
         [secs(1000); 4]
     );
     assert_eq!(
-        Backoff::new(secs(1), Duration::MAX).delay(u32::MAX),
+        Backoff::new(secs(1), Duration::MAX).delay(&retry(u32::MAX)),
         Duration::MAX
     );
 }
@@ -164,9 +170,39 @@ async fn retries_of_all_keys_together_are_held_to_ten_a_second_after_a_hundred()
 
     let bucket = TokenBucket::new(secs(1), 2);
     for _ in 0..2 {
-        assert_eq!([0; 3].map(|it| bucket.delay(it)), [0, 0, 1].map(secs));
+        assert_eq!(
+            [0; 3].map(|it| bucket.delay(&retry(it))),
+            [0, 0, 1].map(secs)
+        );
         sleep(secs(60)).await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn turns_that_events_made_needless_do_not_delay_another_keys_retry() {
+    for (keys, rounds) in [(1, 5000), (5000, 1)] {
+        let queue = Queue::new();
+        for key in (0..rounds).flat_map(|_| 0..keys) {
+            queue.add(key);
+            take(&queue).unwrap().retry();
+        }
+        (1..keys).for_each(|key| queue.add(key));
+        drain(&queue);
+        queue.add(keys);
+        assert_eq!(take(&queue).unwrap().retry(), millis(200), "{keys} keys");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crowd_that_keeps_failing_stays_at_ten_retries_a_second() {
+    let queue = Queue::new().rate_limiter(TokenBucket::new(millis(100), 100));
+    (0..500).for_each(|key| queue.add(key));
+    let (start, mut runs) = (Instant::now(), 0);
+    while let Some(guard) = queue.get().await.filter(|_| start.elapsed() <= secs(200)) {
+        guard.retry();
+        runs += 1;
+    }
+    assert_eq!(runs, 500 + 100 + 2000);
 }
 
 #[tokio::test(start_paused = true)]

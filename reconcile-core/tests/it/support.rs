@@ -89,8 +89,8 @@ pub fn names(informer: &Informer<ConfigMap>) -> Vec<String> {
 /// The waiting events, as `+a=1`, `a=1>2`, `-a`, `?a` and `synced`.
 pub fn drain(subscription: &mut Subscription<ConfigMap>) -> Vec<String> {
     let describe = |event| match event {
-        Event::Added { key, new } => format!("+{}={}", key.name(), value(&new)),
-        Event::Updated { key, old, new } => {
+        Event::Added { key, new, .. } => format!("+{}={}", key.name(), value(&new)),
+        Event::Updated { key, old, new, .. } => {
             format!("{}={}>{}", key.name(), value(&old), value(&new))
         }
         Event::Deleted { key, .. } => format!("-{}", key.name()),

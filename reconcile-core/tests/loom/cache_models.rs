@@ -112,7 +112,8 @@ fn a_reader_sees_a_relist_and_its_index_whole_or_not_at_all() {
         let index = cache.add_index(Box::new(|_| vec!["all".into()]));
         let written = cache.clone();
         let writer = spawn(move || written.replace(None, listing(&[("b", 3), ("c", 4)])));
-        let mut seen: Vec<u64> = cache.read(|it| it.indexed(index, "all").map(value).collect());
+        let mut seen: Vec<u64> =
+            cache.read(|it| it.indexed(index, "all").map(|it| value(it.1)).collect());
         seen.sort_unstable();
         assert!(seen == [1, 2] || seen == [3, 4], "saw {seen:?}");
         writer.join().unwrap();
