@@ -93,7 +93,10 @@
 //! [`ControlPlane::shared`], in a [`fresh_namespace`].
 //!
 //! This crate chooses no Kubernetes version: turn on one of k8s-openapi's, such as `v1_34`, in your
-//! dev-dependencies.
+//! dev-dependencies. Its API names types of [`kube`], [`k8s_openapi`], [`jiff`], [`serde_json`] and
+//! [`tokio`], so depend on the same versions.
+
+#![warn(missing_debug_implementations)]
 
 mod clock;
 mod error;

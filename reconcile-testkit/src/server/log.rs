@@ -83,7 +83,7 @@ pub struct Match {
     pub(super) resource: Option<String>,
     namespace: Option<String>,
     name: Option<String>,
-    client: Option<String>,
+    pub(super) client: Option<String>,
 }
 
 impl Match {
@@ -174,6 +174,8 @@ pub(super) struct Log {
     cleared: usize,
     /// Every resource that a request has named, which no clearing forgets.
     pub resources: BTreeSet<String>,
+    /// The name of every connection.
+    pub clients: BTreeSet<String>,
 }
 
 impl Log {

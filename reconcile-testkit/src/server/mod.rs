@@ -150,6 +150,7 @@ impl ApiServer {
 
     /// A connection for the code under test, whose requests can be counted and spoiled apart.
     pub fn connect(&self, name: &str) -> Connection {
+        self.shared.log.lock().clients.insert(name.into());
         Connection {
             shared: self.shared.clone(),
             name: name.into(),
@@ -204,8 +205,8 @@ impl ApiServer {
 
 /// Counting requests.
 ///
-/// These panic if the `Match` names a resource that is not served and that no request has named,
-/// since a misspelt one would pass every check for zero.
+/// A misspelling would pass every check for zero. So these panic if the `Match` names a client that
+/// never [connected](Self::connect), or a resource that is neither served nor was ever asked for.
 impl ApiServer {
     /// The matching requests in the order of arrival, those that met a fault included.
     pub fn requests(&self, on: Match) -> Vec<Request> {
@@ -244,6 +245,13 @@ impl ApiServer {
     }
 
     fn check_spelling(&self, on: &Match) {
+        if let Some(client) = &on.client {
+            let known = self.shared.log.lock().clients.clone();
+            assert!(
+                known.contains(client),
+                "no connection is named {client:?}; the names so far are {known:?}"
+            );
+        }
         let Some(resource) = &on.resource else { return };
         let (plural, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let serves = |kind: &Arc<Kind>| kind.plural == plural && kind.has_subresource(subresource);

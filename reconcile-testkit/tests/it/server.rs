@@ -317,11 +317,15 @@ async fn no_malformed_request_or_stored_object_panics_the_server() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn counting_a_misspelt_resource_fails_the_test() {
+async fn counting_a_misspelt_resource_or_client_fails_the_test() {
     let server = reconcile_testkit::ApiServer::new();
     let unserved = Api::<Deployment>::default_namespaced(server.client());
     unserved.get("a").await.unwrap_err();
     server.clear_requests();
+    let count = |on| std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| server.count(on)));
+    server.connect("idle");
+    assert_eq!(count(Match::all().client("idle")).ok(), Some(0));
+    assert_eq!(count(Match::all().client("idol")).ok(), None);
     for (resource, expected) in [
         ("pods/binding", Some(0)),
         ("deployments", Some(0)),
@@ -330,8 +334,7 @@ async fn counting_a_misspelt_resource_fails_the_test() {
         ("configmaps/status", None),
         ("leases.coordination.k8s.io", None),
     ] {
-        let count = || server.count(Match::all().resource(resource));
-        let count = std::panic::catch_unwind(std::panic::AssertUnwindSafe(count));
-        assert_eq!(count.ok(), expected, "{resource}");
+        let on = Match::all().resource(resource);
+        assert_eq!(count(on).ok(), expected, "{resource}");
     }
 }
