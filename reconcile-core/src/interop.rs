@@ -56,6 +56,12 @@ pub struct Adapter<K, C, E> {
     context: Arc<C>,
 }
 
+impl<K, C, E> std::fmt::Debug for Adapter<K, C, E> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Adapter").finish_non_exhaustive()
+    }
+}
+
 /// Adapts the `reconcile` and `context` that were passed to kube-runtime's `Controller::run`.
 ///
 /// Put [`Manager::client`] in the context, and the function reads its own writes.

@@ -109,6 +109,8 @@
 //! - `rustls-tls`: TLS, on connections with TCP keepalive. Without it, enable one of kube's own.
 //! - `kube-runtime`: the `interop` module, which runs existing reconcile functions and watchers.
 
+#![warn(missing_debug_implementations)]
+
 mod cache;
 mod client;
 pub mod conditions;

@@ -52,6 +52,14 @@ pub enum Severity {
 #[derive(Clone)]
 pub struct Recorder(Arc<Inner>);
 
+impl std::fmt::Debug for Recorder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Recorder")
+            .field("component", &self.0.component)
+            .finish_non_exhaustive()
+    }
+}
+
 struct Inner {
     component: String,
     /// By the object's kind, namespace, name and UID.
@@ -152,7 +160,7 @@ impl Recorder {
         objects.retain(|_, history| history.is_busy() || recent(history));
     }
 
-    /// Waits until what has been recorded is sent. Nothing is recorded afterwards.
+    /// Waits until what has been recorded is sent. Nothing recorded afterwards is.
     pub(crate) async fn flush(&self) {
         self.0.unsent.drain().await;
     }

@@ -107,7 +107,8 @@ fn adopt(
 /// the version on, so call this once in a reconcile, or read the object again in between.
 ///
 /// # Errors
-/// A 409 if the object has changed, or any other failure of the request.
+/// A 409 if the object has changed, a 404 if it is gone or its type has no status subresource, or
+/// any other failure of the request.
 pub async fn set_status<K>(
     client: &Client,
     object: &K,

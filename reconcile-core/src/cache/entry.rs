@@ -92,6 +92,12 @@ pub(crate) struct Change {
     pub new: Option<Entry>,
 }
 
+impl Change {
+    pub fn begins_deletion(&self) -> bool {
+        matches!((&self.old, &self.new), (Some(old), Some(new)) if new.deleting && !old.deleting)
+    }
+}
+
 /// An object that exists, but whose newest state does not decode into the informer's type.
 ///
 /// It leaves quarantine when it is corrected or deleted. Neither `Display` nor `Debug` shows any

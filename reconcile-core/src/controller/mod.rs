@@ -30,10 +30,19 @@ pub struct Controller<T> {
     finalizer: Option<Finalizer<T>>,
 }
 
+impl<T> std::fmt::Debug for Controller<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Controller")
+            .field("name", &self.plan.name)
+            .finish_non_exhaustive()
+    }
+}
+
 /// The part of a controller that does not depend on its type.
 pub(crate) struct Plan {
     name: String,
     primary: Arc<Untyped>,
+    /// The primary's comes first.
     routes: Vec<Route>,
     queue: Queue<Key>,
     concurrency: usize,
@@ -96,11 +105,14 @@ impl<T: Send + Sync + 'static> Controller<T> {
     /// Stores this finalizer on each object before its first reconcile, and calls
     /// [`Reconciler::finalize`] when the object is being deleted. Name it like `example.com/cleanup`.
     ///
-    /// An object that leaves the informer's selectors keeps the finalizer, with no one to remove it.
+    /// The start of a deletion passes any [filter](Informer::filter) that would accept the object
+    /// as `Added`. But an object that leaves the informer's selectors keeps the finalizer, with no
+    /// one to remove it.
     pub fn finalizer(mut self, name: impl Into<String>) -> Self
     where
         T: Resource,
     {
+        self.plan.routes[0].finalizes = true;
         self.finalizer = Some(Finalizer {
             name: name.into(),
             resource: self.plan.primary.resource.clone(),
@@ -155,7 +167,7 @@ impl<T: Send + Sync + 'static> Controller<T> {
 /// Asks a controller for reconciles, from any thread and without waiting. Clones share the queue.
 ///
 /// Requests made before the controller starts are kept, one for each key.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Trigger(Queue<Key>);
 
 impl Trigger {

@@ -76,6 +76,15 @@ pub struct Context<'a> {
     pub(super) recorder: &'a Recorder,
 }
 
+impl std::fmt::Debug for Context<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Context")
+            .field("key", &self.key)
+            .field("failures", &self.failures)
+            .finish_non_exhaustive()
+    }
+}
+
 impl Context<'_> {
     /// The key being reconciled.
     pub fn key(&self) -> &Key {

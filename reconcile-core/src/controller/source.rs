@@ -19,6 +19,14 @@ pub struct Source<T> {
     holds: PhantomData<fn() -> T>,
 }
 
+impl<T> std::fmt::Debug for Source<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Source")
+            .field("resource", &self.informer.resource.to_string())
+            .finish_non_exhaustive()
+    }
+}
+
 impl<T> From<&Informer<T>> for Source<T> {
     fn from(informer: &Informer<T>) -> Self {
         Self {
@@ -34,7 +42,8 @@ impl<T: Send + Sync + 'static> Informer<T> {
     /// accepts. It has no bearing on the controller's other sources, nor on the cache.
     ///
     /// [`predicates`](crate::predicates) has the usual ones. It runs on the informer's task, so it
-    /// must be quick. Entering and leaving quarantine always pass.
+    /// must be quick. Entering and leaving quarantine always pass. For the start of a deletion, see
+    /// [`Controller::finalizer`](crate::Controller::finalizer).
     pub fn filter(
         &self,
         predicate: impl Fn(&Event<T>) -> bool + Send + Sync + 'static,
@@ -56,6 +65,7 @@ impl<T> Source<T> {
             informer: self.informer,
             filter: self.filter,
             relation,
+            finalizes: false,
         }
     }
 }
@@ -71,6 +81,8 @@ pub(super) struct Route {
     pub informer: Arc<Untyped>,
     filter: Option<Filter>,
     pub relation: Relation,
+    /// Whether these objects carry the controller's finalizer.
+    pub finalizes: bool,
 }
 
 fn sides(change: &Change) -> impl Iterator<Item = &Entry> {
@@ -87,9 +99,18 @@ pub(super) struct Enqueuer {
 impl Enqueuer {
     /// A predicate that panics lets the change through.
     fn accepts(&self, change: &Change) -> bool {
-        let filter = self.route.filter.as_ref();
-        filter
-            .is_none_or(|filter| catch_unwind(AssertUnwindSafe(|| filter(change))).unwrap_or(true))
+        let Some(filter) = &self.route.filter else {
+            return true;
+        };
+        let passes =
+            |change: &Change| catch_unwind(AssertUnwindSafe(|| filter(change))).unwrap_or(true);
+        // A predicate on the spec would leave the object waiting on its finalizer for ever. One
+        // that refuses the object itself still holds, since another controller may be in charge.
+        let as_added = || Change {
+            old: None,
+            ..change.clone()
+        };
+        passes(change) || (self.route.finalizes && change.begins_deletion() && passes(&as_added()))
     }
 }
 

@@ -37,6 +37,14 @@ pub struct Informer<T> {
     holds: PhantomData<fn() -> T>,
 }
 
+impl<T> std::fmt::Debug for Informer<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Informer")
+            .field("resource", &self.untyped.resource.to_string())
+            .finish_non_exhaustive()
+    }
+}
+
 impl<T> Clone for Informer<T> {
     fn clone(&self) -> Self {
         Self::new(self.untyped.clone())
@@ -149,6 +157,12 @@ pub struct Index<T> {
     cache: Arc<Cache>,
     index: usize,
     holds: PhantomData<fn() -> T>,
+}
+
+impl<T> std::fmt::Debug for Index<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Index").finish_non_exhaustive()
+    }
 }
 
 impl<T> Clone for Index<T> {

@@ -27,7 +27,6 @@ const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 const STREAMING_DEADLINE: Duration = Duration::from_secs(60);
 /// How many blocks of a backlog may be decoded ahead of the one being stored.
 const MOST_BLOCKS_AHEAD: usize = 8;
-
 /// How long an optional type that is not served is left alone.
 const UNSERVED_PAUSE: Duration = Duration::from_secs(60);
 

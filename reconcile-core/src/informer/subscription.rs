@@ -22,6 +22,12 @@ pub struct Subscription<T> {
     opened: VecDeque<Event<T>>,
 }
 
+impl<T> std::fmt::Debug for Subscription<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Subscription").finish_non_exhaustive()
+    }
+}
+
 impl<T: Send + Sync + 'static> Subscription<T> {
     pub(super) fn new(cache: &Cache) -> Self {
         let mailbox = Arc::new(Mailbox::new());

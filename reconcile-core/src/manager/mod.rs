@@ -61,6 +61,12 @@ pub struct Manager {
     ending: Ending,
 }
 
+impl std::fmt::Debug for Manager {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Manager").finish_non_exhaustive()
+    }
+}
+
 impl Manager {
     /// A manager for the cluster of the usual kubeconfig, or the one that this pod runs in.
     ///

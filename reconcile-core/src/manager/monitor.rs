@@ -16,6 +16,12 @@ pub(super) type Check = (String, Box<dyn Fn() -> Result<()> + Send + Sync>);
 #[derive(Clone)]
 pub struct Monitor(pub(super) Arc<Signs>);
 
+impl std::fmt::Debug for Monitor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Monitor").finish_non_exhaustive()
+    }
+}
+
 pub(super) struct Signs {
     pub metrics: Arc<Metrics>,
     pub observers: Arc<Observers>,

@@ -50,6 +50,12 @@ pub struct Queue<K> {
     limiter: Arc<dyn RateLimiter>,
 }
 
+impl<K> std::fmt::Debug for Queue<K> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Queue").finish_non_exhaustive()
+    }
+}
+
 impl<K: Clone + Eq + Hash> Default for Queue<K> {
     fn default() -> Self {
         Self::new()
@@ -168,6 +174,14 @@ pub struct Guard<K: Clone + Eq + Hash> {
     held: Held<K>,
     taken: Instant,
     limiter: Arc<dyn RateLimiter>,
+}
+
+impl<K: Clone + Eq + Hash + std::fmt::Debug> std::fmt::Debug for Guard<K> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Guard")
+            .field("key", &self.key())
+            .finish_non_exhaustive()
+    }
 }
 
 impl<K: Clone + Eq + Hash> Guard<K> {

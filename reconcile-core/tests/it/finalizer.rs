@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
-use reconcile_core::{Action, Controller, Manager, Watch};
+use reconcile_core::predicates::changed;
+use reconcile_core::{Action, Controller, Event, Manager, Watch};
 use reconcile_testkit::{Fault, Match, Verb};
 use tokio::time::sleep;
 
@@ -52,9 +53,7 @@ pub async fn a_finalizer_comes_first_and_goes_last(client: kube::Client, namespa
             },
         )
     });
-    let source = maps.filter(|it| {
-        reconcile_core::predicates::changed(it, |map| map.metadata.deletion_timestamp.is_some())
-    });
+    let source = maps.filter(|it| changed(it, |map| map.metadata.deletion_timestamp.is_some()));
     manager.add(Controller::new("maps", source).finalizer(OURS), probe);
     let running = start(manager).await;
     let mut seen = Vec::new();
@@ -112,4 +111,31 @@ async fn a_finalizer_that_cannot_be_stored_is_not_tried_in_a_hot_loop() {
     sleep(secs(9)).await;
     assert!(cluster.server.count(patches()) < 20);
     assert_eq!(calls.take(), ["-brief"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_filter_hides_a_deletion_from_the_finalizer_only_if_it_refuses_the_object() {
+    const SHARED: &str = "example.com/shared";
+    let cluster = Cluster::new();
+    for name in ["ours", "theirs"] {
+        let mut map = map(name, name);
+        map.metadata.finalizers = Some(vec![SHARED.into()]);
+        create(&cluster.maps, &map).await;
+    }
+    let mut manager = cluster.manager();
+    let source = manager.informer::<ConfigMap>(Watch::all()).filter(|event| {
+        let (Event::Added { new, .. } | Event::Updated { new, .. }) = event else {
+            return false;
+        };
+        value(new) == "ours" && changed(event, |map| &map.data)
+    });
+    let (probe, calls) = passive();
+    manager.add(Controller::new("maps", source).finalizer(SHARED), probe);
+    let _running = start(manager).await;
+    for name in ["ours", "theirs"] {
+        cluster.delete(name).await;
+    }
+    sleep(secs(1)).await;
+    assert_eq!(calls.take(), ["ours", "~ours"]);
+    assert_eq!(cluster.maps.get_opt("ours").await.unwrap(), None);
 }
