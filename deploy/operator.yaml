@@ -259,6 +259,29 @@ spec:
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
 ---
+# Kubernetes does this only for accounts of kube-system. Without it, renewals wait in one queue
+# with the operator's own bindings.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: gpujob-lease
+  labels:
+    app.kubernetes.io/name: gpujob-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: gpujob-operator, namespace: "gpujob-system"}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: ["kube-system"]
+          verbs: [get, create, update]
+---
 # A new leader believes these annotations: which queue a pod is charged to, and whom it may preempt.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

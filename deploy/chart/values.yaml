@@ -15,6 +15,8 @@ logLevel: info
 # Where the Lease is, and the objects that ask an autoscaler for nodes.
 # It does not follow the release, so that two copies cannot both schedule.
 leaseNamespace: kube-system
+# A FlowSchema that lets the Lease be renewed while the API server throttles the operator.
+prioritizeLease: true
 # Whether probes and metrics are served on IPv6 too. A cluster whose pods have only IPv6 needs it.
 ipv6: false
 

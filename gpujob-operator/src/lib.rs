@@ -26,6 +26,7 @@ mod pods;
 mod queue;
 mod requests;
 mod settings;
+mod why;
 
 use std::sync::Arc;
 use std::time::Duration;

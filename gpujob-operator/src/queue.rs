@@ -14,7 +14,7 @@ use reconcile_core::{
 };
 
 use crate::board::{Board, State};
-use crate::job::one_line;
+use crate::why::one_line;
 use crate::{Settings, clock};
 
 /// The least time between two writes that change only a queue's figures.

@@ -85,7 +85,7 @@ pub(crate) fn explain(error: &Error) -> String {
 }
 
 /// The pod as admission would leave it.
-pub(crate) async fn dry_run(client: &Client, pod: &core::Pod) -> Result<Pod, Error> {
+pub(crate) async fn dry_run(client: &Client, pod: &core::Pod) -> Result<core::Pod, Error> {
     post(client, pod, true).await
 }
 

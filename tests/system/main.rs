@@ -19,6 +19,7 @@ mod generated;
 mod histories;
 mod life;
 mod others;
+mod overload;
 mod placement;
 mod preemption;
 mod queues;

@@ -108,7 +108,7 @@ impl Board {
         let mut state = self.state.wait().await.lock();
         state.catch_up(&mut Context::from_waker(&self.waker));
         let result = act(&mut state);
-        if state.undecided {
+        if std::mem::take(&mut state.overtook) || state.undecided {
             self.waker.wake_by_ref();
         }
         result

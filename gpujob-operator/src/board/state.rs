@@ -82,6 +82,8 @@ pub(crate) struct State {
     arrivals: u32,
     /// Whether anything has changed since the last decision.
     pub(super) undecided: bool,
+    /// Whether one was taken ahead of the board's loop, which has yet to learn when to wake.
+    pub(super) overtook: bool,
     /// Is sent `true` at every decision.
     pub(super) decided: watch::Sender<bool>,
 }
@@ -105,6 +107,7 @@ impl State {
             doomed: BTreeSet::new(),
             arrivals: 0,
             undecided: false,
+            overtook: false,
             decided: watch::Sender::default(),
             caches,
             monitor,
@@ -243,8 +246,7 @@ impl State {
     pub(super) fn decide_now(&mut self) {
         if self.undecided {
             self.schedule(Instant::now());
-            // The loop still has to learn when to wake.
-            self.undecided = true;
+            self.overtook = true;
         }
     }
 

@@ -10,11 +10,12 @@ use reconcile_core::{Action, Result};
 
 use super::progress::{self, Progress, Tally};
 use super::record::Record;
-use super::status::{self, Why};
+use super::status;
 use super::{LONGEST_STALL, Pass};
 use crate::board::id_of;
 use crate::clock;
 use crate::requests::{self, Interrupted};
+use crate::why::Why;
 
 /// How long the GPUs are held for volumes to be provisioned, and how often they are looked at.
 const LONGEST_PROVISIONING: Duration = Duration::from_secs(600);

@@ -10,10 +10,10 @@ use reconcile_core::{Action, Result};
 
 use super::Pass;
 use super::record::Record;
-use super::status::Why;
 use crate::board::id_of;
 use crate::claims::{Refusal, Wanted};
 use crate::requests::{self, Interrupted};
+use crate::why::Why;
 
 /// For the dry run of a worker with a share. Which resource it will request is not known yet, and a
 /// ResourceQuota on whole cards must not hold it up.

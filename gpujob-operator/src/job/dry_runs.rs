@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use gpu_types::cluster::Pod;
-use gpu_types::names;
+use gpu_types::{GpuJob, Worker, names};
 use k8s_openapi::api::core::v1 as core;
 use kube::Client;
 use parking_lot::Mutex;
@@ -17,15 +17,19 @@ use reconcile_core::{Key, Trigger};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::AbortHandle;
 
-use super::status::Why;
+use super::likeness::Precedents;
+use super::{devices, status};
 use crate::requests;
+use crate::why::Why;
 
 const PER_NAMESPACE: usize = 16;
 /// The API server's own limit for a request.
 const LONGEST_ANSWER: Duration = Duration::from_secs(60);
 
-pub(super) enum Answer {
-    Admitted(Box<Pod>),
+/// The worker as admission leaves it.
+pub(super) type Answer = Result<Box<Pod>, Denial>;
+
+pub(super) enum Denial {
     /// Asking again would get the same answer.
     Refused(Why),
     Failed(Why),
@@ -33,6 +37,7 @@ pub(super) enum Answer {
 
 pub(super) struct DryRuns {
     trigger: Trigger,
+    precedents: Arc<Precedents>,
     /// Of the namespaces with dry runs under way.
     shares: Mutex<HashMap<String, Weak<Semaphore>>>,
 }
@@ -47,21 +52,23 @@ impl DryRuns {
     pub fn new(trigger: Trigger) -> Self {
         Self {
             trigger,
+            precedents: Arc::default(),
             shares: Mutex::default(),
         }
     }
 
-    /// The reconcile of `job` is woken when the answer is there.
-    pub fn start(&self, client: Client, job: Key, pod: core::Pod) -> DryRun {
-        let (share, trigger) = (
-            self.share(job.namespace().unwrap_or_default()),
-            self.trigger.clone(),
-        );
+    /// The reconcile of `job` is woken when the answer is there. Unless it is to be `its_own`, that
+    /// may be the answer for a like job.
+    pub fn start(&self, client: Client, job: Arc<GpuJob>, its_own: bool) -> DryRun {
+        let share = self.share(job.metadata.namespace.as_deref().unwrap_or_default());
+        let precedents = (!its_own).then(|| self.precedents.clone());
+        let trigger = self.trigger.clone();
         let (reply, answer) = oneshot::channel();
         let task = tokio::spawn(async move {
             let _turn = share.acquire().await;
-            let _ = reply.send(ask(&client, &pod).await);
-            trigger.wake(job);
+            // Boxed, so that those that wait for their turn are small.
+            let _ = reply.send(Box::pin(judge(&client, &job, precedents.as_deref())).await);
+            trigger.wake(Key::of(&*job));
         });
         DryRun {
             answer,
@@ -95,26 +102,40 @@ impl Drop for DryRun {
     }
 }
 
-async fn ask(client: &Client, pod: &core::Pod) -> Answer {
-    let failed = |cause: &str| {
-        Answer::Failed(Why::new(
-            "ApiError",
-            format!("its workers cannot be checked: {cause}"),
-        ))
+async fn judge(client: &Client, job: &GpuJob, precedents: Option<&Precedents>) -> Answer {
+    let pod = job.worker_pod(Worker::new(0, status::attempt(job).saturating_add(1)));
+    let mut pod = pod.map_err(|invalid| Denial::Refused(Why::invalid(invalid.to_string())))?;
+    if job.spec.share.is_some() {
+        devices::omit_card(&mut pod);
+    }
+    let admitted = match precedents {
+        Some(precedents) => precedents.or_ask(&pod, || ask(client, &pod)).await?,
+        None => ask(client, &pod).await?,
     };
-    let refused = |message: &str| Answer::Refused(Why::new("PodRefused", message));
-    match tokio::time::timeout(LONGEST_ANSWER, requests::dry_run(client, pod)).await {
-        Ok(Ok(pod)) if pod.scheduler_name == names::SCHEDULER && pod.node_name.is_none() => {
-            Answer::Admitted(Box::new(pod))
-        }
-        Ok(Ok(_)) => refused(
+    let admitted = Pod::try_from(&admitted).map_err(|error| failed(&error.to_string()))?;
+    if admitted.scheduler_name != names::SCHEDULER || admitted.node_name.is_some() {
+        return Err(refused(
             "an admission webhook gives its workers a node or another scheduler, which would split \
              the gang: exempt pods with the label gpucloud.dev/job from it",
-        ),
-        Ok(Err(error)) => match requests::refusal(&error) {
-            Some(refusal) => refused(&format!("the API server refuses its workers: {refusal}")),
-            None => failed(&requests::explain(&error)),
-        },
-        Err(_) => failed("the API server did not answer"),
+        ));
     }
+    Ok(Box::new(admitted))
+}
+
+async fn ask(client: &Client, pod: &core::Pod) -> Result<core::Pod, Denial> {
+    let answer = tokio::time::timeout(LONGEST_ANSWER, requests::dry_run(client, pod)).await;
+    let answer = answer.map_err(|_| failed("the API server did not answer"))?;
+    answer.map_err(|error| match requests::refusal(&error) {
+        Some(refusal) => refused(&format!("the API server refuses its workers: {refusal}")),
+        None => failed(&requests::explain(&error)),
+    })
+}
+
+fn failed(cause: &str) -> Denial {
+    let message = format!("its workers cannot be checked: {cause}");
+    Denial::Failed(Why::new("ApiError", message))
+}
+
+fn refused(message: &str) -> Denial {
+    Denial::Refused(Why::new("PodRefused", message))
 }

@@ -8,6 +8,7 @@ mod attempt;
 mod devices;
 mod dry_runs;
 mod finished;
+mod likeness;
 mod notes;
 mod progress;
 mod record;
@@ -40,10 +41,10 @@ use self::dry_runs::DryRuns;
 use self::notes::Notes;
 use self::record::Record;
 pub(crate) use self::recovery::restore;
-pub(crate) use self::status::one_line;
 use self::terms::Terms;
 use crate::board::{Board, id_of};
 use crate::caches::Caches;
+use crate::why::one_line;
 use crate::{Settings, requests};
 
 /// How long the requests that start a job may fail without progress before its GPUs are given up.
@@ -61,6 +62,8 @@ pub(crate) struct JobController {
 /// One reconcile of one job. Each stage adds its methods in its own file.
 struct Pass<'a> {
     job: &'a GpuJob,
+    /// The same, for work that outlasts the reconcile.
+    shared_job: &'a Arc<GpuJob>,
     /// Its pods, of every attempt.
     pods: &'a [Arc<Pod>],
     notes: &'a mut Notes,
@@ -93,6 +96,7 @@ impl Reconciler for JobController {
             .partition(|pod| owner_uid(pod) == id_of(&job));
         let mut pass = Pass {
             job: &job,
+            shared_job: &job,
             pods: &pods,
             notes: &mut notes,
             board: &self.board,
@@ -127,8 +131,7 @@ impl Reconciler for JobController {
             "the operator cannot read this job ({}): correct that field",
             job.error()
         );
-        let patch =
-            json!({"metadata": {"uid": uid}, "status": {"message": status::one_line(&message)}});
+        let patch = json!({"metadata": {"uid": uid}, "status": {"message": one_line(&message)}});
         let request = Request::new(jobs_beside(cx).resource_url()).patch_subresource(
             "status",
             cx.key().name(),

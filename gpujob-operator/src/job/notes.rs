@@ -105,6 +105,10 @@ impl Notes {
         self.stalled_since = None;
     }
 
+    pub fn had_setback(&self) -> bool {
+        self.setbacks > 0
+    }
+
     /// Starts the pause after an attempt that was not ready in time.
     pub fn rest(&mut self) {
         let pause = doubled(FIRST_REST, self.timeouts).min(LONGEST_REST);

@@ -10,8 +10,9 @@ use tokio::time::Instant;
 
 use super::Pass;
 use super::record::{Cause, Ending, Record};
-use super::status::{self, Why};
+use super::status;
 use crate::board::{Standing, id_of};
+use crate::why::Why;
 use crate::{clock, requests};
 
 /// The pause after a worker has failed. The gang keeps its GPUs meanwhile, so it stays short.

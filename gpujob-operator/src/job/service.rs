@@ -7,9 +7,10 @@ use reconcile_core::{Key, Result};
 use serde_json::json;
 
 use super::Pass;
-use super::status::{self, Why};
+use super::status;
 use crate::board::id_of;
 use crate::requests::{self, unless_gone};
+use crate::why::Why;
 
 impl Pass<'_> {
     /// Makes the Service select the current attempt. Returns why not, if trying again would not help.

@@ -1,67 +1,15 @@
 //! The status for each stage of a job's life. Nothing here talks to a cluster.
 
-use gpu_scheduler::{Interruption, Reason};
 use gpu_types::{GpuJob, GpuJobStatus, Phase};
 use reconcile_core::conditions;
 
 use super::progress::Tally;
 use super::record::{Cause, Record, Unreadable};
 use crate::clock;
-
-/// Messages quote containers, kubelets and webhooks, which can say a great deal.
-const LONGEST_MESSAGE: usize = 1024;
+use crate::why::Why;
 
 /// The reason of `Ready` only after it has been true, which is how that is remembered.
 const NO_LONGER_READY: &str = "WorkersNotReady";
-
-/// A condition's reason, and the message that goes with it.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Why {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Why {
-    pub fn new(reason: &'static str, message: impl AsRef<str>) -> Self {
-        Self {
-            reason,
-            message: one_line(message.as_ref()),
-        }
-    }
-}
-
-impl From<&Reason> for Why {
-    fn from(reason: &Reason) -> Self {
-        Self::new(reason.kind().as_str(), reason.to_string())
-    }
-}
-
-impl From<&Interruption> for Why {
-    fn from(interruption: &Interruption) -> Self {
-        let reason = match interruption {
-            Interruption::Growing(_) => "Growing",
-            _ => "NodeLost",
-        };
-        Self::new(reason, interruption.to_string())
-    }
-}
-
-/// Text that is safe to print in a table on a terminal.
-pub(crate) fn one_line(text: &str) -> String {
-    let mut characters = text.chars().map(|character| {
-        if character.is_control() {
-            ' '
-        } else {
-            character
-        }
-    });
-    let line: String = characters.by_ref().take(LONGEST_MESSAGE).collect();
-    if characters.next().is_some() {
-        line + "..."
-    } else {
-        line
-    }
-}
 
 /// The number of the job's latest attempt, or 0.
 pub(super) fn attempt(job: &GpuJob) -> u32 {
@@ -308,19 +256,5 @@ fn count(workers: usize) -> String {
         "1 worker".into()
     } else {
         format!("{workers} workers")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_containers_last_words_cannot_drive_a_terminal_or_fill_the_status() {
-        assert_eq!(one_line("a\n\u{1b}[2Jb"), "a  [2Jb");
-        assert_eq!(
-            one_line(&"é".repeat(5000)).chars().count(),
-            LONGEST_MESSAGE + 3
-        );
     }
 }

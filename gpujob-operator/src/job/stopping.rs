@@ -5,10 +5,11 @@ use gpu_types::cluster::{Pod, PodPhase};
 use reconcile_core::{Action, Result};
 
 use super::record::{Cause, Record};
-use super::status::{self, Why};
+use super::status;
 use super::{Pass, progress};
 use crate::board::id_of;
 use crate::requests::{self, Evicted};
+use crate::why::Why;
 
 impl Pass<'_> {
     /// Ends the attempt if it must end. Its next reconcile gives up the places.

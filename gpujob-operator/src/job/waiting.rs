@@ -3,18 +3,19 @@
 
 use std::time::Duration;
 
-use gpu_scheduler::{Gang, Placement, ReasonKind};
+use gpu_scheduler::{Gang, Placement};
+use gpu_types::GpuJobStatus;
 use gpu_types::cluster::Pod;
-use gpu_types::{GpuJobStatus, Worker};
-use reconcile_core::{Action, Key, Result};
+use reconcile_core::{Action, Result};
 use tokio::time::Instant;
 
-use super::dry_runs::Answer;
+use super::dry_runs::Denial;
 use super::record::Record;
-use super::status::{self, Why};
+use super::status;
 use super::{LONGEST_STALL, Pass, progress};
-use crate::board::{Standing, id_of};
+use crate::board::{Standing, State, id_of};
 use crate::requests;
+use crate::why::Why;
 
 /// For this long after an attempt, the job is in line although its old pods still run, so that it
 /// has first call on their GPUs. Longer, and it could keep other GPUs idle for that long.
@@ -92,14 +93,8 @@ impl<'a> Pass<'a> {
                     .await?;
             }
             Standing::Waiting(reason) => {
-                let obstacle = self
-                    .board
-                    .with(|board| board.obstacle(id).map(String::from))
-                    .await;
-                let mut why = Why::from(&reason);
-                if let Some(obstacle) = obstacle {
-                    why = Why::new(why.reason, format!("{reason}; {obstacle}"));
-                }
+                let why = |board: &mut State| Why::waiting(&reason, board.obstacle(id));
+                let why = self.board.with(why).await;
                 self.tell(&status::waiting(self.job, &why)).await?;
             }
             Standing::Offered(placement) => return self.record(&placement).await,
@@ -154,19 +149,10 @@ impl<'a> Pass<'a> {
     /// Starts a dry run of one worker, or takes its answer into the notes.
     fn judge(&mut self) -> Result<(), Why> {
         let Some(dry_run) = &mut self.notes.dry_run else {
-            let worker = Worker::new(0, status::attempt(self.job).saturating_add(1));
-            let pod = self.job.worker_pod(worker);
-            let mut pod = pod.map_err(|invalid| {
-                Why::new(ReasonKind::InvalidJob.as_str(), invalid.to_string())
-            })?;
-            if self.job.spec.share.is_some() {
-                super::devices::omit_card(&mut pod);
-            }
-            self.notes.dry_run = Some(self.dry_runs.start(
-                self.client.clone(),
-                Key::of(self.job),
-                pod,
-            ));
+            (self.job.validate()).map_err(|invalid| Why::invalid(invalid.to_string()))?;
+            let (client, job) = (self.client.clone(), self.shared_job.clone());
+            let its_own = self.notes.had_setback();
+            self.notes.dry_run = Some(self.dry_runs.start(client, job, its_own));
             return Ok(());
         };
         let Some(answer) = dry_run.answer() else {
@@ -174,10 +160,10 @@ impl<'a> Pass<'a> {
         };
         self.notes.dry_run = None;
         let gang = match (answer, self.notes.admitted()) {
-            (Answer::Admitted(pod), _) => Gang::from_job(id_of(self.job), self.job, Some(&pod))
+            (Ok(pod), _) => Gang::from_job(id_of(self.job), self.job, Some(&pod))
                 .map_err(|reason| Why::from(&reason))?,
-            (Answer::Failed(_), Some(earlier)) => earlier.clone(),
-            (Answer::Refused(why) | Answer::Failed(why), _) => return Err(why),
+            (Err(Denial::Failed(_)), Some(earlier)) => earlier.clone(),
+            (Err(Denial::Refused(why) | Denial::Failed(why)), _) => return Err(why),
         };
         self.notes.set_admitted(gang);
         Ok(())

@@ -12,13 +12,13 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::Notes;
-use super::condition::Why;
 use super::members::{Members, gang_of};
 use super::records::{self, ADMISSION, PLACEMENT, RESERVATION};
 use super::standing::{Start, Step};
 use crate::autoscale::Wants;
 use crate::board::Board;
 use crate::requests::{self, Evicted};
+use crate::why::Why;
 
 /// How long the GPUs are held while bindings fail, and while volumes are provisioned.
 const LONGEST_STALL: Duration = Duration::from_secs(60);

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use gpu_scheduler::{Reason, ReasonKind};
 use gpu_types::cluster::Pod;
 use kube::Client;
 use serde_json::json;
 use tokio::time::Instant;
 
+use crate::why::Why;
 use crate::{clock, requests};
 
 /// The reason that node autoscalers look for, whichever scheduler a pod names.
@@ -19,28 +19,6 @@ const FIRST_AFTER: Duration = Duration::from_secs(2);
 /// New numbers are written to every pod of a gang, so a larger one gets them less often.
 const NUMBERS_EVERY: Duration = Duration::from_secs(5);
 const PER_POD: Duration = Duration::from_millis(100);
-
-#[derive(Clone, Debug)]
-pub(super) struct Why {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Why {
-    pub fn new(reason: &'static str, message: String) -> Self {
-        Self { reason, message }
-    }
-
-    pub fn invalid(message: String) -> Self {
-        Self::new(ReasonKind::InvalidJob.as_str(), message)
-    }
-}
-
-impl From<&Reason> for Why {
-    fn from(reason: &Reason) -> Self {
-        Self::new(reason.kind().as_str(), reason.to_string())
-    }
-}
 
 /// Paces the writes to one gang's pods.
 #[derive(Default)]

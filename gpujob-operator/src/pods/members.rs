@@ -9,9 +9,9 @@ use gpu_types::names::{
 };
 use reconcile_core::Key;
 
-use super::condition::Why;
 use super::records::Admitted;
 use crate::autoscale::PLACEHOLDER_LABEL;
+use crate::why::Why;
 
 /// A gang's placement has to fit among the 256 KiB of one pod's annotations.
 const LARGEST_GANG: usize = 2048;

@@ -11,11 +11,11 @@ use gpu_types::cluster::Pod;
 use reconcile_core::Key;
 use tokio::time::Instant;
 
-use super::condition::Why;
 use super::members::{Members, gang_of};
 use super::records::{self, Admitted, Plan};
 use crate::board::{Desk, Keeper, Standing, State};
 use crate::clock;
+use crate::why::Why;
 
 /// What remains to be done for a gang.
 pub(super) enum Step<'a> {
@@ -285,10 +285,7 @@ impl Seat {
                 return self.queue(board, look, id, None);
             }
             Standing::Waiting(reason) if self.queued.as_ref() == Some(&gang) => {
-                let mut why = Why::from(&reason);
-                if let Some(obstacle) = board.obstacle(id) {
-                    why.message = format!("{reason}; {obstacle}");
-                }
+                let why = Why::waiting(&reason, board.obstacle(id));
                 let (id, batch) = (Some(id.clone()), gang.pods().len());
                 return Some(Step::Wait { why, id, batch });
             }

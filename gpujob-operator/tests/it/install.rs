@@ -178,7 +178,7 @@ async fn helm_installs_confines_users_and_uninstalls_cleanly() {
 
     drop(operator);
     site.helm("uninstall gpujob").unwrap();
-    let ours = "clusterroles,clusterrolebindings,roles,rolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings,deployments,services";
+    let ours = "clusterroles,clusterrolebindings,roles,rolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings,flowschemas,deployments,services";
     let left = site.kubectl(&format!("get {ours} -A -o name"));
     assert!(!left.contains("gpujob"), "{left}");
     assert_eq!(site.get("gj/own -n vision")["status"]["phase"], "Running");

@@ -12,6 +12,7 @@ mod install;
 mod kubelet;
 mod manifests;
 mod monitoring;
+mod overload;
 mod packaged;
 mod program;
 mod running;

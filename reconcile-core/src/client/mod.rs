@@ -1,5 +1,5 @@
-//! The manager's `kube::Client`: it notes what each write should do to the caches, retries when
-//! the server asks, and starts no write once the lease has run out.
+//! The manager's `kube::Client`: it notes what each write should do to the caches, slows down
+//! and retries when the server asks, and starts no write once the lease has run out.
 
 mod barrier;
 mod connect;
@@ -8,6 +8,7 @@ mod fence;
 mod ledger;
 mod reads;
 mod target;
+mod throttle;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +27,7 @@ pub use self::ledger::settled;
 pub(crate) use self::ledger::{Collector, Ledger};
 pub(crate) use self::reads::Reads;
 use self::target::Target;
+use self::throttle::Throttle;
 use crate::informer::Feed;
 use crate::metrics::Metrics;
 use crate::wire::retry_after;
@@ -41,6 +43,7 @@ pub(crate) struct Observers {
     pub feeds: RwLock<Vec<Arc<Feed>>>,
     pub ledgers: RwLock<Vec<Arc<Ledger>>>,
     pub fence: Fence,
+    throttle: Throttle,
 }
 
 /// Counts the requests that go through `inner`.
@@ -85,11 +88,10 @@ async fn send(
     let is_write = !matches!(head.method, Method::GET | Method::HEAD | Method::OPTIONS);
     let target = is_write.then(|| Target::of(&head, &body)).flatten();
     // A disruption budget refuses with a 429 that waiting will not cure.
-    let mut retries = match head.uri.path().ends_with("/eviction") {
-        true => 0,
-        false => RETRIES,
-    };
+    let is_eviction = head.uri.path().ends_with("/eviction");
+    let mut retries = if is_eviction { 0 } else { RETRIES };
     loop {
+        let slot = observers.throttle.slot().await;
         if is_write {
             observers.fence.check()?;
         }
@@ -111,9 +113,12 @@ async fn send(
             }
             unknown => drop(unknown),
         }
+        let is_overload = status == StatusCode::TOO_MANY_REQUESTS && !is_eviction;
+        if is_overload {
+            slot.refused();
+        }
         // A write that met a 5xx may have happened, so it is never repeated here.
-        let harmless =
-            status == StatusCode::TOO_MANY_REQUESTS || (status.is_server_error() && !is_write);
+        let harmless = is_overload || (status.is_server_error() && !is_write);
         match retry_after(response.headers()) {
             Some(seconds) if harmless && retries > 0 && seconds <= LONGEST_RETRY_AFTER => {
                 retries -= 1;

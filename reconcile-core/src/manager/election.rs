@@ -56,7 +56,8 @@ impl Election {
     }
 
     /// Others take over after seeing no renewal for `duration` (15 s by default). The leader stops
-    /// writing `renew_deadline` after its last renewal (10 s), and renews every `retry` (2 s).
+    /// writing `renew_deadline` after its last renewal (10 s), and renews every `retry` (2 s), or
+    /// eight times as often while that fails.
     ///
     /// The manager refuses to run unless `duration > renew_deadline > 1.2 × retry`.
     pub fn timing(mut self, duration: Duration, renew_deadline: Duration, retry: Duration) -> Self {
@@ -137,10 +138,13 @@ impl<'a> Elector<'a> {
 
     /// Renews the lease, and returns when it is lost.
     pub async fn hold(&mut self) {
+        let mut has_failed = false;
         loop {
             let deadline = self.deadline;
+            // An overloaded server refuses at random, so each further try helps.
+            let pause = self.election.retry / if has_failed { 8 } else { 1 };
             let renewal = async {
-                sleep(self.election.retry).await;
+                sleep(pause).await;
                 // After a pause of the process both timers are due, and the term is over.
                 Instant::now() < deadline
                     && (self.attempt().await.is_ok_and(|won| won) || self.is_ours())
@@ -148,6 +152,7 @@ impl<'a> Elector<'a> {
             if timeout_at(deadline, renewal).await != Ok(true) {
                 return self.fence.close();
             }
+            has_failed = self.deadline == deadline;
         }
     }
 

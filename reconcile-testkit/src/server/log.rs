@@ -61,7 +61,8 @@ impl Request {
         }
     }
 
-    pub(super) fn is_write(&self) -> bool {
+    /// Whether it asks for a change, and is no dry run.
+    pub fn is_write(&self) -> bool {
         self.verb.writes() && !self.dry_run
     }
 }
@@ -191,7 +192,8 @@ impl Log {
         }
     }
 
-    pub fn clear(&mut self) {
-        self.cleared += std::mem::take(&mut self.requests).len();
+    pub fn clear(&mut self) -> Vec<Request> {
+        self.cleared += self.requests.len();
+        std::mem::take(&mut self.requests)
     }
 }

@@ -233,9 +233,9 @@ impl ApiServer {
             .count()
     }
 
-    /// Forgets the requests so far.
-    pub fn clear_requests(&self) {
-        self.shared.log.lock().clear();
+    /// Forgets the requests so far, and returns them.
+    pub fn clear_requests(&self) -> Vec<Request> {
+        self.shared.log.lock().clear()
     }
 
     /// How many matching watches are open now.

@@ -5,7 +5,7 @@ use gpu_types::{WorkerFailure, names};
 use k8s_openapi::jiff;
 
 use super::record::Record;
-use super::status::{Why, one_line};
+use crate::why::{Why, one_line};
 
 /// How much of the end of a container's message is quoted. A log ends with its error.
 const LONGEST_QUOTE: usize = 700;
