@@ -3,6 +3,7 @@
 mod share;
 
 use std::{
+    cell::RefCell,
     fmt,
     hash::{BuildHasher, Hash, Hasher},
     sync::Arc,
@@ -18,6 +19,13 @@ use crate::{Reason, ReasonKind};
 
 /// The thousandths in a card.
 pub(crate) const CARD: u16 = 1000;
+
+const KEPT: usize = 64;
+
+thread_local! {
+    /// By their hashes, so that the gangs of a sweep share one.
+    static RECENT: RefCell<[Option<Arc<Demand>>; KEPT]> = const { RefCell::new([const { None }; KEPT]) };
+}
 
 /// How much GPU one worker takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -114,13 +122,18 @@ impl Demand {
     ) -> Arc<Self> {
         let hasher = foldhash::fast::FixedState::default();
         let shape = hasher.hash_one((&sets, &gpu_types, &topology));
-        Arc::new(Self {
+        let demand = Self {
             hash: hasher.hash_one((shape, &namespace)),
             shape,
             namespace,
             sets,
             gpu_types,
             topology,
+        };
+        RECENT.with_borrow_mut(|recent| {
+            let slot = &mut recent[demand.hash as usize % KEPT];
+            slot.take_if(|known| **known != demand);
+            slot.get_or_insert_with(|| Arc::new(demand)).clone()
         })
     }
 

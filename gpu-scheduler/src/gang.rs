@@ -9,7 +9,7 @@ use gpu_types::{
 };
 
 use crate::{
-    Cards, Policy, Reason,
+    Cards, Member, Policy, Reason,
     demand::{CARD, Demand, PodSet, Wanted, invalid},
 };
 
@@ -44,7 +44,7 @@ pub(crate) enum Members {
     /// No pods exist yet. These are the labels of rank 0.
     Planned(Labels),
     /// One pod for each rank.
-    Created(Arc<[Pod]>),
+    Created(Arc<[Member]>),
 }
 
 impl Gang {
@@ -95,7 +95,7 @@ impl Gang {
                 _ => sets.push(PodSet { count: 1, ..set }),
             }
         }
-        let members = Members::Created(pods.iter().map(|pod| (*pod).clone()).collect());
+        let members = Members::Created(pods.iter().map(|pod| Member::of(pod)).collect());
         Self::of_job(id, job, pods[0], sets, members)
     }
 
@@ -238,7 +238,7 @@ impl Gang {
     }
 
     /// The pod of a rank, if the gang was made from pods.
-    pub(crate) fn pod(&self, rank: usize) -> Option<&Pod> {
+    pub(crate) fn pod(&self, rank: usize) -> Option<&Member> {
         match &self.members {
             Members::Planned(_) => None,
             Members::Created(pods) => pods.get(rank),

@@ -43,8 +43,9 @@ mod demand;
 mod fit;
 mod gang;
 mod ledger;
-mod members;
+mod member;
 mod orders;
+mod others;
 mod packing;
 mod placement;
 mod policy;
@@ -57,6 +58,7 @@ mod topology;
 
 pub use demand::Cards;
 pub use gang::{Gang, GangId, Task};
+pub use member::Member;
 pub use orders::{Admission, Promise, PromiseKind, Stop};
 pub use placement::{Placement, Worker};
 pub use policy::{Policy, Preemptible};

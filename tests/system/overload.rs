@@ -107,7 +107,8 @@ async fn one_job_of_a_sweep_that_admission_refuses_is_told_so_and_the_others_run
         let mut world = World::in_process().await;
         world.add(gpu_node("a", 8)).await;
         world.server().admit("pods", move |write| {
-            match write.object["spec"]["containers"][0]["args"][0] == culprit.to_string() {
+            let argument = write.object["spec"]["containers"][0]["args"][0].as_str();
+            match argument == Some(&culprit.to_string()) {
                 true => Err("not that argument".into()),
                 false => Ok(()),
             }

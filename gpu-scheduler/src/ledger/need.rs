@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Catalog, ProductId, ResourceId};
 use crate::Cards;
+use crate::Member;
 
 /// A claim's namespace and name.
 pub type ClaimKey = (String, String);
@@ -108,13 +109,21 @@ impl Need {
 
     /// What a bound pod takes.
     pub fn of_pod(pod: &Pod, catalog: &mut Catalog) -> Self {
-        let mut need = Self::new(&pod.requests, &pod.constraints, &pod.namespace, catalog);
-        if !pod.resource_claims.is_empty() {
-            let keys = pod.resource_claims.iter();
-            let keys = keys.map(|name| (pod.namespace.clone(), name.clone()));
-            Arc::make_mut(need.ties.get_or_insert_default()).device_claims = keys.collect();
+        let need = Self::new(&pod.requests, &pod.constraints, &pod.namespace, catalog);
+        need.claiming(&pod.namespace, &pod.resource_claims)
+    }
+
+    pub fn of_member(namespace: &str, pod: &Member, catalog: &mut Catalog) -> Self {
+        let need = Self::new(&pod.requests, &pod.constraints, namespace, catalog);
+        need.claiming(namespace, &pod.resource_claims)
+    }
+
+    fn claiming(mut self, namespace: &str, claims: &[String]) -> Self {
+        if !claims.is_empty() {
+            let keys = claims.iter().map(|name| (namespace.into(), name.clone()));
+            Arc::make_mut(self.ties.get_or_insert_default()).device_claims = keys.collect();
         }
-        need
+        self
     }
 
     /// Its portion, unless the host counts that as cards.

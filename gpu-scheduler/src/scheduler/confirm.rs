@@ -1,9 +1,6 @@
 //! Adopts a recorded placement, and checks one again before its pods are bound.
 
-use gpu_types::{
-    cluster::{Pod, PodVolume},
-    names::is_claimed,
-};
+use gpu_types::{cluster::PodVolume, names::is_claimed};
 
 use super::{
     Scheduler, State,
@@ -11,7 +8,7 @@ use super::{
     pods::{self, PodKey, Role},
 };
 use crate::{
-    Gang, Placement, Reason, ReasonKind,
+    Gang, Member, Placement, Reason, ReasonKind,
     fit::{Choice, Fit, Obstacle, When},
     ledger::{CLAIMED, CardList, ClaimKey, Need, Trial},
     search::wording,
@@ -60,14 +57,14 @@ impl Scheduler {
         for (at, rank) in ranks.filter(|(_, rank)| matches!(rank.stage, Stage::Held(_))) {
             let named = hold.choice[rank.set as usize].need.claims().cloned();
             let pod = hold.gang.pod(at);
-            let own = pod.into_iter().flat_map(ephemeral_claims);
+            let own = ephemeral_claims(&hold.gang, at);
             let claims = named
                 .map(|key| (key, None))
                 .chain(own.map(|key| (key, pod)));
             for (key, owner) in claims {
                 // Kubernetes will not mount a namesake that is left over from another pod.
                 let claim = storage.claims.get(&key).filter(|claim| {
-                    owner.is_none_or(|pod| claim.owner_uid.as_ref() == Some(&pod.uid))
+                    owner.is_none_or(|pod| claim.owner_uid.as_deref() == Some(pod.uid()))
                 });
                 if claim.is_none_or(|claim| claim.volume.is_none()) {
                     let select = claim.is_some_and(|claim| storage.waits_for_node(claim));
@@ -88,7 +85,7 @@ impl Scheduler {
     pub(super) fn find_pods(&self, gang: &Gang, placement: &Placement) -> Vec<Found> {
         let workers = placement.workers.iter().enumerate();
         let as_given = workers.map(|(rank, worker)| match gang.pod(rank) {
-            Some(pod) if pod.has_ended() => Found::Over,
+            Some(pod) if pod.has_ended => Found::Over,
             Some(pod) if pod.node_name.as_deref() == Some(&worker.node) => Found::Unseen,
             _ => Found::Unbound,
         });
@@ -100,7 +97,8 @@ impl Scheduler {
                 && gang
                     .pod(worker.rank)
                     .map_or(worker.role != Role::Leftover, |ours| {
-                        *pod.uid == ours.uid && **key == pods::key(&ours.namespace, &ours.name)
+                        pod.uid == ours.uid
+                            && **key == pods::key(&gang.demand.namespace, &ours.name)
                     })
             {
                 let found = &mut found[worker.rank];
@@ -160,7 +158,7 @@ impl Scheduler {
         };
         for (at, (rank, found)) in ranks.iter_mut().zip(found).enumerate() {
             match (found, gang.pod(at)) {
-                (Found::Unbound, Some(pod)) if self.allocated_claim(pod).is_some() => {
+                (Found::Unbound, _) if self.allocated_claim(gang, at).is_some() => {
                     let need = &choice[rank.set as usize].need;
                     self.ledger.retake(rank.host, need, CLAIMED);
                     rank.stage = Stage::Held(CardList::from_slice(CLAIMED));
@@ -171,7 +169,8 @@ impl Scheduler {
                     rank.stage = Stage::Held(self.ledger.take(rank.host, need, shared));
                 }
                 (Found::Unseen, Some(pod)) => {
-                    let need = self.need_of(pod);
+                    let need =
+                        Need::of_member(&gang.demand.namespace, pod, &mut self.ledger.catalog);
                     self.ledger.take(rank.host, &need, None);
                     rank.stage = Stage::Unseen(Box::new(need));
                 }
@@ -218,8 +217,8 @@ impl Scheduler {
         if let Some(resource) = resource(choice) {
             let sets = gang.demand.set_of_each_rank().enumerate();
             let mut with_gpus = sets.filter(|(_, set)| gang.demand.sets[*set].wants_gpus());
-            let asks = |pod: &Pod| match is_claimed(resource) {
-                true => pod.resource_claims.contains(&pod.name),
+            let asks = |pod: &Member| match is_claimed(resource) {
+                true => pod.has_own_claim(),
                 false => pod.requests.other(resource) > 0,
             };
             if !is_recorded(choice) || !with_gpus.all(|(rank, _)| gang.pod(rank).is_none_or(asks)) {
@@ -228,7 +227,10 @@ impl Scheduler {
                 )));
             }
         }
-        Ok(choice.clone())
+        if self.last_choice != *choice {
+            self.last_choice.clone_from(choice);
+        }
+        Ok(self.last_choice.clone())
     }
 
     /// Whether the `unbound` ranks fit their nodes, each beside those before it.
@@ -243,7 +245,7 @@ impl Scheduler {
         let mut claimed = crate::Set::default();
         for &at in unbound {
             let host = self.ledger.host(ranks[at].host);
-            if let Some(claim) = gang.pod(at).and_then(|pod| self.allocated_claim(pod)) {
+            if let Some(claim) = self.allocated_claim(gang, at) {
                 if !host.devices.as_ref().is_some_and(|it| it.is_sound(&claim)) {
                     return Err(lost(format!(
                         "a GPU of worker {at} on {} is gone, or another claim was given it too",
@@ -280,7 +282,7 @@ impl Scheduler {
             };
             let misfit =
                 |why: &str| lost(format!("{}, the node of worker {at}, is {why}", node.name));
-            let claims = gang.pod(at).into_iter().flat_map(ephemeral_claims);
+            let claims = ephemeral_claims(gang, at);
             let mut reach = claims.flat_map(|claim| facts.storage.reach(&claim));
             let verdict = match reach.all(|selector| selector.matches(node)) {
                 true => fit.slots(host, When::Now, &trial, facts),
@@ -302,12 +304,14 @@ impl Scheduler {
     }
 }
 
-fn ephemeral_claims(pod: &Pod) -> impl Iterator<Item = ClaimKey> {
-    let volumes = pod.constraints.volumes.iter();
-    volumes.filter_map(|volume| match volume {
-        PodVolume::Ephemeral { volume, .. } => {
-            Some((pod.namespace.clone(), format!("{}-{volume}", pod.name)))
-        }
+fn ephemeral_claims(gang: &Gang, rank: usize) -> impl Iterator<Item = ClaimKey> {
+    let pod = gang.pod(rank);
+    let volumes = pod.into_iter().flat_map(|pod| &pod.constraints.volumes);
+    volumes.filter_map(move |volume| match volume {
+        PodVolume::Ephemeral { volume, .. } => Some((
+            gang.demand.namespace.clone(),
+            format!("{}-{volume}", pod?.name),
+        )),
         PodVolume::Claim(_) => None,
     })
 }

@@ -1,8 +1,9 @@
 //! Changes to DRA devices and their claims, and the devices that placed workers are yet to claim.
 
-use gpu_types::cluster::{Allocated, Pod, ResourceClaim, ResourceSlice};
+use gpu_types::cluster::{Allocated, ResourceClaim, ResourceSlice};
 
 use super::{Scheduler, State, holds::Stage};
+use crate::Gang;
 use crate::ledger::{CLAIMED, CardList, ClaimKey, HostId, Source};
 
 impl Scheduler {
@@ -51,11 +52,11 @@ impl Scheduler {
     }
 
     /// The claim that was made for this very worker, if it has its devices.
-    pub(super) fn allocated_claim(&self, pod: &Pod) -> Option<ClaimKey> {
-        pod.resource_claims.contains(&pod.name).then_some(())?;
-        let key = (pod.namespace.clone(), pod.name.clone());
+    pub(super) fn allocated_claim(&self, gang: &Gang, rank: usize) -> Option<ClaimKey> {
+        let pod = gang.pod(rank).filter(|pod| pod.has_own_claim())?;
+        let key = (gang.demand.namespace.clone(), pod.name().into());
         let worker = self.ledger.pools.claim(&key)?.worker.as_ref()?;
-        (worker.pod == pod.uid).then_some(key)
+        (worker.pod == pod.uid()).then_some(key)
     }
 
     fn slice_changed(&mut self, name: &str, slice: Option<&ResourceSlice>) {
@@ -97,7 +98,7 @@ impl Scheduler {
         if let Some(entry) = self.gangs.get_mut(&*worker.job)
             && let State::Placed(hold) = &mut entry.state
             && let Some(pod) = hold.gang.pod(worker.rank as usize)
-            && (&pod.uid, &pod.namespace) == (&worker.pod, &claim.namespace)
+            && (pod.uid(), &hold.gang.demand.namespace) == (&*worker.pod, &claim.namespace)
             && let Some(rank) = hold.ranks.get_mut(worker.rank as usize)
             && let Stage::Held(handles) = &mut rank.stage
             && let need = &hold.choice[rank.set as usize].need

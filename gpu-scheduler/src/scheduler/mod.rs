@@ -58,7 +58,7 @@ use view::View;
 
 use crate::{
     Gang, GangId, Map, Placement, Reason, Settings,
-    fit::Facts,
+    fit::{Choice, Facts},
     ledger::{HostId, Ledger},
     quota::{QueueId, Tree},
     search::Search,
@@ -76,7 +76,10 @@ pub struct Scheduler {
     line: Line,
     pods: Pods,
     residents: Residents,
-    gangs: Map<GangId, Entry>,
+    /// Boxed, since up to half of a table is empty.
+    gangs: Map<GangId, Box<Entry>>,
+    /// That of the gang last confirmed, which like gangs share.
+    last_choice: Choice,
     settings: Settings,
     tree: Tree,
     reports: Reports,
@@ -255,14 +258,14 @@ impl Scheduler {
         gpus
     }
 
-    fn new_entry(&mut self, gang: Gang, submitted: Duration) -> Entry {
+    fn new_entry(&mut self, gang: Gang, submitted: Duration) -> Box<Entry> {
         self.submissions += 1;
-        Entry {
+        Box::new(Entry {
             gang,
             turn: (submitted, self.submissions),
             state: State::Aside,
             run: None,
-        }
+        })
     }
 
     /// Takes a gang out of line, and frees all that it holds or is promised.

@@ -1,11 +1,12 @@
 //! Bound pods of every scheduler, and which of them stand for a rank of a placed gang.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use gpu_types::{
     cluster::{Labels, Pod},
     names::RANK_LABEL,
 };
+use smallvec::SmallVec;
 
 use super::{Scheduler, State, holds::Stage, residents::Who};
 use crate::{
@@ -51,7 +52,8 @@ pub enum Role {
 #[derive(Default)]
 pub struct Pods {
     pub by_key: Map<PodKey, BoundPod>,
-    by_owner: Map<GangId, BTreeSet<PodKey>>,
+    /// Sorted.
+    by_owner: Map<GangId, SmallVec<[PodKey; 1]>>,
     /// The workers that occupy each host.
     pub by_host: Map<HostId, Vec<PodKey>>,
     /// The gangs of which a leftover has changed or gone since the last decision.
@@ -91,7 +93,7 @@ impl Pods {
     /// Begins or ends to recognise the pods of a placed gang by their UIDs.
     pub fn expect(&mut self, gang: &Gang, placed: bool) {
         for (rank, pod) in (0..).map_while(|rank| Some((rank, gang.pod(rank)?))) {
-            let uid = pod.uid.as_str();
+            let uid = pod.uid();
             if placed && !uid.is_empty() {
                 self.expected.insert(uid.into(), (gang.id.clone(), rank));
             } else if self.expected.get(uid).is_some_and(|(id, _)| *id == gang.id) {
@@ -103,18 +105,18 @@ impl Pods {
     /// Gives their ranks in `gang` to those of its pods that were seen bound before it named them.
     pub fn enlist(&mut self, gang: &Gang) {
         for (rank, pod) in (0..).map_while(|rank| Some((rank, gang.pod(rank)?))) {
-            let key = key(&pod.namespace, &pod.name);
+            let key = key(&gang.demand.namespace, &pod.name);
             let has_rank = |worker: &WorkerPod| worker.owner == gang.id && worker.rank == rank;
             if let Some(node) = &pod.node_name
                 && let Some(known) = self.by_key.get(&*key)
-                && *known.uid == pod.uid
+                && known.uid == pod.uid
                 && !known.worker.as_deref().is_some_and(has_rank)
                 && let Some(mut known) = self.remove(&key)
             {
                 known.worker = Some(Box::new(WorkerPod {
                     owner: gang.id.clone(),
                     rank,
-                    node: node.as_str().into(),
+                    node: node.clone(),
                     role: Role::Stray,
                 }));
                 self.insert(key.into(), known);
@@ -125,7 +127,9 @@ impl Pods {
     fn insert(&mut self, key: PodKey, pod: BoundPod) {
         if let Some(worker) = &pod.worker {
             let keys = self.by_owner.entry(worker.owner.clone()).or_default();
-            keys.insert(key.clone());
+            if let Err(at) = keys.binary_search(&key) {
+                keys.insert(at, key.clone());
+            }
             if let Some((host, _)) = pod.occupies {
                 self.by_host.entry(host).or_default().push(key.clone());
             }
@@ -144,10 +148,12 @@ impl Pods {
         }
         if let Some(worker) = &pod.worker
             && let Some(keys) = self.by_owner.get_mut(&worker.owner)
-            && keys.remove(key)
-            && keys.is_empty()
+            && let Ok(at) = keys.binary_search_by(|other| (**other).cmp(key))
         {
-            self.by_owner.remove(&worker.owner);
+            keys.remove(at);
+            if keys.is_empty() {
+                self.by_owner.remove(&worker.owner);
+            }
         }
         Some(pod)
     }
@@ -210,7 +216,7 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn need_of(&mut self, pod: &Pod) -> Need {
+    fn need_of(&mut self, pod: &Pod) -> Need {
         Need::of_pod(pod, &mut self.ledger.catalog)
     }
 
@@ -256,7 +262,7 @@ impl Scheduler {
             && let Some((need, cards)) = rank.held(&hold.choice)
             && self.ledger.id(node) == Some(rank.host)
             && hold.gang.pod(worker.rank).map_or(!terminating, |ours| {
-                (&ours.name, &ours.uid) == (&pod.name, &pod.uid)
+                (ours.name(), ours.uid()) == (&*pod.name, &*pod.uid)
             })
         {
             let (host, need, cards) = (rank.host, need.clone(), cards.to_vec());

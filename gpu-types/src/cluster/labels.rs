@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Deserializer};
 
+use super::shared::{Recent, share};
+
 type Pair = (Box<str>, Box<str>);
+
+thread_local!(static RECENT: Recent<[Pair]> = const { Recent::new() });
 
 /// An immutable map of texts, cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -36,7 +40,7 @@ impl<K: Into<Box<str>>, V: Into<Box<str>>> FromIterator<(K, V)> for Labels {
             // Does not allocate.
             return Self::default();
         }
-        Self(sorted.into_iter().collect())
+        Self(share(&RECENT, sorted.into_iter().collect()))
     }
 }
 

@@ -30,6 +30,7 @@ mod requests;
 mod resource_claim;
 mod resources;
 mod selector;
+mod shared;
 mod slice;
 mod storage;
 mod wire;

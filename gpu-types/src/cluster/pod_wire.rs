@@ -1,9 +1,10 @@
 //! Reads a [`Pod`] from its JSON.
 
-use std::{mem::take, sync::Arc};
+use std::mem::take;
 
 use serde::de::IgnoredAny;
 
+use super::shared::{Recent, share};
 use super::{
     Constraints, ContainerState, HostPort, LabelSelector, Labels, NodeRules, NodeSelector, Pod,
     PodCondition, PodPhase, PodTerm, PodVolume, Toleration, requests,
@@ -150,6 +151,8 @@ impl Container {
     }
 }
 
+thread_local!(static RECENT: Recent<Constraints> = const { Recent::new() });
+
 impl From<WirePod> for Pod {
     fn from(pod: WirePod) -> Self {
         let (mut metadata, mut spec, mut status) = (pod.metadata, pod.spec, pod.status);
@@ -171,7 +174,10 @@ impl From<WirePod> for Pod {
         Self {
             requests,
             resource_claims: resource_claims(&mut spec, &status, &metadata.name),
-            constraints: Arc::new(constraints(&mut spec, &namespace, &metadata.labels)),
+            constraints: share(
+                &RECENT,
+                constraints(&mut spec, &namespace, &metadata.labels).into(),
+            ),
             all_exited: all_exited(&spec, &status),
             main_ready: (status.container_statuses.iter()).any(|it| it.ready && it.name == main),
             main_container: take_state(&main, &mut status.container_statuses).map(Box::new),

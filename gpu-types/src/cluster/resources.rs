@@ -1,8 +1,13 @@
 //! Amounts of CPU, memory and any other resource.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::Quantity;
+use super::shared::{Recent, share};
+
+type Amounts = [(Box<str>, u64)];
+
+thread_local!(static RECENT: Recent<Amounts> = const { Recent::new() });
 
 /// What a node offers or a pod requests.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -12,7 +17,7 @@ pub struct Resources {
     /// Bytes.
     pub memory: u64,
     /// Sorted by name, without zeros.
-    others: Box<[(Box<str>, u64)]>,
+    others: Arc<Amounts>,
 }
 
 impl Resources {
@@ -21,7 +26,7 @@ impl Resources {
         Self {
             cpu_millis,
             memory,
-            others: Box::default(),
+            others: Arc::default(),
         }
     }
 
@@ -38,11 +43,11 @@ impl Resources {
     /// Sets one of the [`others`](Self::others).
     #[must_use]
     pub fn with(mut self, name: &str, amount: u64) -> Self {
-        let mut others = self.others.into_vec();
+        let mut others = self.others.to_vec();
         others.retain(|(n, _)| **n != *name);
         others.extend((amount > 0).then(|| (name.into(), amount)));
         others.sort();
-        self.others = others.into();
+        self.others = share(&RECENT, others.into());
         self
     }
 }
@@ -51,13 +56,14 @@ impl Resources {
 pub(super) type ResourceList = BTreeMap<Box<str>, Quantity>;
 
 pub(super) fn round_up(mut list: ResourceList) -> Resources {
+    let (cpu, memory) = (list.remove("cpu"), list.remove("memory"));
+    let others = list
+        .into_iter()
+        .map(|(name, amount)| (name, amount.units()));
+    let others = others.filter(|(_, amount)| *amount > 0);
     Resources {
-        cpu_millis: list.remove("cpu").unwrap_or_default().millis(),
-        memory: list.remove("memory").unwrap_or_default().units(),
-        others: list
-            .into_iter()
-            .map(|(name, amount)| (name, amount.units()))
-            .filter(|(_, amount)| *amount > 0)
-            .collect(),
+        cpu_millis: cpu.unwrap_or_default().millis(),
+        memory: memory.unwrap_or_default().units(),
+        others: share(&RECENT, others.collect()),
     }
 }

@@ -130,7 +130,7 @@ impl Job {
             _ => self.gang_of(&past.pods),
         };
         let gang = gang.ok()?;
-        let nodes = gang.pods().iter().flat_map(|pod| &pod.node_name);
+        let nodes = gang.pods().iter().filter_map(|pod| pod.node_name());
         let placement = Placement::recorded(nodes, None);
         Some((gang, placement))
     }

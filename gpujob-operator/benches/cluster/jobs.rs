@@ -108,14 +108,16 @@ async fn trial(load: Load, operator: Option<&Options>) -> Result<Sample> {
             .await?;
         }
     }
-    let end = match program {
-        Some(mut program) => program.until(async { all_bound.await? }).await?,
+    let end = match &mut program {
+        Some(program) => program.until(async { all_bound.await? }).await?,
         None => all_bound.await??,
     };
+    let writes = cluster.writes_since(&before).await?;
+    drop(program);
     cluster.verify(pods).await?;
     Ok(Sample {
         seconds: (end - start).as_secs_f64(),
-        writes: cluster.writes_since(&before).await?,
+        writes,
     })
 }
 

@@ -14,7 +14,6 @@ pub const PODS: &str = "/api/v1/namespaces/default/pods";
 pub const JOBS: &str = "/apis/gpucloud.dev/v1/namespaces/default/gpujobs";
 pub const SERVICES: &str = "/api/v1/namespaces/default/services";
 
-/// More connections than this write no faster.
 const CONNECTIONS: usize = 64;
 const IMAGE: &str = "registry.example/vision/train:2026.01";
 

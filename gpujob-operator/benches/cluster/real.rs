@@ -37,24 +37,12 @@ impl Cluster {
     /// It watches in protobuf, as kubelets do, so that it spares no scheduler an encoding.
     pub async fn await_bindings(&self, count: usize) -> Result<JoinHandle<Result<Instant>>> {
         tokio::time::sleep(Duration::from_secs(2)).await;
-        let query = "watch=true&resourceVersion=0&fieldSelector=spec.nodeName%21%3D";
-        let request = Request::get(format!("{PODS}?{query}"))
-            .header("accept", "application/vnd.kubernetes.protobuf");
-        let response = self.client.send(request.body(Body::empty())?).await?;
-        ensure!(response.status().is_success(), "cannot watch the pods");
+        let client = self.client.clone();
+        let mut watch = watch_bound_pods(&client).await?;
         Ok(tokio::spawn(async move {
-            let (mut body, mut pending, mut events) = (response.into_body(), Vec::new(), 0);
-            while events < count {
-                let frame = body.frame().await.context("the watch of the pods ended")?;
-                pending.extend(frame?.into_data().unwrap_or_default());
-                // Each event follows its length.
-                while let Some((length, rest)) = pending.split_first_chunk()
-                    && let length = u32::from_be_bytes(*length) as usize
-                    && rest.len() >= length
-                {
-                    pending.drain(..4 + length);
-                    events += 1;
-                }
+            // The server ends a watch that falls behind. A new one begins with all that are bound.
+            while !brings(watch, count).await? {
+                watch = watch_bound_pods(&client).await?;
             }
             Ok(Instant::now())
         }))
@@ -113,4 +101,33 @@ impl Cluster {
         });
         Ok(added.collect::<Vec<_>>().join(", "))
     }
+}
+
+async fn watch_bound_pods(client: &Client) -> Result<Body> {
+    let query = "watch=true&resourceVersion=0&fieldSelector=spec.nodeName%21%3D";
+    let request = Request::get(format!("{PODS}?{query}"))
+        .header("accept", "application/vnd.kubernetes.protobuf");
+    let response = client.send(request.body(Body::empty())?).await?;
+    ensure!(response.status().is_success(), "cannot watch the pods");
+    Ok(response.into_body())
+}
+
+/// Returns once `count` events have come, or the watch has ended without.
+async fn brings(mut watch: Body, count: usize) -> Result<bool> {
+    let (mut pending, mut events) = (Vec::new(), 0);
+    while events < count {
+        let Some(frame) = watch.frame().await else {
+            return Ok(false);
+        };
+        pending.extend(frame?.into_data().unwrap_or_default());
+        // Each event follows its length.
+        while let Some((length, rest)) = pending.split_first_chunk()
+            && let length = u32::from_be_bytes(*length) as usize
+            && rest.len() >= length
+        {
+            pending.drain(..4 + length);
+            events += 1;
+        }
+    }
+    Ok(true)
 }

@@ -79,7 +79,7 @@ impl State {
         // The order within a second is lost at a restart, and must not cost a job its reservation.
         let lead = Duration::from_secs(status.is_some_and(|it| it.reservation.is_some()).into());
         let ticket = self.enter(
-            id_of(job),
+            id_of(job).into(),
             keeper,
             created.unwrap_or_default().saturating_sub(lead),
         );

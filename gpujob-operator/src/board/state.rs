@@ -131,8 +131,8 @@ impl State {
     }
 
     /// Gives a gang its ticket, unless it has one. `created` counts from the Unix epoch.
-    pub fn enter(&mut self, id: &str, keeper: Keeper, created: Duration) -> Ticket {
-        let entry = self.gangs.entry(id.into()).or_insert_with(|| {
+    pub fn enter(&mut self, id: GangId, keeper: Keeper, created: Duration) -> Ticket {
+        let entry = self.gangs.entry(id).or_insert_with(|| {
             self.arrivals = (self.arrivals + 1) % 1_000_000_000;
             Entry {
                 keeper,

@@ -1,7 +1,7 @@
 //! What is stored on other people's pods. The API server copies a Binding's annotations to its pod,
 //! so these cost no write of their own, and exist exactly when the pod is bound.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -95,8 +95,8 @@ pub(super) fn created(pod: &Pod) -> Duration {
 /// Where some pods go.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Plan {
-    /// By [`tag`].
-    nodes: HashMap<Box<str>, Arc<str>>,
+    /// Sorted by [`tag`], none twice.
+    nodes: Box<[(Box<str>, Arc<str>)]>,
     resource: Option<Arc<str>>,
 }
 
@@ -110,17 +110,21 @@ struct StoredPlan {
 }
 
 /// The last group of a pod's UID. Its 48 random bits tell the pods of one gang apart.
-fn tag(pod: &Pod) -> &str {
-    pod.uid.rsplit('-').next().unwrap_or_default()
+fn tag(uid: &str) -> &str {
+    uid.rsplit('-').next().unwrap_or_default()
+}
+
+fn by_tag<'a>(places: impl Iterator<Item = (&'a str, Arc<str>)>) -> Box<[(Box<str>, Arc<str>)]> {
+    let sorted: BTreeMap<_, _> = places.collect();
+    let places = sorted.into_iter();
+    places.map(|(tag, node)| (tag.into(), node)).collect()
 }
 
 impl Plan {
     pub fn new(gang: &Gang, placement: &Placement) -> Self {
         let places = gang.pods().iter().zip(&placement.workers);
         Self {
-            nodes: places
-                .map(|(pod, worker)| (tag(pod).into(), worker.node.clone()))
-                .collect(),
+            nodes: by_tag(places.map(|(pod, worker)| (tag(pod.uid()), worker.node.clone()))),
             resource: placement.gpu_resource.clone(),
         }
     }
@@ -129,11 +133,10 @@ impl Plan {
         let stored: StoredPlan = serde_json::from_str(pod.annotations.get(PLACEMENT)?).ok()?;
         let places = stored.nodes.iter().flat_map(|(node, tags)| {
             let node = Arc::<str>::from(&**node);
-            tags.iter()
-                .map(move |tag| (tag.as_str().into(), node.clone()))
+            tags.iter().map(move |tag| (tag.as_str(), node.clone()))
         });
         (stored.v == VERSION).then(|| Self {
-            nodes: places.collect(),
+            nodes: by_tag(places),
             resource: stored.resource.as_deref().map(Arc::from),
         })
     }
@@ -146,7 +149,6 @@ impl Plan {
                 .or_default()
                 .push(tag.to_string());
         }
-        nodes.values_mut().for_each(|tags| tags.sort_unstable());
         let stored = StoredPlan {
             v: VERSION,
             resource: self.resource.as_deref().map(String::from),
@@ -160,20 +162,27 @@ impl Plan {
     }
 
     pub fn node_of(&self, pod: &Pod) -> Option<&str> {
-        self.nodes.get(tag(pod)).map(|node| &**node)
+        self.find(&pod.uid).map(|node| &**node)
+    }
+
+    fn find(&self, uid: &str) -> Option<&Arc<str>> {
+        let at = self.nodes.binary_search_by_key(&tag(uid), |(tag, _)| tag);
+        Some(&self.nodes[at.ok()?].1)
     }
 
     /// Leaves out all but these pods.
     pub fn keep(&mut self, pods: &[&Pod]) {
-        let kept = pods
-            .iter()
-            .filter_map(|pod| self.nodes.remove_entry(tag(pod)));
-        self.nodes = kept.collect();
+        let kept = pods.iter();
+        self.nodes =
+            by_tag(kept.filter_map(|pod| Some((tag(&pod.uid), self.find(&pod.uid)?.clone()))));
     }
 
     /// The same for the scheduler, of a gang whose pods are all in the plan.
     pub fn placement(&self, gang: &Gang) -> Placement {
-        let nodes = gang.pods().iter().filter_map(|pod| self.node_of(pod));
+        let nodes = gang
+            .pods()
+            .iter()
+            .filter_map(|pod| self.find(pod.uid()).cloned());
         Placement::recorded(nodes, self.resource.as_deref())
     }
 }

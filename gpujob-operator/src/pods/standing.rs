@@ -3,10 +3,11 @@
 //! A gang's running pods are one placed gang to the scheduler, so that they are preempted together.
 //! Pods that join them later, such as replacements, wait under a second id and are merged once bound.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpu_scheduler::{Gang, GangId, PendingClaim, Placement, Policy, Stop};
+use gpu_scheduler::{Gang, GangId, Member, PendingClaim, Placement, Stop};
 use gpu_types::cluster::Pod;
 use reconcile_core::Key;
 use tokio::time::Instant;
@@ -48,14 +49,14 @@ pub(super) struct Start {
 pub(super) struct Seat {
     /// The gang's id, and the one for pods that join it.
     ids: Option<[GangId; 2]>,
-    /// The UIDs and the policy of the running pods, as they were last confirmed.
-    held: Option<(Vec<String>, Policy)>,
+    /// The running pods, as they were last confirmed.
+    held: Option<Gang>,
     queued: Option<Gang>,
-    pub start: Option<Start>,
+    pub start: Option<Box<Start>>,
     /// Nodes that refused a binding.
     pub shunned: Vec<String>,
     /// After a failed start, it stays out of line until then, for that reason.
-    pause: Option<(Instant, Why)>,
+    pause: Option<Box<(Instant, Why)>>,
 }
 
 /// One look at one gang.
@@ -109,13 +110,13 @@ impl Seat {
             (plan.size() > 0).then_some((plan, Admitted::of(pod)?))
         });
         if let Some((plan, admitted)) = unfinished {
-            self.start = Some(Start {
+            self.start = Some(Box::new(Start {
                 id: joining.clone(),
                 plan,
                 admitted: admitted.clone(),
                 begun: true,
                 since: Instant::now(),
-            });
+            }));
             self.check_start(board, look);
             (board.scheduler()).restore_admission(&joining, &admitted.admission());
         }
@@ -152,7 +153,7 @@ impl Seat {
 
     /// Gives up the start. The next look, which sees every binding made so far, frees its places.
     pub fn set_back(&mut self, why: Why, pause: Duration) {
-        self.pause = Some((Instant::now() + pause, why));
+        self.pause = Some(Box::new((Instant::now() + pause, why)));
     }
 
     /// Gives up all that the gang holds. It keeps its place in line.
@@ -180,12 +181,15 @@ impl Seat {
         if self.id().map(|id| &**id) != id.as_deref() {
             let old = std::mem::take(self).ids;
             old.iter().flatten().for_each(|id| board.forget(id));
-            let id = id?;
-            let ids: [GangId; 2] = [id.as_str().into(), format!("{id}+").into()];
-            // Nobody joins a lone pod.
-            for id in &ids[..1 + usize::from(gang_of(look.key).is_some())] {
+            let id = GangId::from(id?);
+            let ids = match gang_of(look.key) {
+                Some(_) => [id.clone(), format!("{id}+").into()],
+                // Nobody joins a lone pod.
+                None => [id.clone(), id],
+            };
+            for id in &ids {
                 let (desk, key) = (look.desk.clone(), look.key.clone());
-                board.enter(id, Keeper { desk, key }, records::created(oldest?));
+                board.enter(id.clone(), Keeper { desk, key }, records::created(oldest?));
             }
             self.ids = Some(ids);
         }
@@ -230,18 +234,14 @@ impl Seat {
             }
             return;
         };
-        let held = Some(summary(&gang));
-        if held == self.held {
+        if self.held.as_ref().is_some_and(|held| is_same(held, &gang)) {
             return;
         }
         self.queued.take_if(|queued| queued.id() == id);
-        let nodes = gang
-            .pods()
-            .iter()
-            .filter_map(|pod| pod.node_name.as_deref());
+        let nodes = gang.pods().iter().filter_map(Member::node_name);
         let placement = Placement::recorded(nodes, None);
-        let confirmed = matches!(board.confirm(gang, &placement), Some(Ok(_)));
-        self.held = held.filter(|_| confirmed);
+        let confirmed = matches!(board.confirm(gang.clone(), &placement), Some(Ok(_)));
+        self.held = confirmed.then_some(gang);
         if let Some(mut admitted) = pods.iter().find_map(|pod| Admitted::of(pod)) {
             // Pods that join on borrowed GPUs must not come under the first one's shield.
             admitted.shielded =
@@ -301,7 +301,7 @@ impl Seat {
     }
 
     fn next_batch(&self, board: &mut State, look: &Look, id: &str) -> Result<Gang, Why> {
-        if let Some((_, why)) = self.pause.as_ref().filter(|_| self.pause().is_some()) {
+        if let Some((_, why)) = self.pause.as_deref().filter(|_| self.pause().is_some()) {
             return Err(why.clone());
         }
         let mut gang = look.gang(id, look.members.batch(look.key)?)?;
@@ -337,13 +337,13 @@ impl Seat {
         }
         let fresh = || Admitted::new(gang_of(look.key), &admission, clock::now());
         self.queued = None;
-        self.start = Some(Start {
+        self.start = Some(Box::new(Start {
             id: id.clone(),
             plan: Plan::new(gang, placement),
             admitted: admitted.unwrap_or_else(fresh),
             begun: false,
             since: Instant::now(),
-        });
+        }));
         None
     }
 
@@ -356,7 +356,7 @@ impl Seat {
         let planned = |pod: &&Pod| start.plan.node_of(pod).is_some();
         let mut pods: Vec<_> = look.members.active().filter(planned).collect();
         let checked = look.gang(&start.id, &pods).and_then(|gang| {
-            let (placement, held) = (start.plan.placement(&gang), summary(&gang));
+            let (placement, held) = (start.plan.placement(&gang), gang.clone());
             let confirmed = board.confirm(gang, &placement).transpose();
             let claims = confirmed.map_err(|reason| Why::from(&reason))?;
             Ok((claims.unwrap_or_default(), held))
@@ -385,8 +385,10 @@ impl Seat {
     }
 }
 
-fn summary(gang: &Gang) -> (Vec<String>, Policy) {
-    let mut uids: Vec<_> = gang.pods().iter().map(|pod| pod.uid.clone()).collect();
-    uids.sort_unstable();
-    (uids, gang.policy().clone())
+/// Whether the two have the same pods and the same policy.
+fn is_same(one: &Gang, other: &Gang) -> bool {
+    fn uids(gang: &Gang) -> BTreeSet<&str> {
+        gang.pods().iter().map(Member::uid).collect()
+    }
+    one.policy() == other.policy() && uids(one) == uids(other)
 }

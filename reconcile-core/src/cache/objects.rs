@@ -15,8 +15,41 @@ pub(crate) type IndexFn = Box<dyn Fn(&Entry) -> Vec<String> + Send + Sync>;
 
 struct Index {
     values_of: IndexFn,
-    /// No set is empty.
-    keys: HashMap<String, IndexSet<Key, RandomState>>,
+    keys: HashMap<Box<str>, Keys>,
+}
+
+/// The objects under one value: never none, and most often one.
+enum Keys {
+    One(Key),
+    Many(Box<IndexSet<Key, RandomState>>),
+}
+
+impl Keys {
+    fn insert(&mut self, key: Key) {
+        match self {
+            Self::One(first) if *first == key => {}
+            Self::One(first) => {
+                *self = Self::Many(Box::new([first.clone(), key].into_iter().collect()))
+            }
+            Self::Many(keys) => drop(keys.insert(key)),
+        }
+    }
+
+    /// Says whether none is left.
+    fn remove(&mut self, key: &Key) -> bool {
+        match self {
+            Self::One(only) => only == key,
+            Self::Many(keys) => keys.swap_remove(key) && keys.is_empty(),
+        }
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Key> {
+        let (one, many) = match self {
+            Self::One(key) => (Some(key), None),
+            Self::Many(keys) => (None, Some(&**keys)),
+        };
+        one.into_iter().chain(many.into_iter().flatten())
+    }
 }
 
 impl Index {
@@ -27,15 +60,18 @@ impl Index {
             return;
         }
         for value in old {
-            if let Some(keys) = self.keys.get_mut(&value) {
-                keys.swap_remove(key);
-                if keys.is_empty() {
-                    self.keys.remove(&value);
-                }
+            if self
+                .keys
+                .get_mut(&*value)
+                .is_some_and(|keys| keys.remove(key))
+            {
+                self.keys.remove(&*value);
             }
         }
         for value in new {
-            self.keys.entry(value).or_default().insert(key.clone());
+            let keys = self.keys.entry(value.into());
+            keys.and_modify(|keys| keys.insert(key.clone()))
+                .or_insert_with(|| Keys::One(key.clone()));
         }
     }
 }
@@ -57,7 +93,11 @@ impl Objects {
     }
 
     pub fn indexed(&self, index: usize, value: &str) -> impl Iterator<Item = (&Key, &Entry)> {
-        let keys = self.indexes[index].keys.get(value).into_iter().flatten();
+        let keys = self.indexes[index]
+            .keys
+            .get(value)
+            .into_iter()
+            .flat_map(Keys::iter);
         keys.filter_map(|key| self.entries.get_key_value(key))
     }
 

@@ -118,7 +118,13 @@ impl Ledger {
 
     pub fn record(&self, key: &Key, barriers: Vec<Barrier>) {
         if !barriers.is_empty() {
-            self.update(key, |account| account.barriers.extend(barriers));
+            self.update(key, |account| {
+                // Most keys have one, and a first push would make room for four.
+                if account.barriers.is_empty() {
+                    account.barriers.reserve_exact(barriers.len());
+                }
+                account.barriers.extend(barriers);
+            });
         }
     }
 

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use gpu_types::{
     JobTopology, Span,
-    cluster::{Labels, Pod},
+    cluster::Pod,
     names::{
         HOST_LEVEL, PREEMPTIBLE_ANNOTATION, PRIORITY_ANNOTATION, QUEUE_LABEL,
         TIME_LIMIT_ANNOTATION, TOPOLOGY_PREFERRED_ANNOTATION, TOPOLOGY_REQUIRED_ANNOTATION,
@@ -12,7 +12,7 @@ use gpu_types::{
 };
 
 use crate::{
-    Gang, Map, Policy, Preemptible, Reason,
+    Gang, Map, Member, Policy, Preemptible, Reason,
     demand::{Demand, PodSet, invalid},
     gang::Members,
 };
@@ -62,13 +62,8 @@ impl Gang {
         {
             return Err(invalid(fault));
         }
-        let members = runs.iter().flat_map(|(_, pods)| pods).map(|pod| {
-            // What is written to a waiting pod must not make it another gang's worth of work.
-            let mut pod = (*pod).clone();
-            (pod.annotations, pod.unscheduled) = (Labels::default(), None);
-            pod
-        });
-        let members = Members::Created(members.collect());
+        let members = runs.iter().flat_map(|(_, pods)| pods);
+        let members = Members::Created(members.map(|pod| Member::of(pod)).collect());
         let sets = runs.into_iter().map(|(set, _)| set).collect();
         Ok(Self {
             id: id.into(),
@@ -79,7 +74,7 @@ impl Gang {
     }
 
     /// The pods that it was made from, by rank. None, if it was made from a job or a task.
-    pub fn pods(&self) -> &[Pod] {
+    pub fn pods(&self) -> &[Member] {
         match &self.members {
             Members::Planned(_) => &[],
             Members::Created(pods) => pods,

@@ -1,0 +1,53 @@
+//! One pod of a gang.
+
+use std::sync::Arc;
+
+use gpu_types::cluster::{Constraints, Labels, Pod, Resources};
+
+/// What a gang keeps of one of its pods. Other changes to the pod leave the gang as it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Member {
+    pub(crate) name: Box<str>,
+    pub(crate) uid: Box<str>,
+    pub(crate) node_name: Option<Box<str>>,
+    pub(crate) labels: Labels,
+    pub(crate) requests: Resources,
+    pub(crate) constraints: Arc<Constraints>,
+    pub(crate) resource_claims: Box<[String]>,
+    pub(crate) has_ended: bool,
+}
+
+impl Member {
+    pub(crate) fn of(pod: &Pod) -> Self {
+        Self {
+            name: pod.name.as_str().into(),
+            uid: pod.uid.as_str().into(),
+            node_name: pod.node_name.as_deref().map(Box::from),
+            labels: pod.labels.clone(),
+            requests: pod.requests.clone(),
+            constraints: pod.constraints.clone(),
+            resource_claims: pod.resource_claims.clone(),
+            has_ended: pod.has_ended(),
+        }
+    }
+
+    /// The pod's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The pod's UID.
+    pub fn uid(&self) -> &str {
+        &self.uid
+    }
+
+    /// The node that the pod was bound to when the gang was made.
+    pub fn node_name(&self) -> Option<&str> {
+        self.node_name.as_deref()
+    }
+
+    /// Whether it uses a ResourceClaim of its own name, as a job's worker does.
+    pub(crate) fn has_own_claim(&self) -> bool {
+        self.resource_claims.iter().any(|name| **name == *self.name)
+    }
+}
