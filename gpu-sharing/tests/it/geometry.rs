@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use gpu_sharing::mig::{Model, Occupancy, Profile, Shape};
-use gpu_types::cluster::GpuType;
+use gpu_types::cluster::{GpuType, Node};
+use serde_json::json;
 
 use crate::{model, shapes};
 
@@ -114,6 +115,25 @@ fn a_name_takes_its_shape_from_the_card() {
         None
     );
     assert_eq!(Model::of(&GpuType::new("Tesla-T4"), None), None);
+}
+
+/// Under the single strategy the labels count instances, and gpu-types divides without the tables.
+#[test]
+fn eight_full_cards_count_as_eight_with_every_profile() {
+    for model in Model::all() {
+        for (profile, shape) in model.profiles() {
+            let fills = layouts(&[shape], Occupancy::default());
+            let per_card = fills.iter().map(|(_, set)| set.len()).max().unwrap();
+            let product = format!("NVIDIA-{}-MIG-{profile}", model.name()).replace('+', ".");
+            let count = (8 * per_card).to_string();
+            let node = json!({
+                "metadata": {"labels": {"nvidia.com/gpu.product": product, "nvidia.com/gpu.count": count}},
+                "status": {"allocatable": {"nvidia.com/gpu": count}},
+            });
+            let node: Node = serde_json::from_value(node).unwrap();
+            assert_eq!(node.gpus().unwrap().cards, 8, "{product}");
+        }
+    }
 }
 
 #[test]

@@ -235,26 +235,33 @@ fn nvidia(node: &Node) -> NodeGpus {
 }
 
 /// How many MIG instances of one profile, such as `1g.10gb`, a card holds.
+///
+/// gpu-sharing has the full tables, and a test that this agrees with them.
 fn instances_per_card(product: Option<&GpuType>, profile: &str) -> u64 {
+    let number = |text: &str| text.parse::<u32>().map_or(1, u64::from).max(1);
+    let (inner, profile) = profile.split_once("c.").unwrap_or(("", profile));
     let (slices, rest) = profile.split_once("g.").unwrap_or_default();
     let (gigabytes, suffix) = rest.split_once("gb").unwrap_or_default();
-    let slices = slices.rsplit('.').next().and_then(|n| n.parse().ok());
-    let slices = slices.unwrap_or(1u64).max(1);
-    let mib = gigabytes.parse::<u32>().map_or(0, u64::from) * 1024;
-    if suffix.starts_with(['+', '.']) && suffix[1..].starts_with("me") {
+    let (slices, gigabytes) = (number(slices), number(gigabytes));
+    // A wide 1g takes two of the eight memory slices.
+    let is_wide = match product.and_then(GpuType::memory_mib) {
+        Some(card) => gigabytes * 1024 * 6 > card,
+        None => matches!(gigabytes, 20 | 24 | 36 | 45 | 47 | 67 | 70),
+    };
+    let instances = if suffix.starts_with(['+', '.']) && suffix[1..].starts_with("me") {
         1
-    } else if product.is_some_and(|p| p.words().any(|word| word == "A30")) {
-        (4 / slices).max(1)
-    } else if slices == 1
-        && product
-            .and_then(GpuType::memory_mib)
-            .is_some_and(|m| mib * 6 > m)
-    {
-        // The wide profile takes two of the eight memory slices.
+    } else if product.is_some_and(|it| it.matches("A30") || it.matches("RTX-PRO-6000")) {
+        4 / slices
+    } else if slices == 1 && is_wide {
         4
     } else {
-        (7 / slices).max(1)
-    }
+        7 / slices
+    };
+    let parts = match inner {
+        "" => 1,
+        inner => (slices / number(inner)).min(8),
+    };
+    instances.max(1) * parts.max(1)
 }
 
 fn amd(node: &Node) -> NodeGpus {

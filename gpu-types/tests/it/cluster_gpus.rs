@@ -46,6 +46,8 @@ fn every_kind_of_node_gives_its_physical_cards() {
         gpu.product=NVIDIA-H200-SHARED gpu.count=8 gpu.replicas=10 gpu.sharing-strategy=mps | gpu=80 | 8 H200 143771 MiB, 0 whole
         gpu.product=NVIDIA-H100-80GB-HBM3-MIG-1g.10gb gpu.count=56 gpu.memory=9984 | gpu=56 | 8 H100-80GB-HBM3 81559 MiB, 0 whole
         gpu.product=NVIDIA-A100-SXM4-40GB-MIG-1g.10gb gpu.count=32 | gpu=32 | 8 A100-SXM4-40GB 40960 MiB, 0 whole
+        gpu.product=NVIDIA-H800-MIG-1g.20gb gpu.count=32 | gpu=32 | 8 H800 0 MiB, 0 whole
+        gpu.product=NVIDIA-A100-SXM4-40GB-MIG-1c.3g.20gb gpu.count=48 | gpu=48 | 8 A100-SXM4-40GB 40960 MiB, 0 whole
         gpu.product=NVIDIA-A30-MIG-2g.12gb-SHARED gpu.count=4 gpu.replicas=2 | gpu=8 | 2 A30 0 MiB, 0 whole
         gpu.product=NVIDIA-H200-MIG-INVALID gpu.count=0 gpu.replicas=0 | gpu=8 | 0 H200 143771 MiB, 0 whole
         gpu.product=NVIDIA-H200 gpu.count=8 mig.strategy=mixed | gpu=6 mig-3g.71gb=4 | 8 H200 143771 MiB, 6 whole
