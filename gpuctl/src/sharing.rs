@@ -99,6 +99,24 @@ impl Origin<'_> {
         });
         in_block.or(Some(key))
     }
+
+    fn pass_over(&self) {
+        if let Some(Entry { key, .. }) = self.entry {
+            let file = self.file;
+            output::note(format_args!(
+                "{file}: {key} is for neither tool, and is not checked"
+            ));
+        }
+    }
+}
+
+/// Tells a broken config from the scripts and tables that ConfigMaps hold too.
+fn is_meant_as_config(text: &str) -> bool {
+    text.lines().any(|line| {
+        let key = line.split_once(':').map_or("", |(key, _)| key);
+        let key = key.trim_matches([' ', '\t', '{', '"', '\'']);
+        ["version", "flags", "sharing", "mig-configs"].contains(&key)
+    })
 }
 
 impl Checked {
@@ -118,25 +136,7 @@ impl Checked {
             &bare,
         );
         for map in objects.iter().filter(|it| it.kind() == "ConfigMap") {
-            for (key, value) in map.value()["data"].as_object().into_iter().flatten() {
-                let text = value.as_str().unwrap_or_default();
-                let origin = Origin {
-                    file,
-                    lines,
-                    entry: Some(Entry { map, key, text }),
-                };
-                if !value.is_string() {
-                    let message = "a ConfigMap holds only text: write | after the key";
-                    self.add(&origin, None, Severity::Error, "", message);
-                    continue;
-                }
-                match manifest::parse_any(file, text) {
-                    Ok(documents) => self.configs(&origin, &documents),
-                    Err(error) => {
-                        self.add(&origin, error.line(), Severity::Error, "", error.cause())
-                    }
-                }
-            }
+            self.config_map(file, lines, map);
         }
         if before == (self.configs.len(), self.findings.len()) {
             bail!(
@@ -146,17 +146,32 @@ impl Checked {
         Ok(())
     }
 
+    fn config_map(&mut self, file: &str, lines: &[&str], map: &Document) {
+        for (key, value) in map.value()["data"].as_object().into_iter().flatten() {
+            let text = value.as_str().unwrap_or_default();
+            let entry = Some(Entry { map, key, text });
+            let origin = Origin { file, lines, entry };
+            if !value.is_string() {
+                let message = "a ConfigMap holds only text: write | after the key";
+                self.add(&origin, None, Severity::Error, "", message);
+                continue;
+            }
+            match manifest::parse_any(file, text) {
+                Ok(documents) => self.configs(&origin, &documents),
+                Err(error) if is_meant_as_config(text) => {
+                    self.add(&origin, error.line(), Severity::Error, "", error.cause());
+                }
+                Err(_) => origin.pass_over(),
+            }
+        }
+    }
+
     /// Checks the documents of one text, which NVIDIA's tools take to be one config.
     fn configs(&mut self, origin: &Origin, documents: &[Document]) {
         let entry = origin.entry.as_ref();
         for (index, document) in documents.iter().enumerate() {
             let Some(tool) = Tool::of(document.value()) else {
-                if let Some(Entry { key, .. }) = entry {
-                    output::note(format_args!(
-                        "{}: {key} is for neither tool, and is not checked",
-                        origin.file
-                    ));
-                }
+                origin.pass_over();
                 continue;
             };
             if index > 0 {

@@ -84,10 +84,14 @@ fn check_config(name: &str, config: &Field, report: &mut Report) {
 
 impl Scope {
     fn overlaps(&self, other: &Self) -> bool {
-        fn meet<T: Ord>(a: &BTreeSet<T>, b: &BTreeSet<T>) -> bool {
-            a.is_empty() || b.is_empty() || !a.is_disjoint(b)
+        fn meet<T>(a: &BTreeSet<T>, b: &BTreeSet<T>, same: impl Fn(&T, &T) -> bool) -> bool {
+            a.is_empty() || b.is_empty() || a.iter().any(|a| b.iter().any(|b| same(a, b)))
         }
-        meet(&self.indexes, &other.indexes) && meet(&self.devices, &other.devices)
+        // A filter with no subsystem matches every subsystem.
+        meet(&self.indexes, &other.indexes, u64::eq)
+            && meet(&self.devices, &other.devices, |a, b| {
+                a.0 == b.0 && (a.1 == b.1 || a.1.is_empty() || b.1.is_empty())
+            })
     }
 }
 
@@ -159,9 +163,13 @@ fn check_fit(
     scope: Option<&Scope>,
     report: &mut Report,
 ) -> Option<String> {
-    let wanted: Vec<_> = wanted.iter().copied().filter(|(_, n)| *n > 0).collect();
     if wanted.is_empty() {
         return Some("MIG on, with no instances".into());
+    }
+    let wanted: Vec<_> = wanted.iter().copied().filter(|(_, n)| *n > 0).collect();
+    if wanted.is_empty() {
+        report.error(at, "has only counts of 0: write {} for no instances");
+        return None;
     }
     let layout = listed(wanted.iter().map(|(name, n)| format!("{n} x {name}")));
     let filtered = scope.iter().flat_map(|scope| &scope.devices);
@@ -208,14 +216,16 @@ fn check_fit(
         return None;
     }
     let spells = |model: &Model, profile: Profile| model.profiles().any(|(own, _)| own == profile);
-    let exact = fitting
-        .iter()
-        .filter(|model| wanted.iter().all(|(profile, _)| spells(model, *profile)));
-    let mut names: Vec<_> = exact.map(|model| model.name()).collect();
-    if names.is_empty() {
-        report.warn(at, "a memory figure is unusual, and the MIG manager takes only the driver's own: compare with nvidia-smi mig -lgip");
-        names.extend(fitting.iter().map(|model| model.name()));
+    let (exact, near): (Vec<&Model>, Vec<_>) = fitting
+        .into_iter()
+        .partition(|model| wanted.iter().all(|(profile, _)| spells(model, *profile)));
+    // Without a filter, the entry is taken to be for the models that spell it so.
+    if exact.is_empty() || (!filtered.is_empty() && !near.is_empty()) {
+        let near = listed(near.iter().map(|model| model.name()));
+        report.warn(at, format!("a memory figure is unusual for {near}, and the MIG manager takes only the driver's own: compare with nvidia-smi mig -lgip"));
     }
+    let names = if exact.is_empty() { near } else { exact };
+    let names = names.iter().map(|model| model.name());
     Some(format!("{layout} (fits {})", listed(names)))
 }
 

@@ -71,6 +71,9 @@ impl Tool {
         let has = |known: &[&str]| keys().any(|key| field::nearest(key, known).is_some());
         if has(&["mig-configs"]) {
             Some(Self::MigManager)
+        } else if has(&["systemd-services", "hooks"]) {
+            // The MIG manager's other files, which have a version too.
+            None
         } else if has(&["sharing", "flags", "imex", "timeSlicing"]) || config["version"] == "v1" {
             Some(Self::DevicePlugin)
         } else {

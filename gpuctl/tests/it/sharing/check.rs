@@ -43,6 +43,9 @@ ENTRY ON {1g.5gb: 18446744073709551615} | error mig-devices cannot share
 ENTRY ON {1g.5gb: 1, 3g.71gb: 1} | error mig-devices no one model
 ENTRY ON {1g.10gb: 7}, device-filter: ["0x233010DE", "0x20B010DE"] | error mig-devices one A100-40GB
 ENTRY ON {1g.5gb: 7}, device-filter: "0x233010DE:0x16C110DE" | error mig-devices profiles of H100-80GB
+ENTRY ON {1g.5gb: 0} | error mig-devices only counts of 0
+ENTRY ON {3g.47gb: 2}, device-filter: ["0x232110DE", "0x234210DE"] | warning mig-devices unusual for GH200-96GB
+ENTRY ON {}, device-filter: "0x233010DE"}, {ON {}, device-filter: "0x233010DE:0x16C110DE" | warning devices same card
 ENTRY ON {3g.39gb: 2} | warning mig-devices unusual
 ENTRY ON {1g.999gb: 2} | warning mig-devices not checked
 "#;
@@ -78,7 +81,7 @@ fn each_mistake_gives_one_finding_with_its_field() {
 
 #[test]
 fn a_finding_in_a_config_map_has_the_line_of_the_file() {
-    let map = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: m}\ndata:\n  broken: \"a: [\"\n  t4.yaml: |\n    version: v1\n\n    sharring: {}\n";
+    let map = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: m}\ndata:\n  broken: \"flags: [\"\n  t4.yaml: |\n    version: v1\n\n    sharring: {}\n";
     let ran = run("sharing check -", map);
     assert_eq!(ran.code, Some(1));
     for part in [
@@ -88,6 +91,20 @@ fn a_finding_in_a_config_map_has_the_line_of_the_file() {
     ] {
         assert!(ran.stdout.contains(part), "{ran:?}");
     }
+}
+
+#[test]
+fn the_other_config_maps_of_a_namespace_are_passed_over() {
+    let maps = [
+        ("any", "version: v1\nflags: {}\n"),
+        ("entrypoint.sh", "#!/bin/sh\n[ -f ready ] || echo a: b: c\n"),
+        ("clients.yaml", "version: v1\nsystemd-services: [nvsm]\n"),
+    ];
+    let maps = maps
+        .map(|(key, text)| json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {key: text}}));
+    let ran = run("sharing check --strict -o json -", &dump(&maps));
+    assert_eq!(ran.json(0)["configs"].as_array().unwrap().len(), 1);
+    assert_eq!(ran.stderr.matches("for neither tool").count(), 2, "{ran:?}");
 }
 
 #[test]
