@@ -6,6 +6,7 @@ mod jobs;
 mod mig;
 mod nodes;
 mod output;
+mod pods;
 #[cfg(feature = "cuda")]
 mod probe;
 mod queues;

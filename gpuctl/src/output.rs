@@ -134,6 +134,14 @@ pub fn number(value: f64) -> String {
     text.trim_end_matches('0').trim_end_matches('.').into()
 }
 
+/// Up to `most` of the names, as in `a, b and 3 more`.
+pub fn first_few(names: &[&str], most: usize) -> String {
+    match names.split_at(names.len().min(most)) {
+        (all, []) => all.join(", "),
+        (first, rest) => format!("{} and {} more", first.join(", "), rest.len()),
+    }
+}
+
 /// Text from a file with its control characters spelt out, so that it cannot drive the terminal.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());

@@ -3,6 +3,7 @@
 use super::{Findings, Verdict, or_ok};
 use crate::cluster::{Cluster, Failure, Kind};
 use crate::nodes::{domain, levels};
+use crate::output;
 use crate::usage::{Inventory, NodeUsage, census};
 
 /// Without the pods, which no check needs.
@@ -26,18 +27,8 @@ fn warn(
             .filter(|node| is_affected(node))
             .map(|node| node.name),
     );
-    let (first, rest) = affected.split_at(affected.len().min(3));
-    let more = if rest.is_empty() {
-        String::new()
-    } else {
-        format!(" and {} more", rest.len())
-    };
-    (!first.is_empty()).then(|| {
-        (
-            Verdict::Warning,
-            format!("{}{more}: {problem}", first.join(", ")),
-        )
-    })
+    let names = output::first_few(&affected, 3);
+    (!affected.is_empty()).then(|| (Verdict::Warning, format!("{names}: {problem}")))
 }
 
 pub fn gpus(cluster: &Cluster) -> Result<Findings, Failure> {

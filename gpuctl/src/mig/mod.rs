@@ -1,8 +1,10 @@
 //! `gpuctl mig plan`: layouts for wanted instances, or for the work that waits.
 
 mod given;
+mod pool;
 mod report;
 mod waiting;
+mod wants;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

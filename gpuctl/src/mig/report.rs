@@ -44,6 +44,8 @@ pub struct Instance {
     start: u8,
     memory_slices: u8,
     busy: bool,
+    #[serde(skip)]
+    takes: Occupancy,
 }
 
 #[derive(Serialize)]
@@ -88,7 +90,14 @@ impl Instance {
             start,
             memory_slices: shape.memory_slices(),
             busy,
+            takes: shape.at(start).unwrap_or_default(),
         }
+    }
+
+    /// What the instances of one card take together.
+    pub fn occupancy(card: &[Self]) -> Occupancy {
+        let add = |taken: Occupancy, it: &Self| taken.with(it.takes).unwrap_or(taken);
+        card.iter().fold(Occupancy::default(), add)
     }
 }
 

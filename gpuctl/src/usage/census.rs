@@ -16,6 +16,8 @@ pub struct NodeUsage<'a> {
     pub name: &'a str,
     /// `None` if only ResourceSlices tell of it.
     pub node: Option<&'a Node>,
+    /// Whether the DRA driver publishes anything for it, even if not all of it.
+    pub has_slices: bool,
     pub product: Option<GpuType>,
     pub figures: Figures,
     /// Why it takes no pods. Nothing on it is free then.
@@ -78,6 +80,7 @@ fn count<'a>(name: &'a str, site: &Site<'a>) -> Option<NodeUsage<'a>> {
     let mut usage = NodeUsage {
         name,
         node: site.node,
+        has_slices: !site.slices.is_empty(),
         product: None,
         figures: Figures::default(),
         problem: site.node.and_then(|node| {
@@ -89,7 +92,7 @@ fn count<'a>(name: &'a str, site: &Site<'a>) -> Option<NodeUsage<'a>> {
     };
     let plugin = site.node.and_then(|node| usage.of_plugin(node, &site.pods));
     let devices = NodeDevices::of(site.slices.iter().copied());
-    if devices.is_none() && !site.slices.is_empty() {
+    if devices.is_none() && usage.has_slices {
         output::note(format_args!(
             "the ResourceSlices of {name} are incomplete, and are left out"
         ));

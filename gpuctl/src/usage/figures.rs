@@ -6,6 +6,8 @@ use std::ops::{Add, AddAssign, Sub};
 
 use serde::{Serialize, Serializer};
 
+use crate::output;
+
 const BILLION: u128 = 1_000_000_000;
 
 /// An amount of physical cards, in units so fine that the replicas of a card add up to it.
@@ -55,8 +57,7 @@ impl Sub for Cards {
 
 impl fmt::Display for Cards {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let text = format!("{:.3}", self.get());
-        match text.trim_end_matches('0').trim_end_matches('.') {
+        match &*output::number(self.get()) {
             "0" if self.get() > 0.0 => f.pad("<0.001"),
             text => f.pad(text),
         }

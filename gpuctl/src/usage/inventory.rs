@@ -8,10 +8,10 @@ use gpu_types::cluster::{Namespace, Node, Pod, ResourceClaim, ResourceSlice};
 use gpu_types::{GpuJob, manifest, names};
 use kube::api::ListParams;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use crate::cluster::{Cluster, Connection, Kind};
 use crate::output;
+use crate::pods::{self, Admitted};
 
 #[derive(Default)]
 pub struct Inventory {
@@ -124,14 +124,13 @@ impl Inventory {
             .filter_map(|it| Some((&*it.name, it.labels.get(names::QUEUE_LABEL)?)))
             .collect();
         move |pod| {
-            let job = pod.owner.as_ref().filter(|owner| owner.kind == "GpuJob");
-            let queue = (job.and_then(|job| jobs.get(&(&*pod.namespace, &*job.name)).copied()))
+            let job = pods::job_of(pod);
+            let queue = (job.and_then(|job| jobs.get(&(&*pod.namespace, job)).copied()))
                 .or(pod.labels.get(names::QUEUE_LABEL))
                 .or(defaults.get(&*pod.namespace).copied());
             // A pod stays in the queue that it was bound under, whatever its label says now.
-            let admission = pod.annotations.get("gpucloud.dev/admission");
-            let admission: Option<Value> = admission.and_then(|it| serde_json::from_str(it).ok());
-            let bound = admission.as_ref().and_then(|it| it["queue"].as_str());
+            let admitted = Admitted::of(pod);
+            let bound = admitted.as_ref().map(|admitted| &*admitted.queue);
             let queue = bound
                 .filter(|_| job.is_none())
                 .or(queue)

@@ -6,30 +6,18 @@ use gpu_types::cluster::Pod;
 use gpu_types::names::{
     GANG_BY_ANNOTATION, GANG_LABEL, GANG_SIZE_ANNOTATION, JOB_LABEL, SCHEDULER,
 };
-use serde::Deserialize;
 
 use super::{Reader, Refusal, snapshot};
+use crate::pods::{Admitted, is_placeholder, job_of};
 use crate::simulate::scenario::{Demand, Job, Past};
 use crate::simulate::time::Time;
-
-/// What the operator records on a pod as it binds it.
-const ADMISSION: &str = "gpucloud.dev/admission";
-/// Marks a pod that only shows a waiting job to an autoscaler, and is never bound.
-const PLACEHOLDER: &str = "gpucloud.dev/stands-for";
-
-#[derive(Deserialize)]
-struct Admitted {
-    queue: String,
-    /// Seconds since the Unix epoch.
-    start: u64,
-}
 
 /// Whether the scheduler has a say in the pod's fate. Only a snapshot's bound pods can be evicted.
 pub(super) fn is_member(reader: &Reader, pod: &Pod) -> bool {
     pod.scheduler_name == SCHEDULER
         && pod.labels.get(JOB_LABEL).is_none()
-        && pod.labels.get(PLACEHOLDER).is_none()
-        && pod.owner.iter().all(|owner| owner.kind != "GpuJob")
+        && !is_placeholder(pod)
+        && job_of(pod).is_none()
         && !(pod.has_ended() || pod.gated || pod.deletion_timestamp.is_some())
         && (pod.node_name.is_none() || reader.in_snapshot)
 }
@@ -90,11 +78,7 @@ pub(super) fn add(reader: &mut Reader, mut pod: Pod, script: [Option<Time>; 3]) 
 
 fn past(origin: Duration, pod: &Pod) -> Box<Past> {
     let created = pod.creation_timestamp.map_or(origin, snapshot::since_epoch);
-    let admitted = pod
-        .annotations
-        .get(ADMISSION)
-        .filter(|_| pod.node_name.is_some());
-    let admitted = admitted.and_then(|text| serde_json::from_str::<Admitted>(text).ok());
+    let admitted = Admitted::of(pod);
     let started = admitted.as_ref().map(|one| Duration::from_secs(one.start));
     Box::new(Past {
         created: created.min(origin),

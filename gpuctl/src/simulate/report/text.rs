@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::output::{Format, table, table_for};
+use crate::output::{Format, first_few, number, table, table_for};
 use crate::simulate::history::{History, JobHistory, Standing, State};
 use crate::simulate::summary::{Queue, Summary, Waits};
 use crate::simulate::time::Time;
@@ -79,7 +79,7 @@ fn queues(format: Format, out: &mut dyn Write, summary: &Summary) -> io::Result<
     }
     let rows = summary.queues.iter().map(|(name, Queue { tally, state })| {
         let last =
-            |of: fn(&Standing) -> f64| state.as_ref().map_or("-".into(), |s| gpus(of(&s.last)));
+            |of: fn(&Standing) -> f64| state.as_ref().map_or("-".into(), |s| number(of(&s.last)));
         [
             name.to_string(),
             state.as_ref().and_then(|s| s.parent).unwrap_or("-").into(),
@@ -125,7 +125,7 @@ fn jobs(out: &mut dyn Write, history: &History) -> io::Result<()> {
         [
             format!("{}/{}", job.namespace, job.name),
             job.queue.clone(),
-            gpus(job.gpus),
+            number(job.gpus),
             match job.state {
                 State::Waiting if history.filled => "Dropped".into(),
                 state => format!("{state:?}"),
@@ -161,7 +161,6 @@ fn jobs(out: &mut dyn Write, history: &History) -> io::Result<()> {
 
 /// The first few nodes of the last attempt.
 fn nodes(job: &JobHistory) -> String {
-    const SHOWN: usize = 4;
     let workers = job
         .attempts
         .last()
@@ -174,14 +173,8 @@ fn nodes(job: &JobHistory) -> String {
         .collect();
     match nodes.len() {
         0 => "-".into(),
-        1..=SHOWN => nodes.join(", "),
-        count => format!("{} and {} more", nodes[..SHOWN].join(", "), count - SHOWN),
+        _ => first_few(&nodes, 4),
     }
-}
-
-/// To a thousandth of a card.
-fn gpus(amount: f64) -> String {
-    ((amount * 1000.0).round() / 1000.0).to_string()
 }
 
 fn or_dash(time: Option<Time>) -> String {

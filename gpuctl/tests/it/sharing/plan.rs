@@ -169,3 +169,100 @@ fn a_node_under_the_single_strategy_gets_one_profile_on_all_cards() {
             .starts_with("kubectl label node 'a; reboot' ")
     );
 }
+
+/// The cards of the plan for a dump, and who is left out of it.
+fn outcome(objects: &[Value]) -> (Vec<String>, Vec<String>) {
+    let made = plan("-f -", objects);
+    let unplanned = made["unplanned"].as_array().unwrap().iter();
+    let unplanned =
+        unplanned.map(|it| format!("{} {}", it["name"].as_str().unwrap(), it["instances"]));
+    (cards(&made), unplanned.collect())
+}
+
+/// A node on which one `3g.40gb` is in use, with the pod that has it.
+fn busy(labels: &str, units: u32) -> [Value; 2] {
+    let labels = format!("{H100} gpu.count=1 mig.strategy=mixed {labels}");
+    [
+        node("busy", &labels, &format!("mig-3g.40gb={units}")),
+        pod("a/runs", "busy", "mig-3g.40gb=1"),
+    ]
+}
+
+#[test]
+fn a_free_instance_counts_only_for_a_job_that_could_use_it() {
+    let both = "idle 0: 3g.40gb@0 3g.40gb@4";
+    for (labels, units, expected) in [
+        ("", 2, "idle 0: 3g.40gb@4"),
+        ("gpu.product=NVIDIA-A100-SXM4-80GB", 2, both),
+        ("mig-3g.40gb.replicas=2", 4, both),
+        ("mig.config.state=pending", 2, both),
+    ] {
+        let pair = job("pair", 2, json!({"mig": "3g.40gb"}));
+        let objects = [busy(labels, units), [h100("idle", 1, "mixed"), pair]].concat();
+        assert_eq!(outcome(&objects).0, [expected], "{labels}");
+    }
+}
+
+#[test]
+fn a_job_that_cannot_run_takes_no_free_instance_from_another() {
+    let half = json!({"mig": "3g.40gb"});
+    let jobs = [job("a", 9, half.clone()), job("b", 1, half)];
+    let (cards, unplanned) = outcome(&[busy("", 2), jobs].concat());
+    assert_eq!(
+        (cards.len(), unplanned),
+        (0, vec!["job default/a 9".into()])
+    );
+}
+
+#[test]
+fn a_pod_gets_its_own_resource_name_and_all_of_it_on_one_node() {
+    let waits = |limits| pod("a/p", "", limits);
+    let (one, other) = (h100("m", 1, "mixed"), h100("n", 1, "mixed"));
+    for (objects, instances) in [
+        (vec![h100("n", 1, "single"), waits("mig-3g.40gb=1")], 1),
+        (vec![one.clone(), waits("mig-3g.41gb=1")], 1),
+        (vec![one.clone(), other.clone(), waits("mig-4g.40gb=2")], 2),
+    ] {
+        let expected = (vec![], vec![format!("pod a/p {instances}")]);
+        assert_eq!(outcome(&objects), expected);
+    }
+    let half = job("j", 1, json!({"mig": "4g.40gb"}));
+    let (cards, _) = outcome(&[one, other, half, waits("mig-3g.40gb=1 mig-4g.40gb=1")]);
+    assert_eq!(cards, ["m 0: 4g.40gb@0", "n 0: 4g.40gb@0 3g.40gb@4"]);
+}
+
+#[test]
+fn placeholders_and_deleted_pods_want_nothing() {
+    let [mut placeholder, mut deleted] = ["a/p", "a/d"].map(|name| pod(name, "", "mig-3g.40gb=1"));
+    placeholder["metadata"]["labels"] = json!({"gpucloud.dev/stands-for": "uid"});
+    deleted["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+    let half = job("j", 1, json!({"mig": "3g.40gb"}));
+    let made = outcome(&[h100("n", 1, "mixed"), half, placeholder, deleted]);
+    assert_eq!(made, (vec!["n 0: 3g.40gb@4".into()], vec![]));
+}
+
+#[test]
+fn nodes_that_are_only_partly_known_are_left_alone() {
+    let invalid = "gpu.product=NVIDIA-H100-80GB-HBM3-MIG-INVALID gpu.count=0 mig.strategy=single";
+    let mut incomplete = slice("dra", &[device("gpu-0", None)]);
+    incomplete["spec"]["pool"]["resourceSliceCount"] = 2.into();
+    let objects = [
+        h100("dra", 1, "mixed"),
+        incomplete,
+        node("invalid", invalid, ""),
+        h100("sound", 1, "single"),
+        job("j", 1, json!({"mig": "7g.80gb"})),
+    ];
+    assert_eq!(outcome(&objects).0, ["sound 0: 7g.80gb@0"]);
+}
+
+#[test]
+fn the_config_spells_a_profile_as_the_nodes_driver_does() {
+    let labels = format!("{H100} gpu.count=1 mig.strategy=mixed");
+    let objects = [
+        node("n", &labels, "mig-3g.39gb=1"),
+        job("j", 2, json!({"mig": "3g.40gb"})),
+    ];
+    let made = run("mig plan -o json -f -", &dump(&objects)).json(0);
+    assert_eq!(cards(&made), ["n 0: 3g.39gb@0 3g.39gb@4"]);
+}

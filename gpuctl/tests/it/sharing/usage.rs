@@ -149,7 +149,7 @@ fn pods_are_summed_by_namespace_and_by_queue() {
     let mut relabelled = ours("b/r", "gpu=5");
     relabelled["metadata"]["labels"] = json!({"gpucloud.dev/queue": "other"});
     relabelled["metadata"]["annotations"] =
-        json!({"gpucloud.dev/admission": r#"{"v":1,"queue":"speech"}"#});
+        json!({"gpucloud.dev/admission": r#"{"v":1,"queue":"speech","start":1}"#});
     let mut job = job("j", 1, Value::Null);
     job["status"] = json!({"phase": "Running", "queue": "vision"});
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "b", "labels": {"gpucloud.dev/queue": "team-b"}}});

@@ -1,0 +1,121 @@
+//! The instances that waiting jobs and pods need.
+
+use gpu_sharing::mig::Profile;
+use gpu_types::cluster::{Pod, Quantity};
+use gpu_types::{GpuJob, Phase};
+
+use crate::pods;
+use crate::usage::Inventory;
+
+/// Reasons for which a job would go on waiting whatever the layout.
+const NOT_FOR_ROOM: [&str; 12] = [
+    "OverQuota",
+    "QueueNotFound",
+    "QueueForbidden",
+    "InvalidQueue",
+    "QueueSuspended",
+    "Suspended",
+    "TimeLimitTooLong",
+    "InvalidJob",
+    "NoMatchingNodes",
+    "UnknownTopologyLevel",
+    "UnsupportedConstraint",
+    "VolumeUnavailable",
+];
+
+/// Like instances on any nodes of one type, which are of use only all together.
+pub struct Want {
+    pub who: String,
+    pub size: Size,
+    pub count: usize,
+    pub types: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Size {
+    /// A job's `mig`, which matches any driver's spelling under either strategy.
+    Like(Profile),
+    /// A pod's request, which matches only the resource of that very name.
+    Resource(Profile),
+    Bytes(u64),
+    Fraction(f64),
+}
+
+/// A pod that requests several instances, which must be on one node.
+pub struct Bundle {
+    pub who: String,
+    pub requests: Vec<(Profile, usize)>,
+}
+
+impl Bundle {
+    pub fn count(&self) -> usize {
+        let counts = self.requests.iter().map(|(_, count)| *count);
+        counts.fold(0, usize::saturating_add)
+    }
+}
+
+/// The jobs and then the pods, each oldest first.
+pub fn waiting(inventory: &Inventory, only: Option<&str>) -> (Vec<Want>, Vec<Bundle>) {
+    let is_in = |namespace: &str| only.is_none_or(|only| only == namespace);
+    let mut jobs = Vec::from_iter(inventory.jobs.iter().filter(|job| is_in(namespace(job))));
+    jobs.sort_by_key(|job| &job.metadata.creation_timestamp);
+    let mut wants = Vec::from_iter(jobs.into_iter().filter_map(of_job));
+
+    let mut pods = Vec::from_iter(inventory.pods.iter().filter(|pod| is_in(&pod.namespace)));
+    pods.sort_by_key(|pod| pod.creation_timestamp);
+    let mut bundles = Vec::new();
+    for bundle in pods.into_iter().filter_map(of_pod) {
+        match bundle.requests[..] {
+            [] => {}
+            [(profile, 1)] => wants.push(Want {
+                who: bundle.who,
+                size: Size::Resource(profile),
+                count: 1,
+                types: Vec::new(),
+            }),
+            _ => bundles.push(bundle),
+        }
+    }
+    (wants, bundles)
+}
+
+fn namespace(job: &GpuJob) -> &str {
+    job.metadata.namespace.as_deref().unwrap_or("default")
+}
+
+fn of_job(job: &GpuJob) -> Option<Want> {
+    let share = job.spec.share.as_ref()?;
+    let size = match (&share.mig, &share.memory) {
+        (Some(name), _) => Size::Like(name.parse().ok()?),
+        (_, Some(memory)) => Size::Bytes(memory.0.parse::<Quantity>().ok()?.units()),
+        _ => Size::Fraction(share.fraction?),
+    };
+    let lacks_room = job.status.as_ref().is_none_or(|status| {
+        let mut admitted = status.conditions.iter().filter(|it| it.type_ == "Admitted");
+        status.phase == Phase::Pending
+            && admitted.all(|it| it.status != "True" && !NOT_FOR_ROOM.contains(&&*it.reason))
+    });
+    let is_wanted = !job.spec.suspend && job.metadata.deletion_timestamp.is_none();
+    let name = job.metadata.name.as_deref().unwrap_or_default();
+    (lacks_room && is_wanted).then(|| Want {
+        who: format!("job {}/{name}", namespace(job)),
+        size,
+        count: job.spec.workers as usize,
+        types: job.spec.gpu_types.clone(),
+    })
+}
+
+fn of_pod(pod: &Pod) -> Option<Bundle> {
+    let waits = pod.node_name.is_none()
+        && !(pod.has_ended() || pod.gated || pod.deletion_timestamp.is_some());
+    // These are counted with their job.
+    let is_of_job = pods::job_of(pod).is_some() || pods::is_placeholder(pod);
+    let requests = pod.requests.others().filter_map(|(resource, count)| {
+        let profile = resource.strip_prefix("nvidia.com/mig-")?.parse().ok()?;
+        Some((profile, count.try_into().ok()?))
+    });
+    (waits && !is_of_job).then(|| Bundle {
+        who: format!("pod {}/{}", pod.namespace, pod.name),
+        requests: requests.collect(),
+    })
+}
