@@ -28,7 +28,8 @@ pub struct NodeUsage<'a> {
 /// What one pod or claim holds of one resource.
 pub struct Holding<'a> {
     pub namespace: &'a str,
-    pub pod: Option<&'a Pod>,
+    /// Several can share a claim, and a claim can outlive its pods.
+    pub pods: Vec<&'a Pod>,
     pub resource: String,
     pub units: u64,
     pub cards: Cards,
@@ -155,7 +156,7 @@ impl<'a> NodeUsage<'a> {
                 let offer = gpus.offers.iter().find(|offer| offer.resource == resource);
                 self.holdings.push(Holding {
                     namespace: &pod.namespace,
-                    pod: Some(pod),
+                    pods: vec![pod],
                     resource: resource.into(),
                     units,
                     cards: offer
@@ -192,10 +193,10 @@ impl<'a> NodeUsage<'a> {
                 .times(all.devices[index].portion(allocated), 1_000_000_000);
             *held[index].get_or_insert_default() += cards;
             figures.used += cards;
-            let mut pods = site.pods.iter().copied();
+            let pods = site.pods.iter().copied();
             self.holdings.push(Holding {
                 namespace: &claim.namespace,
-                pod: pods.find(|pod| claim.reserved_for.contains(&pod.uid)),
+                pods: Vec::from_iter(pods.filter(|pod| claim.reserved_for.contains(&pod.uid))),
                 resource: parts[index].resource.clone(),
                 units: 1,
                 cards,

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use gpu_types::cluster::{Namespace, Node, Pod, ResourceClaim, ResourceSlice};
-use gpu_types::{GpuJob, manifest, names};
+use gpu_types::manifest::{self, Document};
+use gpu_types::{GpuJob, names};
 use kube::api::ListParams;
 use serde::de::DeserializeOwned;
 
@@ -68,6 +69,7 @@ impl Inventory {
                 let meta = |key| document.value()["metadata"][key].as_str();
                 let unnamed = meta("name").is_none().then_some(documents.len());
                 let key = [
+                    Some(group(&document)),
                     Some(document.kind()),
                     meta("namespace").or(Some("default")),
                     meta("name"),
@@ -77,13 +79,12 @@ impl Inventory {
         }
         let mut all = Self::default();
         for document in documents.into_values() {
-            let group = document.api_version().split('/').next().unwrap_or_default();
-            match (group, document.kind()) {
+            match (group(&document), document.kind()) {
                 ("v1", "Node") => all.nodes.push(document.decode()?),
                 ("v1", "Pod") => all.pods.push(document.decode()?),
                 ("v1", "Namespace") => all.namespaces.push(document.decode()?),
                 ("resource.k8s.io", "ResourceSlice")
-                    if document.api_version().ends_with("/v1beta1") =>
+                    if !matches!(version(&document), "v1" | "v1beta2") =>
                 {
                     return Err(document.error("apiVersion", "this version lays devices out differently: dump resourceslices.v1.resource.k8s.io").into());
                 }
@@ -97,9 +98,12 @@ impl Inventory {
             !all.nodes.is_empty() || !all.slices.is_empty(),
             "the files hold no Node and no ResourceSlice: save them with `kubectl get nodes,pods,resourceslices,resourceclaims -A -o yaml`"
         );
-        if all.pods.is_empty() && all.claims.is_empty() {
+        let has_claims = |pod: &Pod| !pod.resource_claims.is_empty() && !pod.has_ended();
+        if all.pods.is_empty() && (all.claims.is_empty() || !all.nodes.is_empty()) {
+            output::note("the files hold no Pod, so the cards that pods request count as free");
+        } else if all.claims.is_empty() && all.pods.iter().any(has_claims) {
             output::note(
-                "the files hold no Pod and no ResourceClaim, so every card counts as free",
+                "the files hold no ResourceClaim, so the cards that pods claim count as free",
             );
         }
         Ok(all)
@@ -138,6 +142,19 @@ impl Inventory {
             (pod.scheduler_name == names::SCHEDULER).then(|| queue.into())
         }
     }
+}
+
+/// For the core group, its version.
+fn group(document: &Document) -> &str {
+    document.api_version().split('/').next().unwrap_or_default()
+}
+
+fn version(document: &Document) -> &str {
+    document
+        .api_version()
+        .rsplit('/')
+        .next()
+        .unwrap_or_default()
 }
 
 /// The objects of a kind that a report can do without, if it must.

@@ -141,16 +141,15 @@ fn demand<'a>(
     let holdings = nodes.iter().flat_map(|node| &node.holdings);
     for held in holdings.filter(|held| namespace.is_none_or(|only| only == held.namespace)) {
         let name = match by {
-            By::Queue => held.pod.and_then(&queue_of),
+            By::Queue => held.pods.iter().copied().find_map(&queue_of),
             _ => Some(held.namespace.into()),
         };
         let row = rows.entry(name.clone()).or_default();
         row.name = name;
         row.used += held.cards;
-        row.pods += usize::from(
-            held.pod
-                .is_some_and(|pod| pods.insert((&pod.namespace, &pod.name))),
-        );
+        for pod in &held.pods {
+            row.pods += usize::from(pods.insert((&pod.namespace, &pod.name)));
+        }
         let units = row.units.entry(&held.resource).or_default();
         units.used = units.used.saturating_add(held.units);
     }

@@ -136,6 +136,36 @@ fn claims_are_counted_and_a_node_that_publishes_both_ways_counts_once() {
 }
 
 #[test]
+fn pods_that_share_a_claim_all_count_and_a_dump_without_claims_is_noted() {
+    let [a, b] = ["a", "b"].map(|name| {
+        let mut pod = pod(&format!("default/{name}"), "n", "");
+        pod["metadata"]["uid"] = name.into();
+        pod["spec"]["resourceClaims"] = json!([{"name": "gpu", "resourceClaimName": "c"}]);
+        pod
+    });
+    let mut claim = claim("c", "n", "gpu-0");
+    claim["status"]["reservedFor"] = json!([{"uid": "a"}, {"uid": "b"}]);
+    let objects = [claim, slice("n", &[device("gpu-0", None)]), a, b];
+    let report = usage("--by namespace", &objects);
+    assert_eq!(rows(&report, "name pods used"), ["default 2 1"]);
+    let ran = run("usage -f -", &dump(&objects[1..]));
+    assert!(ran.stderr.contains("no ResourceClaim"), "{ran:?}");
+}
+
+#[test]
+fn a_kind_is_known_by_its_group_and_version_too() {
+    let other =
+        json!({"apiVersion": "projectcalico.org/v3", "kind": "Node", "metadata": {"name": "n"}});
+    let report = usage("", &[node("n", "", "gpu=4"), other]);
+    assert_eq!(rows(&report, FIGURES), ["n 4 0 4"]);
+    for version in ["v1alpha3", "v1beta1"] {
+        let mut old = slice("n", &[]);
+        old["apiVersion"] = format!("resource.k8s.io/{version}").into();
+        run("usage -f -", &dump(&[old])).fails_with(&["resourceslices.v1.resource.k8s.io"]);
+    }
+}
+
+#[test]
 fn pods_are_summed_by_namespace_and_by_queue() {
     let ours = |name, limits| {
         let mut pod = pod(name, "n", limits);
