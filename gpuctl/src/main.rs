@@ -38,7 +38,6 @@ enum Command {
     /// Create a job from flags
     Submit(Box<jobs::submit::Arguments>),
     /// List jobs
-    #[command(alias = "ls")]
     List(jobs::list::Arguments),
     /// Print the output of a job's workers, each line behind its rank
     Logs(jobs::logs::Arguments),

@@ -65,7 +65,7 @@ pub fn plan(arguments: &Arguments) -> anyhow::Result<Report> {
         .map(|Wanted(profile, _)| *profile)
         .chain(present)
         .collect();
-    let model = model(arguments.gpu.as_deref(), &named)?;
+    let model = model(arguments.gpu_type.as_deref(), &named)?;
     let shape = |profile| model.shape(profile).expect("the model has every profile");
     let wanted = arguments.wanted.iter().flat_map(|Wanted(profile, count)| {
         std::iter::repeat_n((*profile, shape(*profile)), *count)
@@ -165,7 +165,7 @@ fn model(gpu: Option<&str>, profiles: &[Profile]) -> anyhow::Result<&'static Mod
         }
         if meant.is_empty() {
             bail!(BadUsage(format!(
-                "--gpu: there is no MIG table for {gpu:?}: use one of {}",
+                "--gpu-type: there is no MIG table for {gpu:?}: use one of {}",
                 names(&all)
             )));
         }
@@ -192,11 +192,12 @@ fn model(gpu: Option<&str>, profiles: &[Profile]) -> anyhow::Result<&'static Mod
     let problem = match able[..] {
         [first, ..] if able.iter().all(|other| shapes(other) == shapes(first)) => return Ok(first),
         [_, ..] => format!(
-            "these profiles differ in size among {}: say which with --gpu",
+            "these profiles differ in size among {}: say which with --gpu-type",
             names(&able)
         ),
         [] if gpu.is_none() => {
-            "no one model has all of these profiles: name the card with --gpu to see its own".into()
+            "no one model has all of these profiles: name the card with --gpu-type to see its own"
+                .into()
         }
         [] => {
             let own = |model: &&Model| {

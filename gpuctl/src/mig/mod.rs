@@ -26,7 +26,7 @@ pub struct Arguments {
     wanted: Vec<given::Wanted>,
     /// The card, such as H100 or A100-80GB, where the profiles do not settle it
     #[arg(long, value_name = "TYPE", requires = "wanted")]
-    gpu: Option<String>,
+    gpu_type: Option<String>,
     /// How many cards a node has. Those that are not needed stay whole
     #[arg(long, value_name = "N", requires = "wanted", value_parser = clap::value_parser!(u8).range(1..))]
     cards: Option<u8>,

@@ -23,7 +23,7 @@ pub struct Report {
 #[serde(rename_all = "camelCase")]
 pub struct NodePlan {
     name: Option<String>,
-    gpu: &'static str,
+    r#type: &'static str,
     memory_slices: u8,
     /// The value for the node's `nvidia.com/mig.config` label.
     config: Option<String>,
@@ -116,7 +116,7 @@ impl NodePlan {
         };
         Self {
             name: name.map(Into::into),
-            gpu: model.name(),
+            r#type: model.name(),
             memory_slices: model.geometry().memory_slices(),
             config: None,
             cards: (0..total).map(card).collect(),
@@ -255,7 +255,7 @@ impl Report {
                 out,
                 "{}{}{}",
                 name.unwrap_or_default(),
-                node.gpu,
+                node.r#type,
                 if is_busy { " (* is busy)" } else { "" }
             )?;
             node.draw(out)?;

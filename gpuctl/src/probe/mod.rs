@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
 use clap::value_parser;
 use gpu_sharing::probe::{self, Claim, Measurements, Options, Probe, Sharing, Verdict};
+use gpu_types::Span;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::output::{self, Format};
@@ -35,12 +36,12 @@ pub struct Arguments {
     /// Fill the device's memory even though other processes may be using it
     #[arg(long, global = true)]
     force: bool,
-    /// How long the fixed work takes alone, in milliseconds
-    #[arg(long, global = true, value_name = "MS", default_value_t = 1000, value_parser = value_parser!(u64).range(20..=60_000))]
-    work_ms: u64,
-    /// How long to wait for a step beyond what its work should take, in seconds
-    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 60, value_parser = value_parser!(u64).range(1..=3600))]
-    timeout: u64,
+    /// How long the fixed work takes alone, from 20ms to 1m
+    #[arg(long, global = true, value_name = "DURATION", default_value = "1s", value_parser = duration("20ms", "1m"))]
+    work: Duration,
+    /// How long to wait for a step beyond what its work should take, from 1s to 1h
+    #[arg(long, global = true, value_name = "DURATION", default_value = "1m", value_parser = duration("1s", "1h"))]
+    timeout: Duration,
     /// JSON includes the raw measurements, which `probe judge` reads back
     #[arg(short, long, global = true, value_enum, default_value_t)]
     output: Format,
@@ -71,6 +72,21 @@ enum Expect {
     Mps,
     Mig,
     Exclusive,
+}
+
+fn duration(
+    least: &'static str,
+    most: &'static str,
+) -> impl Fn(&str) -> anyhow::Result<Duration> + Clone {
+    move |text| {
+        let [least_length, length, most_length] = [least, text, most].map(|it| Span::new(it).get());
+        let (allowed, length) = (least_length?..=most_length?, length?);
+        ensure!(
+            allowed.contains(&length),
+            "it must be from {least} to {most}"
+        );
+        Ok(length)
+    }
 }
 
 fn memory_size(text: &str) -> Result<u64, String> {
@@ -140,8 +156,8 @@ fn measure(arguments: &Arguments, probes: Vec<Probe>) -> anyhow::Result<Measurem
     options.probes = probes;
     options.device.clone_from(&arguments.device);
     options.tenants = arguments.tenants.into();
-    options.work = Duration::from_millis(arguments.work_ms);
-    options.timeout = Duration::from_secs(arguments.timeout);
+    options.work = arguments.work;
+    options.timeout = arguments.timeout;
     options.memory_limit = arguments.memory_limit;
     options.force = arguments.force;
     for signal in [SIGINT, SIGTERM] {

@@ -5,7 +5,7 @@ use std::ops::{Add, Sub};
 use std::str::FromStr;
 use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo};
+use gpu_types::{Span, SpanError};
 use serde::{Serialize, Serializer};
 
 /// A length of time, or an instant counted from the start of the run.
@@ -14,7 +14,7 @@ pub struct Time(pub Duration);
 
 impl Time {
     pub const ZERO: Self = Self(Duration::ZERO);
-    /// The most that an input may state. Unix times fit, and no sum of such times overflows.
+    /// The most that a table may state. Unix times fit, and no sum of such times overflows.
     pub const MAX_SECONDS: u64 = 10_000_000_000;
 
     pub fn seconds(self) -> f64 {
@@ -36,23 +36,15 @@ impl Sub for Time {
     }
 }
 
+/// As a job's `timeLimit` is written, or a bare `0`.
 impl FromStr for Time {
-    type Err = String;
+    type Err = SpanError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim();
-        if text == "0" {
-            return Ok(Self::ZERO);
+    fn from_str(text: &str) -> Result<Self, SpanError> {
+        match text.trim() {
+            "0" => Ok(Self::ZERO),
+            text => Span::new(text).get().map(Self),
         }
-        let span = text.parse::<Span>();
-        span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
-            .ok()
-            .and_then(|signed| Duration::try_from(signed).ok())
-            .filter(|duration| duration.as_secs() <= Self::MAX_SECONDS)
-            .map(Self)
-            .ok_or_else(|| {
-                format!("{text:?} is not a duration of up to 300 years: write 90s, 1h30m or 7d")
-            })
     }
 }
 
@@ -104,9 +96,7 @@ mod tests {
                 (seconds, shown)
             );
         }
-        for text in [
-            "", "90", "-5s", "5s ago", "1mo", "1M", "1y", "200000d", "soon",
-        ] {
+        for text in ["", "90", "-5s", "PT1H", "1 hour", "200000d"] {
             assert!(text.parse::<Time>().is_err(), "{text}");
         }
     }

@@ -51,7 +51,7 @@ impl Card {
     }
 
     fn probe(&self, arguments: &str) -> Ran {
-        Ran::new(&mut self.command(&format!("{arguments} --work-ms 100")))
+        Ran::new(&mut self.command(&format!("{arguments} --work 100ms")))
     }
 
     /// What the driver was asked to do, in order, and by which process.

@@ -66,7 +66,7 @@ fn a_tenant_that_dies_fails_its_probe_and_the_others_still_run() {
 fn a_driver_call_that_hangs_is_given_up_on() {
     for behaviour in ["hang-init", "hang-burn"] {
         let card = Card::new(behaviour);
-        let ran = card.probe("time-slicing --timeout 10");
+        let ran = card.probe("time-slicing --timeout 10s");
         ran.fails_with(&["did not answer", "--timeout"]);
         assert!(!card.who("hang").is_empty());
         assert_eq!(card.survivors(), [0; 0]);
@@ -77,7 +77,7 @@ fn a_driver_call_that_hangs_is_given_up_on() {
 fn on_ctrl_c_tenants_finish_their_kernel_and_are_gone_before_the_probe() {
     for name in ["INT", "TERM"] {
         let card = Card::new("");
-        let mut probe = start(&card, "time-slicing --work-ms 60000");
+        let mut probe = start(&card, "time-slicing --work 1m");
         eventually("the work starts", || !card.who("burn").is_empty());
         signal(&probe, name);
         assert_eq!(probe.wait().unwrap().code(), Some(130));
@@ -89,7 +89,7 @@ fn on_ctrl_c_tenants_finish_their_kernel_and_are_gone_before_the_probe() {
 #[test]
 fn ctrl_c_ends_even_a_stopped_tenant() {
     let card = Card::new("hang-burn");
-    let mut probe = start(&card, "time-slicing --tenants 2 --work-ms 100");
+    let mut probe = start(&card, "time-slicing --tenants 2 --work 100ms");
     eventually("a tenant hangs", || !card.who("hang").is_empty());
     let stop = format!("kill -s STOP {}", card.who("hang")[0]);
     assert!(
@@ -106,9 +106,9 @@ fn ctrl_c_ends_even_a_stopped_tenant() {
 
 #[test]
 fn when_the_probe_is_killed_idle_busy_and_hung_tenants_end_themselves() {
-    for (behaviour, event, work_ms) in [("", "burn", 60_000), ("hang-burn", "hang", 100)] {
+    for (behaviour, event, work) in [("", "burn", "1m"), ("hang-burn", "hang", "100ms")] {
         let card = Card::new(behaviour);
-        let mut probe = start(&card, &format!("time-slicing --work-ms {work_ms}"));
+        let mut probe = start(&card, &format!("time-slicing --work {work}"));
         eventually(event, || !card.who(event).is_empty());
         assert_eq!(card.survivors().len(), 4);
         probe.kill().unwrap();

@@ -72,12 +72,12 @@ fn the_drawing_shows_slices_and_an_unverified_table_is_named() {
 #[test]
 fn bad_requests_say_what_would_work() {
     for (arguments, says) in [
-        ("1g.10gb", "say which with --gpu"),
+        ("1g.10gb", "say which with --gpu-type"),
         (
-            "1g.5gb --gpu H100-80GB",
+            "1g.5gb --gpu-type H100-80GB",
             "H100-80GB has 1g.10gb, 1g.10gb+me, 1g.20gb",
         ),
-        ("1g.5gb --gpu T4", "no MIG table"),
+        ("1g.5gb --gpu-type T4", "no MIG table"),
         ("1g.5gb 3g.40gb", "no one model"),
         ("3g", "as in 3g.40gb"),
         ("3g.40gb=0", "from 1 to"),
@@ -94,7 +94,7 @@ fn bad_requests_say_what_would_work() {
 
 #[test]
 fn an_unfamiliar_memory_figure_keeps_its_spelling() {
-    let made = run("mig plan -o json 3g.39gb --gpu nvidia-a100-80gb", "").json(0);
+    let made = run("mig plan -o json 3g.39gb --gpu-type nvidia-a100-80gb", "").json(0);
     assert_eq!(cards(&made), ["- 0: 3g.39gb@4"]);
 }
 
