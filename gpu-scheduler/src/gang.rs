@@ -18,6 +18,7 @@ pub type GangId = Arc<str>;
 
 /// A row of a task table: one worker, with no constraint but the GPU model.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Task {
     /// Thousandths of a core.
     pub cpu_millis: u64,
@@ -27,6 +28,18 @@ pub struct Task {
     pub cards: Cards,
     /// The models that it runs on equally well. If there are none, any will do.
     pub models: Vec<String>,
+}
+
+impl Task {
+    /// A task with these fields.
+    pub fn new(cpu_millis: u64, memory: u64, cards: Cards, models: Vec<String>) -> Self {
+        Self {
+            cpu_millis,
+            memory,
+            cards,
+            models,
+        }
+    }
 }
 
 /// Workers that start together or not at all. Cheap to clone.
@@ -156,9 +169,14 @@ impl Gang {
         &self.id
     }
 
-    /// The same gang under another policy.
+    /// The same gang under another policy. A `min_workers` of 0 counts as 1.
+    ///
+    /// Start from its own [`policy`](Self::policy) to keep a job's gang one that can grow and
+    /// [restart](crate::Scheduler::restart) in place.
     #[must_use]
-    pub fn with_policy(mut self, policy: Policy) -> Self {
+    pub fn with_policy(mut self, mut policy: Policy) -> Self {
+        let most = policy.most_workers.unwrap_or(u32::MAX);
+        policy.min_workers = policy.min_workers.map(|least| least.min(most).max(1));
         self.policy = Arc::new(policy);
         self
     }

@@ -33,15 +33,10 @@ impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Preempted { message, .. } => message.fmt(f),
-            Self::TimedOut(limit) => write!(f, "reached its time limit of {}", length(*limit)),
+            Self::TimedOut(limit) => write!(f, "reached its time limit of {}", Span::from(*limit)),
             Self::Suspended => f.write_str("suspended"),
         }
     }
-}
-
-/// A duration as a spec has it, such as `1h30m`, in whole seconds.
-pub(crate) fn length(duration: Duration) -> Span {
-    Duration::from_secs(duration.as_secs()).into()
 }
 
 /// The terms on which a gang was placed. They outlast changes to its queue.

@@ -52,7 +52,8 @@ pub enum ReasonKind {
     QueueNotFound,
     /// Its queue, or one above it, does not take jobs from its namespace.
     QueueForbidden,
-    /// Its queue has children, an invalid spec, a missing ancestor or a cycle above it.
+    /// Its queue has children, an invalid spec, a missing ancestor or a cycle above it, or passes
+    /// the limit on depth or on the number of queues.
     InvalidQueue,
     /// Its queue, or one above it, is suspended.
     QueueSuspended,
@@ -114,7 +115,7 @@ impl ReasonKind {
     }
 
     /// Whether the gang is held back by its queue or its policy, so that more nodes would not help.
-    pub fn is_quota(self) -> bool {
+    pub(crate) fn is_quota(self) -> bool {
         matches!(
             self,
             Self::QueueNotFound

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use gpu_types::{GpuQueue, Span, cluster::Quantity};
 
 use super::{
-    Amounts, GPU, Queue, QueueId, ROOT, Tense, Tree,
+    Amounts, Declared, GPU, Queue, QueueId, ROOT, Tense, Tree,
     amounts::{Column, Decimal},
     not_found,
 };
@@ -13,6 +13,8 @@ use crate::{Reason, ReasonKind, ledger::Ledger};
 
 /// Every charge walks the path to the root.
 const MAX_DEPTH: usize = 32;
+/// Every review of the line, and every round of reports, visits them all.
+const MAX_QUEUES: usize = 10_000;
 
 /// Amounts of the columns that a spec names.
 type Named = Vec<(Column, u128)>;
@@ -21,7 +23,8 @@ impl Tree {
     /// Follows the declarations. It leaves all books empty, for the caller to fill again.
     pub fn build(&mut self, ledger: &mut Ledger) {
         self.outdated = false;
-        let faults = Vec::from_iter((1..self.id_limit()).map(|id| self.fault_of(id)));
+        let excess = self.excess();
+        let faults = Vec::from_iter((1..self.id_limit()).map(|id| self.fault_of(id, &excess)));
         self.touched = (0..self.id_limit()).collect();
         for (queue, fault) in self.queues.iter_mut().zip([None].into_iter().chain(faults)) {
             let old = std::mem::take(queue);
@@ -58,7 +61,16 @@ impl Tree {
         self[id].spec()?.parent.as_deref()
     }
 
-    fn fault_of(&self, id: QueueId) -> Option<Reason> {
+    /// The queues beyond [`MAX_QUEUES`]: the youngest, so that a new one displaces none that is in
+    /// use, and by nothing that depends on the order in which they were declared.
+    fn excess(&self) -> BTreeSet<QueueId> {
+        let age = |id: QueueId| Some((self[id].declared.as_ref()?.created, &self[id].name, id));
+        let mut queues = Vec::from_iter((1..self.id_limit()).filter_map(age));
+        queues.sort_unstable();
+        queues.iter().skip(MAX_QUEUES).map(|(.., id)| *id).collect()
+    }
+
+    fn fault_of(&self, id: QueueId, excess: &BTreeSet<QueueId>) -> Option<Reason> {
         let name = &self[id].name;
         if self[id].declared.is_none() {
             return (self.has_queues() || **name != *GpuQueue::DEFAULT).then(|| not_found(name));
@@ -67,7 +79,17 @@ impl Tree {
         let message = loop {
             let at = path[path.len() - 1];
             let subject = self.subject(at, id);
-            if let Some((_, Some(invalid))) = self[at].declared.as_deref() {
+            if excess.contains(&at) {
+                break format!(
+                    "{subject} is refused, since the cluster has more than {MAX_QUEUES} GpuQueues \
+                     and only the oldest count; delete some, or use an older queue"
+                );
+            }
+            if let Some(invalid) = self[at]
+                .declared
+                .as_ref()
+                .and_then(|it| it.invalid.as_ref())
+            {
                 break format!("{subject} is invalid: {invalid}");
             }
             let parent = self.parent_name(at)?;
@@ -153,7 +175,7 @@ impl Tree {
         let (depth, min_runtime) = (parent.depth + 1, parent.min_runtime);
         let (max_time_limit, limited) = (parent.max_time_limit, parent.limited);
         let queue = &mut self.queues[id];
-        let Some((spec, _)) = queue.declared.as_deref() else {
+        let Some(Declared { spec, .. }) = queue.declared.as_deref() else {
             return Default::default();
         };
         let [guarantee, limits, lending] =

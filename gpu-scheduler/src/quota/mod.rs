@@ -53,11 +53,19 @@ impl Tense {
     const ALL: [Self; 3] = [Self::Soon, Self::Throughout, Self::Present];
 }
 
+/// What a GpuQueue says.
+struct Declared {
+    spec: GpuQueueSpec,
+    /// What is wrong with it, taken alone.
+    invalid: Option<String>,
+    /// In seconds since the Unix epoch.
+    created: Option<i64>,
+}
+
 #[derive(Default)]
 pub struct Queue {
     pub name: Arc<str>,
-    /// With what is wrong with it, taken alone.
-    declared: Option<Box<(GpuQueueSpec, Option<String>)>>,
+    declared: Option<Box<Declared>>,
     pub parent: QueueId,
     pub children: Vec<QueueId>,
     pub depth: usize,
@@ -128,7 +136,7 @@ impl std::ops::Index<QueueId> for Tree {
 
 impl Queue {
     fn spec(&self) -> Option<&GpuQueueSpec> {
-        self.declared.as_ref().map(|declared| &declared.0)
+        self.declared.as_ref().map(|declared| &declared.spec)
     }
 
     fn book(&self, book: Book, column: Column) -> u128 {
@@ -199,12 +207,18 @@ impl Tree {
             return;
         };
         let known = &mut self.queues[id];
-        if known.spec() != queue.map(|queue| &queue.spec) {
+        let created = queue.and_then(|queue| queue.metadata.creation_timestamp.as_ref());
+        let created = created.map(|time| time.0.as_second());
+        let old = known.declared.as_ref().map(|it| (&it.spec, it.created));
+        if old != queue.map(|queue| (&queue.spec, created)) {
             self.declared += usize::from(queue.is_some());
             self.declared -= usize::from(known.declared.is_some());
             known.declared = queue.map(|queue| {
-                let invalid = queue.validate().err().map(|why| why.to_string());
-                Box::new((queue.spec.clone(), invalid))
+                Box::new(Declared {
+                    spec: queue.spec.clone(),
+                    invalid: queue.validate().err().map(|why| why.to_string()),
+                    created,
+                })
             });
             self.outdated = true;
         }

@@ -1,12 +1,11 @@
 //! One decision: what has changed is taken in, and the line is served until nothing more moves.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     Interruption, Scheduler, State,
     effort::PAUSE,
     groups::Key,
-    holds::Stage,
     planning::{Failure, search_limit},
     view::Time,
 };
@@ -26,7 +25,7 @@ pub struct Decisions {
     pub waiting: Vec<(GangId, Reason)>,
     /// Placed gangs that had an unfinished worker on a node that was removed, each with that node's
     /// name. They hold the rest of their placement until they are requeued, restarted or removed.
-    pub lost: Vec<(GangId, String)>,
+    pub lost: Vec<(GangId, Arc<str>)>,
     /// Jobs' gangs that are to stop all their workers and then [restart](Scheduler::restart). What
     /// their next attempt needs is held already, if it could be found. Each is told once an attempt.
     pub interrupted: Vec<(GangId, Interruption)>,
@@ -55,7 +54,9 @@ impl Scheduler {
         self.promises.effort.earn(now);
         self.settle_queues();
         self.notice_changes();
-        self.pass_time();
+        self.fire_timers();
+        self.follow_departures();
+        self.expire_holds();
         self.tend_restarts(&mut decisions);
         let (changed, mut enlarged) = (self.effort.due, crate::Set::default());
         let settled = loop {
@@ -81,7 +82,6 @@ impl Scheduler {
         let unfinished = self.line.groups.waiting > 0
             && (self.effort.wants_review() || self.promises.effort.wants_review());
         let times = [
-            self.deferred.first().map(|(until, _)| *until),
             self.runs.next_timer(),
             self.restarts.next_timer(),
             self.promises.next_deadline(),
@@ -92,19 +92,6 @@ impl Scheduler {
         ];
         decisions.wake_at = times.into_iter().flatten().min();
         decisions
-    }
-
-    fn pass_time(&mut self) {
-        while let Some((_, id)) = self
-            .deferred
-            .first()
-            .filter(|(until, _)| *until <= self.now)
-        {
-            self.requeue(&id.clone());
-        }
-        self.fire_timers();
-        self.follow_departures();
-        self.expire_holds();
     }
 
     /// Returns whether another round may find more to do.
@@ -172,21 +159,21 @@ impl Scheduler {
         }
     }
 
-    fn take_lost(&mut self) -> Vec<(GangId, String)> {
-        let mut lost = Vec::new();
-        if !self.removed.is_empty() {
-            for (id, entry) in &self.gangs {
-                if let State::Placed(hold) = &entry.state
-                    && let Some(rank) = hold.ranks.iter().find(|rank| {
-                        !matches!(rank.stage, Stage::Over) && self.removed.contains(&rank.host)
-                    })
-                {
-                    lost.push((id.clone(), self.ledger.host(rank.host).name.to_string()));
+    /// The gangs that had a live worker on a removed node, each with the node of its lowest such rank.
+    fn take_lost(&mut self) -> Vec<(GangId, Arc<str>)> {
+        let mut ranks = Vec::new();
+        for host in std::mem::take(&mut self.removed) {
+            for (id, rank) in self.runs.on_host(host) {
+                if self.is_live(id, *rank as usize) {
+                    ranks.push((self.gangs[id].turn, *rank, id.clone(), host));
                 }
             }
-            lost.sort_by_key(|(id, _)| self.gangs[id].turn);
-            self.abandoned.extend(std::mem::take(&mut self.removed));
+            self.abandoned.push(host);
         }
+        ranks.sort_unstable();
+        ranks.dedup_by_key(|(turn, ..)| *turn);
+        let named = |(_, _, id, host)| (id, self.ledger.host(host).name.clone());
+        let lost = ranks.into_iter().map(named).collect();
         for host in self.abandoned.drain(..) {
             self.ledger.forget(host);
         }

@@ -100,8 +100,6 @@ pub struct Scheduler {
     recalled: Vec<GangId>,
     /// Gangs that wait outside the line, and have not been told why.
     untold: BTreeSet<GangId>,
-    /// Gangs in [`State::Deferred`], by when they return to the line.
-    deferred: BTreeSet<(Duration, GangId)>,
     /// Hosts that may have gained room since the last decision, with repeats.
     freed: Vec<HostId>,
     /// Hosts whose node was removed since the last decision.
@@ -127,7 +125,6 @@ struct Entry {
 enum State {
     /// Out of line and holding nothing, but keeping its turn.
     Aside,
-    Deferred(Duration),
     /// Its queue does not take it. If that is only suspended, it counts as waiting there.
     Refused(Reason, Option<QueueId>),
     Waiting(Seat),
@@ -234,15 +231,6 @@ impl Scheduler {
         self.enter(id);
     }
 
-    /// As [`requeue`](Self::requeue), but the gang is passed over until the time `until`.
-    pub fn defer(&mut self, id: &str, until: Duration) {
-        self.set_aside(id);
-        if let Some(entry) = self.gangs.get_mut(id) {
-            entry.state = State::Deferred(until);
-            self.deferred.insert((until, entry.gang.id.clone()));
-        }
-    }
-
     /// Forgets a gang. Those of its pods that are bound occupy their nodes until they are gone.
     pub fn remove(&mut self, id: &str) {
         self.set_aside(id);
@@ -282,7 +270,6 @@ impl Scheduler {
             State::Refused(_, Some(queue)) => {
                 *self.reports.suspended.entry(queue).or_default() -= 1
             }
-            State::Deferred(until) => _ = self.deferred.remove(&(until, id)),
             State::Waiting(seat) => {
                 self.line.leave(seat, turn);
                 if self.reservation_of(&id).is_some() {

@@ -143,6 +143,9 @@ impl Scheduler {
     }
 
     /// The names of the nodes that would take the gang's first worker now, in order.
+    ///
+    /// It serves the tests that compare the filters with kube-scheduler's, and may change at any time.
+    #[doc(hidden)]
     pub fn accepting_nodes(&mut self, gang: &Gang) -> Vec<String> {
         let Ok(request) = self.new_request(&gang.demand) else {
             return Vec::new();

@@ -145,14 +145,6 @@ impl Scheduler {
         }
     }
 
-    /// The gang that has the reservation. At most one does.
-    pub fn reserver(&self) -> Option<&GangId> {
-        self.promises
-            .reservation
-            .as_ref()
-            .map(|reservation| &reservation.id)
-    }
-
     /// The names of the nodes that are held or reserved for waiting gangs, in order.
     pub fn promised_nodes(&self) -> Vec<Arc<str>> {
         let names = self
@@ -197,7 +189,8 @@ impl Scheduler {
         match promise.kind {
             PromiseKind::Hold => self.restore_hold(&applicant, place, &promise.victims),
             PromiseKind::Reservation
-                if self.settings.order == Order::Backfill && self.reserver().is_none() =>
+                if self.settings.order == Order::Backfill
+                    && self.promises.reservation.is_none() =>
             {
                 self.show(Time::Now);
                 self.make_reservation(&applicant, place, promise.start);

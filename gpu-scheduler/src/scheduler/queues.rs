@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use gpu_types::{GpuQueue, cluster::Labels, names::QUEUE_LABEL};
+use gpu_types::{GpuQueue, Span, cluster::Labels, names::QUEUE_LABEL};
 
 use super::{
     Scheduler, State,
@@ -10,7 +10,6 @@ use super::{
 };
 use crate::{
     Gang, GangId, Preemptible, QueueReport, Reason, ReasonKind, Settings,
-    orders::length,
     quota::{Amounts, Book, QueueId, ROOT, UNIT},
 };
 
@@ -265,8 +264,8 @@ impl Scheduler {
         {
             let message = format!(
                 "its time limit is {}, and queue {name} allows {}; lower it, or use another queue",
-                length(limit),
-                length(most)
+                Span::from(limit),
+                Span::from(most)
             );
             return Err(Reason::new(ReasonKind::TimeLimitTooLong, message));
         }

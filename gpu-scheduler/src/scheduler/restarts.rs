@@ -75,6 +75,9 @@ impl Scheduler {
     ///
     /// Returns whether it holds room for its next attempt. If not, requeue it.
     pub fn interrupt(&mut self, gang: Gang, submitted: Duration, placement: &Placement) -> bool {
+        if placement.workers.is_empty() {
+            return false;
+        }
         self.settle_queues();
         self.keep_room_of_the_fallen();
         let id = gang.id.clone();
@@ -118,8 +121,7 @@ impl Scheduler {
         self.restarts.next_check = next.into_iter().chain(suspects).min();
         self.keep_room_of_the_fallen();
 
-        let removed = decisions.lost.iter();
-        let mut lost = Vec::from_iter(removed.map(|(id, node)| (id.clone(), Arc::from(&**node))));
+        let mut lost = decisions.lost.clone();
         for host in unready {
             let ranks = self.runs.on_host(host).iter();
             let mut ids = Vec::from_iter(ranks.filter(|(id, at)| self.is_live(id, *at as usize)));
@@ -142,7 +144,7 @@ impl Scheduler {
         }
     }
 
-    fn is_live(&self, id: &str, rank: usize) -> bool {
+    pub(super) fn is_live(&self, id: &str, rank: usize) -> bool {
         let rank = self.hold_of(id).and_then(|hold| hold.ranks.get(rank));
         rank.is_some_and(|rank| !matches!(rank.stage, Stage::Over))
     }

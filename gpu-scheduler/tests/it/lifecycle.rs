@@ -82,20 +82,6 @@ fn a_reason_is_reported_once_for_each_kind_and_its_numbers_stay_fresh() {
 }
 
 #[test]
-fn a_deferred_gang_returns_to_its_place_at_its_time() {
-    let mut scheduler = cluster(&[1]);
-    let later = Duration::from_secs(30);
-    submit(&mut scheduler, "a", json!({}));
-    assert_eq!(decide(&mut scheduler), ["a: n1"]);
-    scheduler.defer("a", later);
-    let early = scheduler.decide(later / 2);
-    assert_eq!((early.placed.len(), early.wake_at), (0, Some(later)));
-    submit(&mut scheduler, "b", json!({}));
-    let due = scheduler.decide(later);
-    assert_eq!((&*due.placed[0].0, due.wake_at), ("a", None));
-}
-
-#[test]
 fn the_end_of_an_earlier_attempts_pod_does_not_free_the_new_hold() {
     let mut scheduler = cluster(&[2]);
     let job = submit(&mut scheduler, "a", json!({}));
@@ -339,4 +325,16 @@ fn more_distinct_gangs_than_the_caches_hold_all_get_their_own_nodes() {
             format!("{wanted}*2")
         );
     }
+}
+
+#[test]
+fn no_gang_is_ever_placed_with_no_workers() {
+    let mut scheduler = cluster(&[2]);
+    let whole = gang(&job("a", json!({"workers": 2})));
+    let nowhere = Placement::recorded([""; 0], None);
+    assert!(!scheduler.interrupt(whole.clone(), Duration::ZERO, &nowhere));
+
+    let mut policy = whole.policy().clone();
+    policy.min_workers = Some(0);
+    assert_eq!(whole.with_policy(policy).policy().min_workers, Some(1));
 }

@@ -9,15 +9,7 @@ use crate::build::{node, seeded};
 
 fn task(id: &str, cards: Cards, cores: u64) -> Gang {
     let (cpu_millis, models) = (cores * 1000, Vec::new());
-    Gang::from_task(
-        id,
-        &Task {
-            cpu_millis,
-            memory: 0,
-            cards,
-            models,
-        },
-    )
+    Gang::from_task(id, &Task::new(cpu_millis, 0, cards, models))
 }
 
 #[test]
@@ -76,12 +68,7 @@ fn a_task_names_its_models_exactly() {
     scheduler.set_node(&Node::from_table("n1", 0, 0, 1, "A100-80G"));
     let mut place = |model: &str| {
         let (cards, models) = (Cards::Whole(1), vec![model.into()]);
-        let task = Task {
-            cpu_millis: 0,
-            memory: 0,
-            cards,
-            models,
-        };
+        let task = Task::new(0, 0, cards, models);
         scheduler.place_now(Gang::from_task(model, &task)).is_ok()
     };
     assert!(!place("A100") && place("A100-80G"));
@@ -116,11 +103,8 @@ fn any_task() -> impl Strategy<Value = Task> {
         (1..1000u16).prop_map(Cards::Thousandths)
     ];
     let models = prop::sample::subsequence(vec!["T4".to_string(), "A10".into()], 0..=2);
-    (0..9000u64, 0..40u64, cards, models).prop_map(|(cpu_millis, memory, cards, models)| Task {
-        cpu_millis,
-        memory,
-        cards,
-        models,
+    (0..9000u64, 0..40u64, cards, models).prop_map(|(cpu_millis, memory, cards, models)| {
+        Task::new(cpu_millis, memory, cards, models)
     })
 }
 

@@ -56,6 +56,11 @@ fn kind(scheduler: &mut Scheduler, id: &str) -> ReasonKind {
     scheduler.reason(id).unwrap().kind()
 }
 
+fn reserves(scheduler: &Scheduler, id: &str) -> bool {
+    let promise = scheduler.promise(id);
+    promise.is_some_and(|it| it.kind == PromiseKind::Reservation)
+}
+
 fn guest(gpus: u32) -> Value {
     json!({"queue": "guest", "gpus": gpus})
 }
@@ -314,11 +319,11 @@ fn a_place_drains_after_the_wait_but_not_behind_a_service() {
         scheduler.submit(endless.with_policy(policy), at(0));
         submit(&mut scheduler, "large", guest(8));
         scheduler.decide(at(0));
-        assert_eq!(scheduler.reserver(), None);
+        assert!(!reserves(&scheduler, "large"));
 
         scheduler.submit(gang(&job("small", guest(1))), at(600));
         assert_eq!(scheduler.decide(at(600)).placed.len(), usize::from(service));
-        assert_eq!(scheduler.reserver().is_some(), !service);
+        assert_eq!(reserves(&scheduler, "large"), !service);
         assert_eq!(scheduler.expected_start("large"), None);
     }
 }
@@ -387,7 +392,7 @@ fn queues_do_not_pass_the_reservation_round_for_ever() {
         }
     }
     assert_eq!(scheduler.decide(at(1)).wake_at, Some(at(3600)));
-    assert!(scheduler.reserver().unwrap().ends_with("-1"));
+    assert!(reserves(&scheduler, "owner-1") || reserves(&scheduler, "rival-1"));
     assert!(scheduler.decide(at(2)).promised.is_empty());
 }
 
@@ -433,7 +438,7 @@ fn a_place_that_drains_keeps_its_free_cards_but_shields_no_running_job() {
     assert!(scheduler.decide(at(601)).stop.is_empty());
     submit(&mut scheduler, "narrow", urgent(4));
     assert_eq!(stopped(&scheduler.decide(at(602))), ["endless"]);
-    assert_eq!(scheduler.reserver().map(|id| &**id), Some("large"));
+    assert!(reserves(&scheduler, "large"));
 }
 
 #[test]
@@ -473,4 +478,72 @@ fn pods_that_are_stopping_are_charged_again_after_a_restart() {
     assert!(after.decide(at(1)).placed.is_empty());
     after.remove_pod("default", &pod.name);
     assert_eq!(placed(&after.decide(at(2))), ["victim"]);
+}
+
+#[test]
+fn the_youngest_queues_beyond_ten_thousand_are_refused_in_any_order() {
+    let queue = |name: &str, year: u32, spec: Value| {
+        let mut queue = GpuQueue::new(name, from_value(spec).unwrap());
+        let created = json!(format!("{year}-01-01T00:00:00Z"));
+        queue.metadata.creation_timestamp = from_value(created).unwrap();
+        queue
+    };
+    let mut queues = Vec::from_iter((0..9_997).map(|n| queue(&format!("q{n}"), 2020, json!({}))));
+    queues.extend([
+        queue("owner", 2020, json!({"guarantee": {"gpu": "8"}})),
+        queue("child", 2020, json!({"parent": "alpha"})),
+        queue("guess", 2021, json!({})),
+        queue("guest", 2021, json!({})),
+        queue("alpha", 2022, json!({})),
+    ]);
+    for _ in 0..2 {
+        let mut scheduler = cluster(1);
+        run(&mut scheduler, "running", guest(7), 0);
+        queues.iter().for_each(|queue| scheduler.set_queue(queue));
+        for name in ["guess", "guest", "child"] {
+            submit(&mut scheduler, name, json!({"queue": name}));
+        }
+        submit(&mut scheduler, "claimant", owner(8));
+        let decisions = scheduler.decide(at(1));
+        assert_eq!(
+            (placed(&decisions), stopped(&decisions)),
+            (vec!["guess"], vec![])
+        );
+        let refusal = scheduler.reason("guest").unwrap();
+        assert_eq!(
+            refusal.to_string(),
+            "queue guest is refused, since the cluster has more than 10000 GpuQueues and only the \
+             oldest count; delete some, or use an older queue"
+        );
+        let report = scheduler.queue_report("guest").unwrap();
+        assert_eq!((report.running, report.problems), (1, vec![refusal]));
+        assert_eq!(kind(&mut scheduler, "child"), ReasonKind::InvalidQueue);
+
+        // It is created anew, and so gives its place up.
+        scheduler.set_queue(&queue("q0", 2023, json!({})));
+        assert_eq!(scheduler.queue_report("guest").unwrap().problems, []);
+        queues.reverse();
+    }
+}
+
+#[test]
+fn a_limit_under_a_second_is_named_exactly() {
+    let mut scheduler = cluster(1);
+    set_queue(&mut scheduler, "guest", json!({"maxTimeLimit": "500ms"}));
+    run(&mut scheduler, "brief", guest(1), 0);
+    submit(
+        &mut scheduler,
+        "long",
+        json!({"queue": "guest", "timeLimit": "1.5s"}),
+    );
+    let decisions = scheduler.decide(at(1));
+    assert_eq!(
+        decisions.stop[0].1.to_string(),
+        "reached its time limit of 500ms"
+    );
+    let reason = decisions.waiting[0].1.to_string();
+    assert!(
+        reason.starts_with("its time limit is 1s500ms, and queue guest allows 500ms"),
+        "{reason}"
+    );
 }

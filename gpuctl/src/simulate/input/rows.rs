@@ -73,15 +73,15 @@ fn task(row: &Row) -> Result<Job, String> {
         .split('|')
         .map(str::trim);
     let (cards, gpus) = cards(row)?;
-    let task = Task {
-        cpu_millis: row.count("cpu_milli", MAX_CPU_MILLIS)?,
-        memory: row.count("memory_mib", MAX_MEMORY_MIB)? << 20,
+    let task = Task::new(
+        row.count("cpu_milli", MAX_CPU_MILLIS)?,
+        row.count("memory_mib", MAX_MEMORY_MIB)? << 20,
         cards,
-        models: models
+        models
             .filter(|model| !model.is_empty())
             .map(Into::into)
             .collect(),
-    };
+    );
     let created = row.time("creation_time")?.unwrap_or_default();
     let deleted = row.time("deletion_time")?;
     if deleted.is_some_and(|deleted| deleted < created) {
