@@ -99,6 +99,7 @@ pub struct Filter {
 }
 
 impl Filter {
+    #[inline]
     pub fn verdict(&self, host: HostId) -> Result<(), Obstacle> {
         let known = self.verdicts.get(host as usize);
         known.copied().unwrap_or(Err(Obstacle::Absent))

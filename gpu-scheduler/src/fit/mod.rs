@@ -126,7 +126,8 @@ impl Fit {
         self.count(GpuJobSpec::MAX_WORKERS.into(), host, when, ledger, facts)
     }
 
-    #[inline]
+    // Inlined, so that `accepts` is compiled for one worker and divides nothing.
+    #[inline(always)]
     fn count(
         &self,
         most: u64,

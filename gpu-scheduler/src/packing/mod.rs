@@ -19,7 +19,7 @@ use crate::{
     ledger::{HostId, Ledger, NO_CARDS, Need, ProductId},
 };
 
-/// How many rows of a shelf a GPU worker samples. A worker without GPUs samples all.
+/// How many rows of a shelf a GPU worker samples. A worker without GPUs may sample all.
 const ROWS_SAMPLED: usize = 4;
 
 /// How many hosts of a row are sampled, each from another class of CPU.
@@ -86,6 +86,9 @@ impl Packer {
                 let all = 0..self.shelves.shelves.len() as ProductId;
                 for product in choice[0].product.map_or(all, |only| only..only + 1) {
                     pass.sample(choice, product, &self.shelves.shelves[product as usize]);
+                    if choice[0].need.cards == Cards::NONE && pass.is_harmless() {
+                        break;
+                    }
                 }
             }
             if pass.best.is_some() || !pass.gave_up {
@@ -122,6 +125,9 @@ impl<'c> Pass<'_, 'c> {
                 let hosts = cell.iter().rev().copied();
                 if let Some(host) = self.first_accepting(choice, hosts, |h| *h) {
                     self.offer(choice, Spot { host, shared: None });
+                    if need.cards == Cards::NONE && self.is_harmless() {
+                        return;
+                    }
                     sampled += 1;
                     if sampled == HOSTS_SAMPLED {
                         break;
@@ -158,16 +164,25 @@ impl<'c> Pass<'_, 'c> {
         candidates: impl Iterator<Item = T>,
         host: impl Fn(&T) -> HostId,
     ) -> Option<T> {
+        let filter = self.facts.filters.get(choice[0].filter);
         for (asked, candidate) in candidates.enumerate() {
             if asked == self.patience {
                 self.gave_up = true;
                 break;
             }
-            if choice[0].accepts(host(&candidate), self.ledger, self.facts) {
+            // Hosts that a filter rules out stay free, and so collect where the sample begins.
+            let host = host(&candidate);
+            if filter.verdict(host).is_ok() && choice[0].accepts(host, self.ledger, self.facts) {
                 return Some(candidate);
             }
         }
         None
+    }
+
+    /// Whether the best spot wastes nothing and has no free cards. A worker without GPUs cannot do
+    /// better: taking CPU and memory never lowers the waste.
+    fn is_harmless(&self) -> bool {
+        self.best.is_some_and(|(rank, ..)| rank == (0, 0))
     }
 
     fn offer(&mut self, choice: &'c Choice, spot: Spot) {

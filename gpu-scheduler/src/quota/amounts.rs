@@ -236,10 +236,11 @@ impl Columns {
         sum
     }
 
-    /// What the ready nodes have together.
-    pub fn capacity(&self, ledger: &Ledger) -> Amounts {
+    /// What these hosts have together, as far as their nodes are ready.
+    pub fn capacity(&self, hosts: impl IntoIterator<Item = HostId>, ledger: &Ledger) -> Amounts {
         let mut sum = Amounts::default();
-        for (id, _) in ledger.nodes().filter(|(_, node)| node.ready) {
+        let is_ready = |id: &HostId| ledger.node(*id).is_some_and(|node| node.ready);
+        for id in hosts.into_iter().filter(is_ready) {
             let host = ledger.host(id);
             let room = &host.capacity;
             let cards = host.gpu_capacity(room, &ledger.catalog).cards;

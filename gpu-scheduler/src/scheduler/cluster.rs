@@ -42,7 +42,12 @@ impl Scheduler {
         stale |= any_reluctant != (facts.reluctant_nodes > 0);
 
         let offered = self.ledger.catalog.offered();
+        let tree = &mut self.tree;
+        tree.capacity
+            .subtract(&tree.columns.capacity([host], &self.ledger));
         self.ledger.set_node(host, new);
+        tree.capacity
+            .add(&tree.columns.capacity([host], &self.ledger));
         self.facts.filters.update(host, &self.ledger);
         if stale || offered != self.ledger.catalog.offered() {
             self.epoch += 1;

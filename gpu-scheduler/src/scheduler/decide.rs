@@ -20,8 +20,10 @@ const MOST_ROUNDS: usize = 16;
 pub struct Decisions {
     /// The gangs that were placed, in the order of the line. Their capacity is already held.
     pub placed: Vec<(GangId, Placement)>,
-    /// The gangs that have begun to wait, or now wait for another kind of reason. For fresh numbers
-    /// in between, see [`Scheduler::reason`].
+    /// The gangs that have begun to wait, or now wait for another kind of reason. Where neither the
+    /// old kind nor the new is [permanent](crate::ReasonKind::is_permanent), only the 50 oldest are
+    /// listed, since one pod's end can change the kind for a whole line. For the rest, and for fresh
+    /// numbers, see [`Scheduler::reason`].
     pub waiting: Vec<(GangId, Reason)>,
     /// Placed gangs that had an unfinished worker on a node that was removed, each with that node's
     /// name. They hold the rest of their placement until they are requeued, restarted or removed.

@@ -60,10 +60,8 @@ impl Scheduler {
         let mut probe = self.probe(gang, request);
         self.has_room(&probe, When::Idle).then_some(())?;
         self.show(Time::Soon);
-        let idle = self
-            .ledger
-            .nodes()
-            .map(|(host, _)| (Reverse(self.ledger.room(host).cards), host));
+        let idle =
+            (0..self.ledger.id_limit()).map(|host| (Reverse(self.ledger.room(host).cards), host));
         let mut idle = Vec::from_iter(idle.filter(|(Reverse(cards), _)| *cards > 0));
         idle.sort_unstable();
 

@@ -3,7 +3,7 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
-    ops::{Index, IndexMut},
+    ops::{Bound, Index, IndexMut},
     time::Duration,
 };
 
@@ -14,6 +14,9 @@ use crate::{
     GangId, Map, ReasonKind,
     quota::{Amounts, Ask, QueueId},
 };
+
+/// How many gangs one decision tells that they wait for another kind of reason that waiting cures.
+pub const MOST_RETOLD: usize = 50;
 
 pub type GroupId = usize;
 
@@ -63,8 +66,8 @@ pub struct Group {
     pub members: BTreeMap<Turn, (GangId, Duration)>,
     /// The first key of `members`.
     first: Turn,
-    /// How many members have each length.
-    lengths: BTreeMap<Duration, u32>,
+    /// The members again, shortest first.
+    by_length: BTreeSet<(Duration, Turn)>,
     /// The queue that has refused it.
     pub parked: Option<QueueId>,
     /// Whether it failed when last tried, though neither its class sleeps nor it is parked.
@@ -80,7 +83,7 @@ pub struct Group {
     pub sought: u64,
     /// Whether it is in [`Groups::fresh`].
     fresh: bool,
-    /// The kind of reason that the members were told, except for those in `untold`.
+    /// The kind of reason that the members wait for, except for those in `untold`.
     told: Option<ReasonKind>,
     untold: BTreeSet<Turn>,
 }
@@ -92,45 +95,59 @@ impl Group {
 
     /// The first member that takes no longer than this.
     pub fn first_within(&self, length: Duration) -> Option<&GangId> {
-        self.lengths
-            .first_key_value()
-            .filter(|(least, _)| **least <= length)?;
-        let mut members = self.members.values();
-        members
-            .find(|member| member.1 <= length)
-            .map(|member| &member.0)
+        let first_from = |from| self.by_length.range((from, Bound::Unbounded)).next();
+        let longer = |(length, _): &&(Duration, Turn)| {
+            first_from(Bound::Excluded((*length, (Duration::MAX, u64::MAX))))
+        };
+        let firsts = std::iter::successors(self.by_length.first(), longer);
+        let mut firsts = firsts
+            .take_while(|(its, _)| *its <= length)
+            .map(|(_, turn)| turn);
+        // The line and the first of each short length are walked in step, since either may be long.
+        let mut earliest = firsts.next()?;
+        for (id, its) in self.members.values() {
+            if *its <= length {
+                return Some(id);
+            }
+            let Some(turn) = firsts.next() else { break };
+            earliest = earliest.min(turn);
+        }
+        Some(&self.members[earliest].0)
     }
 
     pub fn asks(&self) -> impl Iterator<Item = Ask<'_>> {
         self.prices.iter().map(|price| self.key.ask(price))
     }
 
-    /// Whether all members have been told a reason of this kind.
+    /// Whether all members have been found to wait for a reason of this kind.
     pub fn knows(&self, kind: ReasonKind) -> bool {
         self.told == Some(kind) && self.untold.is_empty()
     }
 
-    /// The members who have not heard a reason of this kind.
-    pub fn tell(&mut self, kind: ReasonKind) -> Vec<GangId> {
+    /// Notes the kind of reason that all members wait for now, and returns those who must hear it.
+    ///
+    /// The kinds that waiting cures come and go with every pod that ends. Of the members for whom
+    /// only one of those has given way to another, the first [`MOST_RETOLD`] are returned apart.
+    pub fn tell(&mut self, kind: ReasonKind) -> [Vec<(Turn, GangId)>; 2] {
         let untold = std::mem::take(&mut self.untold);
-        if self.told.replace(kind) == Some(kind) {
-            untold
-                .iter()
-                .map(|turn| self.members[turn].0.clone())
-                .collect()
-        } else {
-            self.members
-                .values()
-                .map(|member| member.0.clone())
-                .collect()
-        }
+        let member = |turn: &Turn| (*turn, self.members[turn].0.clone());
+        let retold = match self.told.replace(kind) {
+            Some(old) if old == kind => 0,
+            Some(old) if !old.is_permanent() && !kind.is_permanent() => MOST_RETOLD,
+            _ => return [self.members.keys().map(member).collect(), Vec::new()],
+        };
+        let others = self.members.keys().filter(|turn| !untold.contains(turn));
+        [
+            untold.iter().map(member).collect(),
+            others.take(retold).map(member).collect(),
+        ]
     }
 }
 
 #[derive(Default)]
 struct OfQueue {
-    /// Those with members, highest priority first.
-    groups: BTreeSet<(Reverse<i32>, GroupId)>,
+    /// Those with members.
+    groups: BTreeSet<(Rank, GroupId)>,
     /// Those that it has refused, of its own or from below it. May have stale entries.
     parked: Vec<GroupId>,
     /// The least of each resource in its groups' prices, with the epoch that it is valid for.
@@ -185,14 +202,14 @@ impl Groups {
         })
     }
 
-    /// The groups that wait in a queue itself, highest priority first.
+    /// The groups that wait in a queue itself, each with its priority, in the order of the line.
     pub fn of_queue(&self, queue: QueueId) -> impl Iterator<Item = (i32, GroupId)> {
         let groups = self
             .by_queue
             .get(queue)
             .into_iter()
             .flat_map(|of| &of.groups);
-        groups.map(|(Reverse(priority), id)| (*priority, *id))
+        groups.map(|((Reverse(priority), _), id)| (*priority, *id))
     }
 
     pub fn all(&self) -> impl Iterator<Item = GroupId> {
@@ -226,20 +243,26 @@ impl Groups {
         let group = &mut self.groups[id];
         let (key, was_empty) = (group.key, group.members.is_empty());
         let leads = was_empty || turn < group.first;
-        let shortest = group.lengths.range(..=length).next().is_none();
+        let shortest = group
+            .by_length
+            .first()
+            .is_none_or(|(least, _)| length < *least);
+        let old = group.rank();
         group.first = if leads { turn } else { group.first };
         group.members.insert(turn, (gang, length));
         group.untold.insert(turn);
-        *group.lengths.entry(length).or_default() += 1;
+        group.by_length.insert((length, turn));
         if leads || shortest {
             self.refresh(id);
         }
         self.doubtful.insert(id);
         if was_empty {
             self.queue(key.queue).least_price = None;
-            self.queue(key.queue)
-                .groups
-                .insert((Reverse(key.priority), id));
+        }
+        if leads {
+            let groups = &mut self.queue(key.queue).groups;
+            groups.remove(&(old, id));
+            groups.insert(((old.0, turn), id));
         }
     }
 
@@ -249,22 +272,20 @@ impl Groups {
         let group = &mut self.groups[id];
         group.members.remove(&turn);
         group.untold.remove(&turn);
-        let like = group.lengths.entry(length).or_default();
-        *like -= 1;
-        if *like == 0 {
-            group.lengths.remove(&length);
+        group.by_length.remove(&(length, turn));
+        let of_queue = &mut self.by_queue[group.key.queue];
+        if turn == group.first {
+            of_queue.groups.remove(&(group.rank(), id));
+            if let Some((first, _)) = group.members.first_key_value() {
+                group.first = *first;
+                of_queue.groups.insert((group.rank(), id));
+            }
         }
-        if let Some((first, _)) = group.members.first_key_value() {
-            group.first = *first;
-            return false;
+        if group.members.is_empty() {
+            (group.parked, group.stalled) = (None, false);
+            of_queue.least_price = None;
         }
-        (group.parked, group.stalled) = (None, false);
-        let key = group.key;
-        self.queue(key.queue).least_price = None;
-        self.queue(key.queue)
-            .groups
-            .remove(&(Reverse(key.priority), id));
-        true
+        group.members.is_empty()
     }
 
     pub(super) fn park(&mut self, id: GroupId, by: QueueId) {

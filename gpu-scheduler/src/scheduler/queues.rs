@@ -159,7 +159,14 @@ impl Scheduler {
         }
         if std::mem::take(&mut self.nodes_changed) || rebuilt {
             self.tree.columns.learn(&self.ledger);
-            self.tree.capacity = self.tree.columns.capacity(&self.ledger);
+            /*T*/
+            debug_assert!(
+                self.tree.capacity.iter().eq(self
+                    .tree
+                    .columns
+                    .capacity(0..self.ledger.id_limit(), &self.ledger)
+                    .iter())
+            ); /*T*/
             self.line.unpark(ROOT);
             (self.effort.due, self.reports.outdated) = (true, true);
         }
@@ -190,6 +197,8 @@ impl Scheduler {
         placed.iter().for_each(|id| self.unfile(id));
         self.tree.build(&mut self.ledger);
         self.tree.columns.learn(&self.ledger);
+        let hosts = 0..self.ledger.id_limit();
+        self.tree.capacity = self.tree.columns.capacity(hosts, &self.ledger);
         for (queue, charge) in self.departures.charges() {
             self.tree.add(Book::Leaving, queue, charge);
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Scheduler, State,
-    groups::{GroupId, Key},
+    groups::{GroupId, Key, MOST_RETOLD},
     line::ClassId,
 };
 use crate::{
@@ -63,7 +63,8 @@ impl Scheduler {
 
     /// The gangs that have to be told why they wait.
     pub(super) fn tell_reasons(&mut self) -> Vec<(GangId, Reason)> {
-        let (mut told, mut shortfalls) = (Vec::new(), Shortfalls::default());
+        let (mut told, mut retold) = (Vec::new(), Vec::new());
+        let mut shortfalls = Shortfalls::default();
         for id in std::mem::take(&mut self.line.groups.doubtful) {
             let group = &self.line.groups[id];
             let still_refused = group.parked.is_some_and(|by| by != ROOT);
@@ -71,18 +72,27 @@ impl Scheduler {
                 continue;
             }
             if let Some(reason) = self.group_reason(id, &mut shortfalls) {
-                let members = self.line.groups[id].tell(reason.kind()).into_iter();
-                told.extend(members.map(|id| (id, reason.clone())));
+                let [must, may] = self.line.groups[id].tell(reason.kind());
+                let with_reason = |(turn, id)| (turn, id, reason.clone());
+                told.extend(must.into_iter().map(with_reason));
+                retold.extend(may.into_iter().map(with_reason));
             }
         }
+        retold.sort_unstable_by_key(|(turn, ..)| *turn);
+        told.extend(retold.into_iter().take(MOST_RETOLD));
         for id in std::mem::take(&mut self.untold) {
             let state = self.gangs.get(&id).map(|entry| &entry.state);
             if matches!(state, Some(State::Refused(..) | State::Claiming)) {
-                told.extend(self.reason(&id).map(|reason| (id, reason)));
+                told.extend(
+                    self.reason(&id)
+                        .map(|reason| (self.gangs[&id].turn, id, reason)),
+                );
             }
         }
-        told.sort_by_cached_key(|(id, _)| self.gangs[id].turn);
-        told
+        told.sort_unstable_by_key(|(turn, ..)| *turn);
+        told.into_iter()
+            .map(|(_, id, reason)| (id, reason))
+            .collect()
     }
 
     pub(super) fn reason_of(&mut self, id: GroupId) -> Option<Reason> {

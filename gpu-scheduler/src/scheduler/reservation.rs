@@ -12,6 +12,7 @@ use super::{
     groups::{GroupId, Key, Rank},
     line::Turn,
     promises::Place,
+    running::Run,
     serve::Applicant,
     view::Time,
 };
@@ -32,7 +33,7 @@ pub struct Reservation {
     pub start: Option<Duration>,
     /// By host, the part of its free room that the gang will need. Worked out when first wanted.
     fences: BTreeMap<HostId, Option<Need>>,
-    /// Likewise.
+    /// The charges that end by its start. Worked out when first wanted, and kept up to date.
     ending: Option<Ending>,
     /// The queues of its path that will be beyond their guarantee when it starts, as bits.
     borrowing: u64,
@@ -52,8 +53,22 @@ pub enum Prospect {
 }
 
 impl Reservation {
+    /// Follows a run that ends at `end` into the books or out of them.
+    pub fn follow(&mut self, run: &Run, end: Option<Duration>, filed: bool) {
+        if let Some(ending) = &mut self.ending
+            && end.is_some()
+            && end <= self.start
+        {
+            let sum = ending.entry(run.queue).or_default();
+            match filed {
+                true => sum.add(&run.charge),
+                false => sum.subtract(&run.charge),
+            }
+        }
+    }
+
     pub fn doubt(&mut self, hosts: &[HostId]) {
-        (self.changed, self.ending) = (true, None);
+        self.changed = true;
         for host in hosts
             .iter()
             .filter(|host| self.place.by_host.contains_key(host))
@@ -416,7 +431,12 @@ impl Scheduler {
         };
         let (start, known) = (reservation.start, reservation.ending.take());
         let ending = known.unwrap_or_else(|| self.ending_by(start));
-        let answer = self.without(&ending, ask);
+        let answer = self.without(&ending, ask); /*T*/
+        debug_assert!({
+            let f =
+                |e: &Ending| Vec::from_iter(e.iter().flat_map(|(q, a)| a.iter().map(|x| (*q, x))));
+            f(&ending) == f(&self.ending_by(start))
+        }); /*T*/
         if let Some(reservation) = &mut self.promises.reservation {
             reservation.ending = Some(ending);
         }

@@ -169,6 +169,9 @@ impl Scheduler {
         if policy.most_workers > Some(run.hosts.len() as u32) {
             self.restarts.small.insert(turn, id.clone());
         }
+        if let Some(reservation) = &mut self.promises.reservation {
+            reservation.follow(run, filed.end, true);
+        }
         run.filed = Some(filed);
         self.promises.run_changed(&run.hosts);
         (self.effort.due, self.reports.outdated) = (true, true);
@@ -202,6 +205,9 @@ impl Scheduler {
         }
         for hosts in run.hosts.chunk_by(|a, b| a == b) {
             runs.by_host[hosts[0] as usize].retain(|(other, _)| other != id);
+        }
+        if let Some(reservation) = &mut self.promises.reservation {
+            reservation.follow(run, filed.end, false);
         }
         self.promises.run_changed(&run.hosts);
     }

@@ -1,6 +1,6 @@
 //! Which waiting gangs lack nothing but nodes.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BinaryHeap};
 
 use super::{Scheduler, groups::GroupId};
 use crate::{
@@ -59,18 +59,25 @@ impl Scheduler {
     fn lacking_room(&self, most: usize) -> Vec<(GangId, GroupId)> {
         let (groups, mut all) = (&self.line.groups, Vec::new());
         for queue in 0..self.tree.id_limit() {
-            let mut line = Vec::new();
-            for (priority, group) in groups.of_queue(queue) {
-                if CURABLE.iter().any(|kind| groups[group].knows(*kind)) {
-                    let members = groups[group].members.iter().take(most);
-                    line.extend(
-                        members.map(|(turn, (id, _))| (Reverse(priority), *turn, id, group)),
-                    );
-                }
+            let is_curable = |group: &GroupId| CURABLE.iter().any(|it| groups[*group].knows(*it));
+            let curable = groups.of_queue(queue).map(|(_, it)| it).filter(is_curable);
+            // The next member of each group.
+            let heads = curable
+                .take(most)
+                .map(|it| Reverse((groups[it].rank(), it)));
+            let mut heads = BinaryHeap::from_iter(heads);
+            for place in 0..most {
+                let Some(Reverse(((priority, turn), group))) = heads.pop() else {
+                    break;
+                };
+                let mut members = groups[group].members.range(turn..);
+                all.extend(members.next().map(|(_, (id, _))| (place, turn, id, group)));
+                heads.extend(
+                    members
+                        .next()
+                        .map(|(next, _)| Reverse(((priority, *next), group))),
+                );
             }
-            line.sort_unstable();
-            let places = line.into_iter().take(most).enumerate();
-            all.extend(places.map(|(place, (_, turn, id, group))| (place, turn, id, group)));
         }
         all.sort_unstable();
         all.into_iter()

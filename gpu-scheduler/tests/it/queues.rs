@@ -547,3 +547,51 @@ fn a_limit_under_a_second_is_named_exactly() {
         "{reason}"
     );
 }
+
+#[test]
+fn a_job_that_ends_changes_the_reason_of_only_the_front_of_a_long_line() {
+    let mut scheduler = cluster(1);
+    let timed = |gpus| json!({"queue": "guest", "gpus": gpus, "timeLimit": "1h"});
+    run(&mut scheduler, "stays", timed(7), 0);
+    run(&mut scheduler, "ends", timed(1), 0);
+    submit(&mut scheduler, "large", guest(8));
+    let line = Vec::from_iter((0..200).map(|n| format!("small-{n}")));
+    for (n, name) in line.iter().enumerate() {
+        let requests = json!({"requests": {"cpu": (1 + n % 3).to_string()}});
+        submit(
+            &mut scheduler,
+            name,
+            json!({"queue": "guest", "resources": requests}),
+        );
+    }
+    assert_eq!(scheduler.decide(at(1)).waiting.len(), 201);
+
+    scheduler.remove_pod("default", &worker(&job("ends", json!({})), 0, 1).name);
+    scheduler.remove("ends");
+    submit(&mut scheduler, "new", guest(1));
+    let told = scheduler.decide(at(2)).waiting;
+    let expected = line[..50].iter().map(String::as_str).chain(["new"]);
+    assert_eq!(
+        Vec::from_iter(told.iter().map(|(id, _)| &**id)),
+        Vec::from_iter(expected)
+    );
+    assert_eq!(kind(&mut scheduler, "small-199"), ReasonKind::Reserved);
+
+    // That waiting cannot help is news for all.
+    scheduler.remove_node("n0");
+    assert_eq!(scheduler.decide(at(3)).waiting.len(), 202);
+}
+
+#[test]
+fn the_earliest_short_job_backfills_from_far_down_the_line() {
+    let mut scheduler = cluster(1);
+    let timed = |gpus, limit| json!({"queue": "guest", "gpus": gpus, "timeLimit": limit});
+    run(&mut scheduler, "running", timed(6, "1h"), 0);
+    submit(&mut scheduler, "large", guest(8));
+    scheduler.decide(at(0));
+    (0..9).for_each(|n| submit(&mut scheduler, &format!("long-{n}"), timed(1, "2h")));
+    for (name, limit) in [("a", "30m"), ("b", "10m"), ("c", "30m"), ("d", "5m")] {
+        submit(&mut scheduler, name, timed(1, limit));
+    }
+    assert_eq!(placed(&scheduler.decide(at(1))), ["a", "b"]);
+}

@@ -11,6 +11,9 @@ use crate::{
     scheduler::{Scheduler, forecast::Ending, groups::GroupId},
 };
 
+/// How many groups at the front of a queue's line are protected. Every later group looks at each.
+const MOST_PROTECTED: usize = 64;
+
 impl Scheduler {
     /// The gang that a group's first would keep from its quota, and how long a gang may take
     /// without doing so.
@@ -47,12 +50,11 @@ impl Scheduler {
     /// The first group ahead of this one in its queue that a limit holds back, but not for ever.
     fn first_over_limit(&self, id: GroupId) -> Option<GroupId> {
         let (groups, group) = (&self.line.groups, &self.line.groups[id]);
-        let others = groups.of_queue(group.key.queue);
-        let others = others.take_while(|(priority, _)| *priority >= group.key.priority);
-        let others = others.map(|(_, other)| (groups[other].rank(), other));
-        let mut ahead = Vec::from_iter(others.filter(|(rank, _)| *rank < group.rank()));
-        ahead.sort_unstable();
-        ahead.into_iter().map(|(_, other)| other).find(|&other| {
+        let front = groups.of_queue(group.key.queue).take(MOST_PROTECTED);
+        let mut ahead = front
+            .map(|(_, other)| other)
+            .take_while(|other| groups[*other].rank() < group.rank());
+        ahead.find(|&other| {
             let mut asks = groups[other].asks();
             self.is_over_limit(other) && !asks.all(|ask| self.tree.is_out_of_reach(ask))
         })
