@@ -3,6 +3,7 @@
 //! Until then there is no limit, so that one slow webhook holds up no other request. Each second
 //! with a refusal halves the number that may be under way, and quiet doubles it again.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,24 +14,30 @@ const FEWEST: usize = 4;
 /// The requests that were under way together are refused together, and count as one refusal.
 const HALVES_AFTER: Duration = Duration::from_secs(1);
 const DOUBLES_AFTER: Duration = Duration::from_secs(3);
+/// A request that takes longer than this holds up no other.
+const COUNTS_FOR: Duration = Duration::from_secs(3);
+/// The limit also lifts by time alone, and the waiter that is woken may be one that nobody polls.
+const LOOKS_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Throttle {
-    /// Held by the first of those who wait. It is fair, so they go in the order in which they came.
-    line: tokio::sync::Mutex<()>,
     state: Mutex<State>,
     freed: Notify,
 }
 
+/// When a request began, and a number that no other has.
+type Stamp = (Instant, u64);
+
 #[derive(Default)]
 struct State {
-    under_way: usize,
+    under_way: BTreeSet<Stamp>,
+    begun: u64,
     /// The limit that the last refusal set, and when.
     cut: Option<(usize, Instant)>,
 }
 
 /// The right to have one request under way. One that is told to wait keeps it meanwhile.
-pub(super) struct Slot<'a>(&'a Throttle);
+pub(super) struct Slot<'a>(&'a Throttle, Stamp);
 
 impl State {
     fn limit(&self) -> usize {
@@ -39,25 +46,34 @@ impl State {
             limit.saturating_mul(2usize.saturating_pow(doublings))
         })
     }
+
+    fn counted(&mut self) -> usize {
+        let is_old = |(began, _): &Stamp| began.elapsed() >= COUNTS_FOR;
+        while self.under_way.first().is_some_and(is_old) {
+            self.under_way.pop_first();
+        }
+        self.under_way.len()
+    }
 }
 
 impl Throttle {
-    /// Cancel-safe.
+    /// Cancel-safe. Nothing is held while waiting, so a waiter that is set aside blocks nobody.
     pub(super) async fn slot(&self) -> Slot<'_> {
-        let _first = self.line.lock().await;
         loop {
             if let Some(slot) = self.try_slot() {
                 return slot;
             }
-            let _ = timeout(DOUBLES_AFTER, self.freed.notified()).await;
+            let _ = timeout(LOOKS_AGAIN_AFTER, self.freed.notified()).await;
         }
     }
 
     fn try_slot(&self) -> Option<Slot<'_>> {
         let mut state = self.state.lock();
-        (state.under_way < state.limit()).then(|| {
-            state.under_way += 1;
-            Slot(self)
+        (state.counted() < state.limit()).then(|| {
+            state.begun += 1;
+            let stamp = (Instant::now(), state.begun);
+            state.under_way.insert(stamp);
+            Slot(self, stamp)
         })
     }
 }
@@ -66,7 +82,7 @@ impl Slot<'_> {
     pub fn refused(&self) {
         let mut state = self.0.state.lock();
         if state.cut.is_none_or(|(_, at)| at.elapsed() >= HALVES_AFTER) {
-            let limit = (state.limit().min(state.under_way) / 2).max(FEWEST);
+            let limit = (state.limit().min(state.counted()) / 2).max(FEWEST);
             tracing::debug!(limit, "the API server is overloaded; sending less at once");
             state.cut = Some((limit, Instant::now()));
         }
@@ -75,7 +91,7 @@ impl Slot<'_> {
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        self.0.state.lock().under_way -= 1;
+        self.0.state.lock().under_way.remove(&self.1);
         self.0.freed.notify_one();
     }
 }
@@ -113,6 +129,26 @@ mod tests {
         throttle.slot().await.refused();
         let (_hanging, start) = (take_all(&throttle), Instant::now());
         throttle.slot().await;
-        assert_eq!(start.elapsed(), DOUBLES_AFTER);
+        assert_eq!(start.elapsed(), COUNTS_FOR);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn requests_that_hung_before_a_refusal_take_nothing_from_the_limit() {
+        let throttle = Throttle::default();
+        let _hanging = take_all(&throttle);
+        sleep(COUNTS_FOR).await;
+        throttle.slot().await.refused();
+        assert_eq!(take_all(&throttle).len(), FEWEST);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_waiter_that_nobody_polls_blocks_no_other() {
+        let throttle = Throttle::default();
+        throttle.slot().await.refused();
+        let taken = take_all(&throttle);
+        let mut set_aside = std::pin::pin!(throttle.slot());
+        assert!(futures::poll!(&mut set_aside).is_pending());
+        drop(taken);
+        assert!(timeout(HALVES_AFTER, throttle.slot()).await.is_ok());
     }
 }
