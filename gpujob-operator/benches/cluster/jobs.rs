@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use gpu_types::{GpuJob, Worker};
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Target::AtMost;
 use crate::objects::{self, GPUS_A_NODE, JOBS, PODS, SERVICES};
@@ -13,33 +13,47 @@ use crate::program::Program;
 use crate::real::{Cluster, NODES};
 use crate::{Options, Spread, verdict};
 
+/// No worker starts here, which the operator reports five seconds after its binding.
+const LATE_WRITES: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Copy)]
 struct Load {
     title: &'static str,
     jobs: usize,
     workers: usize,
+    job: fn(usize, usize) -> Value,
     /// Whether the jobs are there before the clock and the operator start.
     waiting: bool,
 }
 
-const LOADS: [Load; 3] = [
+const LOADS: [Load; 4] = [
     Load {
         title: "One job of 1,024 workers, from its submission",
         jobs: 1,
         workers: 1024,
+        job: objects::job,
         waiting: false,
     },
     Load {
         title: "A burst of 2,000 one-worker jobs, from the first submission",
         jobs: 2000,
         workers: 1,
+        job: objects::job,
         waiting: false,
     },
     Load {
         title: "The same jobs found waiting, from the program's start",
         jobs: 2000,
         workers: 1,
+        job: objects::job,
         waiting: true,
+    },
+    Load {
+        title: "A burst of 2,000 one-worker jobs of which no two are alike",
+        jobs: 2000,
+        workers: 1,
+        job: objects::unlike_job,
+        waiting: false,
     },
 ];
 
@@ -69,14 +83,8 @@ pub async fn run(options: &Options) -> Result<()> {
 async fn trial(load: Load, operator: Option<&Options>) -> Result<Sample> {
     let cluster = Cluster::start().await?;
     let (client, pods) = (&cluster.client, load.jobs * load.workers);
-    let submit_all = || {
-        let submit = async |number| {
-            objects::submit(client, number, load.workers)
-                .await
-                .map(drop)
-        };
-        objects::for_each(load.jobs, submit)
-    };
+    let submit = async |number| objects::submit(client, &(load.job)(number, load.workers)).await;
+    let submit_all = || objects::for_each(load.jobs, async |it| submit(it).await.map(drop));
     let start_operator = || {
         let start = |it: &Options| Program::operator(&it.operator, cluster.plane.kubeconfig());
         operator.map(start).transpose()
@@ -100,10 +108,7 @@ async fn trial(load: Load, operator: Option<&Options>) -> Result<Sample> {
         (None, _) => {
             objects::for_each(load.jobs, async |number| match found.get(number) {
                 Some(job) => start_by_hand(client, job, number).await,
-                None => {
-                    let job = objects::submit(client, number, load.workers).await?;
-                    start_by_hand(client, &job, number).await
-                }
+                None => start_by_hand(client, &submit(number).await?, number).await,
             })
             .await?;
         }
@@ -112,6 +117,9 @@ async fn trial(load: Load, operator: Option<&Options>) -> Result<Sample> {
         Some(program) => program.until(async { all_bound.await? }).await?,
         None => all_bound.await??,
     };
+    if program.is_some() {
+        tokio::time::sleep(LATE_WRITES).await;
+    }
     let writes = cluster.writes_since(&before).await?;
     drop(program);
     cluster.verify(pods).await?;

@@ -73,8 +73,16 @@ pub fn job(number: usize, workers: usize) -> Value {
     })
 }
 
-pub async fn submit(client: &Client, number: usize, workers: usize) -> Result<GpuJob> {
-    let stored = post(client, JOBS, &job(number, workers)).await?;
+/// The same with an image and a memory request of its own.
+pub fn unlike_job(number: usize, workers: usize) -> Value {
+    let mut job = job(number, workers);
+    job["spec"]["image"] = format!("{IMAGE}.{number}").into();
+    job["spec"]["resources"]["requests"]["memory"] = format!("{}Mi", 32_768 + number).into();
+    job
+}
+
+pub async fn submit(client: &Client, job: &Value) -> Result<GpuJob> {
+    let stored = post(client, JOBS, job).await?;
     Ok(serde_json::from_str(&stored)?)
 }
 
@@ -108,6 +116,14 @@ async fn send(
 
 /// Does `work` for each number below `count`, on many connections.
 pub async fn for_each(count: usize, work: impl AsyncFn(usize) -> Result<()>) -> Result<()> {
+    for_each_on(CONNECTIONS, count, work).await
+}
+
+pub async fn for_each_on(
+    connections: usize,
+    count: usize,
+    work: impl AsyncFn(usize) -> Result<()>,
+) -> Result<()> {
     let all = stream::iter(0..count).map(|number| work(number));
-    all.buffer_unordered(CONNECTIONS).try_collect().await
+    all.buffer_unordered(connections).try_collect().await
 }

@@ -13,9 +13,10 @@ use crate::{Options, Spread, verdict};
 
 const PODS: usize = 5000;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Binder {
-    ReadyMade,
+    /// On this many connections.
+    ReadyMade(usize),
     KubeScheduler,
     Operator,
 }
@@ -29,11 +30,13 @@ struct Sample {
 pub async fn run(options: &Options) -> Result<()> {
     println!("\n{PODS} waiting one-GPU pods on {NODES} nodes, from the program's start");
     let binders = [
-        ("ready-made", Binder::ReadyMade),
+        ("ready-made, 16", Binder::ReadyMade(16)),
+        ("ready-made, 32", Binder::ReadyMade(32)),
+        ("ready-made, 64", Binder::ReadyMade(64)),
         ("kube-scheduler", Binder::KubeScheduler),
         ("the operator", Binder::Operator),
     ];
-    let mut samples = [const { Vec::new() }; 3];
+    let mut samples = [const { Vec::new() }; 5];
     for _ in 0..options.rounds {
         for ((_, binder), samples) in binders.iter().zip(&mut samples) {
             samples.push(trial(*binder, options).await?);
@@ -45,25 +48,26 @@ pub async fn run(options: &Options) -> Result<()> {
     let memory = figures(|it| it.usage.peak_megabytes);
     for (at, (name, binder)) in binders.iter().enumerate() {
         print!("  {name:<15} {} pods/s", rate[at]);
-        if *binder != Binder::ReadyMade {
+        if !matches!(binder, Binder::ReadyMade(_)) {
             print!("; {:.2} ms of CPU a pod; {:.1} MB", cpu[at], memory[at]);
         }
         println!("\n  {:<15} wrote {}", "", samples[at][0].writes);
     }
-    let against =
-        |figures: &[Spread; 3], other: usize| figures[2].median() / figures[other].median();
+    let against = |[.., theirs, ours]: &[Spread; 5]| ours.median() / theirs.median();
+    let [ready_made @ .., _, ours] = &rate;
+    let ceiling = ready_made.iter().map(Spread::median).fold(0.0, f64::max);
     verdict(
         "rate against kube-scheduler's",
-        against(&rate, 1),
+        against(&rate),
         AtLeast(4.0),
     );
-    verdict("rate against the ceiling", against(&rate, 0), AtLeast(0.7));
     verdict(
-        "CPU against kube-scheduler's",
-        against(&cpu, 1),
-        AtMost(0.1),
+        "rate against the ceiling",
+        ours.median() / ceiling,
+        AtLeast(0.7),
     );
-    verdict("memory against its", against(&memory, 1), AtMost(0.25));
+    verdict("CPU against kube-scheduler's", against(&cpu), AtMost(0.1));
+    verdict("memory against its", against(&memory), AtMost(0.25));
     Ok(())
 }
 
@@ -84,22 +88,21 @@ async fn trial(binder: Binder, options: &Options) -> Result<Sample> {
     let all_bound = cluster.await_bindings(PODS).await?;
 
     let start = Instant::now();
-    let program = match binder {
-        Binder::ReadyMade => None,
-        Binder::KubeScheduler => Some(Program::kube_scheduler(kubeconfig)?),
-        Binder::Operator => Some(Program::operator(&options.operator, kubeconfig)?),
-    };
-    let (end, usage) = match program {
-        Some(mut program) => {
+    let (end, usage) = match binder {
+        Binder::ReadyMade(connections) => {
+            let bind = async |it| objects::bind(client, &name(it), it / GPUS_A_NODE).await;
+            objects::for_each_on(connections, PODS, bind).await?;
+            (all_bound.await??, Usage::default())
+        }
+        Binder::KubeScheduler | Binder::Operator => {
+            let mut program = match binder {
+                Binder::Operator => Program::operator(&options.operator, kubeconfig)?,
+                _ => Program::kube_scheduler(kubeconfig)?,
+            };
             let end = program.until(async { all_bound.await? }).await?;
             // What it does about the last pods counts too.
             tokio::time::sleep(std::time::Duration::from_secs(2)).await;
             (end, program.usage()?)
-        }
-        None => {
-            let bind = async |it| objects::bind(client, &name(it), it / GPUS_A_NODE).await;
-            objects::for_each(PODS, bind).await?;
-            (all_bound.await??, Usage::default())
         }
     };
     cluster.verify(PODS).await?;

@@ -14,7 +14,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use kube::Client;
-use reconcile_testkit::{ApiServer, Request};
+use reconcile_testkit::{ApiServer, Match, Request, Verb};
 use serde_json::json;
 use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
@@ -25,6 +25,8 @@ use crate::objects::{self, GPUS_A_NODE, PODS};
 use crate::program::Program;
 use crate::{Options, verdict};
 
+/// What these cost is taken for what any cluster costs.
+const FEWEST_NODES: usize = 10;
 const USUAL_NODES: usize = 1000;
 const PODS_A_NODE: usize = 10;
 const JOBS_A_NODE: usize = 10;
@@ -37,12 +39,15 @@ const OBSERVED: Duration = Duration::from_secs(20);
 type Figures = [f64; 3];
 
 pub async fn run(options: &Options) -> Result<()> {
+    let fixed = trial(FEWEST_NODES, options).await?;
     let usual = trial(USUAL_NODES, options).await?;
     let tenfold = trial(10 * USUAL_NODES, options).await?;
     let names = ["CPU to take over", "CPU to refill a tenth", "peak memory"];
     for (at, name) in names.into_iter().enumerate() {
         let what = format!("{name}, at ten times the size");
         verdict(&what, tenfold[at] / usual[at], AtMost(10.0));
+        let net = (tenfold[at] - fixed[at]) / (usual[at] - fixed[at]);
+        println!("     without what any cluster costs: {net:.3}");
     }
     Ok(())
 }
@@ -114,7 +119,11 @@ async fn fill(client: &Client, nodes: usize) -> Result<()> {
         objects::post(client, PODS, &pod).await.map(drop)
     })
     .await?;
-    let submit = async |number| objects::submit(client, number, WORKERS).await.map(drop);
+    let submit = async |number| {
+        objects::submit(client, &objects::job(number, WORKERS))
+            .await
+            .map(drop)
+    };
     objects::for_each(nodes * JOBS_A_NODE, submit).await
 }
 
@@ -173,8 +182,13 @@ impl Stage<'_> {
         let before = self.operator.usage()?;
         sleep(OBSERVED).await;
         let cpu = self.operator.usage()?.cpu_seconds - before.cpu_seconds;
+        let dry_runs = self
+            .server
+            .count(Match::new(Verb::Create, "pods").dry_run(true));
         let writes = take_writes(self.server).len();
-        println!("  {what}: {writes} writes and {cpu:.2} s of CPU in {OBSERVED:?}");
+        println!(
+            "  {what}: {writes} writes, {dry_runs} dry runs and {cpu:.2} s of CPU in {OBSERVED:?}"
+        );
         Ok(())
     }
 }
