@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gpu_types::cluster::{Claim, CsiNode, Namespace, Node, Pod, StorageClass, Volume};
+use gpu_types::cluster::{Claim, CsiNode, Namespace, Node, Owner, Pod, StorageClass, Volume};
 use gpu_types::{GpuJob, GpuQueue, GpuTopology, names};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::{core::v1 as core, storage::v1 as storage};
@@ -35,12 +35,8 @@ pub(crate) struct Caches {
 impl Caches {
     pub fn new(manager: &Manager) -> Self {
         let pods = manager.projection::<core::Pod, Pod>(Watch::all());
-        let pods_by_job = pods.index(|pod: &Pod| {
-            let owner = pod.owner.as_deref()?;
-            let is_job =
-                owner.kind == GpuJob::kind(&()) && owner.api_version == GpuJob::api_version(&());
-            is_job.then(|| Key::new(&pod.namespace, &owner.name).to_string())
-        });
+        let pods_by_job =
+            pods.index(|pod: &Pod| Some(Key::new(&pod.namespace, &job_of(pod)?.name).to_string()));
         let of_jobs = Watch::all().labels(Expression::Exists(names::JOB_LABEL.into()));
         let services = manager.informer(of_jobs);
         let services_by_job = services.index(|service: &core::Service| {
@@ -94,4 +90,11 @@ impl Caches {
             .get(&Key::cluster(name))
             .is_ok_and(|node| node.is_some_and(|node| node.ready))
     }
+}
+
+/// The GpuJob whose worker a pod is.
+pub(crate) fn job_of(pod: &Pod) -> Option<&Owner> {
+    let is_job =
+        |it: &&Owner| it.kind == GpuJob::kind(&()) && it.api_version == GpuJob::api_version(&());
+    pod.owner.as_deref().filter(is_job)
 }

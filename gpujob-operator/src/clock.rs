@@ -27,6 +27,11 @@ pub(crate) fn until(time: Duration) -> Option<Duration> {
     time.checked_sub(now()).filter(|left| !left.is_zero())
 }
 
+/// The same for an instant.
+pub(crate) fn left_until(instant: Instant) -> Option<Duration> {
+    Some(instant.saturating_duration_since(Instant::now())).filter(|left| !left.is_zero())
+}
+
 /// A time as a status holds it, which is in whole seconds.
 pub(crate) fn to_status(time: Duration) -> Time {
     let seconds = time.as_secs().try_into().unwrap_or(i64::MAX);

@@ -1,8 +1,10 @@
 //! The operator that runs GpuJobs as gangs.
 //!
-//! It has two halves. The *board* keeps the scheduler up to date with the cluster and holds its
-//! decisions. The *job controller* carries them out, one job at a time. To follow a job from
-//! submission to binding, read `job/waiting.rs` and then `job/attempt.rs`.
+//! The `board` keeps the scheduler up to date with the cluster and holds its decisions. Two
+//! controllers carry them out: `job` for GpuJobs, and `pods` for the pods that others make. To follow
+//! a job from submission to binding, read `job/waiting.rs` and then `job/attempt.rs`. Beside them,
+//! `queue` writes the queues' status, `claims` allocates DRA devices, `autoscale` asks for nodes,
+//! and `monitor` reports.
 //!
 //! ```no_run
 //! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
@@ -31,7 +33,7 @@ mod why;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reconcile_core::queue::{Backoff, RateLimiter, TokenBucket};
+use reconcile_core::queue::Backoff;
 use reconcile_core::{Controller, Manager};
 
 use crate::board::{Board, State};
@@ -55,7 +57,14 @@ const CONCURRENCY: usize = 32;
 /// A reconcile can be cut short anywhere and run again, so this only bounds a request that hangs.
 const LONGEST_RECONCILE: Duration = Duration::from_secs(120);
 
-/// A job that fails to start holds GPUs meanwhile, so it never waits long to try again.
+/// How long a gang's GPUs are held while the requests that start it fail without progress.
+const LONGEST_STALL: Duration = Duration::from_secs(60);
+
+/// How long they are held for its volumes to be provisioned.
+const LONGEST_PROVISIONING: Duration = Duration::from_secs(600);
+
+/// A gang that fails to start holds GPUs meanwhile, so it never waits long to try again, however
+/// many others fail.
 const RETRIES: Backoff = Backoff::new(Duration::from_millis(10), Duration::from_secs(15));
 
 /// Adds the operator to `manager`. Only one may run on a cluster at a time, so give the manager an
@@ -68,7 +77,7 @@ pub fn install(manager: &mut Manager, settings: Settings) {
         .owns(&caches.services)
         .concurrency(CONCURRENCY)
         .timeout(LONGEST_RECONCILE)
-        .rate_limiter(RETRIES.and(TokenBucket::new(Duration::from_millis(20), 100)));
+        .rate_limiter(RETRIES);
     let queues = Controller::new("gpuqueue", &caches.queues).concurrency(4);
     let monitor = Arc::new(Monitor::new(manager, caches.clone()));
     let board = Arc::new(Board::new(

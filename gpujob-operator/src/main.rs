@@ -38,8 +38,8 @@ struct Arguments {
     lease_namespace: String,
 
     /// How long after a leader dies another replica takes over
-    #[arg(long, value_name = "SECONDS", default_value_t = 15, value_parser = clap::value_parser!(u32).range(2..=3600))]
-    lease_duration: u32,
+    #[arg(long, value_name = "DURATION", value_parser = lease_duration, default_value = "15s")]
+    lease_duration: Duration,
 
     /// How the log on standard error is written
     #[arg(long, value_name = "FORMAT", value_enum, default_value = "text")]
@@ -79,8 +79,19 @@ struct Flags {
     ready_timeout: Span,
 
     /// How node autoscalers are told of jobs that lack only nodes. The objects go beside the Lease
-    #[arg(long, value_name = "HOW", value_enum, default_value_t)]
-    scale_up: ScaleUp,
+    #[arg(long, value_name = "HOW", value_enum, default_value = "auto")]
+    scale_up: ScaleUpFlag,
+}
+
+/// [`ScaleUp`] again, so that clap is no part of the library's API.
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ScaleUpFlag {
+    /// By ProvisioningRequests where they are served, and else by placeholder pods
+    Auto,
+    /// By placeholder pods
+    Pods,
+    /// Not at all
+    Off,
 }
 
 fn span(text: &str) -> Result<Span, SpanError> {
@@ -97,6 +108,15 @@ fn positive_span(text: &str) -> Result<Span> {
     Ok(span)
 }
 
+fn lease_duration(text: &str) -> Result<Duration> {
+    let duration = Span::new(text).get()?;
+    anyhow::ensure!(
+        (2..=3600).contains(&duration.as_secs()) && duration.subsec_nanos() == 0,
+        "use whole seconds, from 2s to 1h"
+    );
+    Ok(duration)
+}
+
 impl From<Flags> for Settings {
     fn from(flags: Flags) -> Self {
         let checked = |span: Span| span.get().unwrap_or_default();
@@ -106,7 +126,11 @@ impl From<Flags> for Settings {
         settings.suspect_node_time = checked(flags.suspect_node_time);
         settings.drain_after = checked(flags.drain_after);
         settings.ready_timeout = checked(flags.ready_timeout);
-        settings.scale_up = flags.scale_up;
+        settings.scale_up = match flags.scale_up {
+            ScaleUpFlag::Auto => ScaleUp::Auto,
+            ScaleUpFlag::Pods => ScaleUp::Pods,
+            ScaleUpFlag::Off => ScaleUp::Off,
+        };
         settings
     }
 }
@@ -170,7 +194,7 @@ async fn operate(arguments: Arguments) -> Result<()> {
         .context("found no cluster (set KUBECONFIG or pass --kubeconfig)")?;
     let mut manager = Manager::from_config(NAME, config)?;
     // The proportions of Kubernetes' own 15, 10 and 2 seconds.
-    let lease = Duration::from_secs(arguments.lease_duration.into());
+    let lease = arguments.lease_duration;
     manager.elect(Election::new(&arguments.lease_namespace, NAME).timing(
         lease,
         lease * 2 / 3,

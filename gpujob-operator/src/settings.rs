@@ -24,7 +24,6 @@ pub struct Settings {
 
 /// How node autoscalers are told of jobs that lack only nodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "binary", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum ScaleUp {
     /// By ProvisioningRequests where they are served, and else by placeholder pods.

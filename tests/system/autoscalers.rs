@@ -48,7 +48,7 @@ async fn placeholders_stand_for_what_quota_allows(world: &mut World) {
         .submit("huge", json!({"queue": "team", "workers": 3, "gpus": 8}))
         .await;
     for placeholder in until_placeholders(world, 2).await {
-        assert!(placeholder.annotations()["gpucloud.dev/job"].ends_with("/first"));
+        assert!(placeholder.annotations()["gpucloud.dev/stands-for-job"].ends_with("/first"));
         let spec = json!(placeholder.spec);
         let requests = &spec["containers"][0]["resources"]["requests"];
         assert_eq!(

@@ -40,6 +40,29 @@ async fn the_end_of_one_job_rewrites_the_numbers_of_a_long_line_at_a_bounded_rat
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_front_of_a_long_line_does_not_wait_for_the_rest_to_be_told() {
+    let mut world = World::in_process().await;
+    world.add(gpu_node("a", 8)).await;
+    world.start_operator();
+    for (job, gpus) in [("first", 1), ("second", 1), ("stays", 6)] {
+        world.submit(job, json!({"gpus": gpus})).await;
+        world.until_phase(job, Phase::Running).await;
+    }
+    for job in 0..300 {
+        let spec = json!({"workers": 4});
+        world.submit(&format!("job-{job}"), spec).await;
+    }
+    sleep(Duration::from_secs(30)).await;
+    for job in ["first", "second"] {
+        let before = world.status("job-1").await.message;
+        world.finish(job).await;
+        sleep(Duration::from_secs(3)).await;
+        assert_ne!(world.status("job-1").await.message, before, "after {job}");
+    }
+    world.close().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn refusals_for_overload_slow_the_operator_down_and_cost_neither_lease_nor_job() {
     let world = World::in_process().await;
     world.add(gpu_node("a", 100).cpu(1000)).await;
@@ -131,4 +154,73 @@ async fn one_job_of_a_sweep_that_admission_refuses_is_told_so_and_the_others_run
         }
         world.close().await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_was_given_the_wrong_dry_run_of_its_sweep_does_not_wait_for_ever() {
+    for swollen in 0..3 {
+        let mut world = World::in_process().await;
+        world.add(gpu_node("a", 8)).await;
+        world.server().admit("pods", move |write| {
+            let worker = &mut write.object["spec"]["containers"][0];
+            if worker["args"][0] == swollen.to_string() {
+                worker["resources"]["requests"]["cpu"] = "100000".into();
+            }
+            Ok(())
+        });
+        for job in 0..3 {
+            let spec = json!({"args": [job.to_string()]});
+            world.submit(&format!("job-{job}"), spec).await;
+        }
+        world.start_operator();
+        sleep(Duration::from_secs(90)).await;
+        for job in 0..3 {
+            let phase = world.status(&format!("job-{job}")).await.phase;
+            assert_eq!(phase == Phase::Running, job != swollen, "job-{job}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_line_repeats_its_dry_runs_at_a_bounded_rate() {
+    const WAITING: usize = 100;
+    let mut world = World::in_process().await;
+    for job in 0..WAITING {
+        world.submit(&format!("job-{job}"), json!({})).await;
+    }
+    world.start_operator();
+    sleep(Duration::from_secs(50)).await;
+    let mut all = 0;
+    for _ in 0..30 {
+        world.server().clear_requests();
+        sleep(Duration::from_secs(1)).await;
+        assert!(dry_runs(&world) <= 21, "{}", dry_runs(&world));
+        all += dry_runs(&world);
+    }
+    assert_eq!(all, WAITING);
+    world.close().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn jobs_that_keep_failing_do_not_put_off_the_retry_of_another() {
+    let mut world = World::in_process().await;
+    world.add(gpu_node("a", 8)).await;
+    world.server().admit("gpujobs/status", |write| {
+        match write.object["metadata"]["name"] == "good" {
+            true => Ok(()),
+            false => Err("not this one".into()),
+        }
+    });
+    for job in 0..300 {
+        let spec = json!({"gpus": 16});
+        world.submit(&format!("job-{job}"), spec).await;
+    }
+    world.start_operator();
+    sleep(Duration::from_secs(10)).await;
+    let bindings = Match::new(Verb::Create, "pods/binding");
+    let failures = (world.server()).inject_next(3, bindings, Fault::InternalError);
+    world.submit("good", json!({})).await;
+    sleep(Duration::from_secs(3)).await;
+    assert_eq!(failures.hits(), 3);
+    assert_eq!(world.status("good").await.phase, Phase::Running);
 }

@@ -31,7 +31,7 @@ use crate::{ScaleUp, Settings};
 /// On every stand-in: its job's UID.
 pub(crate) const PLACEHOLDER_LABEL: &str = "gpucloud.dev/stands-for";
 /// On every stand-in: its job's namespace and name, for people.
-const JOB_ANNOTATION: &str = "gpucloud.dev/job";
+const JOB_ANNOTATION: &str = "gpucloud.dev/stands-for-job";
 
 /// Cluster Autoscaler adds all the nodes that a request of this class needs, or none.
 const CLASS: &str = "best-effort-atomic-scale-up.autoscaling.x-k8s.io";

@@ -20,7 +20,7 @@ const SPARED_FOR: Duration = Duration::from_secs(30);
 
 /// What a waiting gang has been promised, and what is in the way.
 #[derive(Default)]
-pub(super) struct Claim {
+pub(super) struct Promised {
     /// Its hold or reservation, as it is to be stored.
     text: Option<String>,
     is_stored: bool,
@@ -39,15 +39,15 @@ impl State {
 
     /// The hold or reservation of a waiting gang, for its keeper to store.
     pub fn reservation(&self, id: &str) -> Option<&str> {
-        self.claim(id)?.text.as_deref()
+        self.promised(id)?.text.as_deref()
     }
 
     /// Notes that the cluster has `text` as the gang's reservation.
     pub fn reservation_stored(&mut self, id: &str, text: &str) {
-        if let Some(claim) = self.claim_mut(id)
-            && claim.text.as_deref() == Some(text)
+        if let Some(promised) = self.promised_mut(id)
+            && promised.text.as_deref() == Some(text)
         {
-            let was_stored = std::mem::replace(&mut claim.is_stored, true);
+            let was_stored = std::mem::replace(&mut promised.is_stored, true);
             self.undecided |= !was_stored;
         }
     }
@@ -60,8 +60,8 @@ impl State {
         if promise::decode(text).is_some_and(restore) {
             self.note_promise(&id);
             self.reservation_stored(&id, text);
-            if let Some(claim) = self.claim_mut(&id) {
-                claim.restored_for = Some(policy);
+            if let Some(promised) = self.promised_mut(&id) {
+                promised.restored_for = Some(policy);
             }
         }
     }
@@ -72,7 +72,7 @@ impl State {
     pub(super) fn resubmit(&mut self, gang: Gang) {
         let id = gang.id().clone();
         let is_same =
-            self.claim(&id).and_then(|it| it.restored_for.as_ref()) == Some(gang.policy());
+            self.promised(&id).and_then(|it| it.restored_for.as_ref()) == Some(gang.policy());
         let promise = self.scheduler.promise(&id).filter(|_| is_same);
         self.submit(gang);
         if let Some(promise) = promise
@@ -84,7 +84,7 @@ impl State {
 
     /// Why room could not be made for a waiting gang just now.
     pub fn obstacle(&self, id: &str) -> Option<&str> {
-        let (refusal, at) = self.claim(id)?.refusal.as_ref()?;
+        let (refusal, at) = self.promised(id)?.refusal.as_ref()?;
         (clock::now() < *at + 2 * SPARED_FOR).then_some(refusal)
     }
 
@@ -119,7 +119,7 @@ impl State {
             name.as_deref().unwrap_or(victim)
         );
         if let Some(entry) = self.gangs.get_mut(claimant) {
-            entry.claim.get_or_insert_default().refusal = Some((refusal, now));
+            entry.promised.get_or_insert_default().refusal = Some((refusal, now));
         }
         self.note_promise(claimant);
         self.undecided = true;
@@ -130,10 +130,10 @@ impl State {
             return;
         };
         let text = self.scheduler.promise(id).map(|it| promise::encode(&it));
-        if text.is_some() || entry.claim.is_some() {
-            let claim = entry.claim.get_or_insert_default();
-            claim.is_stored &= claim.text == text;
-            claim.text = text;
+        if text.is_some() || entry.promised.is_some() {
+            let promised = entry.promised.get_or_insert_default();
+            promised.is_stored &= promised.text == text;
+            promised.text = text;
         }
         entry.keeper.wake();
     }
@@ -173,7 +173,9 @@ impl State {
                 self.doomed.remove(victim);
                 called_off = true;
             }
-            let is_stored = self.claim(&claimant).is_some_and(|claim| claim.is_stored);
+            let is_stored = self
+                .promised(&claimant)
+                .is_some_and(|promised| promised.is_stored);
             let refusals = self.refusals(&victims);
             for (victim, why) in &refusals {
                 self.refuse(&claimant, victim, why);
@@ -195,8 +197,8 @@ impl State {
                 self.monitor.evicted(queue.as_deref(), *reclaimed);
             }
         }
-        if let Some(claim) = self.claim_mut(claimant) {
-            claim.refusal = None;
+        if let Some(promised) = self.promised_mut(claimant) {
+            promised.refusal = None;
         }
     }
 
@@ -210,12 +212,12 @@ impl State {
         victims.iter().filter_map(refusal).collect()
     }
 
-    fn claim(&self, id: &str) -> Option<&Claim> {
-        self.gangs.get(id)?.claim.as_deref()
+    fn promised(&self, id: &str) -> Option<&Promised> {
+        self.gangs.get(id)?.promised.as_deref()
     }
 
-    fn claim_mut(&mut self, id: &str) -> Option<&mut Claim> {
-        self.gangs.get_mut(id)?.claim.as_deref_mut()
+    fn promised_mut(&mut self, id: &str) -> Option<&mut Promised> {
+        self.gangs.get_mut(id)?.promised.as_deref_mut()
     }
 
     fn pods_of(&self, id: &str) -> Vec<Arc<Pod>> {

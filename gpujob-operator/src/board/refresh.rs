@@ -1,7 +1,7 @@
 //! Paces the news that is only numbers: those in waiting gangs' reasons, and the queues' figures.
 //!
-//! A new kind of reason reaches its gang at once. Without a pace for the rest, one job's end would
-//! rewrite the status of all that wait.
+//! What the scheduler's decisions list reaches its gang at once. Without a pace for the rest, one
+//! job's end would rewrite the status of all that wait.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -10,18 +10,23 @@ use gpu_scheduler::{GangId, QueueReport};
 use reconcile_core::{Key, Trigger};
 use tokio::time::Instant;
 
+use super::state::Entry;
 use super::{Standing, State};
 
 const EVERY: Duration = Duration::from_secs(1);
 const REASONS_CHECKED: usize = 200;
 const REASONS_CHANGED: usize = 20;
+/// How many gangs do not wait for the pass over a long line to come round. They get half the pace.
+const FRONT: usize = 50;
 
 pub(super) struct Refresh {
     queues: Trigger,
     queues_outdated: bool,
     /// Whether anything has changed since `gangs` was filled.
     reasons_outdated: bool,
+    /// The waiting gangs in the order of their arrival, and how many this pass has checked.
     gangs: VecDeque<GangId>,
+    checked: usize,
     next: Instant,
 }
 
@@ -32,12 +37,17 @@ impl Refresh {
             queues_outdated: true,
             reasons_outdated: false,
             gangs: VecDeque::new(),
+            checked: 0,
             next: Instant::now(),
         }
     }
 
     pub fn outdate(&mut self) {
         (self.queues_outdated, self.reasons_outdated) = (true, true);
+    }
+
+    fn is_in_pass(&self) -> bool {
+        self.checked < self.gangs.len()
     }
 }
 
@@ -67,37 +77,48 @@ impl State {
         if now >= refresh.next {
             refresh.next = now + EVERY;
         }
-        let more = refresh.queues_outdated || refresh.reasons_outdated || !refresh.gangs.is_empty();
+        let more = refresh.queues_outdated || refresh.reasons_outdated || refresh.is_in_pass();
         more.then_some(refresh.next)
     }
 
     fn refresh_reasons(&mut self) {
-        let refresh = &mut self.refresh;
-        if refresh.gangs.is_empty() && std::mem::take(&mut refresh.reasons_outdated) {
-            let gangs = self.gangs.iter();
-            let waiting = gangs.filter(|(_, entry)| matches!(entry.standing, Standing::Waiting(_)));
-            let mut waiting: Vec<_> = waiting
-                .map(|(id, entry)| (entry.ticket, id.clone()))
-                .collect();
+        let is_waiting = |entry: &Entry| matches!(entry.standing, Standing::Waiting(_));
+        let (refresh, mut changed) = (&mut self.refresh, 0);
+        if refresh.is_in_pass() {
+            let has_left = |id: &mut GangId| !self.gangs.get(id).is_some_and(is_waiting);
+            while refresh.gangs.pop_front_if(has_left).is_some() {
+                refresh.checked = refresh.checked.saturating_sub(1);
+            }
+            for at in 0..refresh.checked.min(FRONT) {
+                changed += usize::from(changed < REASONS_CHANGED / 2 && self.retell(at));
+            }
+        } else if std::mem::take(&mut refresh.reasons_outdated) {
+            let waiting = self.gangs.iter().filter(|(_, entry)| is_waiting(entry));
+            let mut waiting: Vec<_> = waiting.map(|(id, entry)| (entry.ticket, id)).collect();
             waiting.sort_unstable();
-            refresh.gangs.extend(waiting.into_iter().map(|(_, id)| id));
+            refresh.gangs = waiting.into_iter().map(|(_, id)| id.clone()).collect();
+            refresh.checked = 0;
         }
-        let mut changed = 0;
         for _ in 0..REASONS_CHECKED {
-            let Some(id) = refresh.gangs.pop_front() else {
-                break;
-            };
-            if let Some(entry) = self.gangs.get_mut(&id)
-                && let Standing::Waiting(told) = &mut entry.standing
-                && let Some(reason) = self.scheduler.reason(&id).filter(|reason| reason != told)
-            {
-                *told = reason;
-                entry.keeper.wake();
-                changed += 1;
-            }
-            if changed == REASONS_CHANGED {
+            if changed == REASONS_CHANGED || !self.refresh.is_in_pass() {
                 break;
             }
+            changed += usize::from(self.retell(self.refresh.checked));
+            self.refresh.checked += 1;
         }
+    }
+
+    /// Wakes the gang at this place in the line if its reason has changed, and says whether it has.
+    fn retell(&mut self, at: usize) -> bool {
+        let id = &self.refresh.gangs[at];
+        if let Some(entry) = self.gangs.get_mut(id)
+            && let Standing::Waiting(told) = &mut entry.standing
+            && let Some(reason) = self.scheduler.reason(id).filter(|reason| reason != told)
+        {
+            *told = reason;
+            entry.keeper.wake();
+            return true;
+        }
+        false
     }
 }

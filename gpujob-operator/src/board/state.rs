@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::door::Ticket;
-use super::evictions::Claim;
+use super::evictions::Promised;
 use super::feed::Feed;
 use super::jobs::Jobs;
 use super::refresh::Refresh;
@@ -66,7 +66,7 @@ pub(super) struct Entry {
     /// Whether the scheduler has it. One that is `Submitted` may still be at the door.
     pub is_known: bool,
     /// Few gangs ever have one.
-    pub claim: Option<Box<Claim>>,
+    pub promised: Option<Box<Promised>>,
 }
 
 pub(crate) struct State {
@@ -139,7 +139,7 @@ impl State {
                 ticket: Ticket::new(created.as_secs(), self.arrivals),
                 standing: Standing::Out,
                 is_known: false,
-                claim: None,
+                promised: None,
             }
         });
         entry.ticket
@@ -185,7 +185,7 @@ impl State {
             return;
         };
         self.undecided |= self.jobs.door.cancel(entry.ticket);
-        (entry.standing, entry.claim) = (Standing::Out, None);
+        (entry.standing, entry.promised) = (Standing::Out, None);
         if std::mem::take(&mut entry.is_known) {
             self.scheduler.remove(id);
             self.undecided = true;
@@ -295,7 +295,7 @@ impl State {
         for (id, standing) in reasons.chain(offers) {
             if let Some(entry) = self.gangs.get_mut(&id) {
                 if matches!(standing, Standing::Offered(_)) {
-                    entry.claim = None;
+                    entry.promised = None;
                 }
                 entry.standing = standing;
                 entry.keeper.wake();

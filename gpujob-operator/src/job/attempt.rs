@@ -8,17 +8,17 @@ use gpu_types::cluster::Pod;
 use gpu_types::{GpuJobStatus, Phase, Span, Worker, names};
 use reconcile_core::{Action, Result};
 
+use super::Pass;
 use super::progress::{self, Progress, Tally};
 use super::record::Record;
 use super::status;
-use super::{LONGEST_STALL, Pass};
 use crate::board::id_of;
 use crate::clock;
 use crate::requests::{self, Interrupted};
 use crate::why::Why;
+use crate::{LONGEST_PROVISIONING, LONGEST_STALL};
 
-/// How long the GPUs are held for volumes to be provisioned, and how often they are looked at.
-const LONGEST_PROVISIONING: Duration = Duration::from_secs(600);
+/// How often volumes that are being provisioned are looked at.
 const PROVISIONING_POLL: Duration = Duration::from_secs(1);
 
 /// How long a binding goes untold, so that one write can also tell that the workers run.

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use gpu_types::cluster::Pod;
 use gpu_types::names;
-use k8s_openapi::api::core::v1 as core;
 use reconcile_core::{Action, Result};
 
 use super::Pass;
@@ -14,20 +13,6 @@ use crate::board::id_of;
 use crate::claims::{Refusal, Wanted};
 use crate::requests::{self, Interrupted};
 use crate::why::Why;
-
-/// For the dry run of a worker with a share. Which resource it will request is not known yet, and a
-/// ResourceQuota on whole cards must not hold it up.
-pub(super) fn omit_card(pod: &mut core::Pod) {
-    let worker = pod.spec.iter_mut().flat_map(|it| it.containers.first_mut());
-    for resources in worker.flat_map(|container| &mut container.resources) {
-        for amounts in [&mut resources.requests, &mut resources.limits]
-            .into_iter()
-            .flatten()
-        {
-            amounts.remove(names::NVIDIA_GPU);
-        }
-    }
-}
 
 impl Pass<'_> {
     /// To be called once the placement is confirmed. `None` means that the workers may be bound.

@@ -16,13 +16,16 @@ use parking_lot::Mutex;
 use reconcile_core::{Key, Trigger};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::AbortHandle;
+use tokio::time::Instant;
 
 use super::likeness::Precedents;
-use super::{devices, status};
+use super::status;
 use crate::requests;
 use crate::why::Why;
 
 const PER_NAMESPACE: usize = 16;
+/// However long the line is, it costs an idle API server no more than one dry run in this time.
+const BETWEEN_REVIEWS: Duration = Duration::from_millis(50);
 /// The API server's own limit for a request.
 const LONGEST_ANSWER: Duration = Duration::from_secs(60);
 
@@ -40,6 +43,7 @@ pub(super) struct DryRuns {
     precedents: Arc<Precedents>,
     /// Of the namespaces with dry runs under way.
     shares: Mutex<HashMap<String, Weak<Semaphore>>>,
+    next_review: Mutex<Instant>,
 }
 
 /// One that is under way. Dropping it calls it off.
@@ -54,7 +58,16 @@ impl DryRuns {
             trigger,
             precedents: Arc::default(),
             shares: Mutex::default(),
+            next_review: Mutex::new(Instant::now()),
         }
+    }
+
+    /// The next free time for a waiting job to repeat its dry run.
+    pub fn book_review(&self) -> Instant {
+        let mut next = self.next_review.lock();
+        let booked = Instant::now().max(*next);
+        *next = booked + BETWEEN_REVIEWS;
+        booked
     }
 
     /// The reconcile of `job` is woken when the answer is there. Unless it is to be `its_own`, that
@@ -106,7 +119,7 @@ async fn judge(client: &Client, job: &GpuJob, precedents: Option<&Precedents>) -
     let pod = job.worker_pod(Worker::new(0, status::attempt(job).saturating_add(1)));
     let mut pod = pod.map_err(|invalid| Denial::Refused(Why::invalid(invalid.to_string())))?;
     if job.spec.share.is_some() {
-        devices::omit_card(&mut pod);
+        omit_card(&mut pod);
     }
     let admitted = match precedents {
         Some(precedents) => precedents.or_ask(&pod, || ask(client, &pod)).await?,
@@ -120,6 +133,20 @@ async fn judge(client: &Client, job: &GpuJob, precedents: Option<&Precedents>) -
         ));
     }
     Ok(Box::new(admitted))
+}
+
+/// Which resource a worker with a share will request is not known yet, and a
+/// ResourceQuota on whole cards must not hold it up.
+fn omit_card(pod: &mut core::Pod) {
+    let worker = pod.spec.iter_mut().flat_map(|it| it.containers.first_mut());
+    for resources in worker.flat_map(|container| &mut container.resources) {
+        for amounts in [&mut resources.requests, &mut resources.limits]
+            .into_iter()
+            .flatten()
+        {
+            amounts.remove(names::NVIDIA_GPU);
+        }
+    }
 }
 
 async fn ask(client: &Client, pod: &core::Pod) -> Result<core::Pod, Denial> {

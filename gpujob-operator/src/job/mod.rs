@@ -22,7 +22,6 @@ mod waiting;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use gpu_types::cluster::Pod;
 use gpu_types::{GpuJob, GpuJobStatus};
@@ -46,9 +45,6 @@ use crate::board::{Board, id_of};
 use crate::caches::Caches;
 use crate::why::one_line;
 use crate::{Settings, requests};
-
-/// How long the requests that start a job may fail without progress before its GPUs are given up.
-const LONGEST_STALL: Duration = Duration::from_secs(60);
 
 pub(crate) struct JobController {
     caches: Arc<Caches>,

@@ -7,7 +7,7 @@ use gpu_scheduler::Gang;
 use gpu_types::GpuJob;
 use tokio::time::Instant;
 
-use super::dry_runs::DryRun;
+use super::dry_runs::{DryRun, DryRuns};
 use crate::board::id_of;
 use crate::clock;
 
@@ -28,6 +28,8 @@ pub(super) struct Notes {
     generation: Option<i64>,
     /// The gang as admission leaves it, and when to ask again.
     admitted: Option<(Gang, Instant)>,
+    /// Whether that time is one of [`DryRuns::book_review`].
+    booked: bool,
     reviews: u32,
     pub dry_run: Option<DryRun>,
     /// Nodes that turned its workers away. They are used again only when no others will do.
@@ -82,7 +84,7 @@ impl Notes {
         let review_in = doubled(FIRST_REVIEW, self.reviews).min(LONGEST_REVIEW);
         self.admitted = Some((gang, Instant::now() + review_in));
         self.reviews += 1;
-        self.submitted = false;
+        (self.booked, self.submitted) = (false, false);
     }
 
     pub fn forget_admitted(&mut self) {
@@ -91,7 +93,18 @@ impl Notes {
 
     /// How long until the dry run is repeated. `None` if it is due.
     pub fn review_in(&self) -> Option<Duration> {
-        remaining(self.admitted.as_ref()?.1)
+        clock::left_until(self.admitted.as_ref()?.1)
+    }
+
+    /// Whether it is due, and has had its turn among all that are.
+    pub fn turn_for_review(&mut self, dry_runs: &DryRuns) -> bool {
+        if self.review_in().is_none()
+            && let Some((_, at)) = &mut self.admitted
+            && !std::mem::replace(&mut self.booked, true)
+        {
+            *at = dry_runs.book_review();
+        }
+        self.review_in().is_none()
     }
 
     /// Starts a pause: none after the first setback, then one second, doubling.
@@ -105,8 +118,9 @@ impl Notes {
         self.stalled_since = None;
     }
 
-    pub fn had_setback(&self) -> bool {
-        self.setbacks > 0
+    /// Only a first dry run may be a like job's. Were that wrong, the job could wait for ever.
+    pub fn may_share_dry_run(&self) -> bool {
+        self.setbacks == 0 && self.reviews == 0
     }
 
     /// Starts the pause after an attempt that was not ready in time.
@@ -133,7 +147,7 @@ impl Notes {
     }
 
     pub fn pause(&self) -> Option<Duration> {
-        remaining(self.paused_until?)
+        clock::left_until(self.paused_until?)
     }
 
     /// How long the job has held GPUs and come no closer to being bound.
@@ -169,7 +183,7 @@ impl Notes {
             done: done.into(),
             since,
         });
-        remaining(since + delay)
+        clock::left_until(since + delay)
     }
 
     pub fn unwritten_done(&self, attempt: u32) -> Option<&[u32]> {
@@ -185,8 +199,4 @@ impl Notes {
 
 fn doubled(first: Duration, times: u32) -> Duration {
     first * (1 << times.min(16))
-}
-
-fn remaining(until: Instant) -> Option<Duration> {
-    Some(until.saturating_duration_since(Instant::now())).filter(|left| !left.is_zero())
 }

@@ -12,10 +12,10 @@ use tokio::time::Instant;
 use super::dry_runs::Denial;
 use super::record::Record;
 use super::status;
-use super::{LONGEST_STALL, Pass, progress};
+use super::{Pass, progress};
 use crate::board::{Standing, State, id_of};
-use crate::requests;
 use crate::why::Why;
+use crate::{LONGEST_STALL, requests};
 
 /// For this long after an attempt, the job is in line although its old pods still run, so that it
 /// has first call on their GPUs. Longer, and it could keep other GPUs idle for that long.
@@ -63,7 +63,8 @@ impl<'a> Pass<'a> {
                 board.decided_standing(id)
             })
             .await;
-        let review = matches!(standing, Standing::Waiting(_)) && self.notes.review_in().is_none();
+        let review =
+            matches!(standing, Standing::Waiting(_)) && self.notes.turn_for_review(self.dry_runs);
         let unjudged = self.notes.admitted().is_none();
         if (unjudged || review)
             && let Err(why) = self.judge()
@@ -151,7 +152,7 @@ impl<'a> Pass<'a> {
         let Some(dry_run) = &mut self.notes.dry_run else {
             (self.job.validate()).map_err(|invalid| Why::invalid(invalid.to_string()))?;
             let (client, job) = (self.client.clone(), self.shared_job.clone());
-            let its_own = self.notes.had_setback();
+            let its_own = !self.notes.may_share_dry_run();
             self.notes.dry_run = Some(self.dry_runs.start(client, job, its_own));
             return Ok(());
         };

@@ -14,15 +14,12 @@ use tokio::time::Instant;
 use super::Notes;
 use super::members::{Members, gang_of};
 use super::records::{self, ADMISSION, PLACEMENT, RESERVATION};
-use super::standing::{Start, Step};
+use super::seat::{Start, Step};
 use crate::autoscale::Wants;
 use crate::board::Board;
 use crate::requests::{self, Evicted};
 use crate::why::Why;
-
-/// How long the GPUs are held while bindings fail, and while volumes are provisioned.
-const LONGEST_STALL: Duration = Duration::from_secs(60);
-const LONGEST_PROVISIONING: Duration = Duration::from_secs(600);
+use crate::{LONGEST_PROVISIONING, LONGEST_STALL};
 
 /// How soon a gang looks again at something that may bring no event.
 const SOON: Duration = Duration::from_secs(1);

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use gpu_types::cluster::{Owner, Pod, PodPhase};
+use gpu_types::cluster::{Pod, PodPhase};
 use gpu_types::names::{
     GANG_BY_ANNOTATION, GANG_LABEL, GANG_SIZE_ANNOTATION, JOB_LABEL, SCHEDULER,
 };
@@ -11,6 +11,7 @@ use reconcile_core::Key;
 
 use super::records::Admitted;
 use crate::autoscale::PLACEHOLDER_LABEL;
+use crate::caches::job_of;
 use crate::why::Why;
 
 /// A gang's placement has to fit among the 256 KiB of one pod's annotations.
@@ -21,8 +22,7 @@ const LARGEST_GANG: usize = 2048;
 pub(crate) fn gang_key(pod: &Pod) -> Option<Key> {
     let has = |label| pod.labels.get(label).is_some();
     // A worker that has lost its job is a lone pod, or orphaning would be a way round every quota.
-    let is_job = |it: &Owner| it.kind == "GpuJob" && it.api_version.starts_with("gpucloud.dev/");
-    if pod.scheduler_name != SCHEDULER || pod.owner.as_deref().is_some_and(is_job) {
+    if pod.scheduler_name != SCHEDULER || job_of(pod).is_some() {
         return None;
     }
     // Labels can be edited, and a running pod must not leave its gang or its queue that way.
@@ -134,6 +134,12 @@ impl<'a> Members<'a> {
     /// The waiting pods that start together next: those that make the gang whole, or else one.
     pub fn batch(&self, key: &Key) -> Result<&[&'a Pod], Why> {
         let wanted = self.shortfall(key)?.max(1);
+        if self.running.len() >= LARGEST_GANG {
+            return Err(Why::invalid(format!(
+                "gang {} runs {LARGEST_GANG} pods, which is the most: put the others in another gang",
+                key.name()
+            )));
+        }
         self.waiting.get(..wanted).ok_or_else(|| {
             let (name, missing) = (key.name(), wanted - self.waiting.len());
             let size = self.size(key).unwrap_or_default();
@@ -175,5 +181,28 @@ impl<'a> Members<'a> {
                 "{GANG_SIZE_ANNOTATION} is {text:?} on pod {pod}: write a whole number from 1 to {LARGEST_GANG}"
             ))),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn pods_join_a_running_gang_only_up_to_the_largest_size() {
+        let pod = |node: Option<&str>| -> Arc<Pod> {
+            let metadata = json!({"annotations": {GANG_SIZE_ANNOTATION: "2"}});
+            let pod = json!({"metadata": metadata, "spec": {"nodeName": node}});
+            Arc::new(serde_json::from_value(pod).unwrap())
+        };
+        let mut pods = vec![pod(Some("a")); LARGEST_GANG - 1];
+        pods.push(pod(None));
+        let key = Key::new("default", "gang=g");
+        let next = |pods: &[Arc<Pod>]| Members::new(pods, |_| true).batch(&key).map(<[_]>::len);
+        assert_eq!(next(&pods).ok(), Some(1));
+        pods.push(pod(Some("a")));
+        assert!(next(&pods).unwrap_err().message.contains("runs 2048 pods"));
     }
 }

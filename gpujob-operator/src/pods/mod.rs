@@ -1,13 +1,13 @@
 //! The controller for pods that others made with `schedulerName: gpujob`, one gang at a time.
 //!
-//! `members` says which pods make a gang, `standing` what the board makes of them, and `act` sends
+//! `members` says which pods make a gang, `seat` what the board makes of them, and `act` sends
 //! the requests. Everything that must outlive a crash is in `records`.
 
 mod act;
 pub(crate) mod condition;
 mod members;
 mod records;
-mod standing;
+mod seat;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -29,7 +29,7 @@ use tokio::time::Instant;
 use self::act::Act;
 use self::condition::Teller;
 use self::members::{Members, gang_key};
-use self::standing::{Look, Seat};
+use self::seat::{Look, Seat};
 use crate::autoscale::Wants;
 use crate::board::{Board, Desk, State};
 use crate::caches::Caches;

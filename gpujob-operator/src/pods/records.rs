@@ -1,5 +1,5 @@
 //! What is stored on other people's pods. The API server copies a Binding's annotations to its pod,
-//! so these cost no write of their own, and exist exactly when the pod is bound.
+//! so all but a reservation cost no write of their own, and exist exactly when the pod is bound.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

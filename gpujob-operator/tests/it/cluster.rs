@@ -134,7 +134,7 @@ impl Cluster {
         command
             .env("KUBECONFIG", self.kubeconfig.path())
             .env("RUST_LOG", "error");
-        command.args(["--lease-duration", "8"]).args(flags);
+        command.args(["--lease-duration", "8s"]).args(flags);
         Operator(command.spawn().unwrap())
     }
 

@@ -53,7 +53,7 @@ async fn what_users_install_works() {
         let operator = || program(&format!("{source}/bin/gpujob-operator"));
         kubectl("apply -f -", &run(operator(), "crds", "").unwrap()).unwrap();
         eventually("the definitions", async || kubectl("get gpujobs", "").ok()).await;
-        let _operator = Operator(operator().args(["--lease-duration", "8"]).spawn().unwrap());
+        let _operator = Operator(operator().args(["--lease-duration", "8s"]).spawn().unwrap());
 
         let submit = format!("submit {source} --image i --workers 2 --wait --timeout 3m");
         let said = run(program(&format!("{source}/bin/gpuctl")), &submit, "").unwrap();

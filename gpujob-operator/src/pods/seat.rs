@@ -143,12 +143,7 @@ impl Seat {
 
     /// How long it still stays out of line.
     pub fn pause(&self) -> Option<Duration> {
-        let left = self
-            .pause
-            .as_ref()?
-            .0
-            .saturating_duration_since(Instant::now());
-        (!left.is_zero()).then_some(left)
+        clock::left_until(self.pause.as_ref()?.0)
     }
 
     /// Gives up the start. The next look, which sees every binding made so far, frees its places.
