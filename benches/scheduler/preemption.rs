@@ -143,7 +143,7 @@ impl Shape {
             job.pods.iter().for_each(|pod| scheduler.set_pod(pod));
             let adopted = scheduler.confirm(job.gang.clone(), at, &job.placement);
             adopted.unwrap();
-            scheduler.bound(job.gang.id(), at);
+            scheduler.report_bound(job.gang.id(), at);
         }
         assert!(scheduler.decide(NOW).stop.is_empty());
         scheduler

@@ -77,7 +77,7 @@ impl Cluster {
             let (time, decisions) = timed(|| {
                 let decisions = scheduler.decide(now);
                 for (id, _) in &decisions.placed {
-                    scheduler.bound(id, now);
+                    scheduler.report_bound(id, now);
                 }
                 for (id, stop) in &decisions.stop {
                     assert!(matches!(stop, Stop::Preempted { .. }));

@@ -153,6 +153,22 @@ impl Demand {
             && (self.fit_hash() == self.shape || self.namespace == other.namespace)
     }
 
+    /// The same, with every set's constraints changed.
+    pub fn constrained(&self, change: impl Fn(&mut Constraints)) -> Arc<Self> {
+        let changed = |set: &PodSet| {
+            let mut constraints = (*set.constraints).clone();
+            change(&mut constraints);
+            PodSet {
+                constraints: Arc::new(constraints),
+                requests: set.requests.clone(),
+                ..*set
+            }
+        };
+        let sets = self.sets.iter().map(changed).collect();
+        let (types, topology) = (self.gpu_types.clone(), self.topology.clone());
+        Self::new(self.namespace.clone(), sets, types, topology)
+    }
+
     pub fn workers(&self) -> u32 {
         self.sets.iter().map(|set| set.count).sum()
     }

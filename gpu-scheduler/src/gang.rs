@@ -93,7 +93,7 @@ impl Gang {
     /// # Errors
     ///
     /// [`InvalidJob`](crate::ReasonKind::InvalidJob) if the job is invalid, or has another number of workers.
-    pub fn from_pods(id: &str, job: &GpuJob, pods: &[&Pod]) -> Result<Self, Reason> {
+    pub fn from_job_pods(id: &str, job: &GpuJob, pods: &[&Pod]) -> Result<Self, Reason> {
         job.validate().map_err(invalid)?;
         let (workers, found) = (job.spec.workers, pods.len());
         if !(job.spec.min_workers.unwrap_or(workers) as usize..=workers as usize).contains(&found) {
@@ -115,25 +115,10 @@ impl Gang {
     /// The same gang, with `nodes` ruled out for every worker.
     #[must_use]
     pub fn avoiding(mut self, nodes: &[String]) -> Self {
-        let old = &self.demand;
-        let narrowed = |set: &PodSet| {
-            let mut constraints = set.constraints.clone();
-            nodes
-                .iter()
-                .for_each(|node| Arc::make_mut(&mut constraints).exclude(node));
-            PodSet {
-                constraints,
-                requests: set.requests.clone(),
-                ..*set
-            }
-        };
-        let sets = old.sets.iter().map(narrowed).collect();
-        self.demand = Demand::new(
-            old.namespace.clone(),
-            sets,
-            old.gpu_types.clone(),
-            old.topology.clone(),
-        );
+        if !nodes.is_empty() {
+            self.demand =
+                (self.demand).constrained(|it| nodes.iter().for_each(|node| it.exclude(node)));
+        }
         self
     }
 

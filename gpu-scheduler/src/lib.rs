@@ -65,7 +65,7 @@ pub use policy::{Policy, Preemptible};
 pub use quota::QueueReport;
 pub use reason::{Reason, ReasonKind};
 pub use scheduler::{
-    Decisions, GpuCapacity, GpuStock, Interruption, PendingClaim, Scheduler, Suspicion,
+    Decisions, GpuCapacity, GpuStock, Interruption, PendingVolumeClaim, Scheduler, Suspicion,
 };
 pub use settings::{Order, Settings};
 

@@ -23,8 +23,12 @@ pub enum Stop {
         /// Who displaced it, and why.
         message: Arc<str>,
     },
-    /// It has run for this long, which is its limit. Remove it.
-    TimedOut(Duration),
+    /// Its time is up. Remove it.
+    #[non_exhaustive]
+    TimedOut {
+        /// How long it was allowed to run.
+        limit: Duration,
+    },
     /// It has been suspended. Requeue it.
     Suspended,
 }
@@ -33,7 +37,9 @@ impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Preempted { message, .. } => message.fmt(f),
-            Self::TimedOut(limit) => write!(f, "reached its time limit of {}", Span::from(*limit)),
+            Self::TimedOut { limit } => {
+                write!(f, "reached its time limit of {}", Span::from(*limit))
+            }
             Self::Suspended => f.write_str("suspended"),
         }
     }
@@ -50,7 +56,7 @@ pub struct Admission {
     /// Whether the guarantee had room to keep it from being preempted.
     pub shielded: bool,
     /// Its charge for GPUs, in billionths of a card. Not needed to restore it.
-    pub gpus: u128,
+    pub gpu_billionths: u128,
 }
 
 impl Admission {
@@ -60,7 +66,7 @@ impl Admission {
             queue: queue.into(),
             max_time_limit: None,
             shielded: false,
-            gpus: 0,
+            gpu_billionths: 0,
         }
     }
 }

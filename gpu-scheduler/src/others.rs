@@ -29,7 +29,7 @@ impl Gang {
     /// The gang of `pods`, which are not a GpuJob's and are placed as written. They may differ.
     ///
     /// Its policy and topology are what they and their `peers` say under `gpucloud.dev/`, and `name`
-    /// is what messages call it. [`pods`](Self::pods) tells which rank each was given.
+    /// is what messages call it. [`members`](Self::members) tells which rank each was given.
     ///
     /// # Errors
     ///
@@ -74,7 +74,7 @@ impl Gang {
     }
 
     /// The pods that it was made from, by rank. None, if it was made from a job or a task.
-    pub fn pods(&self) -> &[Member] {
+    pub fn members(&self) -> &[Member] {
         match &self.members {
             Members::Planned(_) => &[],
             Members::Created(pods) => pods,

@@ -6,7 +6,8 @@ use gpu_types::{GpuJob, Span, cluster::Pod};
 
 use crate::{Reason, demand::invalid};
 
-/// A gang's queue, priority and limits. Start from [`Policy::default`] and set fields.
+/// A gang's queue, priority and limits. To change them, start from a clone of
+/// [`Gang::policy`](crate::Gang::policy).
 ///
 /// When a placed gang is submitted again, a new `queue` waits until it is requeued. The other
 /// fields act at once.
@@ -21,7 +22,7 @@ pub struct Policy {
     pub priority: i32,
     /// Whether it may be stopped to make room.
     pub preemptible: Preemptible,
-    /// How long it may run once it is [bound](crate::Scheduler::bound).
+    /// How long it may run once it is [bound](crate::Scheduler::report_bound).
     pub time_limit: Option<Duration>,
     /// How long its pods may take to stop.
     pub grace: Duration,

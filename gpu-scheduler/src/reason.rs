@@ -40,7 +40,7 @@ pub enum ReasonKind {
     ExceedsCluster,
     /// Selectors, taints or volumes rule out every node.
     NoMatchingNodes,
-    /// No node offers whole cards of a type that it accepts.
+    /// No node offers whole cards of a type that it accepts, or a part that covers its share.
     NoMatchingGpus,
     /// It names a topology level that the cluster does not have.
     UnknownTopologyLevel,

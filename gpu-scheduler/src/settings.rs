@@ -8,25 +8,25 @@ use std::time::Duration;
 pub struct Settings {
     /// How long after its submission a gang may drain a place for which no start is known. By
     /// default 10 minutes.
-    pub drain_wait: Duration,
+    pub drain_after: Duration,
     /// In how long a queue's past usage fades to half. By default a day. With zero, none counts.
-    pub half_life: Duration,
+    pub usage_half_life: Duration,
     /// What a gang that does not fit means for those behind it.
     pub order: Order,
     /// How long a node is unready before jobs' workers move off it. By default 2 minutes.
     pub lost_node_timeout: Duration,
     /// How long a node on which several jobs have failed is avoided. By default 30 minutes.
-    pub suspect_time: Duration,
+    pub suspect_node_time: Duration,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            drain_wait: Duration::from_secs(10 * 60),
-            half_life: Duration::from_secs(24 * 3600),
+            drain_after: Duration::from_secs(10 * 60),
+            usage_half_life: Duration::from_secs(24 * 3600),
             order: Order::default(),
             lost_node_timeout: Duration::from_secs(2 * 60),
-            suspect_time: Duration::from_secs(30 * 60),
+            suspect_node_time: Duration::from_secs(30 * 60),
         }
     }
 }

@@ -6,6 +6,8 @@ use serde::Deserialize;
 /// The terms that a pod was bound under.
 #[derive(Deserialize)]
 pub struct Admitted {
+    /// The format.
+    v: u32,
     pub queue: String,
     /// Seconds since the Unix epoch.
     pub start: u64,
@@ -15,7 +17,8 @@ impl Admitted {
     /// An unbound pod has none, even if it was copied from one that had.
     pub fn of(pod: &Pod) -> Option<Self> {
         pod.node_name.as_ref()?;
-        serde_json::from_str(pod.annotations.get("gpucloud.dev/admission")?).ok()
+        let record = serde_json::from_str(pod.annotations.get("gpucloud.dev/admission")?);
+        record.ok().filter(|it: &Self| it.v == 1)
     }
 }
 

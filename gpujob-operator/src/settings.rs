@@ -39,10 +39,10 @@ impl Default for Settings {
     fn default() -> Self {
         let scheduler = gpu_scheduler::Settings::default();
         Self {
-            usage_half_life: scheduler.half_life,
-            drain_after: scheduler.drain_wait,
+            usage_half_life: scheduler.usage_half_life,
+            drain_after: scheduler.drain_after,
             lost_node_timeout: scheduler.lost_node_timeout,
-            suspect_node_time: scheduler.suspect_time,
+            suspect_node_time: scheduler.suspect_node_time,
             ready_timeout: Duration::from_secs(15 * 60),
             scale_up: ScaleUp::default(),
             scale_up_namespace: crate::LEASE_NAMESPACE.into(),
@@ -53,10 +53,10 @@ impl Default for Settings {
 impl Settings {
     pub(crate) fn of_scheduler(&self) -> gpu_scheduler::Settings {
         let mut settings = gpu_scheduler::Settings::default();
-        settings.half_life = self.usage_half_life;
-        settings.drain_wait = self.drain_after;
+        settings.usage_half_life = self.usage_half_life;
+        settings.drain_after = self.drain_after;
         settings.lost_node_timeout = self.lost_node_timeout;
-        settings.suspect_time = self.suspect_node_time;
+        settings.suspect_node_time = self.suspect_node_time;
         settings
     }
 }

@@ -43,7 +43,7 @@ impl From<&Reason> for Why {
 impl From<&Interruption> for Why {
     fn from(interruption: &Interruption) -> Self {
         let reason = match interruption {
-            Interruption::Growing(_) => "Growing",
+            Interruption::Growing { .. } => "Growing",
             _ => "NodeLost",
         };
         Self::new(reason, interruption.to_string())

@@ -108,11 +108,14 @@ async fn a_sweep_shares_one_dry_run_and_jobs_of_other_shapes_have_their_own() {
         let spec = json!({"args": [seed.to_string()], "env": env});
         world.submit(&format!("sweep-{seed}"), spec).await;
     }
-    let spread = json!([{
-        "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule",
-        "labelSelector": {}, "matchLabelKeys": ["gpucloud.dev/job"],
-    }]);
-    let spread = json!({"template": {"spec": {"topologySpreadConstraints": spread}}});
+    let term = json!({
+        "topologyKey": "kubernetes.io/hostname",
+        "labelSelector": {"matchLabels": {"absent": "true"}},
+        "matchLabelKeys": ["gpucloud.dev/job"],
+    });
+    let apart =
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let spread = json!({"template": {"spec": {"affinity": apart}}});
     world.submit("spread-0", spread.clone()).await;
     world.submit("spread-1", spread).await;
     world.submit("larger", json!({"gpus": 2})).await;
@@ -163,7 +166,7 @@ async fn a_job_that_was_given_the_wrong_dry_run_of_its_sweep_does_not_wait_for_e
         world.add(gpu_node("a", 8)).await;
         world.server().admit("pods", move |write| {
             let worker = &mut write.object["spec"]["containers"][0];
-            if worker["args"][0] == swollen.to_string() {
+            if worker["args"][0].as_str() == Some(&swollen.to_string()) {
                 worker["resources"]["requests"]["cpu"] = "100000".into();
             }
             Ok(())
@@ -223,4 +226,19 @@ async fn jobs_that_keep_failing_do_not_put_off_the_retry_of_another() {
     sleep(Duration::from_secs(3)).await;
     assert_eq!(failures.hits(), 3);
     assert_eq!(world.status("good").await.phase, Phase::Running);
+}
+
+#[tokio::test(start_paused = true)]
+async fn jobs_that_admission_keeps_refusing_take_turns() {
+    let mut world = World::in_process().await;
+    world.server().admit("pods", |_| Err("no".into()));
+    for job in 0..1500 {
+        world.submit(&format!("job-{job}"), json!({})).await;
+    }
+    world.start_operator();
+    sleep(Duration::from_secs(200)).await;
+    world.server().clear_requests();
+    sleep(Duration::from_secs(60)).await;
+    let sent = dry_runs(&world);
+    assert!((600..=1201).contains(&sent), "{sent} in a minute");
 }

@@ -13,7 +13,7 @@ use crate::{Reason, ReasonKind, ledger::Ledger};
 
 /// Every charge walks the path to the root.
 const MAX_DEPTH: usize = 32;
-/// Every review of the line, and every round of reports, visits them all.
+/// Every review of the line orders those in which gangs wait.
 const MAX_QUEUES: usize = 10_000;
 
 /// Amounts of the columns that a spec names.

@@ -115,7 +115,7 @@ impl Default for Tree {
             ids: Map::default(),
             columns: Columns::default(),
             capacity: Amounts::default(),
-            half_life: crate::Settings::default().half_life,
+            half_life: crate::Settings::default().usage_half_life,
             declared: 0,
             withholds: false,
             outdated: true,

@@ -74,14 +74,14 @@ impl Scheduler {
     }
 
     /// Adds or updates a PersistentVolumeClaim.
-    pub fn set_claim(&mut self, claim: &Claim) {
+    pub fn set_volume_claim(&mut self, claim: &Claim) {
         let key = (claim.namespace.clone(), claim.name.clone());
         let old = self.facts.storage.claims.insert(key.clone(), claim.clone());
         self.claim_changed(&key, old.as_ref() != Some(claim));
     }
 
     /// Removes a PersistentVolumeClaim.
-    pub fn remove_claim(&mut self, namespace: &str, name: &str) {
+    pub fn remove_volume_claim(&mut self, namespace: &str, name: &str) {
         let key = (namespace.into(), name.into());
         let old = self.facts.storage.claims.remove(&key);
         self.claim_changed(&key, old.is_some());

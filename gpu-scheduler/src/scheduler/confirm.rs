@@ -17,7 +17,7 @@ use crate::{
 /// A claim that must be bound before a placed gang's pods are.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
-pub struct PendingClaim {
+pub struct PendingVolumeClaim {
     /// Its namespace.
     pub namespace: String,
     /// Its name.
@@ -47,7 +47,7 @@ impl Scheduler {
     ///
     /// Claims of ephemeral volumes are known only after [`confirm`](Self::confirm) with the pods.
     /// Once none is left, confirm again: the new volumes must be in reach of the nodes.
-    pub fn pending_claims(&self, id: &str) -> Vec<PendingClaim> {
+    pub fn pending_volume_claims(&self, id: &str) -> Vec<PendingVolumeClaim> {
         let Some(State::Placed(hold)) = self.gangs.get(id).map(|entry| &entry.state) else {
             return Vec::new();
         };
@@ -74,7 +74,7 @@ impl Scheduler {
             }
         }
         let pending = pending.into_iter();
-        let claims = pending.map(|((namespace, name), select_node)| PendingClaim {
+        let claims = pending.map(|((namespace, name), select_node)| PendingVolumeClaim {
             namespace,
             name,
             select_node,

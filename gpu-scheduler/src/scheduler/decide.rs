@@ -27,6 +27,7 @@ pub struct Decisions {
     pub waiting: Vec<(GangId, Reason)>,
     /// Placed gangs that had an unfinished worker on a node that was removed, each with that node's
     /// name. They hold the rest of their placement until they are requeued, restarted or removed.
+    /// One that is also in `interrupted` is to do what that says.
     pub lost: Vec<(GangId, Arc<str>)>,
     /// Jobs' gangs that are to stop all their workers and then [restart](Scheduler::restart). What
     /// their next attempt needs is held already, if it could be found. Each is told once an attempt.

@@ -75,7 +75,8 @@ impl Scheduler {
                 for (at, host) in (had..).zip(&extras) {
                     self.move_rank(id, at, *host, &fit);
                 }
-                let why = Interruption::Growing((had + extras.len()) as u32);
+                let workers = (had + extras.len()) as u32;
+                let why = Interruption::Growing { workers };
                 decisions.interrupted.push((id.clone(), why.clone()));
                 self.begin_ending(&gang, Some(why));
                 self.edit_run(id, |run| run.life.grown = (times.saturating_add(1), now));

@@ -40,7 +40,7 @@ impl Scheduler {
         let Applicant {
             gang, key, turn, ..
         } = applicant;
-        let drains = !improving && self.now.saturating_sub(turn.0) >= self.settings.drain_wait;
+        let drains = !improving && self.now.saturating_sub(turn.0) >= self.settings.drain_after;
         if !drains && !improving && self.runs.ends.is_empty() && !self.departures.any() {
             return None;
         }

@@ -115,7 +115,7 @@ impl Health {
 impl Scheduler {
     /// Notes that an attempt of a gang began to fail on `node`, and says if that makes the node suspect.
     ///
-    /// A suspect node takes no workers for [a while](crate::Settings::suspect_time). A gang that
+    /// A suspect node takes no workers for [a while](crate::Settings::suspect_node_time). A gang that
     /// also fails elsewhere counts against no node, which can end a suspicion early.
     pub fn report_failure(&mut self, id: &str, node: &str, now: Duration) -> Option<Suspicion> {
         let name = self
@@ -142,7 +142,7 @@ impl Scheduler {
         let is_new = !health.suspects.contains_key(node);
         (jobs.len() >= WITNESSES && is_new && health.suspects.len() < most).then_some(())?;
         let found = self.ledger.node(self.ledger.id(node)?)?.clone();
-        let until = now.saturating_add(self.settings.suspect_time);
+        let until = now.saturating_add(self.settings.suspect_node_time);
         self.health.suspects.insert(node.into(), until);
         self.set_node(&found);
         Some(Suspicion { jobs, until })

@@ -36,7 +36,7 @@ mod view;
 use std::{collections::BTreeSet, time::Duration};
 
 use agenda::Agenda;
-pub use confirm::PendingClaim;
+pub use confirm::PendingVolumeClaim;
 pub use decide::Decisions;
 use departures::Departures;
 use effort::Effort;
@@ -179,7 +179,7 @@ impl Scheduler {
     /// Makes `placement` the gang's placement, if it still holds.
     ///
     /// Call it for a recorded placement after a restart, once the nodes and pods are known, and
-    /// with the [actual pods](Gang::from_pods) just before binding them. Ranks that are not bound
+    /// with the [actual pods](Gang::from_job_pods) just before binding them. Ranks that are not bound
     /// yet must fit their nodes now. `submitted` counts only for a gang that is new.
     ///
     /// Quota is charged but not asked. A gang that is placed already keeps its

@@ -28,7 +28,7 @@ impl Scheduler {
     /// Replaces the settings.
     pub fn configure(&mut self, settings: Settings) {
         self.settings = settings;
-        self.tree.half_life = settings.half_life;
+        self.tree.half_life = settings.usage_half_life;
         self.effort.due = true;
         if settings.order != crate::Order::Backfill {
             self.drop_reservation();
@@ -159,14 +159,6 @@ impl Scheduler {
         }
         if std::mem::take(&mut self.nodes_changed) || rebuilt {
             self.tree.columns.learn(&self.ledger);
-            /*T*/
-            debug_assert!(
-                self.tree.capacity.iter().eq(self
-                    .tree
-                    .columns
-                    .capacity(0..self.ledger.id_limit(), &self.ledger)
-                    .iter())
-            ); /*T*/
             self.line.unpark(ROOT);
             (self.effort.due, self.reports.outdated) = (true, true);
         }

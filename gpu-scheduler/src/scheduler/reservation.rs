@@ -95,7 +95,7 @@ impl Scheduler {
     }
 
     pub(super) fn prospect(&self) -> Prospect {
-        let waited = self.now.saturating_sub(self.line.groups.oldest) >= self.settings.drain_wait;
+        let waited = self.now.saturating_sub(self.line.groups.oldest) >= self.settings.drain_after;
         let some_end = !self.runs.ends.is_empty() || self.departures.any();
         match self.promises.reservation {
             Some(_) => Prospect::Taken,
@@ -431,12 +431,7 @@ impl Scheduler {
         };
         let (start, known) = (reservation.start, reservation.ending.take());
         let ending = known.unwrap_or_else(|| self.ending_by(start));
-        let answer = self.without(&ending, ask); /*T*/
-        debug_assert!({
-            let f =
-                |e: &Ending| Vec::from_iter(e.iter().flat_map(|(q, a)| a.iter().map(|x| (*q, x))));
-            f(&ending) == f(&self.ending_by(start))
-        }); /*T*/
+        let answer = self.without(&ending, ask);
         if let Some(reservation) = &mut self.promises.reservation {
             reservation.ending = Some(ending);
         }

@@ -23,17 +23,25 @@ use crate::{Gang, GangId, Placement, fit::Choice, ledger::HostId, search::Plan};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Interruption {
-    /// This node was removed, or has been unready for too long.
-    NodeLost(Arc<str>),
-    /// There is room for this many workers.
-    Growing(u32),
+    /// A node was removed, or has been unready for too long.
+    #[non_exhaustive]
+    NodeLost {
+        /// Its name.
+        node: Arc<str>,
+    },
+    /// There is room for more workers.
+    #[non_exhaustive]
+    Growing {
+        /// How many it will have.
+        workers: u32,
+    },
 }
 
 impl fmt::Display for Interruption {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::NodeLost(node) => write!(f, "lost its node {node}"),
-            Self::Growing(workers) => write!(f, "restarting to grow to {workers} workers"),
+            Self::NodeLost { node } => write!(f, "lost its node {node}"),
+            Self::Growing { workers } => write!(f, "restarting to grow to {workers} workers"),
         }
     }
 }
@@ -157,7 +165,7 @@ impl Scheduler {
             return;
         }
         if !run.life.ending && run.stop.is_none() {
-            let why = Interruption::NodeLost(node);
+            let why = Interruption::NodeLost { node };
             decisions.interrupted.push((id.clone(), why.clone()));
             self.begin_ending(&hold.gang.clone(), Some(why));
         }

@@ -57,7 +57,7 @@ impl Run {
 impl Scheduler {
     /// Says when a placed gang's pods were bound. Its time limit and its queue's `minRuntime` count
     /// from then.
-    pub fn bound(&mut self, id: &str, at: Duration) {
+    pub fn report_bound(&mut self, id: &str, at: Duration) {
         if self.run(id).is_some_and(|run| run.bound_at != Some(at)) {
             self.edit_run(id, |run| {
                 run.first_bound_at = Some(run.first_bound_at.map_or(at, |first| first.min(at)));
@@ -74,7 +74,7 @@ impl Scheduler {
             queue: self.tree[run.queue].name.clone(),
             max_time_limit: run.max_time_limit,
             shielded: run.shielded,
-            gpus: run.charge.get(GPU) + leaving.map_or(0, |charge| charge.get(GPU)),
+            gpu_billionths: run.charge.get(GPU) + leaving.map_or(0, |charge| charge.get(GPU)),
         })
     }
 
@@ -305,7 +305,10 @@ impl Scheduler {
                 run.bound_at
                     .is_some_and(|at| at.saturating_add(*limit) <= self.now)
             };
-            let timed_out = run.time_limit(policy).filter(is_over).map(Stop::TimedOut);
+            let timed_out = run
+                .time_limit(policy)
+                .filter(is_over)
+                .map(|limit| Stop::TimedOut { limit });
             let stop = timed_out.or(policy.suspended.then_some(Stop::Suspended));
             match stop.filter(|_| run.kept > 0) {
                 Some(stop) => self.order_stop(&id, stop, 0),

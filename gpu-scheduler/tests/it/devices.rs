@@ -79,7 +79,7 @@ impl Started {
     }
 
     fn confirm(&self, scheduler: &mut Scheduler) -> Result<(), gpu_scheduler::Reason> {
-        let gang = Gang::from_pods(self.id(), &self.job, &[&self.pod]).unwrap();
+        let gang = Gang::from_job_pods(self.id(), &self.job, &[&self.pod]).unwrap();
         scheduler.confirm(gang, NOW, &self.placement)
     }
 

@@ -175,7 +175,7 @@ impl World {
             let (ask, spec) = (&job.ask, job.ask.job(id.as_str()));
             if !job.ranks.is_empty() {
                 let pods: Vec<_> = job.ranks.iter().map(|(_, pod)| pod).collect();
-                let actual = Gang::from_pods(&id, &spec, &pods).unwrap();
+                let actual = Gang::from_job_pods(&id, &spec, &pods).unwrap();
                 let nodes = job.ranks.iter().map(|(at, _)| at.to_string());
                 let recorded =
                     Placement::recorded(nodes, (ask.gpus > 0).then_some("nvidia.com/gpu"));

@@ -42,7 +42,7 @@ fn submit(scheduler: &mut Scheduler, name: &str, spec: Value) -> GpuJob {
 }
 
 fn actual(job: &GpuJob, pods: &[Pod]) -> Gang {
-    Gang::from_pods(gang(job).id(), job, &Vec::from_iter(pods)).unwrap()
+    Gang::from_job_pods(gang(job).id(), job, &Vec::from_iter(pods)).unwrap()
 }
 
 fn on(nodes: &[&str]) -> Placement {
@@ -188,7 +188,7 @@ fn claims_that_wait_for_a_consumer_are_listed_until_they_are_bound() {
     );
     assert_eq!(decide(&mut scheduler), ["a: VolumeUnavailable"]);
     let mut data: Claim = from_value(json!({"metadata": {"name": "data"}, "spec": spec})).unwrap();
-    scheduler.set_claim(&data);
+    scheduler.set_volume_claim(&data);
     assert_eq!(decide(&mut scheduler), ["a: n1"]);
 
     let pods = [worker(&job, 0, 1)];
@@ -196,7 +196,7 @@ fn claims_that_wait_for_a_consumer_are_listed_until_they_are_bound() {
         .confirm(actual(&job, &pods), NOW, &on(&["n1"]))
         .unwrap();
     let pending = |scheduler: &Scheduler| {
-        let claims = scheduler.pending_claims("a").into_iter();
+        let claims = scheduler.pending_volume_claims("a").into_iter();
         Vec::from_iter(claims.map(|claim| (claim.name, claim.select_node)))
     };
     let mut tmp = data.clone();
@@ -207,8 +207,8 @@ fn claims_that_wait_for_a_consumer_are_listed_until_they_are_bound() {
         [(tmp.name.clone(), None), ("data".into(), n1.clone())]
     );
     data.selected_node = n1.clone();
-    scheduler.set_claim(&data);
-    scheduler.set_claim(&tmp);
+    scheduler.set_volume_claim(&data);
+    scheduler.set_volume_claim(&tmp);
     assert_eq!(
         pending(&scheduler),
         [(tmp.name.clone(), n1), ("data".into(), None)]
@@ -222,7 +222,7 @@ fn claims_that_wait_for_a_consumer_are_listed_until_they_are_bound() {
         scheduler.set_volume(
             &from_value(json!({"metadata": {"name": claim.name}, "spec": spec})).unwrap(),
         );
-        scheduler.set_claim(claim);
+        scheduler.set_volume_claim(claim);
     }
     assert_eq!(pending(&scheduler), []);
     let refused = scheduler.confirm(actual(&job, &pods), NOW, &on(&["n1"]));

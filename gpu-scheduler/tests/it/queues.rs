@@ -37,7 +37,7 @@ fn run(scheduler: &mut Scheduler, name: &str, spec: Value, now: u64) -> Vec<Pod>
     scheduler.submit(gang(&job), at(now));
     let decisions = scheduler.decide(at(now));
     assert_eq!(placed(&decisions), [name]);
-    scheduler.bound(name, at(now));
+    scheduler.report_bound(name, at(now));
     let workers = (0..).zip(&decisions.placed[0].1.workers);
     let pods = Vec::from_iter(workers.map(|(rank, to)| bound(&worker(&job, rank, 1), &to.node)));
     pods.iter().for_each(|pod| scheduler.set_pod(pod));
@@ -203,7 +203,11 @@ fn edits_to_a_running_job_act_at_once_but_for_its_queue() {
     assert_eq!(scheduler.decide(at(1)).wake_at, Some(at(60)));
     let admission = scheduler.admission("job").unwrap();
     assert_eq!(
-        (&*admission.queue, admission.shielded, admission.gpus),
+        (
+            &*admission.queue,
+            admission.shielded,
+            admission.gpu_billionths
+        ),
         ("guest", false, 8 * CARD)
     );
 
@@ -556,21 +560,20 @@ fn a_job_that_ends_changes_the_reason_of_only_the_front_of_a_long_line() {
     run(&mut scheduler, "ends", timed(1), 0);
     submit(&mut scheduler, "large", guest(8));
     let line = Vec::from_iter((0..200).map(|n| format!("small-{n}")));
-    for (n, name) in line.iter().enumerate() {
+    let small = |n: usize| {
         let requests = json!({"requests": {"cpu": (1 + n % 3).to_string()}});
-        submit(
-            &mut scheduler,
-            name,
-            json!({"queue": "guest", "resources": requests}),
-        );
-    }
+        json!({"queue": "guest", "resources": requests})
+    };
+    (line.iter().enumerate()).for_each(|(n, name)| submit(&mut scheduler, name, small(n)));
     assert_eq!(scheduler.decide(at(1)).waiting.len(), 201);
 
     scheduler.remove_pod("default", &worker(&job("ends", json!({})), 0, 1).name);
     scheduler.remove("ends");
-    submit(&mut scheduler, "new", guest(1));
+    // Each has the reason of all that are like it worked out again.
+    let new = ["new-0", "new-1", "new-2"];
+    (0..3).for_each(|n| submit(&mut scheduler, new[n], small(n)));
     let told = scheduler.decide(at(2)).waiting;
-    let expected = line[..50].iter().map(String::as_str).chain(["new"]);
+    let expected = line[..50].iter().map(String::as_str).chain(new);
     assert_eq!(
         Vec::from_iter(told.iter().map(|(id, _)| &**id)),
         Vec::from_iter(expected)
@@ -579,7 +582,7 @@ fn a_job_that_ends_changes_the_reason_of_only_the_front_of_a_long_line() {
 
     // That waiting cannot help is news for all.
     scheduler.remove_node("n0");
-    assert_eq!(scheduler.decide(at(3)).waiting.len(), 202);
+    assert_eq!(scheduler.decide(at(3)).waiting.len(), 204);
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn run(path: &Path) -> Result<Vec<String>, Box<dyn std::error::Error>> {
         match document.kind() {
             "Node" => scheduler.set_node(&document.decode()?),
             "Pod" => scheduler.set_pod(&document.decode()?),
-            "PersistentVolumeClaim" => scheduler.set_claim(&document.decode()?),
+            "PersistentVolumeClaim" => scheduler.set_volume_claim(&document.decode()?),
             "PersistentVolume" => scheduler.set_volume(&document.decode()?),
             "StorageClass" => scheduler.set_storage_class(&document.decode()?),
             "CSINode" => scheduler.set_csi_node(&document.decode()?),

@@ -62,7 +62,7 @@ pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<Exi
         );
     }
     let data = findings.iter().map(
-        |(check, verdict, message)| json!({"check": check, "result": verdict, "message": message}),
+        |(check, verdict, message)| json!({"check": check, "verdict": verdict, "message": message}),
     );
     output::show(
         arguments.output,

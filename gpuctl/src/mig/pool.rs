@@ -1,6 +1,6 @@
 //! Nodes whose instances one job can use together, and the layouts that serve the most of a line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter::repeat_n;
 
 use gpu_sharing::mig::{self, MAX_INSTANCES, Model, Occupancy, Profile, Shape};
@@ -25,6 +25,8 @@ pub struct Pool<'a> {
     profiles: Vec<(Profile, Shape)>,
     /// The instances of busy nodes that no pod has and no want was promised.
     free: BTreeMap<Profile, usize>,
+    /// Those that a want may need beside new ones, and that only the plan can give out in order.
+    contested: BTreeSet<Profile>,
     /// The nodes that may be changed, each with its number of cards.
     idle: Vec<(&'a str, usize)>,
 }
@@ -35,6 +37,7 @@ impl<'a> Pool<'a> {
             profiles: sort.model.profiles().collect(),
             sort,
             free: BTreeMap::new(),
+            contested: BTreeSet::new(),
             idle: Vec::new(),
         }
     }
@@ -74,12 +77,19 @@ impl<'a> Pool<'a> {
         !self.idle.is_empty() && self.profile(size, types).is_some()
     }
 
-    /// Promises free instances to `want`, if they cover all of it.
+    /// Promises free instances to `want`, if they cover all of it and no older want may need them.
     pub fn covers(&mut self, want: &Want) -> bool {
-        let found = self.profile(want.size, &want.types);
-        let free = found.and_then(|(profile, _)| self.free.get_mut(&profile));
-        let enough = free.filter(|free| **free >= want.count);
-        enough.map(|free| *free -= want.count).is_some()
+        let Some((profile, _)) = self.profile(want.size, &want.types) else {
+            return false;
+        };
+        let free = self.free.entry(profile).or_default();
+        let is_covered = *free >= want.count && !self.contested.contains(&profile);
+        if is_covered {
+            *free -= want.count;
+        } else if !self.idle.is_empty() {
+            self.contested.insert(profile);
+        }
+        is_covered
     }
 
     /// Adds its nodes' layouts to the report, and removes what they serve.

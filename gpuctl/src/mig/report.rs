@@ -50,9 +50,17 @@ pub struct Instance {
 
 #[derive(Serialize)]
 pub struct Unplanned {
-    pub name: String,
+    #[serde(flatten)]
+    pub who: Who,
     pub instances: usize,
-    pub reason: &'static str,
+    pub message: &'static str,
+}
+
+#[derive(Serialize)]
+pub struct Who {
+    pub kind: &'static str,
+    pub namespace: String,
+    pub name: String,
 }
 
 /// The instances to add to each card: first the `busy` ones, then new ones.
@@ -103,7 +111,16 @@ impl Instance {
 
 impl fmt::Display for Unplanned {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "Not planned: {}: {}.", self.name, self.reason)
+        let Who {
+            kind,
+            namespace,
+            name,
+        } = &self.who;
+        write!(
+            f,
+            "Not planned: {kind} {namespace}/{name}: {}.",
+            self.message
+        )
     }
 }
 

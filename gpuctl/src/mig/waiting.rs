@@ -51,23 +51,23 @@ pub fn plan(inventory: &Inventory, namespace: Option<&str>) -> Report {
         let nodes = output::first_few(&nodes, 5);
         report.notes.push(format!("Left alone, {why}: {nodes}."));
     }
-    let reason = |could_serve: &dyn Fn(&Pool) -> bool| match pools.values().any(could_serve) {
+    let why = |could_serve: &dyn Fn(&Pool) -> bool| match pools.values().any(could_serve) {
         true => "the idle nodes have too little room",
         false => "no idle node can offer such a profile",
     };
     for want in wants {
         report.unplanned.push(Unplanned {
-            reason: reason(&|pool| pool.could_serve(want.size, &want.types)),
+            message: why(&|pool| pool.could_serve(want.size, &want.types)),
             instances: want.count,
-            name: want.who,
+            who: want.who,
         });
     }
     for bundle in bundles {
         let sizes = || bundle.requests.iter().map(|(it, _)| Size::Resource(*it));
         report.unplanned.push(Unplanned {
-            reason: reason(&|pool| sizes().all(|size| pool.could_serve(size, &[]))),
+            message: why(&|pool| sizes().all(|size| pool.could_serve(size, &[]))),
             instances: bundle.count(),
-            name: bundle.who,
+            who: bundle.who,
         });
     }
     report

@@ -4,6 +4,7 @@ use gpu_sharing::mig::Profile;
 use gpu_types::cluster::{Pod, Quantity};
 use gpu_types::{GpuJob, Phase};
 
+use super::report::Who;
 use crate::pods;
 use crate::usage::Inventory;
 
@@ -25,7 +26,7 @@ const NOT_FOR_ROOM: [&str; 12] = [
 
 /// Like instances on any nodes of one type, which are of use only all together.
 pub struct Want {
-    pub who: String,
+    pub who: Who,
     pub size: Size,
     pub count: usize,
     pub types: Vec<String>,
@@ -43,7 +44,7 @@ pub enum Size {
 
 /// A pod that requests several instances, which must be on one node.
 pub struct Bundle {
-    pub who: String,
+    pub who: Who,
     pub requests: Vec<(Profile, usize)>,
 }
 
@@ -98,7 +99,11 @@ fn of_job(job: &GpuJob) -> Option<Want> {
     let is_wanted = !job.spec.suspend && job.metadata.deletion_timestamp.is_none();
     let name = job.metadata.name.as_deref().unwrap_or_default();
     (lacks_room && is_wanted).then(|| Want {
-        who: format!("job {}/{name}", namespace(job)),
+        who: Who {
+            kind: "GpuJob",
+            namespace: namespace(job).into(),
+            name: name.into(),
+        },
         size,
         count: job.spec.workers as usize,
         types: job.spec.gpu_types.clone(),
@@ -115,7 +120,11 @@ fn of_pod(pod: &Pod) -> Option<Bundle> {
         Some((profile, count.try_into().ok()?))
     });
     (waits && !is_of_job).then(|| Bundle {
-        who: format!("pod {}/{}", pod.namespace, pod.name),
+        who: Who {
+            kind: "Pod",
+            namespace: pod.namespace.to_string(),
+            name: pod.name.to_string(),
+        },
         requests: requests.collect(),
     })
 }

@@ -134,7 +134,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         let fatal = match finding.verdict {
             Verdict::Failed => true,
             Verdict::DoesNotHold => finding.claim == Claim::Smoke,
-            Verdict::Refused => matches!(arguments.command, Some(Command::Memory)),
+            Verdict::NotRun => matches!(arguments.command, Some(Command::Memory)),
             _ => false,
         };
         if fatal {

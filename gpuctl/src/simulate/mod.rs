@@ -67,10 +67,10 @@ impl Arguments {
             Order::Strict => gpu_scheduler::Order::Strict,
             Order::Greedy => gpu_scheduler::Order::Greedy,
         };
-        settings.drain_wait = self.drain_after.map_or(settings.drain_wait, |time| time.0);
-        settings.half_life = self
+        settings.drain_after = self.drain_after.map_or(settings.drain_after, |time| time.0);
+        settings.usage_half_life = self
             .usage_half_life
-            .map_or(settings.half_life, |time| time.0);
+            .map_or(settings.usage_half_life, |time| time.0);
         settings
     }
 }

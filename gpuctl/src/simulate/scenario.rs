@@ -126,11 +126,13 @@ impl Job {
     /// The gang as it runs in the snapshot, and each rank's node.
     pub fn running_gang(&self, past: &Past) -> Option<(Gang, Placement)> {
         let gang = match &self.demand {
-            Demand::Manifest(job) => Gang::from_pods(&self.id(), job, &Vec::from_iter(&past.pods)),
+            Demand::Manifest(job) => {
+                Gang::from_job_pods(&self.id(), job, &Vec::from_iter(&past.pods))
+            }
             _ => self.gang_of(&past.pods),
         };
         let gang = gang.ok()?;
-        let nodes = gang.pods().iter().filter_map(|pod| pod.node_name());
+        let nodes = gang.members().iter().filter_map(|pod| pod.node_name());
         let placement = Placement::recorded(nodes, None);
         Some((gang, placement))
     }

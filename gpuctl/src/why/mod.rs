@@ -42,7 +42,7 @@ struct Report {
     name: String,
     phase: Phase,
     /// Whether it has no place on nodes.
-    waiting: bool,
+    is_waiting: bool,
     reason: Option<String>,
     message: String,
     queue: Option<String>,
@@ -62,7 +62,7 @@ pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<Exi
     let cluster = connection.open()?;
     let job = jobs::get(&cluster, &arguments.job)?;
     let mut report = Report::of(&job);
-    if report.waiting
+    if report.is_waiting
         && let Err(error) = report.replay(&cluster)
     {
         report.note = Some(format!("{error:#}"));
@@ -114,7 +114,7 @@ impl Report {
             namespace: job.namespace().unwrap_or_default(),
             name: job.name_any(),
             phase: status.phase,
-            waiting,
+            is_waiting: waiting,
             reason: admitted.map(|admitted| admitted.reason.clone()),
             message,
             queue: status.queue,
@@ -158,7 +158,7 @@ impl Report {
     fn write(&self, out: &mut dyn Write, job: &GpuJob) -> io::Result<()> {
         let mut line = |label: &str, text: &str| writeln!(out, "{label:<12}{}", printable(text));
         line("Job:", &format!("{}/{}", self.namespace, self.name))?;
-        if !self.waiting {
+        if !self.is_waiting {
             return line(&format!("{}:", self.phase), &self.message);
         }
         let queue = self

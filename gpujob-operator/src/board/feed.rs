@@ -46,8 +46,8 @@ impl Feed {
             pump(&caches.volumes, Scheduler::set_volume, |s, key| {
                 s.remove_volume(key.name())
             }),
-            pump(&caches.claims, Scheduler::set_claim, |s, key| {
-                s.remove_claim(namespace(key), key.name())
+            pump(&caches.claims, Scheduler::set_volume_claim, |s, key| {
+                s.remove_volume_claim(namespace(key), key.name())
             }),
             pump(&caches.csi_nodes, Scheduler::set_csi_node, |s, key| {
                 s.remove_csi_node(key.name())

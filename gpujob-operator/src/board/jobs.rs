@@ -116,7 +116,7 @@ impl State {
 
     fn note_binding(&mut self, job: &GpuJob) {
         if let Some(at) = bound_at(job) {
-            self.scheduler().bound(id_of(job), at);
+            self.scheduler().report_bound(id_of(job), at);
         }
     }
 

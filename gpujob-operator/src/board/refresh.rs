@@ -85,12 +85,19 @@ impl State {
         let is_waiting = |entry: &Entry| matches!(entry.standing, Standing::Waiting(_));
         let (refresh, mut changed) = (&mut self.refresh, 0);
         if refresh.is_in_pass() {
-            let has_left = |id: &mut GangId| !self.gangs.get(id).is_some_and(is_waiting);
-            while refresh.gangs.pop_front_if(has_left).is_some() {
-                refresh.checked = refresh.checked.saturating_sub(1);
-            }
-            for at in 0..refresh.checked.min(FRONT) {
-                changed += usize::from(changed < REASONS_CHANGED / 2 && self.retell(at));
+            let mut at = 0;
+            while at < self.refresh.checked.min(FRONT) && changed < REASONS_CHANGED / 2 {
+                if self
+                    .gangs
+                    .get(&self.refresh.gangs[at])
+                    .is_some_and(is_waiting)
+                {
+                    changed += usize::from(self.retell(at));
+                    at += 1;
+                } else {
+                    self.refresh.gangs.remove(at);
+                    self.refresh.checked -= 1;
+                }
             }
         } else if std::mem::take(&mut refresh.reasons_outdated) {
             let waiting = self.gangs.iter().filter(|(_, entry)| is_waiting(entry));

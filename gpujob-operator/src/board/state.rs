@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Context;
 use std::time::Duration;
 
-use gpu_scheduler::{Gang, GangId, PendingClaim, Placement, Reason, Scheduler};
+use gpu_scheduler::{Gang, GangId, PendingVolumeClaim, Placement, Reason, Scheduler};
 use gpu_types::cluster::Pod;
 use reconcile_core::{Key, Trigger};
 use tokio::sync::watch;
@@ -212,7 +212,7 @@ impl State {
         &mut self,
         gang: Gang,
         placement: &Placement,
-    ) -> Option<Result<Vec<PendingClaim>, Reason>> {
+    ) -> Option<Result<Vec<PendingVolumeClaim>, Reason>> {
         let id = gang.id().clone();
         let entry = self.gangs.get_mut(&id)?;
         self.jobs.door.cancel(entry.ticket);
@@ -223,7 +223,7 @@ impl State {
             Standing::Out
         };
         (entry.is_known, self.undecided) = (true, true);
-        Some(result.map(|()| self.scheduler.pending_claims(&id)))
+        Some(result.map(|()| self.scheduler.pending_volume_claims(&id)))
     }
 
     pub fn key_of(&self, id: &str) -> Option<&Key> {
@@ -288,6 +288,10 @@ impl State {
         let decisions = self.scheduler.decide(clock::now());
         self.monitor.decided(began.elapsed());
         self.decided.send_replace(true);
+        if !decisions.waiting.is_empty() {
+            // It may list only the oldest of those whose reason has changed.
+            self.refresh.outdate();
+        }
         let offers = decisions.placed.into_iter();
         let offers = offers.map(|(id, placement)| (id, Standing::Offered(placement)));
         let reasons = decisions.waiting.into_iter();

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use gpu_scheduler::{Gang, PendingClaim};
+use gpu_scheduler::{Gang, PendingVolumeClaim};
 use gpu_types::cluster::Pod;
 use gpu_types::{GpuJobStatus, Phase, Span, Worker, names};
 use reconcile_core::{Action, Result};
@@ -142,7 +142,7 @@ impl Pass<'_> {
     /// The pods may differ from the dry run, and another scheduler may have taken the room, so the
     /// placement is checked once more with the pods as they are.
     async fn bind(&mut self, record: &Record, workers: &[&Pod]) -> Result<Action> {
-        let gang = match Gang::from_pods(id_of(self.job), self.job, workers) {
+        let gang = match Gang::from_job_pods(id_of(self.job), self.job, workers) {
             Ok(gang) => gang,
             Err(reason) => return self.give_up(Why::from(&reason)).await,
         };
@@ -194,7 +194,11 @@ impl Pass<'_> {
     }
 
     /// Has volumes made where their workers will run. No worker is bound until all are there.
-    async fn provision(&mut self, record: &Record, claims: &[PendingClaim]) -> Result<Action> {
+    async fn provision(
+        &mut self,
+        record: &Record,
+        claims: &[PendingVolumeClaim],
+    ) -> Result<Action> {
         let name = &claims[0].name;
         if self.notes.stalled_for() >= LONGEST_PROVISIONING {
             let why =

@@ -24,8 +24,7 @@ use crate::requests;
 use crate::why::Why;
 
 const PER_NAMESPACE: usize = 16;
-/// However long the line is, it costs an idle API server no more than one dry run in this time.
-const BETWEEN_REVIEWS: Duration = Duration::from_millis(50);
+const BETWEEN_REPEATS: Duration = Duration::from_millis(50);
 /// The API server's own limit for a request.
 const LONGEST_ANSWER: Duration = Duration::from_secs(60);
 
@@ -43,7 +42,23 @@ pub(super) struct DryRuns {
     precedents: Arc<Precedents>,
     /// Of the namespaces with dry runs under way.
     shares: Mutex<HashMap<String, Weak<Semaphore>>>,
-    next_review: Mutex<Instant>,
+    /// For jobs that wait in line, and for those that admission keeps out of it.
+    pub reviews: Pace,
+    pub retries: Pace,
+}
+
+/// Spreads out the dry runs that are repeated, however many jobs there are.
+#[derive(Default)]
+pub(super) struct Pace(Mutex<Option<Instant>>);
+
+impl Pace {
+    /// The next free time.
+    pub fn book(&self) -> Instant {
+        let mut next = self.0.lock();
+        let booked = next.map_or_else(Instant::now, |next| next.max(Instant::now()));
+        *next = Some(booked + BETWEEN_REPEATS);
+        booked
+    }
 }
 
 /// One that is under way. Dropping it calls it off.
@@ -58,16 +73,9 @@ impl DryRuns {
             trigger,
             precedents: Arc::default(),
             shares: Mutex::default(),
-            next_review: Mutex::new(Instant::now()),
+            reviews: Pace::default(),
+            retries: Pace::default(),
         }
-    }
-
-    /// The next free time for a waiting job to repeat its dry run.
-    pub fn book_review(&self) -> Instant {
-        let mut next = self.next_review.lock();
-        let booked = Instant::now().max(*next);
-        *next = booked + BETWEEN_REVIEWS;
-        booked
     }
 
     /// The reconcile of `job` is woken when the answer is there. Unless it is to be `its_own`, that

@@ -7,7 +7,7 @@ use gpu_scheduler::Gang;
 use gpu_types::GpuJob;
 use tokio::time::Instant;
 
-use super::dry_runs::{DryRun, DryRuns};
+use super::dry_runs::{DryRun, Pace};
 use crate::board::id_of;
 use crate::clock;
 
@@ -28,7 +28,7 @@ pub(super) struct Notes {
     generation: Option<i64>,
     /// The gang as admission leaves it, and when to ask again.
     admitted: Option<(Gang, Instant)>,
-    /// Whether that time is one of [`DryRuns::book_review`].
+    /// Whether that time was booked with a [`Pace`].
     booked: bool,
     reviews: u32,
     pub dry_run: Option<DryRun>,
@@ -97,12 +97,12 @@ impl Notes {
     }
 
     /// Whether it is due, and has had its turn among all that are.
-    pub fn turn_for_review(&mut self, dry_runs: &DryRuns) -> bool {
+    pub fn turn_for_review(&mut self, pace: &Pace) -> bool {
         if self.review_in().is_none()
             && let Some((_, at)) = &mut self.admitted
             && !std::mem::replace(&mut self.booked, true)
         {
-            *at = dry_runs.book_review();
+            *at = pace.book();
         }
         self.review_in().is_none()
     }
@@ -116,6 +116,13 @@ impl Notes {
         self.paused_until = pause.map(|pause| Instant::now() + pause.min(LONGEST_BACKOFF));
         self.setbacks += 1;
         self.stalled_since = None;
+    }
+
+    /// Draws out a pause that has stopped doubling, if many other jobs have one too.
+    pub fn take_turns(&mut self, pace: &Pace) {
+        if doubled(Duration::from_secs(1), self.setbacks.saturating_sub(2)) >= LONGEST_BACKOFF {
+            self.paused_until = self.paused_until.max(Some(pace.book()));
+        }
     }
 
     /// Only a first dry run may be a like job's. Were that wrong, the job could wait for ever.

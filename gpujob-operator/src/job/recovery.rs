@@ -67,8 +67,8 @@ fn recorded_gang(caches: &Caches, job: &GpuJob) -> Option<Recorded> {
         .zip(ranks)
         .map(|(rank, pod)| pod.or(finished.as_ref().filter(|_| record.is_done(rank))));
     let gang = match all.collect::<Option<Vec<_>>>().filter(|_| !is_broken) {
-        Some(all) if is_edited => Gang::from_pods(id_of(job), &stand_in(job, &record), &all),
-        Some(all) => Gang::from_pods(id_of(job), job, &all),
+        Some(all) if is_edited => Gang::from_job_pods(id_of(job), &stand_in(job, &record), &all),
+        Some(all) => Gang::from_job_pods(id_of(job), job, &all),
         None if is_edited => return None,
         None => Gang::from_job(id_of(job), job, sample),
     };

@@ -26,7 +26,7 @@ impl Pass<'_> {
             return Ok(None);
         }
         let status = match &order {
-            Some(stop @ Stop::TimedOut(_)) => {
+            Some(stop @ Stop::TimedOut { .. }) => {
                 status::failed(self.job, &Why::new("TimedOut", stop.to_string()))
             }
             _ if self.job.spec.suspend => status::waiting(

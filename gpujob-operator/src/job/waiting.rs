@@ -63,14 +63,15 @@ impl<'a> Pass<'a> {
                 board.decided_standing(id)
             })
             .await;
-        let review =
-            matches!(standing, Standing::Waiting(_)) && self.notes.turn_for_review(self.dry_runs);
+        let review = matches!(standing, Standing::Waiting(_))
+            && self.notes.turn_for_review(&self.dry_runs.reviews);
         let unjudged = self.notes.admitted().is_none();
         if (unjudged || review)
             && let Err(why) = self.judge()
         {
             self.notes.forget_admitted();
             self.notes.set_back();
+            self.notes.take_turns(&self.dry_runs.retries);
             let pause = self.notes.pause().unwrap_or_default();
             return self.stand_aside(Some(why), pause).await;
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpu_scheduler::{GangId, PendingClaim, Stop};
+use gpu_scheduler::{GangId, PendingVolumeClaim, Stop};
 use gpu_types::cluster::Pod;
 use gpu_types::names::{KEEP_POD, PREEMPTIBLE_ANNOTATION};
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -123,7 +123,7 @@ impl Act<'_> {
     }
 
     /// Has volumes made where their pods will run. No pod is bound until all are there.
-    async fn provision(&mut self, claims: &[PendingClaim]) -> Result<Option<Duration>> {
+    async fn provision(&mut self, claims: &[PendingVolumeClaim]) -> Result<Option<Duration>> {
         let (client, name) = (self.cx.client(), &claims[0].name);
         if self.stalled_for(LONGEST_PROVISIONING) {
             let why =
@@ -166,7 +166,7 @@ impl Act<'_> {
 
     async fn stop(&mut self, stop: &Stop) -> Result<Option<Duration>> {
         let (client, pods) = (self.cx.client(), &self.members.running);
-        let reason = if let Stop::TimedOut(_) = stop {
+        let reason = if let Stop::TimedOut { .. } = stop {
             // No disruption budget extends a time limit.
             requests::delete(client, pods).await?;
             "TimedOut"

@@ -122,7 +122,7 @@ fn by_tag<'a>(places: impl Iterator<Item = (&'a str, Arc<str>)>) -> Box<[(Box<st
 
 impl Plan {
     pub fn new(gang: &Gang, placement: &Placement) -> Self {
-        let places = gang.pods().iter().zip(&placement.workers);
+        let places = gang.members().iter().zip(&placement.workers);
         Self {
             nodes: by_tag(places.map(|(pod, worker)| (tag(pod.uid()), worker.node.clone()))),
             resource: placement.gpu_resource.clone(),
@@ -180,7 +180,7 @@ impl Plan {
     /// The same for the scheduler, of a gang whose pods are all in the plan.
     pub fn placement(&self, gang: &Gang) -> Placement {
         let nodes = gang
-            .pods()
+            .members()
             .iter()
             .filter_map(|pod| self.find(pod.uid()).cloned());
         Placement::recorded(nodes, self.resource.as_deref())

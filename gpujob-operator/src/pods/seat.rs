@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpu_scheduler::{Gang, GangId, Member, PendingClaim, Placement, Stop};
+use gpu_scheduler::{Gang, GangId, Member, PendingVolumeClaim, Placement, Stop};
 use gpu_types::cluster::Pod;
 use reconcile_core::Key;
 use tokio::time::Instant;
@@ -28,7 +28,7 @@ pub(super) enum Step<'a> {
         id: Option<GangId>,
         batch: usize,
     },
-    Provision(Vec<PendingClaim>),
+    Provision(Vec<PendingVolumeClaim>),
     /// Bind these, as [`Seat::start`] says.
     Bind(Vec<&'a Pod>),
     Stop(Stop),
@@ -233,7 +233,7 @@ impl Seat {
             return;
         }
         self.queued.take_if(|queued| queued.id() == id);
-        let nodes = gang.pods().iter().filter_map(Member::node_name);
+        let nodes = gang.members().iter().filter_map(Member::node_name);
         let placement = Placement::recorded(nodes, None);
         let confirmed = matches!(board.confirm(gang.clone(), &placement), Some(Ok(_)));
         self.held = confirmed.then_some(gang);
@@ -243,7 +243,9 @@ impl Seat {
                 (pods.iter()).all(|pod| Admitted::of(pod).is_some_and(|it| it.shielded));
             (board.scheduler()).restore_admission(id, &admitted.admission());
         }
-        board.scheduler().bound(id, Admitted::start_of(pods[0]));
+        board
+            .scheduler()
+            .report_bound(id, Admitted::start_of(pods[0]));
     }
 
     /// Keeps the next batch in line under `id`. Returns `None` once it has a start.
@@ -281,7 +283,7 @@ impl Seat {
             }
             Standing::Waiting(reason) if self.queued.as_ref() == Some(&gang) => {
                 let why = Why::waiting(&reason, board.obstacle(id));
-                let (id, batch) = (Some(id.clone()), gang.pods().len());
+                let (id, batch) = (Some(id.clone()), gang.members().len());
                 return Some(Step::Wait { why, id, batch });
             }
             Standing::Submitted if self.queued.as_ref() == Some(&gang) => return Some(Step::Rest),
@@ -305,7 +307,7 @@ impl Seat {
             let queue = Admitted::of(peer).map(|admitted| admitted.queue.into());
             policy.queue = queue.or(policy.queue);
             let node = peer.node_name.as_deref().unwrap_or_default();
-            gang = board.view().beside(gang.with_policy(policy), node);
+            gang = board.view().confined_beside(gang.with_policy(policy), node);
         }
         Ok(match &self.shunned[..] {
             [] => gang,
@@ -363,7 +365,9 @@ impl Seat {
                     if !start.begun {
                         start.admitted.restart(clock::now());
                     }
-                    board.scheduler().bound(&start.id, start.admitted.start());
+                    board
+                        .scheduler()
+                        .report_bound(&start.id, start.admitted.start());
                     self.held = Some(held);
                 }
                 pods.retain(|pod| pod.node_name.is_none());
@@ -383,7 +387,7 @@ impl Seat {
 /// Whether the two have the same pods and the same policy.
 fn is_same(one: &Gang, other: &Gang) -> bool {
     fn uids(gang: &Gang) -> BTreeSet<&str> {
-        gang.pods().iter().map(Member::uid).collect()
+        gang.members().iter().map(Member::uid).collect()
     }
     one.policy() == other.policy() && uids(one) == uids(other)
 }

@@ -4,6 +4,7 @@
 //! with a refusal halves the number that may be under way, and quiet doubles it again.
 
 use std::collections::BTreeSet;
+use std::pin::pin;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -36,7 +37,8 @@ struct State {
     cut: Option<(usize, Instant)>,
 }
 
-/// The right to have one request under way. One that is told to wait keeps it meanwhile.
+/// The right to have one request under way. One that is told to wait keeps it meanwhile,
+/// for as long as it [counts](COUNTS_FOR).
 pub(super) struct Slot<'a>(&'a Throttle, Stamp);
 
 impl State {
@@ -59,11 +61,15 @@ impl State {
 impl Throttle {
     /// Cancel-safe. Nothing is held while waiting, so a waiter that is set aside blocks nobody.
     pub(super) async fn slot(&self) -> Slot<'_> {
+        let mut freed = pin!(self.freed.notified());
         loop {
             if let Some(slot) = self.try_slot() {
                 return slot;
             }
-            let _ = timeout(LOOKS_AGAIN_AFTER, self.freed.notified()).await;
+            // Waiting on for the same notice keeps its place in the line.
+            if timeout(LOOKS_AGAIN_AFTER, &mut freed).await.is_ok() {
+                freed.set(self.freed.notified());
+            }
         }
     }
 
@@ -127,9 +133,12 @@ mod tests {
     async fn requests_that_hang_do_not_hold_up_the_others_for_long() {
         let throttle = Throttle::default();
         throttle.slot().await.refused();
+        sleep(DOUBLES_AFTER).await;
         let (_hanging, start) = (take_all(&throttle), Instant::now());
         throttle.slot().await;
         assert_eq!(start.elapsed(), COUNTS_FOR);
+        // All of the doubled limit is free.
+        assert_eq!(take_all(&throttle).len(), 4 * FEWEST);
     }
 
     #[tokio::test(start_paused = true)]
@@ -145,10 +154,13 @@ mod tests {
     async fn a_waiter_that_nobody_polls_blocks_no_other() {
         let throttle = Throttle::default();
         throttle.slot().await.refused();
-        let taken = take_all(&throttle);
-        let mut set_aside = std::pin::pin!(throttle.slot());
+        let mut taken = take_all(&throttle);
+        let (mut set_aside, mut behind) = (pin!(throttle.slot()), pin!(throttle.slot()));
         assert!(futures::poll!(&mut set_aside).is_pending());
-        drop(taken);
-        assert!(timeout(HALVES_AFTER, throttle.slot()).await.is_ok());
+        assert!(futures::poll!(&mut behind).is_pending());
+        taken.pop();
+        let start = Instant::now();
+        behind.await;
+        assert_eq!(start.elapsed(), LOOKS_AGAIN_AFTER);
     }
 }

@@ -38,7 +38,7 @@ fn run(scheduler: &mut Scheduler, name: &str, spec: Value) -> Started {
         started.confirm(scheduler).unwrap();
     }
     scheduler.set_pod(&bound(&started.pod, &started.placement.workers[0].node));
-    scheduler.bound(name, NOW);
+    scheduler.report_bound(name, NOW);
     started
 }
 

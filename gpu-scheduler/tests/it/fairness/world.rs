@@ -140,7 +140,7 @@ impl<'a> World<'a> {
         for (id, placement) in &decisions.placed {
             let job = number(id);
             assert!(self.waiting.remove(&job), "{id} was placed twice");
-            self.scheduler.bound(id, Duration::from_secs(now));
+            self.scheduler.report_bound(id, Duration::from_secs(now));
             let machines = Vec::from_iter(placement.workers.iter().map(|w| number(&w.node)));
             self.note(format!("{id} starts on {machines:?}"));
             self.cluster.stays.push(Stay {

@@ -157,14 +157,14 @@ impl World {
             job.attempt += 1;
             let pods =
                 Vec::from_iter((0..workers).map(|rank| worker(&job.spec, rank, job.attempt)));
-            let actual = Gang::from_pods(id, &job.spec, &Vec::from_iter(&pods)).unwrap();
+            let actual = Gang::from_job_pods(id, &job.spec, &Vec::from_iter(&pods)).unwrap();
             self.scheduler.confirm(actual, self.now, placement).unwrap();
             for (pod, on) in pods.iter().zip(&placement.workers) {
                 assert!(self.open[on.node.parse::<usize>().unwrap()]);
                 job.pods.push(bound(pod, &on.node));
                 self.scheduler.set_pod(&bound(pod, &on.node));
             }
-            self.scheduler.bound(id, self.now);
+            self.scheduler.report_bound(id, self.now);
             job.placement = Some(placement.clone());
         }
         let interrupted = decisions.interrupted.iter().map(|(id, _)| id);

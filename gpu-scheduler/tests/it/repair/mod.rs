@@ -47,7 +47,7 @@ impl Cluster {
     fn decide(&mut self) -> Decisions {
         let decisions = self.scheduler.decide(self.now);
         for (id, _) in &decisions.placed {
-            self.scheduler.bound(id, self.now);
+            self.scheduler.report_bound(id, self.now);
         }
         decisions
     }
@@ -205,8 +205,10 @@ fn an_unready_node_is_lost_after_a_while_unless_all_are_unready() {
     cluster.add("aa1");
     assert_eq!(cluster.decide().wake_at, Some(Duration::from_secs(3720)));
     assert_eq!(cluster.after(119).interrupted, []);
-    let lost = Interruption::NodeLost("aa2".into());
-    assert_eq!(cluster.after(1).interrupted, [("train".into(), lost)]);
+    let [(id, Interruption::NodeLost { node, .. })] = &cluster.after(1).interrupted[..] else {
+        panic!("no node was lost");
+    };
+    assert_eq!((&**id, &**node), ("train", "aa2"));
 }
 
 #[test]
@@ -232,8 +234,11 @@ fn an_elastic_gang_grows_after_the_line_is_served_and_ever_more_rarely() {
         if pause > 0 {
             assert_eq!(cluster.after(pause - 1).interrupted, []);
         }
-        let growing = [("train".into(), Interruption::Growing(workers))];
-        assert_eq!(cluster.after(pause.min(1)).interrupted, growing);
+        let interrupted = cluster.after(pause.min(1)).interrupted;
+        let [(id, Interruption::Growing { workers: to, .. })] = &interrupted[..] else {
+            panic!("it does not grow: {interrupted:?}");
+        };
+        assert_eq!((&**id, *to), ("train", workers));
         assert_eq!(cluster.restart().unwrap().workers.len(), workers as usize);
     }
     cluster.add("aa5");

@@ -69,7 +69,7 @@ pub enum Verdict {
     /// The probe ran but shows nothing, as when the tenants did not overlap in time.
     NoVerdict,
     /// The probe could hurt other processes, and was not forced.
-    Refused,
+    NotRun,
     /// The probe broke off.
     Failed,
 }
@@ -81,7 +81,7 @@ impl fmt::Display for Verdict {
             Self::DoesNotHold => "does not hold",
             Self::NotApplicable => "not applicable",
             Self::NoVerdict => "no verdict",
-            Self::Refused => "not run",
+            Self::NotRun => "not run",
             Self::Failed => "failed",
         })
     }
@@ -135,7 +135,7 @@ fn find<T>(
     let ruling = match outcome.as_ref()? {
         Outcome::Measured(measured) => judge(measured),
         Outcome::NotApplicable(why) => Ruling::new(Verdict::NotApplicable, why),
-        Outcome::Refused(why) => Ruling::new(Verdict::Refused, why),
+        Outcome::Refused(why) => Ruling::new(Verdict::NotRun, why),
         Outcome::Failed(why) => Ruling::new(Verdict::Failed, why),
     };
     Some(Finding {

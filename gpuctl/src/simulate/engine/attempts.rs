@@ -69,7 +69,7 @@ impl Run<'_> {
     /// `bound` is on the scheduler's clock.
     fn begin(&mut self, job: usize, placement: Placement, bound: Duration) {
         let script = &self.scenario.jobs[job];
-        self.scheduler.bound(&script.id(), bound);
+        self.scheduler.report_bound(&script.id(), bound);
         let nodes = BTreeSet::from_iter(placement.workers.iter().map(|worker| &*worker.node));
         let (exit, count) = (None, nodes.len());
         for node in nodes {
@@ -89,7 +89,7 @@ impl Run<'_> {
         let (script, history) = (&self.scenario.jobs[job], &mut self.jobs[job]);
         let mut gpus = 0.0;
         if let Some(admission) = self.scheduler.admission(&script.id()) {
-            gpus = admission.gpus as f64 / 1e9;
+            gpus = admission.gpu_billionths as f64 / 1e9;
             history.queue = admission.queue.to_string();
         }
         // What a share comes to depends on the card.
@@ -109,7 +109,7 @@ impl Run<'_> {
 
     pub(super) fn obey(&mut self, job: usize, order: &Stop) {
         let outcome = match order {
-            Stop::TimedOut(_) => Outcome::TimedOut,
+            Stop::TimedOut { .. } => Outcome::TimedOut,
             Stop::Preempted { keep: 1.., .. } => Outcome::Resized,
             _ => Outcome::Preempted,
         };
@@ -118,7 +118,7 @@ impl Run<'_> {
 
     pub(super) fn interrupt(&mut self, job: usize, why: &Interruption) {
         let outcome = match why {
-            Interruption::Growing(_) => Outcome::Resized,
+            Interruption::Growing { .. } => Outcome::Resized,
             _ => Outcome::NodeLost,
         };
         self.stop(job, outcome, why.to_string());

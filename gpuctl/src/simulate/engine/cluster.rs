@@ -29,7 +29,7 @@ pub(super) fn scheduler(scenario: &Scenario, settings: Settings) -> Scheduler {
         scheduler.set_volume(volume);
     }
     for claim in &scenario.claims {
-        scheduler.set_claim(claim);
+        scheduler.set_volume_claim(claim);
     }
     for node in &scenario.csi_nodes {
         scheduler.set_csi_node(node);

@@ -12,9 +12,9 @@ fn examine(site: &Site, flags: &str) -> (i32, Vec<String>) {
         .as_array()
         .unwrap()
         .iter()
-        .filter(|it| it["result"] != "ok");
+        .filter(|it| it["verdict"] != "ok");
     let words = findings
-        .map(|it| format!("{} {}: {}", it["check"], it["result"], it["message"]).replace('"', ""));
+        .map(|it| format!("{} {}: {}", it["check"], it["verdict"], it["message"]).replace('"', ""));
     (ran.code.unwrap(), words.collect())
 }
 

@@ -133,7 +133,7 @@ fn memory_is_filled_beside_neighbours_only_with_force() {
     }
     let card = Card::new("seen-neighbour");
     let report = card.probe("-o json").json(0);
-    assert_eq!(finding(&report, "memoryIsolation")["verdict"], "refused");
+    assert_eq!(finding(&report, "memoryIsolation")["verdict"], "notRun");
     assert_eq!(card.who("fill"), [0; 0]);
 }
 

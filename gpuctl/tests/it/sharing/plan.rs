@@ -141,7 +141,7 @@ fn waiting_work_is_planned_on_idle_nodes_only() {
         .map(|it| &it["name"]);
     assert_eq!(
         unplanned.collect::<Vec<_>>(),
-        ["job default/b-too-many", "job default/d-other-card"]
+        ["b-too-many", "d-other-card"]
     );
     assert!(
         made["notes"].to_string().contains("with GPUs in use: busy"),
@@ -161,7 +161,7 @@ fn a_node_under_the_single_strategy_gets_one_profile_on_all_cards() {
         cards(&made),
         [0, 1].map(|card| format!("a; reboot {card}: 3g.40gb@0 3g.40gb@4"))
     );
-    assert_eq!(made["unplanned"][0]["name"], "job default/b");
+    assert_eq!(made["unplanned"][0]["name"], "b");
     assert!(
         made["commands"][0]
             .as_str()
@@ -208,10 +208,15 @@ fn a_job_that_cannot_run_takes_no_free_instance_from_another() {
     let half = json!({"mig": "3g.40gb"});
     let jobs = [job("a", 9, half.clone()), job("b", 1, half)];
     let (cards, unplanned) = outcome(&[busy("", 2), jobs].concat());
-    assert_eq!(
-        (cards.len(), unplanned),
-        (0, vec!["job default/a 9".into()])
-    );
+    assert_eq!((cards.len(), unplanned), (0, vec!["a 9".into()]));
+}
+
+#[test]
+fn a_younger_job_takes_no_free_instance_that_an_older_one_needs() {
+    let half = json!({"mig": "3g.40gb"});
+    let jobs = [job("a", 3, half.clone()), job("b", 1, half)];
+    let objects = [&busy("", 2)[..], &jobs, &[h100("idle", 1, "mixed")]].concat();
+    assert_eq!(outcome(&objects).1, ["b 1"]);
 }
 
 #[test]
@@ -223,7 +228,7 @@ fn a_pod_gets_its_own_resource_name_and_all_of_it_on_one_node() {
         (vec![one.clone(), waits("mig-3g.41gb=1")], 1),
         (vec![one.clone(), other.clone(), waits("mig-4g.40gb=2")], 2),
     ] {
-        let expected = (vec![], vec![format!("pod a/p {instances}")]);
+        let expected = (vec![], vec![format!("p {instances}")]);
         assert_eq!(outcome(&objects), expected);
     }
     let half = job("j", 1, json!({"mig": "4g.40gb"}));
