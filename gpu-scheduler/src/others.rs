@@ -12,7 +12,7 @@ use gpu_types::{
 };
 
 use crate::{
-    Gang, Map, Member, Policy, Preemptible, Reason,
+    Gang, GangId, Map, Member, Policy, Preemptible, Reason,
     demand::{Demand, PodSet, invalid},
     gang::Members,
 };
@@ -37,7 +37,7 @@ impl Gang {
     /// malformed or differs between two. Once all are bound such a one counts as absent instead, so
     /// that no edit takes running pods off their queue's books.
     pub fn from_members(
-        id: &str,
+        id: impl Into<GangId>,
         name: &str,
         pods: &[&Pod],
         peers: &[&Pod],

@@ -51,7 +51,7 @@ pub enum Role {
 /// Pods that occupy a node, and workers that have ended.
 #[derive(Default)]
 pub struct Pods {
-    pub by_key: Map<PodKey, BoundPod>,
+    pub by_key: Map<PodKey, Box<BoundPod>>,
     /// Sorted.
     by_owner: Map<GangId, SmallVec<[PodKey; 1]>>,
     /// The workers that occupy each host.
@@ -74,7 +74,7 @@ impl Pods {
 
     pub fn owned_by(&self, id: &str) -> impl Iterator<Item = (&PodKey, &BoundPod)> {
         let keys = self.by_owner.get(id).into_iter().flatten();
-        keys.map(|key| (key, &self.by_key[key]))
+        keys.map(|key| (key, &*self.by_key[key]))
     }
 
     pub fn set_role(&mut self, key: &str, role: Role) {
@@ -134,11 +134,11 @@ impl Pods {
                 self.by_host.entry(host).or_default().push(key.clone());
             }
         }
-        self.by_key.insert(key, pod);
+        self.by_key.insert(key, Box::new(pod));
     }
 
     fn remove(&mut self, key: &str) -> Option<BoundPod> {
-        let pod = self.by_key.remove(key)?;
+        let pod = *self.by_key.remove(key)?;
         if let (Some(worker), Some((host, _))) = (&pod.worker, &pod.occupies) {
             let keys = self.by_host.entry(*host).or_default();
             keys.retain(|other| **other != *key);

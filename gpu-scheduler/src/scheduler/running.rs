@@ -28,7 +28,7 @@ pub struct Run {
     pub hosts: SmallVec<[HostId; 2]>,
     /// The ranks from this one up have been told to stop.
     pub kept: u32,
-    pub stop: Option<Stop>,
+    pub stop: Option<Box<Stop>>,
     pub placed_at: Duration,
     pub bound_at: Option<Duration>,
     /// Of its first attempt. A resize or a restart in place does not renew its `minRuntime`.
@@ -93,7 +93,7 @@ impl Scheduler {
 
     /// The order to stop that a placed gang has been given, if any.
     pub fn stopping(&self, id: &str) -> Option<&Stop> {
-        self.run(id)?.stop.as_ref()
+        self.run(id)?.stop.as_deref()
     }
 
     /// Keeps a placed gang from being preempted before the time `until`, as when a disruption
@@ -105,7 +105,7 @@ impl Scheduler {
         let Some(run) = self.run(id) else {
             return Vec::new();
         };
-        let preempted = matches!(run.stop, Some(Stop::Preempted { .. }));
+        let preempted = matches!(run.stop.as_deref(), Some(Stop::Preempted { .. }));
         self.unfile(id);
         if let Some(run) = self.run_mut(id) {
             run.spared_until = run.spared_until.max(until);
@@ -275,7 +275,7 @@ impl Scheduler {
         let charge = part.flatten().unwrap_or_else(|| run.charge.clone());
         let hosts = run.hosts[keep.min(run.staying()) as usize..].to_vec();
         run.charge.subtract(&charge);
-        (run.stop, run.kept) = (Some(stop), keep);
+        (run.stop, run.kept) = (Some(Box::new(stop)), keep);
         let queue = run.queue;
         self.file(id);
         self.depart(id, queue, &charge, &hosts, grace);

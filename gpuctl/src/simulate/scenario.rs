@@ -139,7 +139,7 @@ impl Job {
 
     fn gang_of(&self, pods: &[Pod]) -> Result<Gang, Reason> {
         let id = self.id();
-        Gang::from_members(&id, &id, &Vec::from_iter(pods), &[])
+        Gang::from_members(id.clone(), &id, &Vec::from_iter(pods), &[])
     }
 
     /// Its past, if it runs when the simulation begins.

@@ -90,7 +90,7 @@ impl State {
                 if self
                     .gangs
                     .get(&self.refresh.gangs[at])
-                    .is_some_and(is_waiting)
+                    .is_some_and(|it| is_waiting(it))
                 {
                     changed += usize::from(self.retell(at));
                     at += 1;

@@ -74,7 +74,8 @@ pub(crate) struct State {
     pub(super) caches: Arc<Caches>,
     pub(super) monitor: Arc<Monitor>,
     feed: Feed,
-    pub(super) gangs: HashMap<GangId, Entry>,
+    /// Boxed, since up to half of a table is empty.
+    pub(super) gangs: HashMap<GangId, Box<Entry>>,
     pub(super) jobs: Jobs,
     pub(super) refresh: Refresh,
     /// Victims that may not be evicted until their claimant's hold is stored.
@@ -134,13 +135,13 @@ impl State {
     pub fn enter(&mut self, id: GangId, keeper: Keeper, created: Duration) -> Ticket {
         let entry = self.gangs.entry(id).or_insert_with(|| {
             self.arrivals = (self.arrivals + 1) % 1_000_000_000;
-            Entry {
+            Box::new(Entry {
                 keeper,
                 ticket: Ticket::new(created.as_secs(), self.arrivals),
                 standing: Standing::Out,
                 is_known: false,
                 promised: None,
-            }
+            })
         });
         entry.ticket
     }

@@ -51,7 +51,7 @@ pub(super) struct Seat {
     ids: Option<[GangId; 2]>,
     /// The running pods, as they were last confirmed.
     held: Option<Gang>,
-    queued: Option<Gang>,
+    queued: Option<Box<Gang>>,
     pub start: Option<Box<Start>>,
     /// Nodes that refused a binding.
     pub shunned: Vec<String>,
@@ -67,9 +67,9 @@ pub(super) struct Look<'a> {
 }
 
 impl Look<'_> {
-    fn gang(&self, id: &str, pods: &[&Pod]) -> Result<Gang, Why> {
+    fn gang(&self, id: &GangId, pods: &[&Pod]) -> Result<Gang, Why> {
         let name = self.key.to_string();
-        let gang = Gang::from_members(id, &name, pods, &self.members.running);
+        let gang = Gang::from_members(id.clone(), &name, pods, &self.members.running);
         gang.map_err(|reason| Why::from(&reason))
     }
 }
@@ -273,7 +273,7 @@ impl Seat {
             }
         };
         match board.standing(id) {
-            Standing::Offered(placement) if self.queued.as_ref() == Some(&gang) => {
+            Standing::Offered(placement) if self.queued.as_deref() == Some(&gang) => {
                 return self.accept(board, look, &gang, &placement);
             }
             // Those nodes get another chance when no other will do.
@@ -281,23 +281,25 @@ impl Seat {
                 self.shunned.clear();
                 return self.queue(board, look, id, None);
             }
-            Standing::Waiting(reason) if self.queued.as_ref() == Some(&gang) => {
+            Standing::Waiting(reason) if self.queued.as_deref() == Some(&gang) => {
                 let why = Why::waiting(&reason, board.obstacle(id));
                 let (id, batch) = (Some(id.clone()), gang.members().len());
                 return Some(Step::Wait { why, id, batch });
             }
-            Standing::Submitted if self.queued.as_ref() == Some(&gang) => return Some(Step::Rest),
+            Standing::Submitted if self.queued.as_deref() == Some(&gang) => {
+                return Some(Step::Rest);
+            }
             _ => {}
         }
         match promise {
             Some(promise) => board.restore_waiting(gang.clone(), promise),
             None => board.submit(gang.clone()),
         }
-        self.queued = Some(gang);
+        self.queued = Some(Box::new(gang));
         Some(Step::Rest)
     }
 
-    fn next_batch(&self, board: &mut State, look: &Look, id: &str) -> Result<Gang, Why> {
+    fn next_batch(&self, board: &mut State, look: &Look, id: &GangId) -> Result<Gang, Why> {
         if let Some((_, why)) = self.pause.as_deref().filter(|_| self.pause().is_some()) {
             return Err(why.clone());
         }

@@ -40,6 +40,8 @@ fn with_keepalive(config: Config) -> Result<Client, Error> {
     connector.set_reset_reader_on_write(config.reset_reader_on_write);
     let http: legacy::Client<_, Body> = legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
+        // Every connection that has carried a list keeps a buffer of this size.
+        .http1_max_buf_size(64 * 1024)
         .build(connector);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())

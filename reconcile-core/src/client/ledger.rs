@@ -1,7 +1,7 @@
 //! Remembers which writes each key's next reconcile must see.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -16,6 +16,9 @@ use crate::wire::ResourceType;
 
 /// A barrier still standing after this long gets a reconcile of its own, which clears it.
 const OLDEST_BARRIER: Duration = Duration::from_secs(300);
+
+/// With fewer accounts than this, those that are settled can wait for the periodic sweep.
+const FEW_ACCOUNTS: usize = 128;
 
 tokio::task_local! {
     static CURRENT: Collector;
@@ -67,6 +70,8 @@ pub(crate) struct Ledger {
     accounts: Mutex<HashMap<Key, Account>>,
     /// False only if `accounts` is empty, which spares most reconciles the lock.
     any: AtomicBool,
+    /// How many accounts the last sweep left.
+    swept: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -90,6 +95,7 @@ impl Ledger {
             queue,
             accounts: Mutex::default(),
             any: AtomicBool::new(false),
+            swept: AtomicUsize::new(0),
         }
     }
 
@@ -118,13 +124,7 @@ impl Ledger {
 
     pub fn record(&self, key: &Key, barriers: Vec<Barrier>) {
         if !barriers.is_empty() {
-            self.update(key, |account| {
-                // Most keys have one, and a first push would make room for four.
-                if account.barriers.is_empty() {
-                    account.barriers.reserve_exact(barriers.len());
-                }
-                account.barriers.extend(barriers);
-            });
+            self.update(key, |account| account.barriers.extend(barriers));
         }
     }
 
@@ -137,6 +137,18 @@ impl Ledger {
         let mut accounts = self.accounts.lock();
         change(accounts.entry(key.clone()).or_default());
         self.any.store(true, Ordering::Release);
+        // Behind a long queue, a key's next reconcile comes long after its writes are seen.
+        if accounts.len() > FEW_ACCOUNTS + 2 * self.swept.load(Ordering::Relaxed) {
+            self.drop_settled(&mut accounts);
+        }
+    }
+
+    fn drop_settled(&self, accounts: &mut HashMap<Key, Account>) {
+        accounts.retain(|_, account| {
+            drop_passed(&mut account.barriers);
+            !account.barriers.is_empty() || account.has_waited
+        });
+        self.swept.store(accounts.len(), Ordering::Relaxed);
     }
 
     /// Removes and returns the barriers that `key` must wait for before it runs.
@@ -160,15 +172,12 @@ impl Ledger {
 
     /// Forgets the barriers of keys that have not been reconciled again.
     pub fn sweep(&self) {
-        let mut stuck = Vec::new();
-        self.accounts.lock().retain(|key, account| {
-            drop_passed(&mut account.barriers);
-            let oldest = account.barriers.first();
-            if oldest.is_some_and(|oldest| oldest.since.elapsed() > OLDEST_BARRIER) {
-                stuck.push(key.clone());
-            }
-            oldest.is_some() || account.has_waited
-        });
+        let mut accounts = self.accounts.lock();
+        self.drop_settled(&mut accounts);
+        let is_old = |barrier: &Barrier| barrier.since.elapsed() > OLDEST_BARRIER;
+        let stuck = (accounts.iter()).filter(|(_, it)| it.barriers.first().is_some_and(is_old));
+        let mut stuck: Vec<_> = stuck.map(|(key, _)| key.clone()).collect();
+        drop(accounts);
         stuck.sort();
         let request = Request::now(Priority::Low, "unconfirmed write");
         self.queue
