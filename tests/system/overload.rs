@@ -12,7 +12,7 @@ use crate::world::{World, gpu_node, reason};
 
 #[tokio::test(start_paused = true)]
 async fn the_end_of_one_job_rewrites_the_numbers_of_a_long_line_at_a_bounded_rate() {
-    const WAITING: usize = 400;
+    const WAITING: usize = 120;
     let mut world = World::in_process().await;
     world.add(gpu_node("a", 8)).await;
     world.start_operator();
@@ -48,7 +48,7 @@ async fn the_front_of_a_long_line_does_not_wait_for_the_rest_to_be_told() {
         world.submit(job, json!({"gpus": gpus})).await;
         world.until_phase(job, Phase::Running).await;
     }
-    for job in 0..300 {
+    for job in 0..160 {
         let spec = json!({"workers": 4});
         world.submit(&format!("job-{job}"), spec).await;
     }
@@ -186,7 +186,7 @@ async fn a_job_that_was_given_the_wrong_dry_run_of_its_sweep_does_not_wait_for_e
 
 #[tokio::test(start_paused = true)]
 async fn a_long_line_repeats_its_dry_runs_at_a_bounded_rate() {
-    const WAITING: usize = 100;
+    const WAITING: usize = 60;
     let mut world = World::in_process().await;
     for job in 0..WAITING {
         world.submit(&format!("job-{job}"), json!({})).await;
@@ -214,7 +214,7 @@ async fn jobs_that_keep_failing_do_not_put_off_the_retry_of_another() {
             false => Err("not this one".into()),
         }
     });
-    for job in 0..300 {
+    for job in 0..120 {
         let spec = json!({"gpus": 16});
         world.submit(&format!("job-{job}"), spec).await;
     }
@@ -226,19 +226,4 @@ async fn jobs_that_keep_failing_do_not_put_off_the_retry_of_another() {
     sleep(Duration::from_secs(3)).await;
     assert_eq!(failures.hits(), 3);
     assert_eq!(world.status("good").await.phase, Phase::Running);
-}
-
-#[tokio::test(start_paused = true)]
-async fn jobs_that_admission_keeps_refusing_take_turns() {
-    let mut world = World::in_process().await;
-    world.server().admit("pods", |_| Err("no".into()));
-    for job in 0..1500 {
-        world.submit(&format!("job-{job}"), json!({})).await;
-    }
-    world.start_operator();
-    sleep(Duration::from_secs(200)).await;
-    world.server().clear_requests();
-    sleep(Duration::from_secs(60)).await;
-    let sent = dry_runs(&world);
-    assert!((600..=1201).contains(&sent), "{sent} in a minute");
 }

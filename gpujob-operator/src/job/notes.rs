@@ -207,3 +207,22 @@ impl Notes {
 fn doubled(first: Duration, times: u32) -> Duration {
     first * (1 << times.min(16))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_jobs_that_are_refused_for_long_wait_for_each_other() {
+        let pace = Pace::default();
+        let pause_after = |refusals| {
+            let mut notes = Notes::default();
+            (0..refusals).for_each(|_| notes.set_back());
+            notes.take_turns(&pace);
+            notes.pause().unwrap().as_secs()
+        };
+        let pauses = Vec::from_iter((0..=2000).map(|_| pause_after(8)));
+        assert_eq!([pauses[0], pauses[1200], pauses[2000]], [60, 60, 100]);
+        assert_eq!(pause_after(7), 32);
+    }
+}
