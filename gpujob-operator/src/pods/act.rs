@@ -147,6 +147,7 @@ impl Act<'_> {
         };
         let in_gang = gang_of(self.cx.key()).is_some();
         let Err(stop) = bind(self.cx.client(), start, pods, in_gang).await else {
+            self.notes.seat.bound();
             return Ok(None);
         };
         let (pod, error) = (pods[stop.item], stop.error);

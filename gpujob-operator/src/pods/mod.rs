@@ -36,7 +36,7 @@ use crate::caches::Caches;
 use crate::requests::allow;
 
 /// How many gangs are reconciled at once, and so how many lone pods' Bindings are in flight.
-const CONCURRENCY: usize = 32;
+const CONCURRENCY: usize = 64;
 
 /// How often a gang looks whether the missing node of one of its pods has appeared.
 const MISSING_NODE_POLL: Duration = Duration::from_secs(30);

@@ -146,6 +146,15 @@ impl Seat {
         clock::left_until(self.pause.as_ref()?.0)
     }
 
+    /// Notes that all bindings have landed. The next look sees them, but may be far down the queue.
+    /// Pods that joined others keep their start until then, to be merged.
+    pub fn bound(&mut self) {
+        if self.start.as_ref().map(|start| &start.id) == self.id() {
+            self.start = None;
+            self.shunned.clear();
+        }
+    }
+
     /// Gives up the start. The next look, which sees every binding made so far, frees its places.
     pub fn set_back(&mut self, why: Why, pause: Duration) {
         self.pause = Some(Box::new((Instant::now() + pause, why)));

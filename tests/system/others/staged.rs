@@ -25,7 +25,7 @@ async fn a_lone_pod_costs_one_binding_and_many_are_in_flight() {
     let held = world.server().inject(bindings.clone(), Fault::Hold);
     world.start_operator();
     sleep(Duration::from_secs(1)).await;
-    assert_eq!(held.hits(), 32);
+    assert_eq!(held.hits(), 64);
     held.lift();
     world.until_bound("p", 80).await;
     sleep(Duration::from_secs(600)).await;

@@ -75,7 +75,7 @@ async fn a_cluster_without_the_operator_reads_as_its_dump_does() {
             .args("wait --for=condition=Established --timeout=120s crd --all".split(' ')),
     );
     let path = "/apis/gpucloud.dev/v1/namespaces/default/gpujobs";
-    std::fs::write(&file, job("j", 1, json!({"memory": "30Gi"})).to_string()).unwrap();
+    std::fs::write(&file, job("j", 2, json!({"memory": "30Gi"})).to_string()).unwrap();
     succeed(
         plane
             .kubectl()
