@@ -21,7 +21,7 @@ struct Options {
     /// What to run [default: all]
     parts: Vec<Part>,
 
-    /// How often each trial on the real control plane is run
+    /// How often each trial is run, but for the largest and the smallest of `scale`
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
 

@@ -23,7 +23,7 @@ use tokio::time::sleep;
 use crate::Target::AtMost;
 use crate::objects::{self, GPUS_A_NODE, PODS};
 use crate::program::Program;
-use crate::{Options, verdict};
+use crate::{Options, Spread, verdict};
 
 /// What these cost is taken for what any cluster costs.
 const FEWEST_NODES: usize = 10;
@@ -40,7 +40,12 @@ type Figures = [f64; 3];
 
 pub async fn run(options: &Options) -> Result<()> {
     let fixed = trial(FEWEST_NODES, options).await?;
-    let usual = trial(USUAL_NODES, options).await?;
+    // Being short, it varies the most.
+    let mut rounds = Vec::new();
+    for _ in 0..options.rounds {
+        rounds.push(trial(USUAL_NODES, options).await?);
+    }
+    let usual: Figures = std::array::from_fn(|at| Spread::of(&rounds, |it| it[at]).median());
     let tenfold = trial(10 * USUAL_NODES, options).await?;
     let names = ["CPU to take over", "CPU to refill a tenth", "peak memory"];
     for (at, name) in names.into_iter().enumerate() {

@@ -82,9 +82,10 @@ impl Notes {
 
     pub fn set_admitted(&mut self, gang: Gang) {
         let review_in = doubled(FIRST_REVIEW, self.reviews).min(LONGEST_REVIEW);
+        self.submitted &= self.admitted() == Some(&gang);
         self.admitted = Some((gang, Instant::now() + review_in));
         self.reviews += 1;
-        (self.booked, self.submitted) = (false, false);
+        self.booked = false;
     }
 
     pub fn forget_admitted(&mut self) {
