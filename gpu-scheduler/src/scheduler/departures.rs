@@ -2,7 +2,12 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{Scheduler, pods::Role};
+use gpu_types::cluster::Pod;
+
+use super::{
+    Scheduler,
+    pods::{self, Role},
+};
 use crate::{
     GangId, Map,
     ledger::HostId,
@@ -66,6 +71,37 @@ impl Departures {
 }
 
 impl Scheduler {
+    /// Charges `queue` for a bound pod until it has stopped, unless it is charged with a gang.
+    ///
+    /// It is for a pod that its gang has been [confirmed](Self::confirm) without, and after a restart
+    /// for one whose gang is gone.
+    pub fn report_stopping(&mut self, pod: &Pod, queue: &str) {
+        self.settle_queues();
+        let key = pods::key(&pod.namespace, &pod.name);
+        let id = GangId::from(format!("stopping {}", pod.uid));
+        let known = self.pods.by_key.get(&*key).filter(|it| *it.uid == pod.uid);
+        let (Some(known), Some(node)) = (known, &pod.node_name) else {
+            return;
+        };
+        let is_charged = known.worker.as_ref().is_some_and(|worker| {
+            let leaves = worker.owner == id || self.departures.charge(&worker.owner).is_some();
+            leaves || worker.role == Role::Serving
+        });
+        let occupies = known.occupies.as_ref().filter(|_| !is_charged);
+        // Nobody will report the end of a pod whose node is gone.
+        let Some((host, need)) = occupies.filter(|(host, _)| self.ledger.node(*host).is_some())
+        else {
+            return;
+        };
+        let (host, mut charge) = (*host, Amounts::default());
+        self.tree
+            .columns
+            .charge(&mut charge, host, need, &self.ledger);
+        self.pods.leave_to(&key, &id, node);
+        let (queue, grace) = (self.tree.intern(queue), pod.grace_seconds.into());
+        self.depart(&id, queue, &charge, &[host], Duration::from_secs(grace));
+    }
+
     /// Notes that workers with this charge have begun to leave these hosts.
     pub(super) fn depart(
         &mut self,

@@ -90,6 +90,19 @@ impl Pods {
         }
     }
 
+    /// Makes a pod the only leftover of `owner`.
+    pub fn leave_to(&mut self, key: &str, owner: &GangId, node: &str) {
+        if let Some(mut pod) = self.remove(key) {
+            pod.worker = Some(Box::new(WorkerPod {
+                owner: owner.clone(),
+                rank: 0,
+                node: node.into(),
+                role: Role::Leftover,
+            }));
+            self.insert(key.into(), pod);
+        }
+    }
+
     /// Begins or ends to recognise the pods of a placed gang by their UIDs.
     pub fn expect(&mut self, gang: &Gang, placed: bool) {
         for (rank, pod) in (0..).map_while(|rank| Some((rank, gang.pod(rank)?))) {

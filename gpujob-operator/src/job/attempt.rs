@@ -11,6 +11,7 @@ use reconcile_core::{Action, Result};
 use super::Pass;
 use super::progress::{self, Progress, Tally};
 use super::record::Record;
+use super::recovery::CHARGED_TO;
 use super::status;
 use crate::board::id_of;
 use crate::clock;
@@ -173,8 +174,10 @@ impl Pass<'_> {
             .filter(|&rank| workers[rank].node_name.is_none())
             .collect();
         self.notes.unbound = None;
+        let queue = self.job.status.as_ref().and_then(|it| it.queue.as_deref());
+        let annotations = Vec::from_iter(queue.map(|queue| (CHARGED_TO, queue)));
         let result = requests::for_each(unbound, |rank| {
-            requests::bind(client, workers[rank], nodes[rank], &[])
+            requests::bind(client, workers[rank], nodes[rank], &annotations)
         })
         .await;
         // A pod that is not found has been deleted, which the next reconcile sees.

@@ -9,7 +9,10 @@ use super::progress::Progress;
 use super::record::Record;
 use super::{owner_uid, progress, status};
 use crate::board::{State, id_of};
-use crate::caches::Caches;
+use crate::caches::{Caches, job_of};
+
+/// On every bound worker: its queue, for when it outlasts its job.
+pub(super) const CHARGED_TO: &str = "gpucloud.dev/charged-to";
 
 pub(crate) fn restore(board: &mut State, caches: &Caches) {
     let mut jobs = caches.jobs.list();
@@ -21,6 +24,7 @@ pub(crate) fn restore(board: &mut State, caches: &Caches) {
     for (job, found) in sound {
         board.restore_job(job, found.gang, &found.placement);
     }
+    charge_remains(board, caches);
     // Only now, so that their spares are not another job's places.
     for (job, found) in broken {
         board.restore_broken_job(job, found.gang, &found.placement);
@@ -31,6 +35,22 @@ pub(crate) fn restore(board: &mut State, caches: &Caches) {
             && let Ok(gang) = Gang::from_job(id_of(job), job, None)
         {
             board.restore_waiting(gang, text);
+        }
+    }
+}
+
+/// Charges the workers of jobs that are gone or over. Those of other jobs are charged with them.
+fn charge_remains(board: &mut State, caches: &Caches) {
+    let is_over = |job: &GpuJob| {
+        let finished = job.status.as_ref().is_some_and(|it| it.phase.is_finished());
+        finished || job.metadata.deletion_timestamp.is_some()
+    };
+    for pod in caches.pods.list() {
+        if let (Some(owner), Some(queue)) = (job_of(&pod), pod.annotations.get(CHARGED_TO))
+            && let Ok(job) = caches.jobs.get(&Key::new(&pod.namespace, &owner.name))
+            && job.is_none_or(|job| id_of(&job) != owner.uid || is_over(&job))
+        {
+            board.scheduler().report_stopping(&pod, queue);
         }
     }
 }

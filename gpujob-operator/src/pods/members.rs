@@ -74,7 +74,7 @@ pub(super) struct Members<'a> {
     /// Bound to a node that does not exist.
     pub stranded: usize,
     /// Being deleted, and not over yet.
-    pub leaving: usize,
+    pub leaving: Vec<&'a Pod>,
     gated: usize,
     /// Those of the present run only: a namesake Job's pods may still be about.
     succeeded: usize,
@@ -88,7 +88,7 @@ impl<'a> Members<'a> {
             match pod.node_name.as_deref() {
                 _ if pod.phase == PodPhase::Succeeded => succeeded.push(pod),
                 _ if pod.has_ended() => {}
-                _ if pod.deletion_timestamp.is_some() => members.leaving += 1,
+                _ if pod.deletion_timestamp.is_some() => members.leaving.push(pod),
                 Some(node) if node_exists(node) => members.running.push(pod),
                 Some(_) => members.stranded += 1,
                 None if pod.gated => members.gated += 1,
@@ -122,7 +122,7 @@ impl<'a> Members<'a> {
 
     /// Whether some pod is there that neither runs nor is over.
     pub fn has_absentees(&self) -> bool {
-        self.waiting.len() + self.gated + self.leaving + self.stranded > 0
+        self.waiting.len() + self.gated + self.leaving.len() + self.stranded > 0
     }
 
     /// How many more pods must be bound for the gang to be whole.

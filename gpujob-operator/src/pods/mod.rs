@@ -103,9 +103,11 @@ impl PodController {
         for key in &keys {
             let pods = (self.desk.pods)(key);
             let members = Members::new(&pods, |node| self.caches.node_exists(node));
+            let look = self.look(key, &members);
+            look.charge_leaving(board);
             // A reconcile takes the lock only once the board is open.
             if let Ok(mut notes) = self.notes_of(key).try_lock() {
-                recover(&mut notes.seat, board, &self.look(key, &members));
+                recover(&mut notes.seat, board, &look);
             }
         }
     }
@@ -126,7 +128,12 @@ impl PodController {
         let pods = (self.desk.pods)(cx.key());
         let members = Members::new(&pods, |node| self.caches.node_exists(node));
         let (seat, look) = (&mut notes.seat, self.look(cx.key(), &members));
-        let step = self.board.with(|board| seat.advance(board, &look)).await;
+        let advance = |board: &mut State| {
+            let step = seat.advance(board, &look);
+            look.charge_leaving(board);
+            step
+        };
+        let step = self.board.with(advance).await;
         let poll = seat.lags(&members).then_some(MISSING_NODE_POLL);
         if seat.id().is_none() {
             self.notes.lock().remove(cx.key());

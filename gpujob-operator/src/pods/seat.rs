@@ -67,6 +67,15 @@ pub(super) struct Look<'a> {
 }
 
 impl Look<'_> {
+    /// Pods that are being deleted are no part of the gang any more, but still hold its queue's GPUs.
+    pub fn charge_leaving(&self, board: &mut State) {
+        for pod in &self.members.leaving {
+            if let Some(admitted) = Admitted::of(pod) {
+                board.scheduler().report_stopping(pod, &admitted.queue);
+            }
+        }
+    }
+
     fn gang(&self, id: &GangId, pods: &[&Pod]) -> Result<Gang, Why> {
         let name = self.key.to_string();
         let gang = Gang::from_members(id.clone(), &name, pods, &self.members.running);
@@ -174,7 +183,7 @@ impl Seat {
             .min_by_key(|pod| pod.creation_timestamp);
         let id = match (gang_of(look.key), oldest) {
             // Those who replace its evicted pods inherit their place in line.
-            (Some(_), None) if look.members.leaving > 0 => {
+            (Some(_), None) if !look.members.leaving.is_empty() => {
                 self.withdraw(board);
                 return None;
             }

@@ -143,6 +143,7 @@ crate::on_both_servers!(
     gangs_start_whole_and_wait_for_gates,
     a_gang_of_mixed_shapes_keeps_to_its_topology,
     a_pod_stays_charged_to_the_queue_that_it_was_bound_under,
+    stopping_pods_stay_charged_though_their_gang_or_job_has_moved_on,
     reclaim_takes_whole_gangs_and_spares_a_notebook,
     replicas_share_cards_and_are_charged_for_their_part,
     a_time_limit_ends_a_gang,
@@ -260,6 +261,37 @@ async fn a_pod_stays_charged_to_the_queue_that_it_was_bound_under(world: &mut Wo
         .unwrap();
     world.until_bound("second", 1).await;
     world.until_phase("job", Phase::Running).await;
+}
+
+async fn stopping_pods_stay_charged_though_their_gang_or_job_has_moved_on(world: &mut World) {
+    world.add(gpu_node("a", 8)).await;
+    world.queue("small", json!({"limit": {"gpu": 3}})).await;
+    let slow = json!({"metadata": {"annotations": {"test/stops-in": "25"}}});
+    world
+        .submit("job", json!({"queue": "small", "template": slow}))
+        .await;
+    world.until_phase("job", Phase::Running).await;
+    for name in ["g-0", "g-1"] {
+        let mut member = pod(name, 1, "queue=small gang=g gang-size=2");
+        member["metadata"]["annotations"]["test/stops-in"] = "25".into();
+        world.create(member).await;
+    }
+    world.until_bound("g-", 2).await;
+    sleep(Duration::from_secs(1)).await;
+
+    let gracefully = DeleteParams::default();
+    world.api::<Pod>().delete("g-0", &gracefully).await.unwrap();
+    world.create(pod("next", 1, "queue=small")).await;
+    world.until_told("next", "OverQuota", "uses 3").await;
+
+    world.kill_operator().await;
+    let jobs = world.api::<gpu_types::GpuJob>();
+    jobs.delete("job", &gracefully).await.unwrap();
+    world.start_operator();
+    world.create(pod("later", 1, "queue=small")).await;
+    world.until_told("later", "OverQuota", "uses 3").await;
+    assert_eq!(world.bound("next").await, [""; 0]);
+    world.until_bound("next", 1).await;
 }
 
 async fn reclaim_takes_whole_gangs_and_spares_a_notebook(world: &mut World) {
