@@ -1,7 +1,7 @@
 //! Runs reconcile-core and kube-runtime side by side, with default settings, and prints the ratios.
 //!
 //! `cargo bench --bench framework [-- events|scale|pods|real]`. Each trial runs in a process of
-//! its own, so that none inherits another's heap. docs/framework-benchmarks.md gives the method.
+//! its own, so that none inherits another's heap. docs/benchmarks.md gives the method.
 
 mod fixtures;
 mod replay;

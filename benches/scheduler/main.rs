@@ -1,6 +1,6 @@
 //! Times the scheduler alone.
 //!
-//! `cargo bench --bench scheduler [PART...]` prints the tables of docs/scheduler-benchmarks.md.
+//! `cargo bench --bench scheduler [PART...]` prints the tables of docs/benchmarks.md.
 
 mod cluster;
 mod placement;

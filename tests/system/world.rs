@@ -26,6 +26,9 @@ use crate::stage::CRDS;
 /// A worker with this annotation takes that many seconds to start.
 pub const STARTS_IN: &str = "test/starts-in";
 
+/// One with this takes that many seconds to stop.
+pub const STOPS_IN: &str = "test/stops-in";
+
 /// A worker with this annotation succeeds after that many seconds. Others run until they are told.
 pub const RUNS_FOR: &str = "test/runs-for";
 
@@ -106,7 +109,9 @@ impl World {
             let starts_in = pod.annotations().get(STARTS_IN);
             let starts_in = starts_in.map_or(0, |seconds| seconds.parse().unwrap());
             let run = run.starts_in(Duration::from_secs(starts_in));
-            run.stops_in(Duration::from_millis(300))
+            let stops_in = pod.annotations().get(STOPS_IN);
+            let millis = stops_in.map_or(300, |seconds| 1000 * seconds.parse::<u64>().unwrap());
+            run.stops_in(Duration::from_millis(millis))
         };
         Self {
             kubelets: Kubelets::start_in(client.clone(), &namespace, script)

@@ -12,7 +12,7 @@ use reconcile_testkit::{NodeBuilder, eventually};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::world::{World, gpu_node};
+use crate::world::{STOPS_IN, World, gpu_node};
 
 /// A pod of a batch Job. `terms` are `key=value` under `gpucloud.dev/`, with spaces between.
 pub fn pod(name: &str, gpus: u32, terms: &str) -> Value {
@@ -266,14 +266,14 @@ async fn a_pod_stays_charged_to_the_queue_that_it_was_bound_under(world: &mut Wo
 async fn stopping_pods_stay_charged_though_their_gang_or_job_has_moved_on(world: &mut World) {
     world.add(gpu_node("a", 8)).await;
     world.queue("small", json!({"limit": {"gpu": 3}})).await;
-    let slow = json!({"metadata": {"annotations": {"test/stops-in": "25"}}});
+    let slow = json!({"metadata": {"annotations": {STOPS_IN: "25"}}});
     world
         .submit("job", json!({"queue": "small", "template": slow}))
         .await;
     world.until_phase("job", Phase::Running).await;
     for name in ["g-0", "g-1"] {
         let mut member = pod(name, 1, "queue=small gang=g gang-size=2");
-        member["metadata"]["annotations"]["test/stops-in"] = "25".into();
+        member["metadata"]["annotations"][STOPS_IN] = "25".into();
         world.create(member).await;
     }
     world.until_bound("g-", 2).await;

@@ -1,6 +1,6 @@
 //! Compares backfill with strict and greedy order, on a busy mix of small jobs and large gangs.
 //!
-//! It prints the table of docs/scheduler-benchmarks.md, for ten mixes or as many as `SEEDS` says.
+//! It prints the table of docs/benchmarks.md, for ten mixes or as many as `SEEDS` says.
 
 use serde_json::{Value, json};
 
@@ -99,7 +99,7 @@ fn percentile(sorted: &[f64], percent: usize) -> f64 {
 }
 
 #[test]
-#[ignore = "a measurement of minutes: see docs/scheduler-benchmarks.md"]
+#[ignore = "a measurement of minutes: see docs/benchmarks.md"]
 fn backfill_allocates_as_greedy_order_does_and_large_gangs_wait_no_longer_than_in_strict_order() {
     let seeds = std::env::var("SEEDS").map_or(10, |text| text.parse().unwrap());
     let mut orders = ["backfill", "strict", "greedy"].map(|order| (order, Figures::default()));
