@@ -15,7 +15,7 @@ use crate::{
     ledger::{Ledger, Room},
 };
 
-// The weights. See docs/scheduler-benchmarks.md for the traces that they were chosen on.
+// The weights. See docs/benchmarks.md for the traces that they were chosen on.
 const UNUSABLE: i64 = 4;
 const LEFT_OVER: i64 = 40;
 const SHORT_OF_CPU: i64 = 12;
