@@ -176,6 +176,15 @@ impl Tree {
         counted.any(|column| queue.book(Book::Used, column) < queue.guarantee.get(column))
     }
 
+    /// Whether the loss of `charge` has taken a queue from above its guarantee to below it.
+    pub fn fell_short(&self, at: QueueId, charge: &Amounts) -> bool {
+        let queue = &self[at];
+        self.asked(at, charge).any(|column| {
+            let (left, owed) = (queue.usage(Tense::Soon, column), queue.guarantee.get(column));
+            left < owed && owed < left + charge.get(column)
+        })
+    }
+
     pub(super) fn borrowed(&self, at: QueueId, column: Column) -> u128 {
         let queue = &self[at];
         queue

@@ -45,9 +45,12 @@ struct Taken {
     queue: QueueId,
     charge: Amounts,
     occupants: SmallVec<[Occupant; 1]>,
-    /// For another queue's gang: the claimant's and its own branch, and that one's share before.
-    fork: Option<(QueueId, QueueId, f64)>,
+    /// For another queue's gang.
+    fork: Option<Fork>,
 }
+
+/// The claimant's branch, the victim's, and that one's share before.
+type Fork = (QueueId, QueueId, f64);
 
 /// By queue, the highest share among its children.
 pub struct Rivals(Vec<f64>);
@@ -236,7 +239,9 @@ impl Scheduler {
             _ => return false,
         };
         self.tree.subtract(Book::Used, queue, &charge);
-        if fork.is_some_and(|fork| !self.is_entitled(hunt.ask, fork)) {
+        if fork.is_some_and(|fork| !self.is_entitled(hunt.ask, fork))
+            || self.overdraws(hunt.ask, fork, &charge)
+        {
             self.tree.add(Book::Used, queue, &charge);
             return false;
         }
@@ -260,12 +265,22 @@ impl Scheduler {
 
     /// The rule between two branches, with the victims out of the books: the claimant ends within
     /// its guarantee, or with a share no higher than the victim's.
-    fn is_entitled(&self, ask: Ask, (ours, theirs, before): (QueueId, QueueId, f64)) -> bool {
+    fn is_entitled(&self, ask: Ask, (ours, theirs, before): Fork) -> bool {
         self.tree.within(ours, ask) || {
             let share = self.tree.share_with(ours, ask);
             // The highest share must fall, or two queues could take turns for ever.
             share < before && (share <= self.tree.share(theirs) || self.tree[theirs].weight == 0)
         }
+    }
+
+    /// Whether, by lifting `charge`, a borrower has left a branch without weight short of its
+    /// guarantee. That would reclaim and then borrow again, and the two would take turns for ever.
+    fn overdraws(&self, ask: Ask, fork: Option<Fork>, charge: &Amounts) -> bool {
+        fork.is_some_and(|(ours, theirs, _)| {
+            self.tree[theirs].weight == 0
+                && self.tree.fell_short(theirs, charge)
+                && !self.tree.within(ours, ask)
+        })
     }
 
     fn put_back(&mut self, taken: &Taken) {
@@ -348,7 +363,9 @@ impl Scheduler {
         let mut forks = forks
             .into_iter()
             .map(|((ours, theirs), before)| (ours, theirs, before));
-        let entitled = forks.all(|fork| self.is_entitled(hunt.ask, fork));
+        let overdraws = |it: &Taken| self.overdraws(hunt.ask, it.fork, &it.charge);
+        let entitled =
+            forks.all(|fork| self.is_entitled(hunt.ask, fork)) && !hunt.taken.iter().any(overdraws);
         entitled.then(|| Place::new(&gang.demand, request, plan.choice, plan.hosts))
     }
 }

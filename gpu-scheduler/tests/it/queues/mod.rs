@@ -1,5 +1,8 @@
 //! What scenario files cannot show of queues and preemption: pods, restarts, refusals and edits.
 
+mod preemption;
+mod reservation;
+
 use std::time::Duration;
 
 use gpu_scheduler::{Decisions, Placement, PromiseKind, ReasonKind, Scheduler, Stop};
@@ -70,32 +73,6 @@ fn owner(gpus: u32) -> Value {
 }
 
 #[test]
-fn a_claimant_starts_when_its_victims_pods_are_gone() {
-    let mut scheduler = cluster(1);
-    let pods = ["v1", "v2"].map(|name| run(&mut scheduler, name, guest(4), 0).remove(0));
-    submit(&mut scheduler, "claimant", owner(8));
-    let decisions = scheduler.decide(at(10));
-    assert_eq!(stopped(&decisions), ["v2", "v1"]);
-    assert_eq!(decisions.promised, ["claimant".into()]);
-    assert_eq!(
-        decisions.stop[0].1.to_string(),
-        "preempted by default/claimant of queue owner, which reclaimed what queue guest had borrowed"
-    );
-    assert_eq!(scheduler.expected_start("claimant"), Some(at(40)));
-    assert_eq!(kind(&mut scheduler, "claimant"), ReasonKind::Preempting);
-
-    ["v1", "v2"].iter().for_each(|id| scheduler.requeue(id));
-    scheduler.remove_pod("default", &pods[0].name);
-    let decisions = scheduler.decide(at(11));
-    assert_eq!((placed(&decisions), stopped(&decisions)), (vec![], vec![]));
-    assert_eq!(scheduler.capacity().allocated_thousandths, 4000);
-
-    scheduler.remove_pod("default", &pods[1].name);
-    assert_eq!(placed(&scheduler.decide(at(12))), ["claimant"]);
-    assert_eq!(scheduler.queue_report("guest").unwrap().usage["gpu"], 0);
-}
-
-#[test]
 fn pods_that_are_left_behind_count_against_the_limit() {
     let mut scheduler = cluster(2);
     set_queue(&mut scheduler, "guest", json!({"limit": {"gpu": "4"}}));
@@ -106,88 +83,6 @@ fn pods_that_are_left_behind_count_against_the_limit() {
     assert_eq!(kind(&mut scheduler, "next"), ReasonKind::OverQuota);
     scheduler.remove_pod("default", &pods[0].name);
     assert_eq!(placed(&scheduler.decide(at(2))), ["next"]);
-}
-
-#[test]
-fn a_hold_survives_a_restart() {
-    let mut before = cluster(1);
-    let pods = ["gone", "slow"].map(|name| run(&mut before, name, guest(4), 0).remove(0));
-    submit(&mut before, "claimant", owner(8));
-    before.decide(at(10));
-    let (promise, admission) = (
-        before.promise("claimant").unwrap(),
-        before.admission("slow").unwrap(),
-    );
-    assert_eq!(promise.kind, PromiseKind::Hold);
-
-    let mut after = cluster(1);
-    after.set_pod(&pods[1]);
-    let recorded = Placement::recorded(["n0"], Some("nvidia.com/gpu"));
-    // Its spec has been edited, but it stays charged where it was admitted.
-    after
-        .confirm(gang(&job("slow", owner(4))), at(0), &recorded)
-        .unwrap();
-    after.restore_admission("slow", &admission);
-    submit(&mut after, "gone", guest(4));
-    submit(&mut after, "claimant", owner(8));
-    assert!(after.restore_promise("claimant", &promise, at(20)));
-    let decisions = after.decide(at(20));
-    assert_eq!(
-        (placed(&decisions), stopped(&decisions)),
-        (vec![], vec!["slow"])
-    );
-
-    after.remove("slow");
-    after.remove_pod("default", &pods[1].name);
-    assert_eq!(placed(&after.decide(at(21))), ["claimant"]);
-}
-
-#[test]
-fn a_hold_whose_room_will_not_come_is_not_restored_and_stops_no_one() {
-    let mut before = cluster(1);
-    run(&mut before, "victim", guest(4), 0);
-    submit(&mut before, "claimant", owner(8));
-    before.decide(at(1));
-
-    let mut after = cluster(1);
-    run(&mut after, "victim", guest(4), 0);
-    after.set_pod(&crate::build::other("foreign", "n0", 1, 0));
-    submit(&mut after, "claimant", owner(8));
-    assert!(!after.restore_promise("claimant", &before.promise("claimant").unwrap(), at(2)));
-    assert!(after.decide(at(2)).stop.is_empty());
-    assert_eq!(after.stopping("victim"), None);
-}
-
-#[test]
-fn a_victim_that_may_not_be_evicted_is_planned_round() {
-    let mut scheduler = cluster(2);
-    run(&mut scheduler, "old", guest(8), 0);
-    run(&mut scheduler, "young", guest(8), 1);
-    submit(&mut scheduler, "claimant", owner(8));
-    assert_eq!(stopped(&scheduler.decide(at(10))), ["young"]);
-    assert!(scheduler.spare("young", at(100)).is_empty());
-    assert_eq!(stopped(&scheduler.decide(at(11))), ["old"]);
-
-    scheduler.spare("old", at(200));
-    let decisions = scheduler.decide(at(12));
-    assert_eq!(
-        (stopped(&decisions), decisions.wake_at),
-        (vec![], Some(at(100)))
-    );
-    assert_eq!(scheduler.promise("claimant"), None);
-    assert_eq!(stopped(&scheduler.decide(at(100))), ["young"]);
-}
-
-#[test]
-fn a_victim_that_is_stuck_is_planned_round() {
-    let mut scheduler = cluster(2);
-    run(&mut scheduler, "old", guest(8), 0);
-    run(&mut scheduler, "stuck", guest(8), 1);
-    submit(&mut scheduler, "claimant", owner(8));
-    assert_eq!(stopped(&scheduler.decide(at(10))), ["stuck"]);
-    scheduler.requeue("stuck");
-    assert_eq!(scheduler.decide(at(11)).wake_at, Some(at(640)));
-    assert_eq!(stopped(&scheduler.decide(at(640))), ["old"]);
 }
 
 #[test]
@@ -311,150 +206,6 @@ fn recent_use_that_is_restored_counts_against_a_queue() {
         scheduler.queue_report("guest").unwrap().recent_use["gpu"],
         2.0
     );
-}
-
-#[test]
-fn a_place_drains_after_the_wait_but_not_behind_a_service() {
-    for service in [false, true] {
-        let mut scheduler = cluster(1);
-        let endless = gang(&job("endless", guest(4)));
-        let mut policy = endless.policy().clone();
-        policy.service = service;
-        scheduler.submit(endless.with_policy(policy), at(0));
-        submit(&mut scheduler, "large", guest(8));
-        scheduler.decide(at(0));
-        assert!(!reserves(&scheduler, "large"));
-
-        scheduler.submit(gang(&job("small", guest(1))), at(600));
-        assert_eq!(scheduler.decide(at(600)).placed.len(), usize::from(service));
-        assert_eq!(reserves(&scheduler, "large"), !service);
-        assert_eq!(scheduler.expected_start("large"), None);
-    }
-}
-
-#[test]
-fn a_reservation_survives_a_restart() {
-    let world = || {
-        let mut scheduler = cluster(1);
-        run(
-            &mut scheduler,
-            "timed",
-            json!({"queue": "guest", "gpus": 4, "timeLimit": "1h"}),
-            0,
-        );
-        scheduler.submit(gang(&job("large", guest(8))), at(5));
-        scheduler
-    };
-    let mut before = world();
-    before.decide(at(5));
-    let promise = before.promise("large").unwrap();
-    assert_eq!(
-        (promise.kind, promise.start),
-        (PromiseKind::Reservation, Some(at(3630)))
-    );
-
-    let mut after = world();
-    assert!(after.restore_promise("large", &promise, at(9)));
-    after.submit(gang(&job("small", guest(1))), at(9));
-    assert!(after.decide(at(9)).placed.is_empty());
-    assert_eq!(kind(&mut after, "small"), ReasonKind::Reserved);
-}
-
-#[test]
-fn small_jobs_do_not_starve_a_large_one_behind_their_queues_limit() {
-    let mut scheduler = cluster(2);
-    set_queue(&mut scheduler, "guest", json!({"limit": {"gpu": "8"}}));
-    let timed = |gpus, limit| json!({"queue": "guest", "gpus": gpus, "timeLimit": limit});
-    run(&mut scheduler, "running", timed(4, "1h"), 0);
-    submit(&mut scheduler, "large", guest(8));
-    submit(&mut scheduler, "long", timed(1, "2h"));
-    submit(&mut scheduler, "short", timed(1, "30m"));
-    submit(&mut scheduler, "neighbour", owner(8));
-    assert_eq!(placed(&scheduler.decide(at(1))), ["neighbour", "short"]);
-    let reason = scheduler.reason("long").unwrap().to_string();
-    assert!(
-        reason.starts_with("would keep default/large from"),
-        "{reason}"
-    );
-
-    scheduler.remove("large");
-    assert_eq!(placed(&scheduler.decide(at(2))), ["long"]);
-}
-
-#[test]
-fn queues_do_not_pass_the_reservation_round_for_ever() {
-    let mut scheduler = cluster(2);
-    set_queue(&mut scheduler, "guest", json!({"minRuntime": "2h"}));
-    set_queue(&mut scheduler, "rival", json!({"guarantee": {"gpu": "8"}}));
-    let full = json!({"queue": "guest", "gpus": 8, "workers": 2, "timeLimit": "1h"});
-    run(&mut scheduler, "full", full, 0);
-    // In each, a borrower is ahead of a job within the guarantee.
-    for queue in ["owner", "rival"] {
-        for workers in [2, 1] {
-            let spec = json!({"queue": queue, "gpus": 8, "workers": workers});
-            submit(&mut scheduler, &format!("{queue}-{workers}"), spec);
-        }
-    }
-    assert_eq!(scheduler.decide(at(1)).wake_at, Some(at(3600)));
-    assert!(reserves(&scheduler, "owner-1") || reserves(&scheduler, "rival-1"));
-    assert!(scheduler.decide(at(2)).promised.is_empty());
-}
-
-#[test]
-fn a_guarantee_is_reclaimed_from_a_sibling_and_from_another_branch_at_once() {
-    let mut scheduler = cluster(0);
-    scheduler.set_node(&node("n0", 16));
-    set_queue(&mut scheduler, "parent", json!({}));
-    for name in ["a", "b"] {
-        set_queue(
-            &mut scheduler,
-            name,
-            json!({"parent": "parent", "guarantee": {"gpu": "4"}}),
-        );
-    }
-    for (queue, jobs) in [("b", 3), ("owner", 5)] {
-        for n in 0..jobs {
-            run(
-                &mut scheduler,
-                &format!("{queue}{n}"),
-                json!({"queue": queue, "gpus": 2}),
-                0,
-            );
-        }
-    }
-    submit(&mut scheduler, "claimant", json!({"queue": "a", "gpus": 4}));
-    assert_eq!(stopped(&scheduler.decide(at(1))), ["b2", "owner4"]);
-}
-
-#[test]
-fn a_place_that_drains_keeps_its_free_cards_but_shields_no_running_job() {
-    let mut scheduler = cluster(1);
-    run(&mut scheduler, "endless", guest(4), 0);
-    set_queue(&mut scheduler, "third", json!({}));
-    submit(
-        &mut scheduler,
-        "large",
-        json!({"queue": "third", "gpus": 8}),
-    );
-    scheduler.decide(at(600));
-    let urgent = |gpus| json!({"queue": "guest", "gpus": gpus, "priority": 1});
-    submit(&mut scheduler, "wide", urgent(5));
-    assert!(scheduler.decide(at(601)).stop.is_empty());
-    submit(&mut scheduler, "narrow", urgent(4));
-    assert_eq!(stopped(&scheduler.decide(at(602))), ["endless"]);
-    assert!(reserves(&scheduler, "large"));
-}
-
-#[test]
-fn a_claimant_starts_elsewhere_if_room_comes_free_first() {
-    let mut scheduler = cluster(2);
-    let pods = run(&mut scheduler, "short", guest(8), 0);
-    run(&mut scheduler, "slow", guest(8), 1);
-    submit(&mut scheduler, "claimant", owner(8));
-    assert_eq!(stopped(&scheduler.decide(at(10))), ["slow"]);
-    scheduler.remove_pod("default", &pods[0].name);
-    scheduler.remove("short");
-    assert_eq!(placed(&scheduler.decide(at(11))), ["claimant"]);
 }
 
 #[test]
@@ -583,18 +334,4 @@ fn a_job_that_ends_changes_the_reason_of_only_the_front_of_a_long_line() {
     // That waiting cannot help is news for all.
     scheduler.remove_node("n0");
     assert_eq!(scheduler.decide(at(3)).waiting.len(), 204);
-}
-
-#[test]
-fn the_earliest_short_job_backfills_from_far_down_the_line() {
-    let mut scheduler = cluster(1);
-    let timed = |gpus, limit| json!({"queue": "guest", "gpus": gpus, "timeLimit": limit});
-    run(&mut scheduler, "running", timed(6, "1h"), 0);
-    submit(&mut scheduler, "large", guest(8));
-    scheduler.decide(at(0));
-    (0..9).for_each(|n| submit(&mut scheduler, &format!("long-{n}"), timed(1, "2h")));
-    for (name, limit) in [("a", "30m"), ("b", "10m"), ("c", "30m"), ("d", "5m")] {
-        submit(&mut scheduler, name, timed(1, limit));
-    }
-    assert_eq!(placed(&scheduler.decide(at(1))), ["a", "b"]);
 }

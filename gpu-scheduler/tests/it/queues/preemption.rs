@@ -1,0 +1,164 @@
+//! Claimants, their victims and their holds.
+
+use super::*;
+
+#[test]
+fn a_claimant_starts_when_its_victims_pods_are_gone() {
+    let mut scheduler = cluster(1);
+    let pods = ["v1", "v2"].map(|name| run(&mut scheduler, name, guest(4), 0).remove(0));
+    submit(&mut scheduler, "claimant", owner(8));
+    let decisions = scheduler.decide(at(10));
+    assert_eq!(stopped(&decisions), ["v2", "v1"]);
+    assert_eq!(decisions.promised, ["claimant".into()]);
+    assert_eq!(
+        decisions.stop[0].1.to_string(),
+        "preempted by default/claimant of queue owner, which reclaimed what queue guest had borrowed"
+    );
+    assert_eq!(scheduler.expected_start("claimant"), Some(at(40)));
+    assert_eq!(kind(&mut scheduler, "claimant"), ReasonKind::Preempting);
+
+    ["v1", "v2"].iter().for_each(|id| scheduler.requeue(id));
+    scheduler.remove_pod("default", &pods[0].name);
+    let decisions = scheduler.decide(at(11));
+    assert_eq!((placed(&decisions), stopped(&decisions)), (vec![], vec![]));
+    assert_eq!(scheduler.capacity().allocated_thousandths, 4000);
+
+    scheduler.remove_pod("default", &pods[1].name);
+    assert_eq!(placed(&scheduler.decide(at(12))), ["claimant"]);
+    assert_eq!(scheduler.queue_report("guest").unwrap().usage["gpu"], 0);
+}
+
+#[test]
+fn a_hold_survives_a_restart() {
+    let mut before = cluster(1);
+    let pods = ["gone", "slow"].map(|name| run(&mut before, name, guest(4), 0).remove(0));
+    submit(&mut before, "claimant", owner(8));
+    before.decide(at(10));
+    let (promise, admission) = (
+        before.promise("claimant").unwrap(),
+        before.admission("slow").unwrap(),
+    );
+    assert_eq!(promise.kind, PromiseKind::Hold);
+
+    let mut after = cluster(1);
+    after.set_pod(&pods[1]);
+    let recorded = Placement::recorded(["n0"], Some("nvidia.com/gpu"));
+    // Its spec has been edited, but it stays charged where it was admitted.
+    after
+        .confirm(gang(&job("slow", owner(4))), at(0), &recorded)
+        .unwrap();
+    after.restore_admission("slow", &admission);
+    submit(&mut after, "gone", guest(4));
+    submit(&mut after, "claimant", owner(8));
+    assert!(after.restore_promise("claimant", &promise, at(20)));
+    let decisions = after.decide(at(20));
+    assert_eq!(
+        (placed(&decisions), stopped(&decisions)),
+        (vec![], vec!["slow"])
+    );
+
+    after.remove("slow");
+    after.remove_pod("default", &pods[1].name);
+    assert_eq!(placed(&after.decide(at(21))), ["claimant"]);
+}
+
+#[test]
+fn a_hold_whose_room_will_not_come_is_not_restored_and_stops_no_one() {
+    let mut before = cluster(1);
+    run(&mut before, "victim", guest(4), 0);
+    submit(&mut before, "claimant", owner(8));
+    before.decide(at(1));
+
+    let mut after = cluster(1);
+    run(&mut after, "victim", guest(4), 0);
+    after.set_pod(&crate::build::other("foreign", "n0", 1, 0));
+    submit(&mut after, "claimant", owner(8));
+    assert!(!after.restore_promise("claimant", &before.promise("claimant").unwrap(), at(2)));
+    assert!(after.decide(at(2)).stop.is_empty());
+    assert_eq!(after.stopping("victim"), None);
+}
+
+#[test]
+fn a_victim_that_may_not_be_evicted_is_planned_round() {
+    let mut scheduler = cluster(2);
+    run(&mut scheduler, "old", guest(8), 0);
+    run(&mut scheduler, "young", guest(8), 1);
+    submit(&mut scheduler, "claimant", owner(8));
+    assert_eq!(stopped(&scheduler.decide(at(10))), ["young"]);
+    assert!(scheduler.spare("young", at(100)).is_empty());
+    assert_eq!(stopped(&scheduler.decide(at(11))), ["old"]);
+
+    scheduler.spare("old", at(200));
+    let decisions = scheduler.decide(at(12));
+    assert_eq!(
+        (stopped(&decisions), decisions.wake_at),
+        (vec![], Some(at(100)))
+    );
+    assert_eq!(scheduler.promise("claimant"), None);
+    assert_eq!(stopped(&scheduler.decide(at(100))), ["young"]);
+}
+
+#[test]
+fn a_victim_that_is_stuck_is_planned_round() {
+    let mut scheduler = cluster(2);
+    run(&mut scheduler, "old", guest(8), 0);
+    run(&mut scheduler, "stuck", guest(8), 1);
+    submit(&mut scheduler, "claimant", owner(8));
+    assert_eq!(stopped(&scheduler.decide(at(10))), ["stuck"]);
+    scheduler.requeue("stuck");
+    assert_eq!(scheduler.decide(at(11)).wake_at, Some(at(640)));
+    assert_eq!(stopped(&scheduler.decide(at(640))), ["old"]);
+}
+
+#[test]
+fn a_guarantee_is_reclaimed_from_a_sibling_and_from_another_branch_at_once() {
+    let mut scheduler = cluster(0);
+    scheduler.set_node(&node("n0", 16));
+    set_queue(&mut scheduler, "parent", json!({}));
+    for name in ["a", "b"] {
+        set_queue(
+            &mut scheduler,
+            name,
+            json!({"parent": "parent", "guarantee": {"gpu": "4"}}),
+        );
+    }
+    for (queue, jobs) in [("b", 3), ("owner", 5)] {
+        for n in 0..jobs {
+            run(
+                &mut scheduler,
+                &format!("{queue}{n}"),
+                json!({"queue": queue, "gpus": 2}),
+                0,
+            );
+        }
+    }
+    submit(&mut scheduler, "claimant", json!({"queue": "a", "gpus": 4}));
+    assert_eq!(stopped(&scheduler.decide(at(1))), ["b2", "owner4"]);
+}
+
+#[test]
+fn a_claimant_starts_elsewhere_if_room_comes_free_first() {
+    let mut scheduler = cluster(2);
+    let pods = run(&mut scheduler, "short", guest(8), 0);
+    run(&mut scheduler, "slow", guest(8), 1);
+    submit(&mut scheduler, "claimant", owner(8));
+    assert_eq!(stopped(&scheduler.decide(at(10))), ["slow"]);
+    scheduler.remove_pod("default", &pods[0].name);
+    scheduler.remove("short");
+    assert_eq!(placed(&scheduler.decide(at(11))), ["claimant"]);
+}
+
+/// It would reclaim at once and then borrow again, and the two would take turns for ever.
+#[test]
+fn a_borrower_leaves_a_queue_without_weight_its_guarantee() {
+    let mut scheduler = cluster(1);
+    let weightless = json!({"guarantee": {"gpu": "2"}, "weight": 0});
+    set_queue(&mut scheduler, "owner", weightless);
+    run(&mut scheduler, "large", owner(6), 0);
+    run(&mut scheduler, "covered", owner(2), 1);
+    submit(&mut scheduler, "too-much", guest(8));
+    assert!(stopped(&scheduler.decide(at(2))).is_empty());
+
+    submit(&mut scheduler, "the-surplus", guest(6));
+    assert_eq!(stopped(&scheduler.decide(at(3))), ["large"]);
+}

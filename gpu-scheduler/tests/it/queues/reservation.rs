@@ -1,0 +1,123 @@
+//! The reservation, and the jobs that may pass it.
+
+use super::*;
+
+#[test]
+fn a_place_drains_after_the_wait_but_not_behind_a_service() {
+    for service in [false, true] {
+        let mut scheduler = cluster(1);
+        let endless = gang(&job("endless", guest(4)));
+        let mut policy = endless.policy().clone();
+        policy.service = service;
+        scheduler.submit(endless.with_policy(policy), at(0));
+        submit(&mut scheduler, "large", guest(8));
+        scheduler.decide(at(0));
+        assert!(!reserves(&scheduler, "large"));
+
+        scheduler.submit(gang(&job("small", guest(1))), at(600));
+        assert_eq!(scheduler.decide(at(600)).placed.len(), usize::from(service));
+        assert_eq!(reserves(&scheduler, "large"), !service);
+        assert_eq!(scheduler.expected_start("large"), None);
+    }
+}
+
+#[test]
+fn a_reservation_survives_a_restart() {
+    let world = || {
+        let mut scheduler = cluster(1);
+        run(
+            &mut scheduler,
+            "timed",
+            json!({"queue": "guest", "gpus": 4, "timeLimit": "1h"}),
+            0,
+        );
+        scheduler.submit(gang(&job("large", guest(8))), at(5));
+        scheduler
+    };
+    let mut before = world();
+    before.decide(at(5));
+    let promise = before.promise("large").unwrap();
+    assert_eq!(
+        (promise.kind, promise.start),
+        (PromiseKind::Reservation, Some(at(3630)))
+    );
+
+    let mut after = world();
+    assert!(after.restore_promise("large", &promise, at(9)));
+    after.submit(gang(&job("small", guest(1))), at(9));
+    assert!(after.decide(at(9)).placed.is_empty());
+    assert_eq!(kind(&mut after, "small"), ReasonKind::Reserved);
+}
+
+#[test]
+fn small_jobs_do_not_starve_a_large_one_behind_their_queues_limit() {
+    let mut scheduler = cluster(2);
+    set_queue(&mut scheduler, "guest", json!({"limit": {"gpu": "8"}}));
+    let timed = |gpus, limit| json!({"queue": "guest", "gpus": gpus, "timeLimit": limit});
+    run(&mut scheduler, "running", timed(4, "1h"), 0);
+    submit(&mut scheduler, "large", guest(8));
+    submit(&mut scheduler, "long", timed(1, "2h"));
+    submit(&mut scheduler, "short", timed(1, "30m"));
+    submit(&mut scheduler, "neighbour", owner(8));
+    assert_eq!(placed(&scheduler.decide(at(1))), ["neighbour", "short"]);
+    let reason = scheduler.reason("long").unwrap().to_string();
+    assert!(
+        reason.starts_with("would keep default/large from"),
+        "{reason}"
+    );
+
+    scheduler.remove("large");
+    assert_eq!(placed(&scheduler.decide(at(2))), ["long"]);
+}
+
+#[test]
+fn queues_do_not_pass_the_reservation_round_for_ever() {
+    let mut scheduler = cluster(2);
+    set_queue(&mut scheduler, "guest", json!({"minRuntime": "2h"}));
+    set_queue(&mut scheduler, "rival", json!({"guarantee": {"gpu": "8"}}));
+    let full = json!({"queue": "guest", "gpus": 8, "workers": 2, "timeLimit": "1h"});
+    run(&mut scheduler, "full", full, 0);
+    // In each, a borrower is ahead of a job within the guarantee.
+    for queue in ["owner", "rival"] {
+        for workers in [2, 1] {
+            let spec = json!({"queue": queue, "gpus": 8, "workers": workers});
+            submit(&mut scheduler, &format!("{queue}-{workers}"), spec);
+        }
+    }
+    assert_eq!(scheduler.decide(at(1)).wake_at, Some(at(3600)));
+    assert!(reserves(&scheduler, "owner-1") || reserves(&scheduler, "rival-1"));
+    assert!(scheduler.decide(at(2)).promised.is_empty());
+}
+
+#[test]
+fn a_place_that_drains_keeps_its_free_cards_but_shields_no_running_job() {
+    let mut scheduler = cluster(1);
+    run(&mut scheduler, "endless", guest(4), 0);
+    set_queue(&mut scheduler, "third", json!({}));
+    submit(
+        &mut scheduler,
+        "large",
+        json!({"queue": "third", "gpus": 8}),
+    );
+    scheduler.decide(at(600));
+    let urgent = |gpus| json!({"queue": "guest", "gpus": gpus, "priority": 1});
+    submit(&mut scheduler, "wide", urgent(5));
+    assert!(scheduler.decide(at(601)).stop.is_empty());
+    submit(&mut scheduler, "narrow", urgent(4));
+    assert_eq!(stopped(&scheduler.decide(at(602))), ["endless"]);
+    assert!(reserves(&scheduler, "large"));
+}
+
+#[test]
+fn the_earliest_short_job_backfills_from_far_down_the_line() {
+    let mut scheduler = cluster(1);
+    let timed = |gpus, limit| json!({"queue": "guest", "gpus": gpus, "timeLimit": limit});
+    run(&mut scheduler, "running", timed(6, "1h"), 0);
+    submit(&mut scheduler, "large", guest(8));
+    scheduler.decide(at(0));
+    (0..9).for_each(|n| submit(&mut scheduler, &format!("long-{n}"), timed(1, "2h")));
+    for (name, limit) in [("a", "30m"), ("b", "10m"), ("c", "30m"), ("d", "5m")] {
+        submit(&mut scheduler, name, timed(1, limit));
+    }
+    assert_eq!(placed(&scheduler.decide(at(1))), ["a", "b"]);
+}
