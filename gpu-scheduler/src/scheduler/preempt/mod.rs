@@ -149,6 +149,9 @@ impl Scheduler {
     /// A place, and the victims with the workers that each keeps. It leaves all as it was.
     fn hunt(&mut self, hunt: &mut Hunt) -> Option<(Place, Vec<(GangId, u32)>)> {
         self.show(Time::Soon);
+        if let Some(place) = self.room_beside_reserver(hunt) {
+            return self.may_await(hunt).then_some((place, Vec::new()));
+        }
         let mut closed = WhatIf::default();
         if hunt.yields {
             self.guard_reservation(&mut closed);
@@ -175,10 +178,30 @@ impl Scheduler {
         victims.reverse();
         self.give_back_to(0, hunt);
         closed.undo(&mut self.ledger);
-        // With no victim it only waits for room that is coming, which needs a right to be first.
-        let is_first = hunt.own_below.is_some() || self.tree.within(hunt.ask.queue, hunt.ask);
-        let stands = !victims.is_empty() || is_first && self.departures.any();
+        let stands = !victims.is_empty() || self.may_await(hunt);
         place.filter(|_| stands).map(|place| (place, victims))
+    }
+
+    /// A place that is coming free on reserved hosts, where no victim may be sought. Without it the
+    /// gang would evict others for room that it is about to get anyway.
+    fn room_beside_reserver(&mut self, hunt: &mut Hunt) -> Option<Place> {
+        (hunt.yields && self.departures.any()).then_some(())?;
+        let reservation = self.promises.reservation.as_ref();
+        let reserved = &reservation.filter(|it| it.start.is_some())?.place;
+        let mut seated = WhatIf::default();
+        for &host in reserved.by_host.keys() {
+            reserved.settle_on(host, &mut seated, &mut self.ledger, &self.facts);
+        }
+        hunt.steps += seated.steps();
+        let place = self.suffices(hunt, false).then(|| self.trim(hunt));
+        seated.undo(&mut self.ledger);
+        place.flatten()
+    }
+
+    /// Whether, with no victim of its own, it has a right to be first for room that is coming.
+    fn may_await(&self, hunt: &Hunt) -> bool {
+        let is_first = hunt.own_below.is_some() || self.tree.within(hunt.ask.queue, hunt.ask);
+        is_first && self.departures.any()
     }
 
     fn has_quota(&mut self, hunt: &Hunt) -> bool {

@@ -162,3 +162,18 @@ fn a_borrower_leaves_a_queue_without_weight_its_guarantee() {
     submit(&mut scheduler, "the-surplus", guest(6));
     assert_eq!(stopped(&scheduler.decide(at(3))), ["large"]);
 }
+
+#[test]
+fn no_one_is_evicted_for_room_that_is_coming_free_beside_a_reservation() {
+    let mut scheduler = cluster(2);
+    run(&mut scheduler, "leaving", owner(8), 0);
+    run(&mut scheduler, "borrower", guest(8), 0);
+    set_queue(&mut scheduler, "owner", json!({"guarantee": {"gpu": "4"}}));
+    submit(&mut scheduler, "first", owner(6));
+    scheduler.remove("leaving");
+    scheduler.decide(at(1));
+    assert!(reserves(&scheduler, "first"));
+    submit(&mut scheduler, "second", owner(2));
+    assert!(stopped(&scheduler.decide(at(2))).is_empty());
+    assert_eq!(scheduler.promise("second").unwrap().kind, PromiseKind::Hold);
+}
