@@ -135,6 +135,39 @@ async fn a_job_deleted_while_the_pod_watch_lags_does_not_give_its_gpus_away_twic
 }
 
 #[tokio::test(start_paused = true)]
+async fn nothing_is_made_over_and_over_for_a_job_whose_deletion_goes_unseen() {
+    for is_running in [true, false] {
+        let world = one_node(8).await;
+        let (server, operator) = (world.server(), world.operator_name());
+        let pods = Match::new(Verb::Create, "pods").dry_run(false);
+        let creations = (!is_running).then(|| server.inject(pods.clone(), Fault::Hold));
+        world.submit("train", json!({"workers": 2})).await;
+        match &creations {
+            Some(creations) => creations.reached().await,
+            None => drop(world.until_attempt_runs("train", 1).await),
+        }
+        let stall = server.stall_watches(Match::all().resource("gpujobs").client(&operator));
+        if is_running {
+            // Else the loss of its workers would end the attempt.
+            server.lag_watches(Match::all().resource("pods"), Duration::from_secs(5));
+        }
+        let jobs = world.api::<GpuJob>();
+        jobs.delete("train", &DeleteParams::default())
+            .await
+            .unwrap();
+        creations.iter().for_each(|creations| creations.lift());
+        let services = Match::new(Verb::Create, "services");
+        for _ in 0..2000 {
+            // A loop of requests would keep the paused clock from moving.
+            tokio::task::yield_now().await;
+        }
+        assert_eq!([services, pods].map(|it| server.count(it)), [1, 2]);
+        stall.lift();
+        world.close().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_gang_that_cannot_be_bound_gives_its_gpus_up() {
     let world = one_node(8).await;
     let refusal = world.server().inject(

@@ -13,7 +13,7 @@ use reconcile_testkit::{Match, eventually};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::world::{World, gpu_node, reason};
+use crate::world::{STOPS_IN, World, gpu_node, reason};
 
 crate::on_both_servers!(
     a_limit_holds_while_the_caches_lag,
@@ -402,4 +402,27 @@ async fn an_edit_that_cannot_be_honoured_is_no_way_out_of_a_queue() {
         world.until_reason("edited", "InvalidJob").await;
         world.close().await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_leader_charges_the_stopping_workers_of_a_job_that_stays_out_of_line() {
+    let mut world = World::in_process().await;
+    world.start_operator();
+    world.add(gpu_node("a", 8)).await;
+    world.queue("default", json!({"limit": {"gpu": 4}})).await;
+    let slow = json!({"metadata": {"annotations": {STOPS_IN: "25"}}});
+    world
+        .submit("old", json!({"gpus": 4, "template": slow}))
+        .await;
+    world.until_phase("old", Phase::Running).await;
+    world.edit("old", json!({"suspend": true})).await;
+    world.until("old", |it| it.placement.is_none()).await;
+    world.kill_operator().await;
+    world.edit("old", json!({"timeLimit": "1s1h"})).await;
+    world.start_operator();
+
+    world.submit("new", json!({})).await;
+    world.until_reason("new", "OverQuota").await;
+    world.until_attempt_runs("new", 1).await;
+    world.close().await;
 }

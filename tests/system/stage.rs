@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaim, ResourceSlice};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use reconcile_core::Manager;
+use reconcile_core::{Manager, RunError};
 use reconcile_testkit::{ApiServer, Connection, install_crd};
 use tokio::time::{Instant, sleep};
 use tracing_subscriber::EnvFilter;
@@ -80,7 +80,7 @@ impl Stage {
         self.server.connect(&self.operator_name())
     }
 
-    /// Runs operators for as long as `play` takes. None may panic or stop by itself.
+    /// Runs operators for as long as `play` takes. None may panic, or stop once its caches have synced.
     pub async fn run(&self, play: impl Future<Output = ()>) {
         let before = PANICS.get();
         tokio::select! {
@@ -99,7 +99,10 @@ impl Stage {
             tokio::select! {
                 biased;
                 () = connection.partitioned() => {}
-                end = manager.run_until(std::future::pending()) => panic!("it stopped: {end:?}"),
+                end = manager.run_until(std::future::pending()) => {
+                    // The program then exits, and its kubelet starts it again.
+                    assert!(matches!(end, Err(RunError::NotSynced { .. })), "it stopped: {end:?}");
+                }
             }
             tracing::info!("{} has crashed", self.operator_name());
             self.replica.set(self.replica.get() + 1);

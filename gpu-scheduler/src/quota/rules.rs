@@ -180,7 +180,10 @@ impl Tree {
     pub fn fell_short(&self, at: QueueId, charge: &Amounts) -> bool {
         let queue = &self[at];
         self.asked(at, charge).any(|column| {
-            let (left, owed) = (queue.usage(Tense::Soon, column), queue.guarantee.get(column));
+            let (left, owed) = (
+                queue.usage(Tense::Soon, column),
+                queue.guarantee.get(column),
+            );
             left < owed && owed < left + charge.get(column)
         })
     }

@@ -92,6 +92,10 @@ impl Pass<'_> {
     }
 
     async fn create(&mut self, record: &Record, ranks: Vec<u32>) -> Result<Action> {
+        let attempt = Some(status::attempt(self.job));
+        if self.notes.created == attempt && self.is_gone().await? {
+            return Ok(Action::done());
+        }
         match self.publish().await {
             Ok(None) => {}
             Ok(Some(why)) => return self.give_up(why).await,
@@ -136,6 +140,9 @@ impl Pass<'_> {
                     format!("the API server refused a worker: {refusal}"),
                 ))
                 .await;
+        }
+        if result.is_ok() {
+            self.notes.created = attempt;
         }
         self.after_requests(record, "created", result).await
     }

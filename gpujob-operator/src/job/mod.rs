@@ -128,7 +128,8 @@ impl Reconciler for JobController {
             job.error()
         );
         let patch = json!({"metadata": {"uid": uid}, "status": {"message": one_line(&message)}});
-        let request = Request::new(jobs_beside(cx).resource_url()).patch_subresource(
+        let jobs = jobs_beside(cx.client(), cx.key());
+        let request = Request::new(jobs.resource_url()).patch_subresource(
             "status",
             cx.key().name(),
             &PatchParams::default(),
@@ -205,6 +206,13 @@ impl Pass<'_> {
         Ok(Action::done())
     }
 
+    /// To be asked before something is made again. If the job's deletion has not been seen yet, the
+    /// garbage collector removes it as fast as it is made.
+    async fn is_gone(&self) -> Result<bool, kube::Error> {
+        let living = living_uid(self.client, &Key::of(self.job)).await?;
+        Ok(living.as_deref() != Some(id_of(self.job)))
+    }
+
     /// Writes `status` with the job's [`Terms`], unless the job has it already.
     async fn write(&mut self, status: &GpuJobStatus) -> Result<()> {
         let (id, mut status) = (id_of(self.job), status.clone());
@@ -228,11 +236,16 @@ fn owner_uid(pod: &Pod) -> &str {
     pod.owner.as_ref().map_or("", |owner| &owner.uid)
 }
 
-fn jobs_beside(cx: &Context<'_>) -> Api<GpuJob> {
-    Api::namespaced(
-        cx.client().clone(),
-        cx.key().namespace().unwrap_or_default(),
-    )
+fn jobs_beside(client: &Client, key: &Key) -> Api<GpuJob> {
+    Api::namespaced(client.clone(), key.namespace().unwrap_or_default())
+}
+
+/// That of the job with this key, by the API server's word and not the cache's.
+async fn living_uid(client: &Client, key: &Key) -> Result<Option<String>, kube::Error> {
+    let job = jobs_beside(client, key)
+        .get_metadata_opt(key.name())
+        .await?;
+    Ok(job.and_then(|job| job.metadata.uid))
 }
 
 /// Deletes pods whose job is gone. The garbage collector would too, but it can be minutes behind.
@@ -242,10 +255,7 @@ async fn remove_strays(cx: &Context<'_>, mut pods: Vec<Arc<Pod>>) -> Result<()> 
         return Ok(());
     }
     // Ending someone's training is too much to do on a cache's word.
-    let living = jobs_beside(cx)
-        .get_metadata_opt(cx.key().name())
-        .await?
-        .and_then(|job| job.metadata.uid);
+    let living = living_uid(cx.client(), cx.key()).await?;
     let strays: Vec<_> = pods
         .iter()
         .map(|pod| &**pod)

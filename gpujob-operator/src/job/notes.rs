@@ -46,6 +46,8 @@ pub(super) struct Notes {
     /// The attempt that this process has recorded and sent no binding for. Only there is a missing
     /// pod known never to have run.
     pub unbound: Option<u32>,
+    /// The last attempt for which all pods were created.
+    pub created: Option<u32>,
     /// When it last restarted in place.
     pub restarted: Option<Instant>,
     /// Whether the kubelets have been told to end its pods.

@@ -39,16 +39,17 @@ pub(crate) fn restore(board: &mut State, caches: &Caches) {
     }
 }
 
-/// Charges the workers of jobs that are gone or over. Those of other jobs are charged with them.
+/// Charges the workers that no recorded placement accounts for. Their job may be gone, or stay out
+/// of line.
 fn charge_remains(board: &mut State, caches: &Caches) {
-    let is_over = |job: &GpuJob| {
-        let finished = job.status.as_ref().is_some_and(|it| it.phase.is_finished());
-        finished || job.metadata.deletion_timestamp.is_some()
+    let is_placed = |job: &GpuJob| {
+        let mut status = job.status.iter().filter(|it| !it.phase.is_finished());
+        status.any(|it| it.placement.is_some()) && job.metadata.deletion_timestamp.is_none()
     };
     for pod in caches.pods.list() {
         if let (Some(owner), Some(queue)) = (job_of(&pod), pod.annotations.get(CHARGED_TO))
             && let Ok(job) = caches.jobs.get(&Key::new(&pod.namespace, &owner.name))
-            && job.is_none_or(|job| id_of(&job) != owner.uid || is_over(&job))
+            && job.is_none_or(|job| id_of(&job) != owner.uid || !is_placed(&job))
         {
             board.scheduler().report_stopping(&pod, queue);
         }

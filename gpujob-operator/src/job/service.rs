@@ -50,6 +50,11 @@ impl Pass<'_> {
 
     /// Restores the Service under running workers. One that is refused is no reason to stop them.
     pub(super) async fn keep_published(&self) -> Result<(), Error> {
+        let has_none = self.caches.services_of(&Key::of(self.job)).is_empty();
+        let wants_one = || self.job.service(status::attempt(self.job)).is_some();
+        if has_none && (!wants_one() || self.is_gone().await?) {
+            return Ok(());
+        }
         if let Some(why) = self.publish().await? {
             tracing::warn!("{}", why.message);
         }
