@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use gpu_types::{GpuQueue, GpuQueueStatus, Phase, names};
 use http_body_util::{BodyStream, StreamBody};
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use reconcile_core::{Manager, conditions};
@@ -422,6 +422,31 @@ async fn a_new_leader_charges_the_stopping_workers_of_a_job_that_stays_out_of_li
     world.start_operator();
 
     world.submit("new", json!({})).await;
+    world.until_reason("new", "OverQuota").await;
+    world.until_attempt_runs("new", 1).await;
+    world.close().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_leader_charges_what_is_left_of_a_job_that_broke_and_was_edited() {
+    let mut world = World::in_process().await;
+    world.start_operator();
+    world.add(gpu_node("a", 16)).await;
+    world.queue("default", json!({"limit": {"gpu": 8}})).await;
+    let slow = json!({"metadata": {"annotations": {STOPS_IN: "25"}}});
+    let spec = json!({"gpus": 4, "workers": 2, "template": slow});
+    world.submit("old", spec).await;
+    world.until_phase("old", Phase::Running).await;
+    world.kill_operator().await;
+    let (pods, lost) = (world.api::<Pod>(), world.pods("old").await[0].name_any());
+    let at_once = DeleteParams::default().grace_period(0);
+    pods.delete(&lost, &at_once).await.unwrap();
+    world
+        .edit("old", json!({"timeLimit": "1s1h", "gpus": 1}))
+        .await;
+    world.submit("new", json!({"gpus": 8})).await;
+    world.start_operator();
+
     world.until_reason("new", "OverQuota").await;
     world.until_attempt_runs("new", 1).await;
     world.close().await;

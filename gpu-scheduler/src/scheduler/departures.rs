@@ -97,7 +97,7 @@ impl Scheduler {
         self.tree
             .columns
             .charge(&mut charge, host, need, &self.ledger);
-        self.pods.leave_to(&key, &id, node);
+        self.pods.assign(&key, &id, 0, node, Role::Leftover);
         let (queue, grace) = (self.tree.intern(queue), pod.grace_seconds.into());
         self.depart(&id, queue, &charge, &[host], Duration::from_secs(grace));
     }

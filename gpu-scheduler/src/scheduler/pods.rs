@@ -90,14 +90,14 @@ impl Pods {
         }
     }
 
-    /// Makes a pod the only leftover of `owner`.
-    pub fn leave_to(&mut self, key: &str, owner: &GangId, node: &str) {
+    /// Makes a known pod stand for a rank of `owner`, whatever it stood for before.
+    pub fn assign(&mut self, key: &str, owner: &GangId, rank: usize, node: &str, role: Role) {
         if let Some(mut pod) = self.remove(key) {
             pod.worker = Some(Box::new(WorkerPod {
                 owner: owner.clone(),
-                rank: 0,
+                rank,
                 node: node.into(),
-                role: Role::Leftover,
+                role,
             }));
             self.insert(key.into(), pod);
         }
@@ -124,15 +124,8 @@ impl Pods {
                 && let Some(known) = self.by_key.get(&*key)
                 && known.uid == pod.uid
                 && !known.worker.as_deref().is_some_and(has_rank)
-                && let Some(mut known) = self.remove(&key)
             {
-                known.worker = Some(Box::new(WorkerPod {
-                    owner: gang.id.clone(),
-                    rank,
-                    node: node.clone(),
-                    role: Role::Stray,
-                }));
-                self.insert(key.into(), known);
+                self.assign(&key, &gang.id, rank, node, Role::Stray);
             }
         }
     }

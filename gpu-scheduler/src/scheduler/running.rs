@@ -355,6 +355,21 @@ impl Scheduler {
             self.end_departure(id);
         }
         self.recharge(id);
+        self.charge_latecomers(id);
+    }
+
+    /// Charges a gang that was told to stop for the workers that it has gained since.
+    fn charge_latecomers(&mut self, id: &GangId) {
+        let (Some(run), Some(known)) = (self.run(id), self.departures.charge(id)) else {
+            return;
+        };
+        let mut more = self.charge_of(id, run.kept..u32::MAX);
+        more.subtract(known);
+        if more.iter().next().is_some() {
+            let hosts = run.hosts[run.staying() as usize..].to_vec();
+            let grace = self.gangs[id].gang.policy.grace;
+            self.depart(id, run.queue, &more, &hosts, grace);
+        }
     }
 
     /// Charges a queue for a run, or stops doing so.

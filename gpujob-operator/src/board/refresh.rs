@@ -82,23 +82,9 @@ impl State {
     }
 
     fn refresh_reasons(&mut self) {
-        let is_waiting = |entry: &Entry| matches!(entry.standing, Standing::Waiting(_));
         let (refresh, mut changed) = (&mut self.refresh, 0);
         if refresh.is_in_pass() {
-            let mut at = 0;
-            while at < self.refresh.checked.min(FRONT) && changed < REASONS_CHANGED / 2 {
-                if self
-                    .gangs
-                    .get(&self.refresh.gangs[at])
-                    .is_some_and(|it| is_waiting(it))
-                {
-                    changed += usize::from(self.retell(at));
-                    at += 1;
-                } else {
-                    self.refresh.gangs.remove(at);
-                    self.refresh.checked -= 1;
-                }
-            }
+            changed = self.refresh_front();
         } else if std::mem::take(&mut refresh.reasons_outdated) {
             let waiting = self.gangs.iter().filter(|(_, entry)| is_waiting(entry));
             let mut waiting: Vec<_> = waiting.map(|(id, entry)| (entry.ticket, id)).collect();
@@ -115,6 +101,22 @@ impl State {
         }
     }
 
+    /// Checks again the first gangs that still wait, and returns how many reasons have changed.
+    fn refresh_front(&mut self) -> usize {
+        let (mut at, mut changed) = (0, 0);
+        while at < self.refresh.checked.min(FRONT) && changed < REASONS_CHANGED / 2 {
+            let entry = self.gangs.get(&self.refresh.gangs[at]);
+            if entry.is_some_and(|entry| is_waiting(entry)) {
+                changed += usize::from(self.retell(at));
+                at += 1;
+            } else {
+                self.refresh.gangs.remove(at);
+                self.refresh.checked -= 1;
+            }
+        }
+        changed
+    }
+
     /// Wakes the gang at this place in the line if its reason has changed, and says whether it has.
     fn retell(&mut self, at: usize) -> bool {
         let id = &self.refresh.gangs[at];
@@ -128,4 +130,8 @@ impl State {
         }
         false
     }
+}
+
+fn is_waiting(entry: &Entry) -> bool {
+    matches!(entry.standing, Standing::Waiting(_))
 }

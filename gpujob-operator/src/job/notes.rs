@@ -112,20 +112,21 @@ impl Notes {
 
     /// Starts a pause: none after the first setback, then one second, doubling.
     pub fn set_back(&mut self) {
-        let pause = self
-            .setbacks
-            .checked_sub(1)
-            .map(|earlier| doubled(Duration::from_secs(1), earlier));
-        self.paused_until = pause.map(|pause| Instant::now() + pause.min(LONGEST_BACKOFF));
         self.setbacks += 1;
+        self.paused_until = self.backoff().map(|pause| Instant::now() + pause);
         self.stalled_since = None;
     }
 
     /// Draws out a pause that has stopped doubling, if many other jobs have one too.
     pub fn take_turns(&mut self, pace: &Pace) {
-        if doubled(Duration::from_secs(1), self.setbacks.saturating_sub(2)) >= LONGEST_BACKOFF {
+        if self.backoff() == Some(LONGEST_BACKOFF) {
             self.paused_until = self.paused_until.max(Some(pace.book()));
         }
+    }
+
+    fn backoff(&self) -> Option<Duration> {
+        let doublings = self.setbacks.checked_sub(2)?;
+        Some(doubled(Duration::from_secs(1), doublings).min(LONGEST_BACKOFF))
     }
 
     /// Only a first dry run may be a like job's. Were that wrong, the job could wait for ever.

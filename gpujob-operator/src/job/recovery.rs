@@ -24,11 +24,11 @@ pub(crate) fn restore(board: &mut State, caches: &Caches) {
     for (job, found) in sound {
         board.restore_job(job, found.gang, &found.placement);
     }
-    charge_remains(board, caches);
     // Only now, so that their spares are not another job's places.
     for (job, found) in broken {
         board.restore_broken_job(job, found.gang, &found.placement);
     }
+    charge_remains(board, caches);
     // Only now, since a hold names placed gangs.
     for job in &jobs {
         if let Some(text) = job.status.as_ref().and_then(|it| it.reservation.as_ref())
@@ -39,17 +39,15 @@ pub(crate) fn restore(board: &mut State, caches: &Caches) {
     }
 }
 
-/// Charges the workers that no recorded placement accounts for. Their job may be gone, or stay out
-/// of line.
+/// Charges the workers that no restored placement accounts for: their job is gone, over, out of line
+/// or about to replace them. Only those of a job whose record is damaged may go on running.
 fn charge_remains(board: &mut State, caches: &Caches) {
-    let is_placed = |job: &GpuJob| {
-        let mut status = job.status.iter().filter(|it| !it.phase.is_finished());
-        status.any(|it| it.placement.is_some()) && job.metadata.deletion_timestamp.is_none()
-    };
+    let is_damaged = |job: &GpuJob| matches!(Record::of(job), Some(Err(_)));
     for pod in caches.pods.list() {
         if let (Some(owner), Some(queue)) = (job_of(&pod), pod.annotations.get(CHARGED_TO))
+            && board.view().admission(&owner.uid).is_none()
             && let Ok(job) = caches.jobs.get(&Key::new(&pod.namespace, &owner.name))
-            && job.is_none_or(|job| id_of(&job) != owner.uid || !is_placed(&job))
+            && job.is_none_or(|job| id_of(&job) != owner.uid || !is_damaged(&job))
         {
             board.scheduler().report_stopping(&pod, queue);
         }

@@ -89,7 +89,10 @@ impl PodController {
 
     /// Tells a new leader's board of the gangs that run, or were being bound.
     pub fn recover_placed(&self, board: &mut State) {
-        self.recover(board, Seat::recover_placed);
+        self.recover(board, |seat, board, look| {
+            look.charge_leaving(board);
+            seat.recover_placed(board, look);
+        });
     }
 
     /// Puts all waiting gangs in line before the first decision, so that the oldest goes first.
@@ -104,7 +107,6 @@ impl PodController {
             let pods = (self.desk.pods)(key);
             let members = Members::new(&pods, |node| self.caches.node_exists(node));
             let look = self.look(key, &members);
-            look.charge_leaving(board);
             // A reconcile takes the lock only once the board is open.
             if let Ok(mut notes) = self.notes_of(key).try_lock() {
                 recover(&mut notes.seat, board, &look);

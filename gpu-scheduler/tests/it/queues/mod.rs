@@ -5,11 +5,11 @@ mod reservation;
 
 use std::time::Duration;
 
-use gpu_scheduler::{Decisions, Placement, PromiseKind, ReasonKind, Scheduler, Stop};
+use gpu_scheduler::{Decisions, Gang, Placement, PromiseKind, ReasonKind, Scheduler, Stop};
 use gpu_types::{GpuQueue, cluster::Pod};
 use serde_json::{Value, from_value, json};
 
-use crate::build::{bound, gang, job, node, worker};
+use crate::build::{bound, gang, job, node, other, worker};
 
 const CARD: u128 = 1_000_000_000;
 

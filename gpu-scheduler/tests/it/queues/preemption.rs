@@ -177,3 +177,31 @@ fn no_one_is_evicted_for_room_that_is_coming_free_beside_a_reservation() {
     assert!(stopped(&scheduler.decide(at(2))).is_empty());
     assert_eq!(scheduler.promise("second").unwrap().kind, PromiseKind::Hold);
 }
+
+#[test]
+fn a_victim_is_charged_for_a_pod_that_joins_it_after_its_order() {
+    let mut scheduler = cluster(1);
+    set_queue(&mut scheduler, "default", json!({"limit": {"gpu": "4"}}));
+    let pods = ["a", "b"].map(|name| {
+        let mut pod = other(name, "n0", 2, 1);
+        pod.uid = name.into();
+        scheduler.set_pod(&pod);
+        pod
+    });
+    let confirm = |scheduler: &mut Scheduler, pods: &[&Pod]| {
+        let gang = Gang::from_members("gang", "gang", pods, &[]).unwrap();
+        let placement = Placement::recorded(pods.iter().map(|_| "n0"), None);
+        scheduler.confirm(gang, at(0), &placement).unwrap();
+    };
+    confirm(&mut scheduler, &[&pods[0]]);
+    submit(
+        &mut scheduler,
+        "claimant",
+        json!({"gpus": 4, "priority": 1}),
+    );
+    assert_eq!(stopped(&scheduler.decide(at(1))), ["gang"]);
+
+    confirm(&mut scheduler, &[&pods[0], &pods[1]]);
+    let charged = scheduler.admission("gang").unwrap().gpu_billionths;
+    assert_eq!(charged, 4 * CARD);
+}
