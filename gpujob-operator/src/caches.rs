@@ -1,5 +1,8 @@
 //! What the operator watches. The numerous kinds are cut down to the fields that it reads.
 
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::iter::successors;
 use std::sync::Arc;
 
 use gpu_types::cluster::{Claim, CsiNode, Namespace, Node, Owner, Pod, StorageClass, Volume};
@@ -78,6 +81,18 @@ impl Caches {
 
     pub fn budgets_in(&self, namespace: &str) -> Vec<Arc<PodDisruptionBudget>> {
         self.budgets_by_namespace.get(namespace)
+    }
+
+    /// A number that changes when a queue or an ancestor is made, edited or deleted.
+    pub fn terms_of_queue(&self, name: &str) -> u64 {
+        let find = |name: &str| self.queues.get(&Key::cluster(name)).ok().flatten();
+        let path = successors(find(name), |queue| find(queue.spec.parent.as_deref()?));
+        let (mut seen, mut hasher) = (HashSet::new(), DefaultHasher::new());
+        // Parents can form a cycle.
+        for queue in path.take_while(|queue| seen.insert(queue.uid())) {
+            (queue.uid(), queue.metadata.generation).hash(&mut hasher);
+        }
+        hasher.finish()
     }
 
     /// A node that does not decode is still there.

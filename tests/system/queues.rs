@@ -21,6 +21,7 @@ crate::on_both_servers!(
     a_broken_or_deleted_queue_harms_no_running_job,
     suspension_stops_a_job_and_holds_up_a_queue,
     edits_of_policy_restart_nothing,
+    a_limit_binds_a_job_that_waited_for_its_old_workers,
     a_time_limit_fails_the_job,
     only_jobs_that_end_in_time_fill_a_reserved_gap,
 );
@@ -256,6 +257,20 @@ async fn edits_of_policy_restart_nothing(world: &mut World) {
     world.edit("train", json!({"timeLimit": "1s"})).await;
     let status = world.until_phase("train", Phase::Failed).await;
     assert_eq!(reason(&status, "Failed"), "TimedOut");
+}
+
+async fn a_limit_binds_a_job_that_waited_for_its_old_workers(world: &mut World) {
+    world.add(gpu_node("a", 8)).await;
+    world.queue("team", json!({})).await;
+    let slow = json!({"metadata": {"annotations": {STOPS_IN: "10"}}});
+    let spec = json!({"queue": "team", "gpus": 2, "template": slow});
+    world.submit("train", spec).await;
+    world.until_phase("train", Phase::Running).await;
+    world.edit("train", json!({"gpus": 4})).await;
+    world.until_waiting("train", "spec has changed").await;
+    sleep(Duration::from_secs(2)).await;
+    world.queue("team", json!({"limit": {"gpu": 2}})).await;
+    world.until_reason("train", "OverQuota").await;
 }
 
 async fn a_time_limit_fails_the_job(world: &mut World) {

@@ -137,7 +137,9 @@ impl Scheduler {
                 .reserver_rank(group.key.queue)
                 .is_none_or(|rank| group.rank() > rank),
             Some((ours, theirs)) => !group.asks().any(|ask| {
-                tree.within(ours, ask) && self.reserver_borrows(theirs, tree.within(ask.queue, ask))
+                // What its siblings borrow does not weaken a queue's own guarantee.
+                let is_owed = tree.within(ask.queue, ask);
+                (is_owed || tree.within(ours, ask)) && self.reserver_borrows(theirs, is_owed)
             }),
         }
     }

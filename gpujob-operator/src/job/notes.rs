@@ -36,6 +36,8 @@ pub(super) struct Notes {
     pub shunned: Vec<String>,
     /// Whether the scheduler has been given `admitted`.
     pub submitted: bool,
+    /// The terms of its queue when it was given an offer that it could not take up at once.
+    pub offered_under: Option<u64>,
     /// Attempts and dry runs that came to nothing since the job last ran.
     setbacks: u32,
     /// Attempts that were not ready in time, since the job was last ready.

@@ -81,8 +81,9 @@ impl<'a> Pass<'a> {
             return Ok(Action::done());
         }
 
+        let is_outdated = self.offer_is_outdated(&standing, lingering.is_some()).await;
         match standing {
-            _ if !self.notes.submitted => self.submit().await,
+            _ if !self.notes.submitted || is_outdated => self.submit().await,
             Standing::Out | Standing::Placed => self.submit().await,
             Standing::Submitted => {}
             Standing::Waiting(_) if lingering.is_none() && !self.notes.shunned.is_empty() => {
@@ -107,6 +108,20 @@ impl<'a> Pass<'a> {
             self.notes.review_in()
         };
         Ok(next_look.map_or(Action::done(), Action::requeue_after))
+    }
+
+    /// An offer that waits for old pods to stop must not outlast the queues' terms that allowed it.
+    async fn offer_is_outdated(&mut self, standing: &Standing, must_wait: bool) -> bool {
+        let earlier = self.notes.offered_under.take();
+        if !matches!(standing, Standing::Offered(_)) || !must_wait && earlier.is_none() {
+            return false;
+        }
+        let id = id_of(self.job);
+        let admission = self.board.with(|board| board.view().admission(id)).await;
+        let terms = admission.map(|it| self.caches.terms_of_queue(&it.queue));
+        let is_outdated = earlier.is_some() && earlier != terms;
+        self.notes.offered_under = terms.filter(|_| !is_outdated);
+        is_outdated
     }
 
     /// A pod of an earlier attempt that may still run, and how long such pods have been awaited.

@@ -160,7 +160,7 @@ impl Scheduler {
 
     /// Lifts the next candidate of a source that can help, and returns whether there was one.
     fn take_next(&mut self, source: &mut Source, hunt: &mut Hunt) -> bool {
-        let short_of_quota = !self.has_quota(hunt);
+        let helps_anywhere = !self.has_quota(hunt) || self.weakens_claim(source, hunt.ask);
         loop {
             if source.next.is_empty() {
                 self.refill(source, hunt.own_below.filter(|_| source.fork.is_none()));
@@ -170,7 +170,7 @@ impl Scheduler {
                 return false;
             };
             let of_use = |host: &_| self.is_of_use(&hunt.probe, *host);
-            let helps = short_of_quota
+            let helps = helps_anywhere
                 || hunt.probe.entangled
                 || self
                     .run(&id)
@@ -183,6 +183,15 @@ impl Scheduler {
                 return true;
             }
         }
+    }
+
+    /// Whether a claim within its own guarantee shares with a source an ancestor that it takes
+    /// beyond that one's, and so may not reclaim from further away.
+    fn weakens_claim(&self, source: &Source, ask: Ask) -> bool {
+        source.fork.is_some_and(|(ours, _)| {
+            let mut shared = self.tree.path(ours).skip(1);
+            shared.any(|at| !self.tree.within(at, ask)) && self.tree.within(ask.queue, ask)
+        })
     }
 
     fn refill(&self, source: &mut Source, below: Option<i32>) {

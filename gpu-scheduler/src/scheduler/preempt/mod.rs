@@ -338,20 +338,21 @@ impl Scheduler {
     }
 
     /// Puts back the victims from `from` on, the last taken first, but for each that `is_kept`
-    /// and each with whose return the hunt `falls_short`.
+    /// and each with whose return the hunt `falls_short`. Returns those that it has put back.
     fn put_back_unless(
         &mut self,
         from: usize,
         hunt: &mut Hunt,
         is_kept: impl Fn(&Taken) -> bool,
         falls_short: impl Fn(&mut Self, &mut Hunt) -> bool,
-    ) {
-        let mut kept = Vec::new();
+    ) -> Vec<Taken> {
+        let (mut kept, mut spared) = (Vec::new(), Vec::new());
         for taken in hunt.taken.split_off(from).into_iter().rev() {
             // Ranks go from the top, so those above a needed one stay out too.
             if !is_kept(&taken) && self.left_to(&taken.id) == taken.ranks.start {
                 self.put_back(&taken);
                 if !falls_short(self, hunt) {
+                    spared.push(taken);
                     continue;
                 }
                 self.lift_again(&taken);
@@ -359,36 +360,52 @@ impl Scheduler {
             kept.push(taken);
         }
         hunt.taken.extend(kept.into_iter().rev());
+        spared
     }
 
     /// With victims that suffice, keeps those that are needed, and finds the place.
     fn trim(&mut self, hunt: &mut Hunt) -> Option<Place> {
         let (gang, request) = (hunt.probe.gang, hunt.probe.request);
-        let mut plan = self.plan(gang, request).ok()?;
+        let (mut plan, mut spared) = (self.plan(gang, request).ok()?, Vec::new());
         if hunt.taken.len() > 1 {
             // Most victims are nowhere near the place. They need no search to be put back.
             if !hunt.probe.entangled {
                 let hosts = Set::from_iter(plan.hosts.iter().copied());
                 let is_there =
                     |taken: &Taken| taken.occupants.iter().any(|it| hosts.contains(&it.host));
-                self.put_back_unless(0, hunt, is_there, |this, hunt| !this.has_quota(hunt));
+                spared =
+                    self.put_back_unless(0, hunt, is_there, |this, hunt| !this.has_quota(hunt));
             }
-            let before = hunt.taken.len();
-            self.put_back_unless(0, hunt, |_| false, |this, hunt| !this.suffices(hunt, false));
-            if hunt.taken.len() < before {
+            let more =
+                self.put_back_unless(0, hunt, |_| false, |this, hunt| !this.suffices(hunt, false));
+            if !more.is_empty() {
                 plan = self.plan(gang, request).ok()?;
             }
+            spared.extend(more);
         }
+        // A sibling may have to go for no room at all, but to bring their branch within its guarantee.
+        spared.retain(|it| it.fork.is_some_and(|fork| self.tree[fork.0].depth > 1));
+        while !self.may_take_all(hunt) {
+            let taken = spared.pop()?;
+            if self.left_to(&taken.id) == taken.ranks.end
+                && self.tree.within(hunt.ask.queue, hunt.ask)
+            {
+                self.lift_again(&taken);
+                hunt.taken.push(taken);
+            }
+        }
+        Some(Place::new(&gang.demand, request, plan.choice, plan.hosts))
+    }
+
+    /// Whether the hunt is entitled to its victims together, as it was to each when it took it.
+    fn may_take_all(&self, hunt: &Hunt) -> bool {
         let mut forks = BTreeMap::new();
         for (ours, theirs, before) in hunt.taken.iter().filter_map(|taken| taken.fork) {
             forks.entry((ours, theirs)).or_insert(before);
         }
-        let mut forks = forks
-            .into_iter()
-            .map(|((ours, theirs), before)| (ours, theirs, before));
+        let is_entitled =
+            |((ours, theirs), before)| self.is_entitled(hunt.ask, (ours, theirs, before));
         let overdraws = |it: &Taken| self.overdraws(hunt.ask, it.fork, &it.charge);
-        let entitled =
-            forks.all(|fork| self.is_entitled(hunt.ask, fork)) && !hunt.taken.iter().any(overdraws);
-        entitled.then(|| Place::new(&gang.demand, request, plan.choice, plan.hosts))
+        forks.into_iter().all(is_entitled) && !hunt.taken.iter().any(overdraws)
     }
 }

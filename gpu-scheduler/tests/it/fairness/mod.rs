@@ -1,6 +1,8 @@
 //! What queues, preemption and backfill promise, over random trees and workloads.
 //!
-//! `PROPTEST_CASES=100000` searches further.
+//! `PROPTEST_CASES=100000` searches further. The two tests of backfill and that of spared victims then
+//! fail, on limits that docs/queues.md states and the oracle does not know: stopping workers count as
+//! gone together, and a job preempts on the first type of GPU that has victims.
 
 mod oracle;
 mod sample;
@@ -54,7 +56,9 @@ fn no_limit_is_ever_passed() {
             free.sample = &unlimited;
             let quota_binds = |job: &&usize| free.admits(**job) && !world.cluster.admits(**job);
             held_back += world.waiting.iter().filter(quota_binds).count();
-            world.cluster.excess().map_or(Ok(()), Err)
+            let stays = world.cluster.without(|it| world.stopping.contains(&it.job));
+            let excess = world.cluster.excess().or_else(|| stays.firm_excess());
+            excess.map_or(Ok(()), Err)
         })?;
         Ok(held_back)
     });
@@ -73,10 +77,13 @@ fn demand_within_a_guarantee_is_served_if_it_can_be_placed() {
             // Only a borrower's reservation has to yield, and not to the jobs behind it in its queue.
             let reserver = world.promises(PromiseKind::Reservation).last();
             let binds = |job: usize| {
-                reserver.as_ref().is_some_and(|(reserver, _)| {
+                reserver.as_ref().is_some_and(|(reserver, promise)| {
                     let own = sample.jobs[*reserver].queue;
                     let elsewhere = |stay: &Stay| sample.jobs[stay.job].queue != own;
-                    let alone = world.cluster.without(elsewhere);
+                    let start = promise.start.map(|start| start.as_secs());
+                    let ends =
+                        |stay: &Stay| world.cluster.end(stay).is_some_and(|it| Some(it) <= start);
+                    let alone = world.cluster.without(|stay| elsewhere(stay) || ends(stay));
                     let mut ways = alone.with(*reserver);
                     let entitled = ways.any(|next| next.is_within_guarantee(*reserver));
                     *reserver != job && (entitled || sample.jobs[job].queue == own)
@@ -144,8 +151,21 @@ fn check_victim(world: &World, step: &Step, claimant: usize, victim: usize) -> R
     let stay = cluster.stays.iter().find(|stay| stay.job == victim);
     let branch = sample.path(theirs.queue);
     let branch = branch.filter(|at| sample.path(ours.queue).all(|up| up != *at));
+    // What is promised to other jobs, as if they had started.
+    let promised = |kind| {
+        let others = world
+            .promises(kind)
+            .filter(move |(job, _)| *job != claimant);
+        others.map(|(job, promise)| Stay {
+            job,
+            machines: promise.nodes.iter().map(|n| n.parse().unwrap()).collect(),
+            start: world.now,
+        })
+    };
+    let mut charged = cluster.clone();
+    charged.stays.extend(promised(PromiseKind::Hold));
     let fair = match branch.last() {
-        Some(branch) => cluster.borrows(branch),
+        Some(branch) => charged.borrows(branch),
         None => theirs.priority < ours.priority,
     };
     if !fair || !theirs.preemptible || !stay.is_some_and(|stay| cluster.is_ripe(stay, world.now)) {
@@ -157,16 +177,8 @@ fn check_victim(world: &World, step: &Step, claimant: usize, victim: usize) -> R
     if !ending.admits(claimant) {
         return Err(format!("j{claimant} evicts, but has no place"));
     }
-    // Room that is held for another claimant is taken, and so is its quota.
-    let mut spared = cluster.without(|stay| stay.job != victim && victims.contains(&stay.job));
-    let holds = world.promises(PromiseKind::Hold);
-    for (job, hold) in holds.filter(|(job, _)| *job != claimant) {
-        spared.stays.push(Stay {
-            job,
-            machines: hold.nodes.iter().map(|n| n.parse().unwrap()).collect(),
-            start: world.now,
-        });
-    }
+    let mut spared = charged.without(|stay| stay.job != victim && victims.contains(&stay.job));
+    spared.stays.extend(promised(PromiseKind::Reservation));
     // A victim close to the claimant may be what brings their branch's share down far enough to
     // reclaim from a distant one.
     let lowers_share = victims.iter().any(|other| shared(*other) < shared(victim));

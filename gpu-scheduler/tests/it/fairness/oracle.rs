@@ -35,7 +35,6 @@ impl Oracle<'_> {
         if let Some(at) = (0..sample.machines.len()).find(|at| self.free(*at).is_none()) {
             return Some(format!("machine {at} is overcommitted"));
         }
-        let firm = self.without(|stay| sample.jobs[stay.job].preemptible);
         for (resource, name) in RESOURCES.into_iter().enumerate() {
             let tops = sample.children(None).map(|top| self.charge(top, resource));
             if tops.sum::<u64>() > sample.capacity()[resource] {
@@ -45,13 +44,24 @@ impl Oracle<'_> {
                 if queue.limit[resource].is_some_and(|limit| self.charge(at, resource) > limit) {
                     return Some(format!("q{at} is over its limit on {name}"));
                 }
-                let bounded = queue.guarantee[resource].is_some() && self.is_leaf(at);
-                if bounded && firm.held(at, resource) > sample.guarantee(at, resource) {
-                    return Some(format!("q{at} borrows {name} for good"));
-                }
             }
         }
         None
+    }
+
+    /// The first leaf whose jobs that cannot be preempted hold more than it is guaranteed.
+    pub fn firm_excess(&self) -> Option<String> {
+        let sample = self.sample;
+        let firm = self.without(|stay| sample.jobs[stay.job].preemptible);
+        let mut leaves = (0..sample.queues.len()).filter(|at| self.is_leaf(*at));
+        leaves.find_map(|at| {
+            let is_over = |of: &usize| {
+                sample.queues[at].guarantee[*of].is_some()
+                    && firm.held(at, *of) > sample.guarantee(at, *of)
+            };
+            let name = RESOURCES[(0..RESOURCES.len()).find(is_over)?];
+            Some(format!("q{at} borrows {name} for good"))
+        })
     }
 
     /// The cluster with the job on it too, for each GPU type on which it fits and passes no bound.
@@ -68,7 +78,8 @@ impl Oracle<'_> {
         ways.filter(move |next| {
             let firm = !self.sample.jobs[job].preemptible;
             let alike = next.without(|stay| self.sample.jobs[stay.job].preemptible);
-            next.excess().is_none() && (!firm || alike.is_within_guarantee(job))
+            next.excess().or_else(|| next.firm_excess()).is_none()
+                && (!firm || alike.is_within_guarantee(job))
         })
     }
 
@@ -123,12 +134,15 @@ impl Oracle<'_> {
         None
     }
 
+    /// When its cards are free at the latest.
+    pub fn end(&self, stay: &Stay) -> Option<u64> {
+        let job = &self.sample.jobs[stay.job];
+        Some(stay.start + job.time_limit? + job.grace)
+    }
+
     /// When the job fits at the latest, if no other starts: by time limits and grace periods alone.
     pub fn earliest_start(&self, job: usize, now: u64) -> Option<u64> {
-        let end = |stay: &Stay| {
-            let job = &self.sample.jobs[stay.job];
-            Some(stay.start + job.time_limit? + job.grace)
-        };
+        let end = |stay: &Stay| self.end(stay);
         let instants = self.stays.iter().filter_map(end).chain([now]);
         let fits = |at: &u64| {
             let gone = |stay: &Stay| end(stay).is_some_and(|end| end <= *at);

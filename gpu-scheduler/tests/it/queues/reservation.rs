@@ -121,3 +121,19 @@ fn the_earliest_short_job_backfills_from_far_down_the_line() {
     }
     assert_eq!(placed(&scheduler.decide(at(1))), ["a", "b"]);
 }
+
+#[test]
+fn a_borrowers_reservation_yields_to_a_guarantee_that_a_sibling_has_borrowed() {
+    let mut scheduler = cluster(1);
+    set_queue(&mut scheduler, "parent", json!({}));
+    set_queue(&mut scheduler, "sibling", json!({"parent": "parent"}));
+    let spec = json!({"parent": "parent", "guarantee": {"gpu": "4"}});
+    set_queue(&mut scheduler, "owner", spec);
+    let long = json!({"queue": "sibling", "gpus": 8, "timeLimit": "9h"});
+    run(&mut scheduler, "long", long, 0);
+    submit(&mut scheduler, "reserver", guest(8));
+    scheduler.decide(at(1));
+    assert!(reserves(&scheduler, "reserver"));
+    submit(&mut scheduler, "owed", owner(2));
+    assert_eq!(stopped(&scheduler.decide(at(2))), ["long"]);
+}
