@@ -113,7 +113,8 @@ impl Scheduler {
         };
         let fork = self.tree.fork(queue, reservation.key.queue);
         fork.is_some_and(|(ours, theirs)| {
-            self.tree.has_slack(ours) && self.reserver_borrows(theirs, self.tree.has_slack(queue))
+            let is_owed = self.tree.has_slack(queue);
+            (is_owed || self.tree.has_slack(ours)) && self.reserver_borrows(theirs, is_owed)
         })
     }
 
@@ -139,7 +140,10 @@ impl Scheduler {
             Some((ours, theirs)) => !group.asks().any(|ask| {
                 // What its siblings borrow does not weaken a queue's own guarantee.
                 let is_owed = tree.within(ask.queue, ask);
-                (is_owed || tree.within(ours, ask)) && self.reserver_borrows(theirs, is_owed)
+                match tree.within(ours, ask) {
+                    true => self.reserver_borrows(theirs, is_owed),
+                    false => is_owed && self.reserver_borrows(theirs, false),
+                }
             }),
         }
     }

@@ -209,8 +209,13 @@ impl Pass<'_> {
     /// To be asked before something is made again. If the job's deletion has not been seen yet, the
     /// garbage collector removes it as fast as it is made.
     async fn is_gone(&self) -> Result<bool, kube::Error> {
-        let living = living_uid(self.client, &Key::of(self.job)).await?;
-        Ok(living.as_deref() != Some(id_of(self.job)))
+        let key = Key::of(self.job);
+        let jobs = jobs_beside(self.client, &key);
+        let found = jobs.get_metadata_opt(key.name()).await?;
+        Ok(found.is_none_or(|found| {
+            found.metadata.uid != self.job.metadata.uid
+                || found.metadata.deletion_timestamp.is_some()
+        }))
     }
 
     /// Writes `status` with the job's [`Terms`], unless the job has it already.
@@ -240,14 +245,6 @@ fn jobs_beside(client: &Client, key: &Key) -> Api<GpuJob> {
     Api::namespaced(client.clone(), key.namespace().unwrap_or_default())
 }
 
-/// That of the job with this key, by the API server's word and not the cache's.
-async fn living_uid(client: &Client, key: &Key) -> Result<Option<String>, kube::Error> {
-    let job = jobs_beside(client, key)
-        .get_metadata_opt(key.name())
-        .await?;
-    Ok(job.and_then(|job| job.metadata.uid))
-}
-
 /// Deletes pods whose job is gone. The garbage collector would too, but it can be minutes behind.
 async fn remove_strays(cx: &Context<'_>, mut pods: Vec<Arc<Pod>>) -> Result<()> {
     pods.retain(|pod| pod.deletion_timestamp.is_none());
@@ -255,7 +252,10 @@ async fn remove_strays(cx: &Context<'_>, mut pods: Vec<Arc<Pod>>) -> Result<()> 
         return Ok(());
     }
     // Ending someone's training is too much to do on a cache's word.
-    let living = living_uid(cx.client(), cx.key()).await?;
+    let living = jobs_beside(cx.client(), cx.key())
+        .get_metadata_opt(cx.key().name())
+        .await?
+        .and_then(|job| job.metadata.uid);
     let strays: Vec<_> = pods
         .iter()
         .map(|pod| &**pod)

@@ -42,7 +42,9 @@ pub(crate) fn restore(board: &mut State, caches: &Caches) {
 /// Charges the workers that no restored placement accounts for: their job is gone, over, out of line
 /// or about to replace them. Only those of a job whose record is damaged may go on running.
 fn charge_remains(board: &mut State, caches: &Caches) {
-    let is_damaged = |job: &GpuJob| matches!(Record::of(job), Some(Err(_)));
+    let is_damaged = |job: &GpuJob| {
+        job.metadata.deletion_timestamp.is_none() && matches!(Record::of(job), Some(Err(_)))
+    };
     for pod in caches.pods.list() {
         if let (Some(owner), Some(queue)) = (job_of(&pod), pod.annotations.get(CHARGED_TO))
             && board.view().admission(&owner.uid).is_none()

@@ -383,18 +383,32 @@ impl Scheduler {
             }
             spared.extend(more);
         }
-        // A sibling may have to go for no room at all, but to bring their branch within its guarantee.
-        spared.retain(|it| it.fork.is_some_and(|fork| self.tree[fork.0].depth > 1));
-        while !self.may_take_all(hunt) {
-            let taken = spared.pop()?;
-            if self.left_to(&taken.id) == taken.ranks.end
-                && self.tree.within(hunt.ask.queue, hunt.ask)
-            {
+        if !self.may_take_all(hunt) {
+            self.take_back_siblings(spared, hunt);
+            self.may_take_all(hunt).then_some(())?;
+        }
+        Some(Place::new(&gang.demand, request, plan.choice, plan.hosts))
+    }
+
+    /// Lifts again those of `spared` that must go for no room at all, but to bring the branches of a
+    /// claim that is within its own guarantee within theirs.
+    fn take_back_siblings(&mut self, spared: Vec<Taken>, hunt: &mut Hunt) {
+        if !self.tree.within(hunt.ask.queue, hunt.ask) {
+            return;
+        }
+        let forks = hunt.taken.iter().filter_map(|taken| taken.fork);
+        let (branches, from) = (Set::from_iter(forks.map(|it| it.0)), hunt.taken.len());
+        for taken in spared.into_iter().rev() {
+            let is_near = taken.fork.is_some_and(|it| self.tree[it.0].depth > 1);
+            if is_near && self.left_to(&taken.id) == taken.ranks.end {
                 self.lift_again(&taken);
                 hunt.taken.push(taken);
             }
         }
-        Some(Place::new(&gang.demand, request, plan.choice, plan.hosts))
+        let borrows = |this: &mut Self, hunt: &mut Hunt| {
+            !branches.iter().all(|at| this.tree.within(*at, hunt.ask))
+        };
+        self.put_back_unless(from, hunt, |_| false, borrows);
     }
 
     /// Whether the hunt is entitled to its victims together, as it was to each when it took it.

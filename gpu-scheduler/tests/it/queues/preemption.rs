@@ -209,13 +209,20 @@ fn a_victim_is_charged_for_a_pod_that_joins_it_after_its_order() {
 #[test]
 fn a_sibling_goes_if_only_that_lets_their_branch_reclaim() {
     let mut scheduler = cluster(1);
-    scheduler.set_node(&node("small", 1));
-    set_queue(&mut scheduler, "parent", json!({}));
+    scheduler.set_node(&node("small", 5));
+    set_queue(&mut scheduler, "parent", json!({"guarantee": {"gpu": "9"}}));
     set_queue(&mut scheduler, "sibling", json!({"parent": "parent"}));
     let spec = json!({"parent": "parent", "guarantee": {"gpu": "8"}});
     set_queue(&mut scheduler, "owner", spec);
     run(&mut scheduler, "far", guest(8), 0);
-    run(&mut scheduler, "near", json!({"queue": "sibling"}), 0);
+    for (name, gpus) in [("near", 4), ("harmless", 1)] {
+        run(
+            &mut scheduler,
+            name,
+            json!({"queue": "sibling", "gpus": gpus}),
+            0,
+        );
+    }
     submit(&mut scheduler, "owed", owner(8));
     assert_eq!(stopped(&scheduler.decide(at(1))), ["far", "near"]);
 }
