@@ -144,7 +144,7 @@ async fn nothing_is_made_over_and_over_for_a_job_whose_deletion_goes_unseen() {
         world.submit("train", json!({"workers": 2})).await;
         match &creations {
             Some(creations) => creations.reached().await,
-            None => drop(world.until_attempt_runs("train", 1).await),
+            None => world.until_attempt_runs("train", 1).await,
         }
         let stall = server.stall_watches(Match::all().resource("gpujobs").client(&operator));
         if is_running {
