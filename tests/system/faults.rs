@@ -139,6 +139,7 @@ async fn nothing_is_made_over_and_over_for_a_job_whose_deletion_goes_unseen() {
     for is_running in [true, false] {
         let world = one_node(8).await;
         let (server, operator) = (world.server(), world.operator_name());
+        server.set_garbage_collection(true);
         let pods = Match::new(Verb::Create, "pods").dry_run(false);
         let creations = (!is_running).then(|| server.inject(pods.clone(), Fault::Hold));
         world.submit("train", json!({"workers": 2})).await;
@@ -155,13 +156,12 @@ async fn nothing_is_made_over_and_over_for_a_job_whose_deletion_goes_unseen() {
         jobs.delete("train", &DeleteParams::default())
             .await
             .unwrap();
+        // A loop of instant requests would keep the paused clock from moving.
+        server.inject(Match::writes(), Fault::Delay(Duration::from_millis(10)));
         creations.iter().for_each(|creations| creations.lift());
-        let services = Match::new(Verb::Create, "services");
-        for _ in 0..2000 {
-            // A loop of requests would keep the paused clock from moving.
-            tokio::task::yield_now().await;
-        }
-        assert_eq!([services, pods].map(|it| server.count(it)), [1, 2]);
+        sleep(Duration::from_secs(3)).await;
+        let made = [Match::new(Verb::Create, "services"), pods].map(|it| server.count(it));
+        assert_eq!(made, [1, 2], "running: {is_running}");
         stall.lift();
         world.close().await;
     }
