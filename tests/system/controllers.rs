@@ -19,7 +19,7 @@ async fn quotas_names_and_deletion_work_with_the_real_controllers() {
     };
     let mut world = World::on_own(&plane).await;
     world.add(gpu_node("a", 8)).await;
-    world.start_operator();
+    world.start_synced_operator().await;
     a_quota_that_refuses_the_third_of_four_pods_leaves_none(&world).await;
     a_job_that_fills_its_quota_restarts_in_place(&world).await;
     each_worker_has_its_name_published(&world).await;

@@ -46,7 +46,7 @@ macro_rules! on_both_servers {
             #[tokio::test]
             async fn $scenario() {
                 let Some(mut world) = crate::world::World::real().await else { return };
-                world.start_operator();
+                world.start_synced_operator().await;
                 super::$scenario(&mut world).await;
                 world.close().await;
             }

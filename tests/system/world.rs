@@ -15,7 +15,7 @@ use reconcile_testkit::{
     install_crd,
 };
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, MutexGuard, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
@@ -185,6 +185,17 @@ impl World {
     }
 
     pub fn start_operator(&mut self) {
+        self.spawn_operator();
+    }
+
+    /// Returns once it has made its first lists. Jobs that it finds in those may lose their order
+    /// within a second, and on a real server they would otherwise race a scenario's first steps.
+    pub async fn start_synced_operator(&mut self) {
+        let synced = self.spawn_operator();
+        synced.await.expect("the operator to sync");
+    }
+
+    fn spawn_operator(&mut self) -> oneshot::Receiver<()> {
         assert!(self.operator.is_none());
         self.operators_started += 1;
         let client = if self.server.is_some() {
@@ -194,9 +205,15 @@ impl World {
         };
         let mut manager = Manager::new(gpujob_operator::NAME, client);
         gpujob_operator::install(&mut manager, Default::default());
+        let (tell, synced) = oneshot::channel();
+        manager.leader_task("synced", |_| async {
+            let _ = tell.send(());
+            Ok(())
+        });
         self.operator = Some(tokio::spawn(async {
             manager.run_until(std::future::pending()).await.unwrap()
         }));
+        synced
     }
 
     pub async fn kill_operator(&mut self) {

@@ -50,7 +50,7 @@ async fn each_fault_is_named_until_it_is_mended() {
     );
     site.kubectl("delete lease gpujob-operator");
 
-    site.start_operator();
+    site.start_operator().await;
     site.add(h100("a").label("topology.kubernetes.io/zone", "z"))
         .await;
     eventually("a sound cluster", async || {

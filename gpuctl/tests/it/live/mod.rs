@@ -89,18 +89,25 @@ impl Site {
     async fn new() -> Option<Self> {
         let mut site = Self::empty().await?;
         site.add(h100("a")).await;
-        site.start_operator();
+        site.start_operator().await;
         Some(site)
     }
 
-    fn start_operator(&mut self) {
+    /// Returns once it leads, since jobs that it finds at its start may lose their order.
+    async fn start_operator(&mut self) {
         let mut manager = Manager::new(gpujob_operator::NAME, chart::operator_client(self.plane));
         let patient = Duration::from_secs(120);
         let election = Election::new(gpujob_operator::LEASE_NAMESPACE, gpujob_operator::NAME);
         manager.elect(election.timing(patient, patient / 2, Duration::from_secs(2)));
         gpujob_operator::install(&mut manager, Default::default());
+        let (tell, leads) = tokio::sync::oneshot::channel();
+        manager.leader_task("leads", |_| async {
+            let _ = tell.send(());
+            Ok(())
+        });
         let run = async { manager.run_until(std::future::pending()).await.unwrap() };
         self.operator = Some(tokio::spawn(run));
+        leads.await.expect("the operator to lead");
     }
 
     async fn add(&self, node: NodeBuilder) {

@@ -20,7 +20,7 @@ async fn nodes_are_summed_up_the_topology() {
         site.add(node).await;
     }
     site.kubectl("cordon b c");
-    site.start_operator();
+    site.start_operator().await;
     site.submit("train", "--gpus 4", "Ready");
     site.kubectl("uncordon c");
     assert_eq!(

@@ -89,7 +89,7 @@ async fn it_tries_queues_and_admits_what_it_cannot_see() {
             .contains("the operator has not seen it yet")
     );
 
-    site.start_operator();
+    site.start_operator().await;
     site.until("train", "Admitted=false");
     let text = site.says("why train");
     let remedies = "Runs now:   with queue: open\n  or        if queue tight had a higher limit\n";

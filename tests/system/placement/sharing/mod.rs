@@ -236,7 +236,7 @@ async fn claims_beside_kube_scheduler_with_the_gates_on() {
     };
     let mut world = World::on_own(&plane).await;
     let auditor = world.install_driver().await;
-    world.start_operator();
+    world.start_synced_operator().await;
     whole_cards_are_claimed_and_released(&world, true).await;
     fractions_are_claimed_by_capacity(&world, true).await;
     mig_instances_are_made_on_demand(&world, true).await;
@@ -256,7 +256,7 @@ async fn claims_beside_kube_scheduler_with_the_gates_off() {
     };
     let mut world = World::on_own(&plane).await;
     let auditor = world.install_driver().await;
-    world.start_operator();
+    world.start_synced_operator().await;
     whole_cards_are_claimed_and_released(&world, true).await;
     // The server drops the counters, so kube-scheduler would see no overlap.
     mig_instances_are_made_on_demand(&world, false).await;
