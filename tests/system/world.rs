@@ -9,13 +9,13 @@ use kube::api::{
 };
 use kube::core::{GroupVersionKind, TypeMeta};
 use kube::{Api, Client, ResourceExt};
-use reconcile_core::Manager;
+use reconcile_core::{Manager, Monitor};
 use reconcile_testkit::{
     ApiServer, Connection, ControlPlane, Kubelets, NodeBuilder, Run, eventually, fresh_namespace,
     install_crd,
 };
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, MutexGuard, oneshot};
+use tokio::sync::{Mutex, MutexGuard};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
@@ -184,18 +184,14 @@ impl World {
         format!("operator-{}", self.operators_started)
     }
 
-    pub fn start_operator(&mut self) {
-        self.spawn_operator();
-    }
-
     /// Returns once it has made its first lists. Jobs that it finds in those may lose their order
     /// within a second, and on a real server they would otherwise race a scenario's first steps.
     pub async fn start_synced_operator(&mut self) {
-        let synced = self.spawn_operator();
-        synced.await.expect("the operator to sync");
+        let monitor = self.start_operator();
+        eventually("the operator to sync", async || monitor.readiness().ok()).await;
     }
 
-    fn spawn_operator(&mut self) -> oneshot::Receiver<()> {
+    pub fn start_operator(&mut self) -> Monitor {
         assert!(self.operator.is_none());
         self.operators_started += 1;
         let client = if self.server.is_some() {
@@ -205,15 +201,11 @@ impl World {
         };
         let mut manager = Manager::new(gpujob_operator::NAME, client);
         gpujob_operator::install(&mut manager, Default::default());
-        let (tell, synced) = oneshot::channel();
-        manager.leader_task("synced", |_| async {
-            let _ = tell.send(());
-            Ok(())
-        });
+        let monitor = manager.monitor();
         self.operator = Some(tokio::spawn(async {
             manager.run_until(std::future::pending()).await.unwrap()
         }));
-        synced
+        monitor
     }
 
     pub async fn kill_operator(&mut self) {

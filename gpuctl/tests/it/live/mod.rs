@@ -100,14 +100,11 @@ impl Site {
         let election = Election::new(gpujob_operator::LEASE_NAMESPACE, gpujob_operator::NAME);
         manager.elect(election.timing(patient, patient / 2, Duration::from_secs(2)));
         gpujob_operator::install(&mut manager, Default::default());
-        let (tell, leads) = tokio::sync::oneshot::channel();
-        manager.leader_task("leads", |_| async {
-            let _ = tell.send(());
-            Ok(())
-        });
+        let monitor = manager.monitor();
         let run = async { manager.run_until(std::future::pending()).await.unwrap() };
         self.operator = Some(tokio::spawn(run));
-        leads.await.expect("the operator to lead");
+        let leads = async || monitor.readiness().ok().filter(|()| monitor.is_leader());
+        eventually("the operator to lead", leads).await;
     }
 
     async fn add(&self, node: NodeBuilder) {
