@@ -230,6 +230,11 @@ impl Scheduler {
     /// Starts the next attempt of a gang whose workers have stopped, or requeues it.
     fn place_again(&mut self, id: &GangId) -> Option<Placement> {
         let (hold, kept) = (self.hold_of(id)?, self.run(id)?.kept as usize);
+        // It was suspended, or ran out of time, after it had asked to restart.
+        if kept == 0 {
+            self.release_whole(id);
+            return None;
+        }
         let (gang, last) = (hold.gang.clone(), hold.choice.last().cloned());
         let home = |rank: &Rank| match rank.stage {
             Stage::Over => Home::None,

@@ -4,7 +4,7 @@ mod histories;
 
 use std::time::Duration;
 
-use gpu_scheduler::{Decisions, Interruption, Placement, Scheduler};
+use gpu_scheduler::{Decisions, Interruption, Placement, ReasonKind, Scheduler};
 use gpu_types::GpuJob;
 use gpu_types::cluster::{Node, PodPhase};
 use proptest::prelude::*;
@@ -96,6 +96,41 @@ fn two_lost_nodes_of_500_move_two_workers() {
     let moved = pairs.filter(|(old, new)| old.node != new.node);
     let moved: Vec<_> = moved.map(|(old, new)| [&*old.node, &*new.node]).collect();
     assert_eq!(moved, [["aa007", "aa998"], ["aa300", "aa999"]]);
+}
+
+#[test]
+fn a_gang_that_is_suspended_as_it_restarts_waits_and_holds_nothing() {
+    let mut cluster = Cluster::new("aa1 aa2");
+    let placement = cluster.start("train", json!({"workers": 2}));
+    let train = gang(&job("train", json!({"workers": 2})));
+    assert!(cluster.scheduler.interrupt(train, cluster.now, &placement));
+    cluster.submit("train", json!({"workers": 2, "suspend": true}));
+    cluster.scheduler.restart("train");
+    let decisions = cluster.decide();
+    assert_eq!(decisions.placed, []);
+    let waiting = decisions
+        .waiting
+        .iter()
+        .map(|(id, why)| (&**id, why.kind()));
+    assert_eq!(Vec::from_iter(waiting), [("train", ReasonKind::Suspended)]);
+    assert_eq!(cluster.scheduler.capacity().allocated_thousandths, 0);
+    assert_eq!(cluster.start("train", json!({"workers": 2})), placement);
+}
+
+#[test]
+fn a_gang_whose_time_runs_out_as_it_restarts_goes_through_the_line() {
+    let mut cluster = Cluster::new("aa1 aa2");
+    let spec = json!({"workers": 2, "timeLimit": "1m"});
+    let placement = cluster.start("train", spec.clone());
+    let train = gang(&job("train", spec));
+    assert!(cluster.scheduler.interrupt(train, cluster.now, &placement));
+    cluster.scheduler.report_bound("train", cluster.now);
+    cluster.submit("urgent", json!({"workers": 2, "priority": 1}));
+    cluster.scheduler.restart("train");
+    let decisions = cluster.after(60);
+    let placed = decisions.placed.iter().map(|(id, _)| &**id);
+    assert_eq!(Vec::from_iter(placed), ["urgent"]);
+    assert_eq!(&*decisions.waiting[0].0, "train");
 }
 
 #[test]
