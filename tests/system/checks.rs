@@ -3,14 +3,14 @@
 
 use std::time::Duration;
 
+use gpujob_testkit::checker::Checker;
+use gpujob_testkit::dra;
 use kube::api::DeleteParams;
 use kube::core::Request;
 use reconcile_testkit::{ApiServer, Match, NodeBuilder, WatchFault};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::checker::Checker;
-use crate::dra;
 use crate::stage::Stage;
 
 /// A node `a` with four cards, and a job `j` that has been placed for its first attempt.

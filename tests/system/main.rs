@@ -2,15 +2,9 @@
 
 mod admission;
 mod autoscalers;
-#[path = "../support/chart.rs"]
-mod chart;
-#[path = "../support/checker/mod.rs"]
-mod checker;
 mod checks;
 mod controllers;
 mod differential;
-#[path = "../support/dra.rs"]
-mod dra;
 mod elastic;
 mod events;
 mod faults;
@@ -25,8 +19,6 @@ mod preemption;
 mod queues;
 mod repair;
 mod stage;
-#[path = "../support/story/mod.rs"]
-mod story;
 mod training;
 mod world;
 

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use gpu_types::{GpuJob, GpuJobStatus, Phase, names};
+use gpujob_testkit::chart;
+use gpujob_testkit::checker::Checker;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams,
@@ -19,8 +21,6 @@ use tokio::sync::{Mutex, MutexGuard};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
-use crate::chart;
-use crate::checker::Checker;
 use crate::stage::CRDS;
 
 /// A worker with this annotation takes that many seconds to start.

@@ -10,12 +10,12 @@ use gpu_types::{
     cluster::{Allocated, Pod, PodPhase, ResourceClaim},
     names,
 };
+use gpujob_testkit::dra::{self, H100_MIB, card, consumable, slice};
 use proptest::prelude::*;
 use serde_json::{Value, from_value, json};
 
 use crate::{
     build::{bound, gang, job, other, seeded},
-    dra::{self, H100_MIB, card, consumable, slice},
     shares::{fill, place},
 };
 

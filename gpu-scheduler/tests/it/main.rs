@@ -2,8 +2,6 @@
 
 mod build;
 mod devices;
-#[path = "../../../tests/support/dra.rs"]
-mod dra;
 mod fairness;
 mod histories;
 mod lifecycle;

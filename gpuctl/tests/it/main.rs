@@ -1,7 +1,5 @@
 //! Runs the built `gpuctl` as a user would.
 
-#[path = "../../../tests/support/chart.rs"]
-mod chart;
 mod live;
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 mod probe;

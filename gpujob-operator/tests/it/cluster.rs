@@ -3,12 +3,11 @@
 use std::io::Write;
 use std::process::{Child, Command, Stdio};
 
+use gpujob_testkit::chart;
 use reconcile_testkit::{ControlPlane, Kubelets, NodeBuilder, Run, eventually, fresh_namespace};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::sync::{Mutex, MutexGuard};
-
-use crate::chart;
 
 /// An operator serves the whole cluster, so tests take turns. It holds the last one's namespace.
 static TURN: Mutex<Option<String>> = Mutex::const_new(None);

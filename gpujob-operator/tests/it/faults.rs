@@ -5,15 +5,15 @@ use std::net::TcpStream;
 use std::process::Command;
 use std::time::Duration;
 
+use gpujob_testkit::checker::Checker;
+use gpujob_testkit::story::{Setting, Story};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::Api;
 use reconcile_testkit::{ControlPlane, eventually};
 use tokio::time::{Instant, sleep};
 
-use crate::checker::Checker;
 use crate::cluster::{Cluster, Operator};
 use crate::running::free_address;
-use crate::story::{Setting, Story};
 
 /// The story takes a step, and kube-scheduler gets a pod after every few.
 const STEP: Duration = Duration::from_millis(300);

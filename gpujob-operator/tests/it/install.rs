@@ -4,10 +4,10 @@ use std::fs;
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
 
+use gpujob_testkit::{chart, repository};
 use reconcile_testkit::{ControlPlane, Kubelets, NodeBuilder, Run, eventually};
 use serde_json::{Value, json};
 
-use crate::chart;
 use crate::cluster::{Operator, job, program};
 
 fn has_helm(test: &str) -> bool {
@@ -328,7 +328,7 @@ fn the_plain_manifests_are_current() {
     if !has_helm("the check of the plain manifests") {
         return;
     }
-    let (repository, fresh) = (chart::repository(), tempfile::tempdir().unwrap());
+    let (repository, fresh) = (repository(), tempfile::tempdir().unwrap());
     let mut generate = Command::new(repository.join("scripts/generate"));
     assert!(
         generate
@@ -350,6 +350,6 @@ fn the_plain_manifests_are_current() {
 
 #[test]
 fn the_chart_has_the_programs_version() {
-    let chart = fs::read_to_string(chart::repository().join("deploy/chart/Chart.yaml")).unwrap();
+    let chart = fs::read_to_string(repository().join("deploy/chart/Chart.yaml")).unwrap();
     assert!(chart.contains(concat!("\nappVersion: ", env!("CARGO_PKG_VERSION"), "\n")));
 }

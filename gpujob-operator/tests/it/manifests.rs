@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use gpu_types::manifest;
+use gpujob_testkit::repository;
 use serde_json::{Value, json};
 
-use crate::chart::repository;
 use crate::cluster::Cluster;
 
 /// Other projects' groups, which this server lacks. Only the pod templates in them are applied.

@@ -7,13 +7,13 @@ mod weather;
 use std::time::Duration;
 
 use fastrand::Rng;
+use gpujob_testkit::checker::Checker;
+use gpujob_testkit::story::{Setting, Story};
 use reconcile_testkit::for_each_seed;
 use tokio::time::sleep;
 
 use self::weather::{Climate, Weather};
-use crate::checker::Checker;
 use crate::stage::Stage;
-use crate::story::{Setting, Story};
 
 /// Longer than a node stays suspect, and than a hung watch goes unnoticed.
 const PATIENCE: Duration = Duration::from_secs(2400);

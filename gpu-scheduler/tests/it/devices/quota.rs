@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use gpu_scheduler::{Decisions, ReasonKind, Scheduler};
 use gpu_types::GpuQueue;
+use gpujob_testkit::dra::{self, H100_MIB, card, consumable, slice};
 use serde_json::{Value, from_value, json};
 
 use crate::{
     build::{bound, gang, job},
     devices::{self, Started},
-    dra::{self, H100_MIB, card, consumable, slice},
     shares::{self, mixed, sliced},
 };
 

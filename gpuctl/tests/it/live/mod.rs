@@ -12,6 +12,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use gpujob_testkit::chart;
 use k8s_openapi::api::core::v1::Pod;
 use reconcile_core::{Election, Manager};
 use reconcile_testkit::{
@@ -21,7 +22,7 @@ use serde_json::Value;
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 use tokio::task::JoinHandle;
 
-use crate::{Ran, chart, gpuctl};
+use crate::{Ran, gpuctl};
 
 /// An operator serves the whole cluster, so tests take turns. It holds the last one's namespace.
 static TURN: Mutex<Option<String>> = Mutex::const_new(None);

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use futures::StreamExt;
 use gpu_types::cluster::Quantity;
+use gpujob_testkit::dra::{self, DRIVER, H100_MIB};
 use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaim, ResourceSlice};
 use kube::api::{ListParams, Patch, PatchParams, PostParams, WatchEvent, WatchParams};
 use kube::{Api, ResourceExt};
@@ -12,7 +13,6 @@ use reconcile_testkit::eventually;
 use serde_json::{Value, from_value, json};
 use tokio::task::JoinHandle;
 
-use crate::dra::{self, DRIVER, H100_MIB};
 use crate::world::{World, gpu_node};
 
 pub struct Auditor {

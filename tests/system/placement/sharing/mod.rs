@@ -5,6 +5,7 @@ mod claims;
 use std::time::Duration;
 
 use gpu_types::{GpuJob, Phase};
+use gpujob_testkit::dra::{self, DRIVER, H100_MIB, card, consumable, slice};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::resource::v1::ResourceClaim;
 use kube::ResourceExt;
@@ -14,7 +15,6 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use self::claims::{class_config, results};
-use crate::dra::{self, DRIVER, H100_MIB, card, consumable, slice};
 use crate::world::{RUNS_FOR, World, gpu_node, reason};
 
 crate::on_both_servers!(a_share_requests_the_instance_or_replica_that_it_was_given);

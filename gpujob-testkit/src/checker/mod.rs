@@ -8,9 +8,6 @@
 //! | `room`, `conduct` | What must hold at every moment |
 //! | `rest` | What must hold once nothing disturbs the cluster |
 
-// Each suite uses a part.
-#![allow(dead_code)]
-
 mod books;
 mod conduct;
 mod facts;
@@ -27,6 +24,7 @@ pub use self::books::Bindings;
 use self::books::Books;
 use self::log::Log;
 
+/// Watches one API server, and reports what breaks the operator's guarantees.
 pub struct Checker {
     log: Log,
     books: Books,

@@ -1,24 +1,19 @@
-//! Installs the chart on a real control plane. Every suite that runs the operator there includes this.
-
-// Each suite uses a part.
-#![allow(dead_code)]
+//! Installs the chart on a real control plane.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use reconcile_testkit::ControlPlane;
 
+use crate::repository;
+
+/// The namespace that the chart is installed in.
 pub const NAMESPACE: &str = "gpujob-system";
+/// The user name of the chart's service account.
 pub const OPERATOR: &str = "system:serviceaccount:gpujob-system:gpujob-operator";
 
-pub fn repository() -> &'static Path {
-    let mut folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
-    folders
-        .find(|folder| folder.join("deploy/chart").is_dir())
-        .unwrap()
-}
-
+/// Helm, from `KUBEBUILDER_ASSETS` or `PATH`.
 pub fn find_helm() -> Option<PathBuf> {
     let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
     let path = env::var_os("PATH").unwrap_or_default();

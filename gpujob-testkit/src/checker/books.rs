@@ -32,8 +32,9 @@ pub struct Books {
 /// How many pods the operator has bound.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Bindings {
+    /// Those that the checker has judged.
     pub judged: usize,
-    /// While the checker's own watches were broken.
+    /// Those made while the checker's own watches were broken.
     pub missed: usize,
 }
 

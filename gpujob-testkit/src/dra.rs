@@ -1,16 +1,16 @@
 //! H100 nodes as NVIDIA's DRA driver publishes them, and claims as others allocate them.
 
-// Each suite uses a part.
-#![allow(dead_code)]
-
 use serde_json::{Value, json};
 
+/// The driver's name, which is also that of its device class for whole cards.
 pub const DRIVER: &str = "gpu.nvidia.com";
+/// The memory of an H100.
 pub const H100_MIB: u64 = 81559;
 
 /// A name, the driver's id, the memory slices, the starts, the SMs and the MiB.
 pub type Profile = (&'static str, u8, u8, &'static [u8], u32, u64);
 
+/// The MIG profiles of an H100.
 pub const PROFILES: [Profile; 7] = [
     ("1g.10gb", 19, 1, &[0, 1, 2, 3, 4, 5, 6], 16, 9984),
     ("1g.10gb+me", 20, 1, &[0, 1, 2, 3, 4, 5, 6], 16, 9984),
@@ -25,6 +25,7 @@ fn mib(amount: u64) -> Value {
     json!({"value": format!("{amount}Mi")})
 }
 
+/// The device for a whole card.
 pub fn card(number: u32) -> Value {
     json!({
         "name": format!("gpu-{number}"),

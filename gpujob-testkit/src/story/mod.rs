@@ -2,9 +2,6 @@
 //!
 //! Every job in it fits the empty cluster, so all must finish once the troubles have been mended.
 
-// Each suite uses a part.
-#![allow(dead_code)]
-
 mod cluster;
 mod ending;
 mod work;
@@ -32,6 +29,7 @@ const STOPS_IN: &str = "test/stops-in";
 pub struct Setting {
     /// Racks of two nodes with four whole cards each. At least two.
     pub racks: usize,
+    /// Whether there is a tree of GpuQueues.
     pub queues: bool,
     /// A time-sliced node and a MIG node.
     pub shares: bool,
@@ -43,9 +41,12 @@ pub struct Setting {
     pub pace: u32,
 }
 
+/// The users and the nodes of one cluster, acting on a seed.
 pub struct Story {
     client: Client,
+    /// Where its jobs and pods are.
     pub namespace: String,
+    /// The kubelets that run its pods.
     pub kubelets: Kubelets,
     setting: Setting,
     random: Rng,
