@@ -39,35 +39,26 @@
 // search     where all of its workers go, by `topology` and `packing`, or why nowhere
 // ledger     what it then holds
 
-mod demand;
 mod fit;
-mod gang;
 mod ledger;
-mod member;
-mod orders;
-mod others;
+mod model;
 mod packing;
-mod placement;
-mod policy;
 mod quota;
-mod reason;
 mod scheduler;
 mod search;
-mod settings;
 mod topology;
+#[allow(dead_code)]
+mod txn;
+mod workloads;
 
-pub use demand::Cards;
-pub use gang::{Gang, GangId, Task};
-pub use member::Member;
-pub use orders::{Admission, Promise, PromiseKind, Stop};
-pub use placement::{Placement, Worker};
-pub use policy::{Policy, Preemptible};
-pub use quota::QueueReport;
-pub use reason::{Reason, ReasonKind};
-pub use scheduler::{
-    Decisions, GpuCapacity, GpuStock, Interruption, PendingVolumeClaim, Scheduler, Suspicion,
+pub use model::{
+    Admission, Attempt, AttemptPhase, Cards, ClusterObject, Decisions, Gang, GangId, Interruption,
+    Member, Nomination, NominationKind, ObjectKind, Observed, Order, Placement, Preemptible,
+    Reason, ReasonKind, Settings, Stop, Terms, Worker,
 };
-pub use settings::{Order, Settings};
+pub use quota::QueueReport;
+pub use scheduler::{GpuCapacity, GpuStock, PendingVolumeClaim, Scheduler, Suspicion};
+pub use workloads::Task;
 
 /// No decision may depend on the order in which one of these is iterated.
 type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;

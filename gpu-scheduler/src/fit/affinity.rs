@@ -7,9 +7,9 @@ use gpu_types::cluster::{Labels, Node, PodTerm};
 use super::Facts;
 use crate::{
     Gang, Set,
-    demand::Demand,
-    gang::{Members, reads_rank},
     ledger::{HostId, Ledger},
+    model::Demand,
+    model::reads_rank,
 };
 
 /// A pod that occupies a node, or a worker that one is held for.
@@ -118,7 +118,9 @@ impl Affinity {
     }
 
     pub fn likeness(&self) -> Likeness {
-        let Members::Planned(labels) = &self.gang.members else {
+        let mut distinct = self.gang.distinct_labels();
+        let (Some(labels), None, []) = (distinct.next(), distinct.next(), self.gang.members())
+        else {
             return vec![(self.gang.id.to_string(), None)];
         };
         let terms = self.repellers.iter().map(|marks| &marks.term);

@@ -9,11 +9,11 @@ use gpu_types::{
 
 use crate::{
     Cards, Reason, ReasonKind,
-    demand::{Ask, CARD, Demand, PodSet, Share, Size},
     ledger::{
         BILLION, Catalog, Kind, Ledger, Need, Piece, Portion, Product, ProductId, Source,
         largest_part,
     },
+    model::{Ask, CARD, Demand, LikeWorkers, Share, Size},
     search::wording,
 };
 
@@ -75,7 +75,7 @@ pub fn products(demand: &Demand, ledger: &Ledger) -> Result<Vec<Vec<Option<Produ
 }
 
 /// Adds to `need` the GPUs that a worker of `set` takes of a product that serves it.
-pub fn equip(need: &mut Need, set: &PodSet, id: ProductId, catalog: &Catalog) {
+pub fn equip(need: &mut Need, set: &LikeWorkers, id: ProductId, catalog: &Catalog) {
     let Some(product) = catalog.product(id).filter(|_| set.wants_gpus()) else {
         return;
     };

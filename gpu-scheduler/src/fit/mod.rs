@@ -15,8 +15,8 @@ pub use volumes::Storage;
 
 use crate::{
     Cards, Map,
-    demand::CARD,
     ledger::{Host, HostId, Ledger, Need, ProductId, Room},
+    model::CARD,
     topology::Topology,
 };
 

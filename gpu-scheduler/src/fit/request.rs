@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{Facts, Fit, filter::Rules, gpus, volumes::VolumeNeeds};
 use crate::{
     Reason, ReasonKind,
-    demand::{Demand, PodSet},
     ledger::{Ledger, NO_CARDS, Need, ProductId},
+    model::{Demand, LikeWorkers},
     topology::Span,
 };
 
@@ -55,7 +55,7 @@ impl Request {
         let is_written = demand.written().is_some();
         let volumes = demand.sets.iter().map(|set| {
             let (volumes, namespace) = (&set.constraints.volumes, &demand.namespace);
-            let sharing = |other: &&PodSet| {
+            let sharing = |other: &&LikeWorkers| {
                 let mut theirs = other.constraints.volumes.iter();
                 theirs.any(|volume| volumes.contains(volume))
             };
@@ -73,30 +73,32 @@ impl Request {
         }
 
         let picky = facts.reluctant_nodes > 0;
-        let mut fit = |set: &PodSet, volumes: &VolumeNeeds, product: Option<ProductId>, picky| {
-            let catalog = &mut ledger.catalog;
-            let mut need = Need::new(&set.requests, &set.constraints, &demand.namespace, catalog);
-            // Such as the coordinator of a JobSet, which may go anywhere.
-            let product = product.filter(|_| set.wants_gpus() || !is_written);
-            if let Some(product) = product {
-                gpus::equip(&mut need, set, product, catalog);
-            }
-            let resource = product.and_then(|id| Some(catalog.product(id)?.resource));
-            let resource = resource.filter(|_| !is_written);
-            let rules = Rules {
-                pod: set.constraints.node.clone(),
-                gpu_resource: resource.map(|id| catalog.resource_name(id).clone()),
-                labels: labels.clone(),
-                volumes: volumes.reach.clone(),
-                picky,
+        let mut fit =
+            |set: &LikeWorkers, volumes: &VolumeNeeds, product: Option<ProductId>, picky| {
+                let catalog = &mut ledger.catalog;
+                let mut need =
+                    Need::new(&set.requests, &set.constraints, &demand.namespace, catalog);
+                // Such as the coordinator of a JobSet, which may go anywhere.
+                let product = product.filter(|_| set.wants_gpus() || !is_written);
+                if let Some(product) = product {
+                    gpus::equip(&mut need, set, product, catalog);
+                }
+                let resource = product.and_then(|id| Some(catalog.product(id)?.resource));
+                let resource = resource.filter(|_| !is_written);
+                let rules = Rules {
+                    pod: set.constraints.node.clone(),
+                    gpu_resource: resource.map(|id| catalog.resource_name(id).clone()),
+                    labels: labels.clone(),
+                    volumes: volumes.reach.clone(),
+                    picky,
+                };
+                Arc::new(Fit {
+                    filter: facts.filters.intern(rules, ledger),
+                    product,
+                    pinned: volumes.pinned.clone(),
+                    need,
+                })
             };
-            Arc::new(Fit {
-                filter: facts.filters.intern(rules, ledger),
-                product,
-                pinned: volumes.pinned.clone(),
-                need,
-            })
-        };
         let mut choices = |products: &[Option<ProductId>], picky| -> Vec<Choice> {
             let choices = products.iter().map(|&product| {
                 let sets = demand.sets.iter().zip(&volumes);
@@ -138,7 +140,7 @@ impl Request {
     }
 }
 
-fn refuse_unsupported(set: &PodSet) -> Result<(), Reason> {
+fn refuse_unsupported(set: &LikeWorkers) -> Result<(), Reason> {
     let message = match set.constraints.unread {
         Some(field) => format!("this scheduler does not evaluate {field}; remove it from the pod"),
         None if set.gated => "its pods have spec.schedulingGates, and are never bound so".into(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gpu_sharing::mig::Profile;
 use gpu_types::cluster::{Capacity, GpuType, Vendor};
 
-use crate::{Map, demand::Wanted};
+use crate::{Map, model::Wanted};
 
 pub type ResourceId = u32;
 pub type ProductId = u32;

@@ -1,7 +1,7 @@
 //! What a worker's GPUs count for in a quota: billionths of a card, rounded down.
 
 use super::{Catalog, Host, HostId, Ledger, Need, ProductId, ResourceId, Room};
-use crate::{GpuCapacity, demand::CARD};
+use crate::{GpuCapacity, model::CARD};
 
 /// The billionths in a card.
 pub const BILLION: u64 = 1_000_000_000;

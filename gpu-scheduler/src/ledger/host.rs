@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::{
     Catalog, Mount, Need, ProductId, ResourceId, devices::Devices, pools::Pools, supply::Supply,
 };
-use crate::{Cards, demand::CARD};
+use crate::{Cards, model::CARD};
 
 /// What a worker holds on one node: the indexes of cards, or the handles of DRA devices.
 pub type CardList = SmallVec<[u16; 8]>;

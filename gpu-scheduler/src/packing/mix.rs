@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Cards, Map, demand::Demand};
+use crate::{Cards, Map, model::Demand};
 
 /// After this many arrivals, all earlier ones count half.
 const HALF_LIFE: u64 = 1 << 15;

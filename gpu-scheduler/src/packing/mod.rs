@@ -14,9 +14,9 @@ use waste::{Parts, Waste};
 
 use crate::{
     Cards,
-    demand::{CARD, Demand},
     fit::{Choice, Facts},
     ledger::{HostId, Ledger, NO_CARDS, Need, ProductId},
+    model::{CARD, Demand},
 };
 
 /// How many rows of a shelf a GPU worker samples. A worker without GPUs may sample all.

@@ -11,8 +11,8 @@
 use super::mix::Mix;
 use crate::{
     Cards, Map,
-    demand::CARD,
     ledger::{Ledger, Room},
+    model::CARD,
 };
 
 // The weights. See docs/benchmarks.md for the traces that they were chosen on.

@@ -5,9 +5,9 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use crate::{
-    demand::{Demand, Wanted},
     fit::Choice,
     ledger::{HostId, Ledger, Need, ProductId, ResourceId},
+    model::{Demand, Wanted},
 };
 
 /// An index into [`Columns`] and into every [`Amounts`].

@@ -120,7 +120,7 @@ impl Tree {
         let unmatched = std::collections::BTreeSet::from_iter(named)
             .into_iter()
             .filter(|name| {
-                let wanted = crate::demand::Wanted::Named((*name).into());
+                let wanted = crate::model::Wanted::Named((*name).into());
                 !ledger
                     .catalog
                     .products()

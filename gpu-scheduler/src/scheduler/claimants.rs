@@ -186,7 +186,7 @@ impl Scheduler {
                 && self.departures.charge(id).is_none()
                 && self.has_leftovers(id)
             {
-                let grace = self.gangs.get(id).map(|entry| entry.gang.policy.grace);
+                let grace = self.gangs.get(id).map(|entry| entry.gang.terms.grace);
                 let (queue, grace) = (applicant.key.queue, grace.unwrap_or_default());
                 self.depart(id, queue, &Amounts::default(), &hosts, grace);
             }

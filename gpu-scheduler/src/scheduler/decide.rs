@@ -3,43 +3,17 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Interruption, Scheduler, State,
+    Scheduler, State,
     effort::PAUSE,
     groups::Key,
     planning::{Failure, search_limit},
     view::Time,
 };
-use crate::{Gang, GangId, Placement, Preemptible, Reason, Stop};
+pub(super) use crate::Decisions;
+use crate::{Gang, GangId, Placement, Preemptible, Reason};
 
 /// One gang's start can let another preempt. After this many rounds the rest waits for a moment.
 const MOST_ROUNDS: usize = 16;
-
-/// What one call of [`Scheduler::decide`] found.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Decisions {
-    /// The gangs that were placed, in the order of the line. Their capacity is already held.
-    pub placed: Vec<(GangId, Placement)>,
-    /// The gangs that have begun to wait, or now wait for another kind of reason. Where neither the
-    /// old kind nor the new is [permanent](crate::ReasonKind::is_permanent), only the 50 oldest are
-    /// listed, since one pod's end can change the kind for a whole line. For the rest, and for fresh
-    /// numbers, see [`Scheduler::reason`].
-    pub waiting: Vec<(GangId, Reason)>,
-    /// Placed gangs that had an unfinished worker on a node that was removed, each with that node's
-    /// name. They hold the rest of their placement until they are requeued, restarted or removed.
-    /// One that is also in `interrupted` is to do what that says.
-    pub lost: Vec<(GangId, Arc<str>)>,
-    /// Jobs' gangs that are to stop all their workers and then [restart](Scheduler::restart). What
-    /// their next attempt needs is held already, if it could be found. Each is told once an attempt.
-    pub interrupted: Vec<(GangId, Interruption)>,
-    /// Placed gangs that are to stop. Each order is given once.
-    pub stop: Vec<(GangId, Stop)>,
-    /// The gangs whose [`Scheduler::promise`] was made, changed or ended. To survive a restart, a
-    /// promise has to be recorded before its victims are stopped.
-    pub promised: Vec<GangId>,
-    /// When to decide again even if nothing changes.
-    pub wake_at: Option<Duration>,
-}
 
 impl Scheduler {
     /// Serves the line: demand within a guarantee first, then by fair share; inside a queue by
@@ -56,6 +30,9 @@ impl Scheduler {
         self.effort.earn(now);
         self.promises.effort.earn(now);
         self.settle_queues();
+        for (id, nomination) in std::mem::take(&mut self.recorded) {
+            self.restore_promise(&id, &nomination, now);
+        }
         self.notice_changes();
         self.fire_timers();
         self.follow_departures();
@@ -78,7 +55,12 @@ impl Scheduler {
         // Only now, so that the numbers count what was placed behind them.
         decisions.waiting = self.tell_reasons();
         decisions.stop = self.take_orders();
-        decisions.promised = Vec::from_iter(std::mem::take(&mut self.promises.changed));
+        decisions.nominated = Vec::from_iter(std::mem::take(&mut self.promises.changed));
+        for (id, placement) in &decisions.placed {
+            if self.synced.contains_key(id) {
+                self.offers.insert(id.clone(), placement.clone());
+            }
+        }
         self.line.sweep();
         self.view.seen = self.ledger.journal.end();
 
@@ -136,8 +118,8 @@ impl Scheduler {
         let key = Key {
             class: self.line.class_of(&gang.demand, None),
             queue,
-            priority: gang.policy.priority,
-            firm: gang.policy.preemptible == Preemptible::No,
+            priority: gang.terms.priority,
+            firm: gang.terms.preemptible == Preemptible::No,
         };
         let request = self.request(key.class)?;
         let Ok(narrowed) = self.permitted(&gang, key, &request, false) else {

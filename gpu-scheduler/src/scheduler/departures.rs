@@ -195,7 +195,7 @@ impl Scheduler {
             }
         }
         let gang = &self.gangs[id].gang;
-        let (name, grace) = (self.wanted_queue(gang).to_owned(), gang.policy.grace);
+        let (name, grace) = (self.wanted_queue(gang).to_owned(), gang.terms.grace);
         let queue = self.tree.intern(&name);
         self.depart(id, queue, &charge, &hosts, grace);
     }

@@ -93,7 +93,7 @@ impl Scheduler {
         let Some((hold, run)) = self.hold_of(id).zip(self.run(id)) else {
             return false;
         };
-        let most = hold.gang.policy.most_workers.unwrap_or(0);
+        let most = hold.gang.max_workers() * u32::from(hold.gang.terms.restartable);
         hold.ranks.len() < most as usize
             && run.stop.is_none()
             && !run.life.ending
@@ -209,7 +209,7 @@ impl Scheduler {
         let ask = Ask {
             queue: run.queue,
             charge: &charge,
-            firm: run.shielded || workers.policy.preemptible == Preemptible::No,
+            firm: run.shielded || workers.terms.preemptible == Preemptible::No,
         };
         self.tree.refusal_now(ask).is_none() && !self.spoils_reservation(ask, false)
     }
@@ -218,7 +218,7 @@ impl Scheduler {
 /// The largest size that `fits`, in whole segments, from the gang's own up to its full size. It is the
 /// last one for which `fits` said yes.
 fn largest(gang: &Gang, mut fits: impl FnMut(u32) -> bool) -> u32 {
-    let (step, most) = (gang.step(), gang.policy.most_workers.unwrap_or(0));
+    let (step, most) = (gang.step(), gang.max_workers());
     let (mut good, mut bad) = (gang.demand.workers() / step, most / step + 1);
     // Most often all of it fits.
     let mut next = bad - 1;

@@ -228,7 +228,7 @@ impl Scheduler {
                 let entry = &self.gangs[&id];
                 let filed = entry.run.as_ref().and_then(|run| run.filed.as_ref());
                 let endless = filed.is_some_and(|filed| filed.end.is_none());
-                if endless && !entry.gang.policy.service && seen.insert(id.clone()) {
+                if endless && !entry.gang.terms.service && seen.insert(id.clone()) {
                     let occupants = self.let_end(&id, probe, quota);
                     occupants
                         .iter()

@@ -22,7 +22,7 @@ const OUTAGE: usize = 10;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Suspicion {
-    /// The jobs that failed there and nowhere else, by [name](crate::Policy::name).
+    /// The jobs that failed there and nowhere else, by [name](crate::Terms::name).
     pub jobs: Vec<Arc<str>>,
     /// When it is used again.
     pub until: Duration,
@@ -121,7 +121,7 @@ impl Scheduler {
         let name = self
             .gangs
             .get(id)
-            .map(|entry| entry.gang.policy.name.clone());
+            .map(|entry| entry.gang.terms.name.clone());
         let health = &mut self.health;
         (health.failures).retain(|_, failure| now.saturating_sub(failure.at) < MEMORY);
         let failure = health.failures.entry(id.into()).or_insert_with(|| Failure {

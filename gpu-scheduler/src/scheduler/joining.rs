@@ -6,7 +6,7 @@ use crate::Gang;
 impl Scheduler {
     /// The same gang, confined to the domain of its required level that `node` lies in.
     #[must_use]
-    pub fn confined_beside(&self, mut gang: Gang, node: &str) -> Gang {
+    pub fn confined_beside(&self, gang: Gang, node: &str) -> Gang {
         let (topology, old) = (&self.facts.topology, &gang.demand);
         let peer = self.ledger.id(node).and_then(|host| self.ledger.node(host));
         let (Some(peer), Ok(span)) = (peer, topology.span(&old.topology)) else {
@@ -21,13 +21,12 @@ impl Scheduler {
         let labels = (widest..=span.required).filter_map(|level| topology.label(level));
         let path =
             Vec::from_iter(labels.filter_map(|label| Some((label, peer.labels.get(label)?))));
-        gang.demand = old.constrained(|constraints| {
+        gang.constrained(|constraints| {
             if span.required == topology.host_level() {
                 constraints.only_on(node);
             }
             path.iter()
                 .for_each(|(label, value)| constraints.only_with(label, value));
-        });
-        gang
+        })
     }
 }

@@ -13,9 +13,9 @@ use super::{
 };
 use crate::{
     GangId, Map, Reason,
-    demand::Demand,
     fit::{Likeness, Request},
     ledger::{ClaimKey, HostId, Ledger},
+    model::Demand,
     quota::QueueId,
 };
 

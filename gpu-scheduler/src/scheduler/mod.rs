@@ -31,13 +31,13 @@ mod serve;
 mod shortage;
 mod sleepers;
 mod stock;
+mod sync;
 mod view;
 
 use std::{collections::BTreeSet, time::Duration};
 
 use agenda::Agenda;
 pub use confirm::PendingVolumeClaim;
-pub use decide::Decisions;
 use departures::Departures;
 use effort::Effort;
 use groups::Seat;
@@ -49,7 +49,6 @@ use pods::Pods;
 use promises::Promises;
 use queues::Reports;
 use residents::Residents;
-pub use restarts::Interruption;
 use restarts::Restarts;
 use running::Run;
 use runs::Runs;
@@ -70,6 +69,9 @@ use crate::{
 /// something that the scheduler does not know does nothing.
 #[derive(Default)]
 pub struct Scheduler {
+    synced: Map<GangId, (Gang, crate::Observed)>,
+    offers: Map<GangId, Placement>,
+    recorded: Vec<(GangId, std::sync::Arc<crate::Nomination>)>,
     ledger: Ledger,
     facts: Facts,
     search: Search,
@@ -153,10 +155,10 @@ impl Scheduler {
     ///
     /// Among its equals a gang's turn is by `submitted`, then by first submission, and it keeps that
     /// until it is [removed](Self::remove). A placed gang goes on holding what it holds: but for its
-    /// [`Policy`](crate::Policy), the update takes effect when it is [requeued](Self::requeue).
+    /// [`Terms`](crate::Terms), the update takes effect when it is [requeued](Self::requeue).
     pub fn submit(&mut self, gang: Gang, submitted: Duration) {
         self.settle_queues();
-        let (id, gang) = (gang.id.clone(), gang.at_its_least());
+        let (id, gang) = (gang.id.clone(), gang.at_minimum());
         let Some(entry) = self.gangs.get_mut(&id) else {
             self.search.packer.observe(&gang.demand);
             let entry = self.new_entry(gang, submitted);
@@ -165,7 +167,7 @@ impl Scheduler {
             return self.enter(&id);
         };
         let old = std::mem::replace(&mut entry.gang, gang);
-        let (changed, revised) = (old != entry.gang, old.policy != entry.gang.policy);
+        let (changed, revised) = (old != entry.gang, old.terms != entry.gang.terms);
         match entry.state {
             State::Placed(_) if revised => self.recharge(&id),
             State::Waiting(_) | State::Refused(..) | State::Claiming if changed => {
@@ -201,8 +203,11 @@ impl Scheduler {
                 self.bare(host);
             }
         }
-        let gang = gang.sized_for(placement.workers.len());
-        let (id, grace, run) = (gang.id.clone(), gang.policy.grace, self.take_run(&gang.id));
+        let size = placement.workers.len() as u32;
+        let resizes =
+            gang.members().is_empty() && (gang.min_workers()..=gang.max_workers()).contains(&size);
+        let gang = if resizes { gang.resized(size) } else { gang };
+        let (id, grace, run) = (gang.id.clone(), gang.terms.grace, self.take_run(&gang.id));
         self.pods.enlist(&gang);
         let found = self.find_pods(&gang, placement);
         self.set_aside(&gang.id);
@@ -235,6 +240,8 @@ impl Scheduler {
     pub fn remove(&mut self, id: &str) {
         self.set_aside(id);
         self.gangs.remove(id);
+        self.synced.remove(id);
+        self.offers.remove(id);
     }
 
     /// The cluster's cards, and how much of them is taken.
@@ -263,7 +270,7 @@ impl Scheduler {
             return;
         };
         let state = std::mem::replace(&mut entry.state, State::Aside);
-        let (id, turn, grace) = (entry.gang.id.clone(), entry.turn, entry.gang.policy.grace);
+        let (id, turn, grace) = (entry.gang.id.clone(), entry.turn, entry.gang.terms.grace);
         self.reports.outdated = true;
         match state {
             State::Aside | State::Refused(_, None) => {}

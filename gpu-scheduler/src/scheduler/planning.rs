@@ -5,9 +5,9 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::{Scheduler, line::ClassId, view::Time};
 use crate::{
     Gang, Reason, ReasonKind,
-    demand::Demand,
     fit::{Likeness, Request, When},
     ledger::WhatIf,
+    model::Demand,
     search::{Plan, explain_affinity},
 };
 

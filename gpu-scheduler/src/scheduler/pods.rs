@@ -291,7 +291,7 @@ impl Scheduler {
         {
             rank.stage = Stage::Over;
             let is_ending = entry.run.as_ref().is_some_and(|run| run.life.ending);
-            if hold.gang.policy.most_workers.is_some() && (is_ending || !finished) {
+            if hold.gang.terms.restartable && (is_ending || !finished) {
                 let fallen = self.restarts.fallen.entry(worker.owner.clone());
                 fallen.or_default().push((worker.rank, rank.host));
             }

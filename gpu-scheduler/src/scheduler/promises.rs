@@ -12,10 +12,10 @@ use super::{
     Scheduler, claimants::Claim, effort::Effort, line::Turn, reservation::Reservation, view::Time,
 };
 use crate::{
-    GangId, Order, Promise, PromiseKind,
-    demand::Demand,
+    GangId, Nomination, NominationKind, Order,
     fit::{Choice, Facts, Request, When},
     ledger::{HostId, Ledger, Need, ProductId, WhatIf},
+    model::Demand,
 };
 
 /// Where a waiting gang is to go.
@@ -120,12 +120,16 @@ impl Promises {
 
 impl Scheduler {
     /// The place that is kept for a waiting gang, if any.
-    pub fn promise(&self, id: &str) -> Option<Promise> {
+    pub fn nomination(&self, id: &str) -> Option<Nomination> {
         let (kind, place, victims) = match (self.promises.holds.get(id), self.reservation_of(id)) {
-            (Some(hold), _) => (PromiseKind::Hold, &hold.place, hold.victims.clone()),
-            (_, reservation) => (PromiseKind::Reservation, &reservation?.place, Vec::new()),
+            (Some(hold), _) => (
+                NominationKind::Preemption,
+                &hold.place,
+                hold.victims.clone(),
+            ),
+            (_, reservation) => (NominationKind::Reservation, &reservation?.place, Vec::new()),
         };
-        Some(Promise {
+        Some(Nomination {
             kind,
             nodes: place
                 .hosts
@@ -146,7 +150,7 @@ impl Scheduler {
     }
 
     /// The names of the nodes that are held or reserved for waiting gangs, in order.
-    pub fn promised_nodes(&self) -> Vec<Arc<str>> {
+    pub fn nominated_nodes(&self) -> Vec<Arc<str>> {
         let names = self
             .promised_hosts()
             .map(|host| self.ledger.host(host).name.clone());
@@ -157,7 +161,7 @@ impl Scheduler {
     ///
     /// Call it once the nodes, pods, queues and placed gangs are known and this gang has been
     /// submitted. The victims that still run are told to stop again.
-    pub fn restore_promise(&mut self, id: &str, promise: &Promise, now: Duration) -> bool {
+    pub fn restore_promise(&mut self, id: &str, promise: &Nomination, now: Duration) -> bool {
         self.now = now;
         self.settle_queues();
         let Some(applicant) = self.applicant(id) else {
@@ -187,8 +191,8 @@ impl Scheduler {
         };
         let place = Place::new(demand, &request, choice, hosts);
         match promise.kind {
-            PromiseKind::Hold => self.restore_hold(&applicant, place, &promise.victims),
-            PromiseKind::Reservation
+            NominationKind::Preemption => self.restore_hold(&applicant, place, &promise.victims),
+            NominationKind::Reservation
                 if self.settings.order == Order::Backfill
                     && self.promises.reservation.is_none() =>
             {
@@ -197,7 +201,7 @@ impl Scheduler {
                 // If the place will not do, the gang is still the one that gets another.
                 self.tend_reservation();
             }
-            PromiseKind::Reservation => {}
+            NominationKind::Reservation => {}
         }
         self.show(Time::Now);
         self.promises.holds.contains_key(id) || self.reservation_of(id).is_some()

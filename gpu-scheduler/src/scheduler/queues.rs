@@ -233,7 +233,7 @@ impl Scheduler {
                 .get(&gang.demand.namespace)?
                 .get(QUEUE_LABEL)
         };
-        let named = gang.policy.queue.as_deref().or_else(usual);
+        let named = gang.terms.queue.as_deref().or_else(usual);
         named
             .filter(|name| !name.is_empty())
             .unwrap_or(GpuQueue::DEFAULT)
@@ -250,7 +250,7 @@ impl Scheduler {
 
     /// The queue that a gang may wait in, and its [`Seat::length`] there.
     pub(super) fn route(&self, gang: &Gang) -> Result<(QueueId, Duration), Reason> {
-        let policy = &gang.policy;
+        let policy = &gang.terms;
         if policy.suspended {
             let message = "suspended; set spec.suspend to false to let it start".into();
             return Err(Reason::new(ReasonKind::Suspended, message));
@@ -279,7 +279,7 @@ impl Scheduler {
         let Some(entry) = self.gangs.get(id) else {
             return;
         };
-        let (gang, policy) = (&entry.gang, &entry.gang.policy);
+        let (gang, policy) = (&entry.gang, &entry.gang.terms);
         let state = match self.route(gang) {
             Ok((queue, length)) => {
                 let group = Key {

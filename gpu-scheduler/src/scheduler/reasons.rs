@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     GangId, Map, Order, Reason, ReasonKind,
-    demand::Demand,
     fit::Request,
+    model::Demand,
     quota::{Ask, ROOT, Refusal},
     search::wording,
 };
@@ -42,7 +42,7 @@ impl Scheduler {
     }
 
     /// The queue that a gang waits in, and its place in that queue's line, from 1.
-    pub fn place_in_line(&self, id: &str) -> Option<(Arc<str>, usize)> {
+    pub fn queue_position(&self, id: &str) -> Option<(Arc<str>, usize)> {
         let (entry, groups) = (self.gangs.get(id)?, &self.line.groups);
         let State::Waiting(seat) = entry.state else {
             return None;
@@ -189,7 +189,7 @@ impl Scheduler {
 
     /// What messages call a gang.
     pub(super) fn name_of<'a>(&'a self, id: &'a str) -> &'a str {
-        let name = self.gangs.get(id).map(|entry| &*entry.gang.policy.name);
+        let name = self.gangs.get(id).map(|entry| &*entry.gang.terms.name);
         name.filter(|name| !name.is_empty()).unwrap_or(id)
     }
 }

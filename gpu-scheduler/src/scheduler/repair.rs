@@ -114,7 +114,7 @@ impl Scheduler {
         last: Option<&Fit>,
         run: &Run,
     ) -> Option<(Choice, Vec<Option<HostId>>)> {
-        let (least, gang) = (gang.least(), gang.resized(homes.len() as u32));
+        let (least, gang) = (gang.min_workers(), gang.resized(homes.len() as u32));
         let request = self.new_request(&gang.demand).ok()?;
         let affordable = request.only(|choice| self.may_keep(&gang, choice, run));
         let request = affordable.as_ref()?;

@@ -70,7 +70,7 @@ impl Scheduler {
             }
         };
         candidates.retain(|who| !self.is_lifted(who));
-        let by_rank = gang.demand.terms().any(crate::gang::reads_rank);
+        let by_rank = gang.demand.terms().any(crate::model::reads_rank);
         let mut observe = |resident| affinity.observe(resident, &self.ledger, &self.facts);
         for who in &candidates {
             match who {

@@ -4,7 +4,7 @@
 //! each pod that goes, and gets spares for the ranks that must move. When they have stopped it is
 //! placed again, in that room, before the line is served.
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
     Scheduler, State,
@@ -18,39 +18,14 @@ use super::{
 };
 use crate::{Gang, GangId, Placement, fit::Choice, ledger::HostId, search::Plan};
 
-/// Why the scheduler wants a gang to [restart](Scheduler::restart). Its `Display` is a sentence for
-/// the gang's owner.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Interruption {
-    /// A node was removed, or has been unready for too long.
-    #[non_exhaustive]
-    NodeLost {
-        /// Its name.
-        node: Arc<str>,
-    },
-    /// There is room for more workers.
-    #[non_exhaustive]
-    Growing {
-        /// How many it will have.
-        workers: u32,
-    },
-}
-
-impl fmt::Display for Interruption {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::NodeLost { node } => write!(f, "lost its node {node}"),
-            Self::Growing { workers } => write!(f, "restarting to grow to {workers} workers"),
-        }
-    }
-}
+pub(super) use crate::Interruption;
 
 /// What a run has to know of its restarts.
 #[derive(Default)]
 pub struct Life {
     /// Whether its workers are being stopped for a restart.
     pub ending: bool,
+    pub lacks_room: bool,
     /// Why, if the scheduler asked for that.
     pub why: Option<Interruption>,
     /// How often it has grown, and when it last began to.
@@ -114,7 +89,7 @@ impl Scheduler {
             return;
         };
         let goes_on = |run: &Run| run.kept > 0 && (run.life.ending || run.stop.is_some());
-        if entry.run.as_deref().is_some_and(goes_on) && entry.gang.policy.most_workers.is_some() {
+        if entry.run.as_deref().is_some_and(goes_on) && entry.gang.terms.restartable {
             (self.restarts.stopped).insert(entry.turn, entry.gang.id.clone());
             self.edit_run(id, |run| run.life.ending = true);
         } else {
@@ -161,7 +136,7 @@ impl Scheduler {
         let Some((hold, run)) = self.hold_of(id).zip(self.run(id)) else {
             return;
         };
-        if hold.gang.policy.most_workers.is_none() || run.kept == 0 {
+        if !hold.gang.terms.restartable || run.kept == 0 {
             return;
         }
         if !run.life.ending && run.stop.is_none() {
@@ -246,7 +221,7 @@ impl Scheduler {
         self.show(Time::Now);
         let found = self.relocate(&gang, &homes, last.as_deref(), &run);
         let Some((choice, hosts)) = found else {
-            self.end_run(id, &run, gang.policy.grace);
+            self.end_run(id, &run, gang.terms.grace);
             self.release_whole(id);
             return None;
         };
@@ -259,8 +234,8 @@ impl Scheduler {
         // It may have been confirmed with the pods of its last attempt, and at that attempt's size.
         self.set_aside(id);
         let entry = self.gangs.get_mut(id);
-        if let Some(entry) = entry.filter(|entry| entry.gang.policy.most_workers.is_some()) {
-            entry.gang = entry.gang.resized(entry.gang.least());
+        if let Some(entry) = entry.filter(|entry| entry.gang.terms.restartable) {
+            entry.gang = entry.gang.resized(entry.gang.min_workers());
         }
         self.requeue(id);
     }

@@ -43,7 +43,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn time_limit(&self, policy: &crate::Policy) -> Option<Duration> {
+    pub fn time_limit(&self, policy: &crate::Terms) -> Option<Duration> {
         let most = self.max_time_limit.filter(|_| !policy.service);
         [policy.time_limit, most].into_iter().flatten().min()
     }
@@ -270,7 +270,7 @@ impl Scheduler {
     pub(super) fn order_stop(&mut self, id: &GangId, stop: Stop, keep: u32) {
         self.unfile(id);
         let part = (keep > 0).then(|| Some(self.charge_of(id, keep..self.run(id)?.kept)));
-        let grace = self.gangs[id].gang.policy.grace;
+        let grace = self.gangs[id].gang.terms.grace;
         let Some(run) = self.run_mut(id) else { return };
         let charge = part.flatten().unwrap_or_else(|| run.charge.clone());
         let hosts = run.hosts[keep.min(run.staying()) as usize..].to_vec();
@@ -298,7 +298,7 @@ impl Scheduler {
     pub(super) fn fire_timers(&mut self) {
         while let Some(id) = self.runs.pop_timer(self.now) {
             let entry = &self.gangs[&id];
-            let (policy, Some(run)) = (&entry.gang.policy, &entry.run) else {
+            let (policy, Some(run)) = (&entry.gang.terms, &entry.run) else {
                 continue;
             };
             let is_over = |limit: &Duration| {
@@ -367,7 +367,7 @@ impl Scheduler {
         more.subtract(known);
         if more.iter().next().is_some() {
             let hosts = run.hosts[run.staying() as usize..].to_vec();
-            let grace = self.gangs[id].gang.policy.grace;
+            let grace = self.gangs[id].gang.terms.grace;
             self.depart(id, run.queue, &more, &hosts, grace);
         }
     }

@@ -98,7 +98,7 @@ impl Scheduler {
         };
         let (id, policy, turn, runs) = (
             &entry.gang.id,
-            &entry.gang.policy,
+            &entry.gang.terms,
             entry.turn,
             &mut self.runs,
         );
@@ -143,10 +143,7 @@ impl Scheduler {
         if let Some(standing) = filed.victim {
             of_queue.victims.insert(standing, id.clone());
             runs.victims += 1;
-            if policy
-                .min_workers
-                .is_some_and(|least| least < run.staying())
-            {
+            if entry.gang.min_workers() < run.staying() {
                 of_queue.elastic.insert(standing, id.clone());
                 runs.elastic += 1;
             }
@@ -166,7 +163,7 @@ impl Scheduler {
         for (rank, host) in (0..).zip(&run.hosts) {
             runs.by_host[*host as usize].push((id.clone(), rank));
         }
-        if policy.most_workers > Some(run.hosts.len() as u32) {
+        if entry.gang.max_workers() > run.hosts.len() as u32 {
             self.restarts.small.insert(turn, id.clone());
         }
         if let Some(reservation) = &mut self.promises.reservation {

@@ -167,7 +167,7 @@ impl Scheduler {
             let goes = match run.filed.as_ref().and_then(|filed| filed.end) {
                 _ if *rank >= run.kept => self.departures.end(id, self.now).is_some(),
                 Some(end) => until.is_some_and(|until| end <= until),
-                None => until == Some(Duration::MAX) && !entry.gang.policy.service,
+                None => until == Some(Duration::MAX) && !entry.gang.terms.service,
             };
             if goes {
                 gone.extend(
@@ -184,8 +184,7 @@ impl Scheduler {
         }));
         gone.into_iter()
             .for_each(|occupant| what_if.lift(occupant, &mut self.ledger));
-        let stays =
-            |id: &GangId| until != Some(Duration::MAX) || self.gangs[id].gang.policy.service;
+        let stays = |id: &GangId| until != Some(Duration::MAX) || self.gangs[id].gang.terms.service;
         let places = self.promises.places_on(host).filter(|(id, _)| stays(id));
         let broken = places
             .filter(|(_, place)| !place.settle_on(host, what_if, &mut self.ledger, &self.facts));

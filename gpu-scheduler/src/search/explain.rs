@@ -9,9 +9,9 @@ use super::{
 };
 use crate::{
     Cards, Reason, ReasonKind, Set,
-    demand::Demand,
     fit::{Affinity, Choice, Facts, Fit, Obstacle, Request, When, vendor_hint},
     ledger::Ledger,
+    model::Demand,
     topology::{Level, Span, Tree},
 };
 

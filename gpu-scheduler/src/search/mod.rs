@@ -19,9 +19,9 @@ use tally::Tallies;
 
 use crate::{
     Gang, Map,
-    demand::Demand,
     fit::{Affinity, Choice, Facts, Request, Tier, When},
     ledger::{HostId, Ledger},
+    model::Demand,
     packing::Packer,
     topology::{Lens, Tree},
 };

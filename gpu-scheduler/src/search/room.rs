@@ -2,9 +2,9 @@
 
 use super::Search;
 use crate::{
-    demand::Demand,
     fit::{Choice, Facts, Request, When},
     ledger::{HostId, Ledger},
+    model::Demand,
 };
 
 impl Search {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use gpu_scheduler::{Decisions, Gang, Placement, Policy, ReasonKind, Scheduler};
+use gpu_scheduler::{Decisions, Gang, Placement, ReasonKind, Scheduler, Terms};
 use gpu_types::{
     GpuTopology, GpuTopologySpec, TopologyLevel,
     cluster::{Pod, PodPhase},
@@ -291,7 +291,7 @@ impl World {
 
 /// The reference knows no repairs, and a gang gets none without its job's policy.
 fn plain(gang: Gang) -> Gang {
-    gang.with_policy(Policy::default())
+    gang.with_terms(Terms::default())
 }
 
 proptest! {

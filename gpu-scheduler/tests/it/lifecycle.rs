@@ -332,9 +332,5 @@ fn no_gang_is_ever_placed_with_no_workers() {
     let mut scheduler = cluster(&[2]);
     let whole = gang(&job("a", json!({"workers": 2})));
     let nowhere = Placement::recorded([""; 0], None);
-    assert!(!scheduler.interrupt(whole.clone(), Duration::ZERO, &nowhere));
-
-    let mut policy = whole.policy().clone();
-    policy.min_workers = Some(0);
-    assert_eq!(whole.with_policy(policy).policy().min_workers, Some(1));
+    assert!(!scheduler.interrupt(whole, Duration::ZERO, &nowhere));
 }

@@ -136,7 +136,10 @@ impl Surveyor {
                     jobs: short.iter().filter_map(job_of).collect(),
                     levels: board.view().levels().to_vec(),
                 };
-                (shortage, BTreeSet::from_iter(board.view().promised_nodes()))
+                (
+                    shortage,
+                    BTreeSet::from_iter(board.view().nominated_nodes()),
+                )
             })
             .await;
         publish(&self.shortage, shortage);

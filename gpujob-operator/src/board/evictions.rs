@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpu_scheduler::{Gang, GangId, Policy, Stop};
+use gpu_scheduler::{Gang, GangId, Stop, Terms};
 use gpu_types::cluster::Pod;
 
 use super::budgets::Budgets;
@@ -25,7 +25,7 @@ pub(super) struct Promised {
     text: Option<String>,
     is_stored: bool,
     /// The policy with which its promise was restored.
-    restored_for: Option<Policy>,
+    restored_for: Option<Terms>,
     /// Why its victims could not be evicted, and when.
     refusal: Option<(String, Duration)>,
 }
@@ -54,7 +54,7 @@ impl State {
 
     /// Puts a gang in line again with the reservation that an earlier leader stored.
     pub fn restore_waiting(&mut self, gang: Gang, text: &str) {
-        let (id, policy) = (gang.id().clone(), gang.policy().clone());
+        let (id, policy) = (gang.id().clone(), gang.terms().clone());
         self.submit(gang);
         let restore = |promise| self.scheduler.restore_promise(&id, &promise, clock::now());
         if promise::decode(text).is_some_and(restore) {
@@ -72,11 +72,11 @@ impl State {
     pub(super) fn resubmit(&mut self, gang: Gang) {
         let id = gang.id().clone();
         let is_same =
-            self.promised(&id).and_then(|it| it.restored_for.as_ref()) == Some(gang.policy());
-        let promise = self.scheduler.promise(&id).filter(|_| is_same);
+            self.promised(&id).and_then(|it| it.restored_for.as_ref()) == Some(gang.terms());
+        let promise = self.scheduler.nomination(&id).filter(|_| is_same);
         self.submit(gang);
         if let Some(promise) = promise
-            && self.scheduler.promise(&id).is_none()
+            && self.scheduler.nomination(&id).is_none()
         {
             self.scheduler.restore_promise(&id, &promise, clock::now());
         }
@@ -129,7 +129,7 @@ impl State {
         let Some(entry) = self.gangs.get_mut(id) else {
             return;
         };
-        let text = self.scheduler.promise(id).map(|it| promise::encode(&it));
+        let text = self.scheduler.nomination(id).map(|it| promise::encode(&it));
         if text.is_some() || entry.promised.is_some() {
             let promised = entry.promised.get_or_insert_default();
             promised.is_stored &= promised.text == text;
@@ -164,7 +164,7 @@ impl State {
         let mut called_off = false;
         for (claimant, victims) in by_claimant {
             // The claimant may have left, or found other room.
-            let needed = self.scheduler.promise(&claimant).map(|it| it.victims);
+            let needed = self.scheduler.nomination(&claimant).map(|it| it.victims);
             let needed: HashSet<_> = needed.into_iter().flatten().map(|(id, _)| id).collect();
             let (victims, unneeded): (Vec<_>, _) =
                 victims.into_iter().partition(|id| needed.contains(id));

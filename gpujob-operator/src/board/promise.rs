@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpu_scheduler::{Promise, PromiseKind};
+use gpu_scheduler::{Nomination, NominationKind};
 use gpu_types::GpuJobSpec;
 use serde::{Deserialize, Serialize};
 
@@ -29,12 +29,12 @@ struct Stored {
     start: Option<u64>,
 }
 
-pub(super) fn encode(promise: &Promise) -> String {
+pub(super) fn encode(promise: &Nomination) -> String {
     let runs = promise.nodes.chunk_by(|a, b| a == b);
     let victims = promise.victims.iter().take(MOST_VICTIMS);
     let stored = Stored {
         v: VERSION,
-        hold: promise.kind == PromiseKind::Hold,
+        hold: promise.kind == NominationKind::Preemption,
         nodes: runs
             .map(|run| (run[0].to_string(), run.len() as u32))
             .collect(),
@@ -47,7 +47,7 @@ pub(super) fn encode(promise: &Promise) -> String {
 }
 
 /// `None` for a text that this release cannot read. The gang then has its promise made anew.
-pub(super) fn decode(text: &str) -> Option<Promise> {
+pub(super) fn decode(text: &str) -> Option<Nomination> {
     let stored: Stored = serde_json::from_str(text).ok()?;
     let workers: u64 = stored
         .nodes
@@ -58,14 +58,14 @@ pub(super) fn decode(text: &str) -> Option<Promise> {
         return None;
     }
     let kind = if stored.hold {
-        PromiseKind::Hold
+        NominationKind::Preemption
     } else {
-        PromiseKind::Reservation
+        NominationKind::Reservation
     };
     let nodes = stored.nodes.iter();
     let nodes =
         nodes.flat_map(|(node, count)| repeat_n(Arc::<str>::from(&**node), *count as usize));
-    let mut promise = Promise::new(kind, nodes.collect::<Vec<_>>());
+    let mut promise = Nomination::new(kind, nodes.collect::<Vec<_>>());
     promise.victims = stored
         .victims
         .into_iter()
@@ -87,7 +87,7 @@ mod tests {
     #[test]
     fn format_1_is_read_and_written() {
         let promise = decode(STORED).unwrap();
-        assert_eq!(promise.kind, PromiseKind::Hold);
+        assert_eq!(promise.kind, NominationKind::Preemption);
         assert_eq!(promise.nodes, ["a", "a", "b"].map(Arc::from));
         assert_eq!(promise.victims, [("u1".into(), 0), ("u2".into(), 3)]);
         assert_eq!(promise.start, Some(Duration::from_secs(1_800_000_000)));

@@ -307,7 +307,7 @@ impl State {
             }
         }
         decisions
-            .promised
+            .nominated
             .iter()
             .for_each(|id| self.note_promise(id));
         for (id, stop) in decisions.stop {

@@ -323,11 +323,11 @@ impl Seat {
         }
         let mut gang = look.gang(id, look.members.batch(look.key)?)?;
         if let Some(peer) = look.members.running.first() {
-            let mut policy = gang.policy().clone();
+            let mut policy = gang.terms().clone();
             let queue = Admitted::of(peer).map(|admitted| admitted.queue.into());
             policy.queue = queue.or(policy.queue);
             let node = peer.node_name.as_deref().unwrap_or_default();
-            gang = board.view().confined_beside(gang.with_policy(policy), node);
+            gang = board.view().confined_beside(gang.with_terms(policy), node);
         }
         Ok(match &self.shunned[..] {
             [] => gang,
@@ -409,5 +409,5 @@ fn is_same(one: &Gang, other: &Gang) -> bool {
     fn uids(gang: &Gang) -> BTreeSet<&str> {
         gang.members().iter().map(Member::uid).collect()
     }
-    one.policy() == other.policy() && uids(one) == uids(other)
+    one.terms() == other.terms() && uids(one) == uids(other)
 }

@@ -211,7 +211,7 @@ impl Scheduler {
         source.after = next.last().map(|(standing, _)| **standing).or(source.after);
         next.sort_by_cached_key(|(standing, id)| {
             let ran = self.now.saturating_sub(standing.since.0).as_millis();
-            let is_slow = self.gangs[*id].gang.policy.grace > LONG_GRACE;
+            let is_slow = self.gangs[*id].gang.terms.grace > LONG_GRACE;
             (
                 standing.priority,
                 is_slow,

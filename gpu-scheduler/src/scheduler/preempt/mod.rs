@@ -228,7 +228,7 @@ impl Scheduler {
         let segment = entry.gang.demand.topology.segment.as_ref();
         let cut = left.saturating_sub(segment.map_or(1, |segment| segment.size.max(1)));
         let provisional = entry.run.as_ref().is_some_and(|run| run.provisional);
-        let least = entry.gang.policy.min_workers.filter(|_| !provisional);
+        let least = Some(entry.gang.min_workers()).filter(|_| !provisional);
         if least.is_some_and(|least| cut >= least) {
             cut
         } else {

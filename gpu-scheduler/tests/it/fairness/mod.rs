@@ -10,7 +10,7 @@ mod world;
 
 use std::cell::Cell;
 
-use gpu_scheduler::PromiseKind;
+use gpu_scheduler::NominationKind;
 use proptest::{prelude::*, test_runner::TestError, test_runner::TestRunner};
 
 use crate::build::seeded;
@@ -75,7 +75,7 @@ fn demand_within_a_guarantee_is_served_if_it_can_be_placed() {
                 return Ok(());
             }
             // Only a borrower's reservation has to yield, and not to the jobs behind it in its queue.
-            let reserver = world.promises(PromiseKind::Reservation).last();
+            let reserver = world.promises(NominationKind::Reservation).last();
             let binds = |job: usize| {
                 reserver.as_ref().is_some_and(|(reserver, promise)| {
                     let own = sample.jobs[*reserver].queue;
@@ -163,7 +163,7 @@ fn check_victim(world: &World, step: &Step, claimant: usize, victim: usize) -> R
         })
     };
     let mut charged = cluster.clone();
-    charged.stays.extend(promised(PromiseKind::Hold));
+    charged.stays.extend(promised(NominationKind::Preemption));
     let fair = match branch.last() {
         Some(branch) => charged.borrows(branch),
         None => theirs.priority < ours.priority,
@@ -178,7 +178,7 @@ fn check_victim(world: &World, step: &Step, claimant: usize, victim: usize) -> R
         return Err(format!("j{claimant} evicts, but has no place"));
     }
     let mut spared = charged.without(|stay| stay.job != victim && victims.contains(&stay.job));
-    spared.stays.extend(promised(PromiseKind::Reservation));
+    spared.stays.extend(promised(NominationKind::Reservation));
     // A victim close to the claimant may be what brings their branch's share down far enough to
     // reclaim from a distant one.
     let lowers_share = victims.iter().any(|other| shared(*other) < shared(victim));
@@ -229,7 +229,7 @@ fn a_reservation_can_be_kept_and_moves_back_only_for_a_job_that_outranks_it() {
     check(sample(QUEUES), |sample| {
         let (mut last, mut backfilled) = (None, 0);
         play(sample, |world, step| {
-            let reservation = world.promises(PromiseKind::Reservation).last();
+            let reservation = world.promises(NominationKind::Reservation).last();
             let reservation = reservation.and_then(|(job, one)| Some((job, one.start?.as_secs())));
             let (Some((job, start)), before) =
                 (reservation, std::mem::replace(&mut last, reservation))
@@ -245,7 +245,9 @@ fn a_reservation_can_be_kept_and_moves_back_only_for_a_job_that_outranks_it() {
                 sample.jobs[*other].queue != sample.jobs[job].queue
                     || sample.rank(*other) < sample.rank(job)
             };
-            let holds = world.promises(PromiseKind::Hold).map(|(job, _)| job);
+            let holds = world
+                .promises(NominationKind::Preemption)
+                .map(|(job, _)| job);
             let mut others = step.placed.iter().copied().chain(holds);
             match before {
                 Some((same, was))

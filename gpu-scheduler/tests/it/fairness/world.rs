@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use gpu_scheduler::{Promise, PromiseKind, Scheduler, Stop};
+use gpu_scheduler::{Nomination, NominationKind, Scheduler, Stop};
 use gpu_types::{GpuTopology, GpuTopologySpec, TopologyLevel};
 use proptest::prelude::*;
 
@@ -94,8 +94,8 @@ impl<'a> World<'a> {
     }
 
     /// The waiting jobs that have a promise of this kind.
-    pub fn promises(&self, kind: PromiseKind) -> impl Iterator<Item = (usize, Promise)> {
-        let promise = |job: &usize| Some((*job, self.scheduler.promise(&format!("j{job}"))?));
+    pub fn promises(&self, kind: NominationKind) -> impl Iterator<Item = (usize, Nomination)> {
+        let promise = |job: &usize| Some((*job, self.scheduler.nomination(&format!("j{job}"))?));
         let promises = self.waiting.iter().filter_map(promise);
         promises.filter(move |(_, promise)| promise.kind == kind)
     }
@@ -165,8 +165,8 @@ impl<'a> World<'a> {
             self.stopping.insert(job);
             self.events.insert((now + jobs[job].stops_in, event));
         }
-        for id in &decisions.promised {
-            self.note(format!("{id} has {:?}", self.scheduler.promise(id)));
+        for id in &decisions.nominated {
+            self.note(format!("{id} has {:?}", self.scheduler.nomination(id)));
         }
         // Binding starts clocks that this decision did not know of.
         let again = (!placed.is_empty()).then_some(now);

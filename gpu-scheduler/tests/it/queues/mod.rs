@@ -5,7 +5,7 @@ mod reservation;
 
 use std::time::Duration;
 
-use gpu_scheduler::{Decisions, Gang, Placement, PromiseKind, ReasonKind, Scheduler, Stop};
+use gpu_scheduler::{Decisions, Gang, NominationKind, Placement, ReasonKind, Scheduler, Stop};
 use gpu_types::{GpuQueue, cluster::Pod};
 use serde_json::{Value, from_value, json};
 
@@ -60,8 +60,8 @@ fn kind(scheduler: &mut Scheduler, id: &str) -> ReasonKind {
 }
 
 fn reserves(scheduler: &Scheduler, id: &str) -> bool {
-    let promise = scheduler.promise(id);
-    promise.is_some_and(|it| it.kind == PromiseKind::Reservation)
+    let promise = scheduler.nomination(id);
+    promise.is_some_and(|it| it.kind == NominationKind::Reservation)
 }
 
 fn guest(gpus: u32) -> Value {
@@ -146,7 +146,7 @@ fn deleting_or_shrinking_a_queue_loses_no_job() {
     set_queue(&mut scheduler, "guest", json!({}));
     assert_eq!(stopped(&scheduler.decide(at(4))), ["running"]);
     assert_eq!(
-        scheduler.place_in_line("waiting"),
+        scheduler.queue_position("waiting"),
         Some(("guest".into(), 1))
     );
 }

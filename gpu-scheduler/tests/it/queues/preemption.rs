@@ -9,7 +9,7 @@ fn a_claimant_starts_when_its_victims_pods_are_gone() {
     submit(&mut scheduler, "claimant", owner(8));
     let decisions = scheduler.decide(at(10));
     assert_eq!(stopped(&decisions), ["v2", "v1"]);
-    assert_eq!(decisions.promised, ["claimant".into()]);
+    assert_eq!(decisions.nominated, ["claimant".into()]);
     assert_eq!(
         decisions.stop[0].1.to_string(),
         "preempted by default/claimant of queue owner, which reclaimed what queue guest had borrowed"
@@ -35,10 +35,10 @@ fn a_hold_survives_a_restart() {
     submit(&mut before, "claimant", owner(8));
     before.decide(at(10));
     let (promise, admission) = (
-        before.promise("claimant").unwrap(),
+        before.nomination("claimant").unwrap(),
         before.admission("slow").unwrap(),
     );
-    assert_eq!(promise.kind, PromiseKind::Hold);
+    assert_eq!(promise.kind, NominationKind::Preemption);
 
     let mut after = cluster(1);
     after.set_pod(&pods[1]);
@@ -73,7 +73,7 @@ fn a_hold_whose_room_will_not_come_is_not_restored_and_stops_no_one() {
     run(&mut after, "victim", guest(4), 0);
     after.set_pod(&crate::build::other("foreign", "n0", 1, 0));
     submit(&mut after, "claimant", owner(8));
-    assert!(!after.restore_promise("claimant", &before.promise("claimant").unwrap(), at(2)));
+    assert!(!after.restore_promise("claimant", &before.nomination("claimant").unwrap(), at(2)));
     assert!(after.decide(at(2)).stop.is_empty());
     assert_eq!(after.stopping("victim"), None);
 }
@@ -94,7 +94,7 @@ fn a_victim_that_may_not_be_evicted_is_planned_round() {
         (stopped(&decisions), decisions.wake_at),
         (vec![], Some(at(100)))
     );
-    assert_eq!(scheduler.promise("claimant"), None);
+    assert_eq!(scheduler.nomination("claimant"), None);
     assert_eq!(stopped(&scheduler.decide(at(100))), ["young"]);
 }
 
@@ -175,7 +175,10 @@ fn no_one_is_evicted_for_room_that_is_coming_free_beside_a_reservation() {
     assert!(reserves(&scheduler, "first"));
     submit(&mut scheduler, "second", owner(2));
     assert!(stopped(&scheduler.decide(at(2))).is_empty());
-    assert_eq!(scheduler.promise("second").unwrap().kind, PromiseKind::Hold);
+    assert_eq!(
+        scheduler.nomination("second").unwrap().kind,
+        NominationKind::Preemption
+    );
 }
 
 #[test]

@@ -7,9 +7,9 @@ fn a_place_drains_after_the_wait_but_not_behind_a_service() {
     for service in [false, true] {
         let mut scheduler = cluster(1);
         let endless = gang(&job("endless", guest(4)));
-        let mut policy = endless.policy().clone();
+        let mut policy = endless.terms().clone();
         policy.service = service;
-        scheduler.submit(endless.with_policy(policy), at(0));
+        scheduler.submit(endless.with_terms(policy), at(0));
         submit(&mut scheduler, "large", guest(8));
         scheduler.decide(at(0));
         assert!(!reserves(&scheduler, "large"));
@@ -36,10 +36,10 @@ fn a_reservation_survives_a_restart() {
     };
     let mut before = world();
     before.decide(at(5));
-    let promise = before.promise("large").unwrap();
+    let promise = before.nomination("large").unwrap();
     assert_eq!(
         (promise.kind, promise.start),
-        (PromiseKind::Reservation, Some(at(3630)))
+        (NominationKind::Reservation, Some(at(3630)))
     );
 
     let mut after = world();
@@ -86,7 +86,7 @@ fn queues_do_not_pass_the_reservation_round_for_ever() {
     }
     assert_eq!(scheduler.decide(at(1)).wake_at, Some(at(3600)));
     assert!(reserves(&scheduler, "owner-1") || reserves(&scheduler, "rival-1"));
-    assert!(scheduler.decide(at(2)).promised.is_empty());
+    assert!(scheduler.decide(at(2)).nominated.is_empty());
 }
 
 #[test]

@@ -75,7 +75,7 @@ impl Replay {
         let mut run = Run::scripted(&self.scenario, Settings::default());
         let mut next = run.step(Time::ZERO);
         let id = self.scenario.jobs[self.job].id();
-        let place = run.scheduler.place_in_line(&id).map(|(_, place)| place);
+        let place = run.scheduler.queue_position(&id).map(|(_, place)| place);
         for _ in 0..MOST_STEPS {
             match next.filter(|at| at.0 <= horizon) {
                 Some(now) if run.jobs[self.job].attempts.is_empty() => next = run.step(now),

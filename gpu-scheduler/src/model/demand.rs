@@ -1,7 +1,5 @@
 //! What the workers of a gang need, apart from any cluster and from who they are.
 
-mod share;
-
 use std::{
     cell::RefCell,
     fmt,
@@ -10,12 +8,14 @@ use std::{
 };
 
 use gpu_types::{
-    GpuJob, JobTopology,
-    cluster::{Constraints, GpuType, Pod, PodTerm, Resources, Vendor},
+    JobTopology,
+    cluster::{Constraints, GpuType, PodTerm, Resources, Vendor},
 };
 
-pub(crate) use self::share::{Share, Size};
-use crate::{Reason, ReasonKind};
+use super::{
+    reason::{Reason, invalid},
+    share::Share,
+};
 
 /// The thousandths in a card.
 pub(crate) const CARD: u16 = 1000;
@@ -23,7 +23,7 @@ pub(crate) const CARD: u16 = 1000;
 const KEPT: usize = 64;
 
 thread_local! {
-    /// By their hashes, so that the gangs of a sweep share one.
+    /// Recent demands by their hashes, so that the gangs of a sweep share one allocation.
     static RECENT: RefCell<[Option<Arc<Demand>>; KEPT]> = const { RefCell::new([const { None }; KEPT]) };
 }
 
@@ -53,13 +53,13 @@ impl Cards {
 /// Nothing in it is particular to one job, so that like jobs can wait as one.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Demand {
-    /// Of the other fields. It comes first so that unequal demands compare quickly.
+    /// The hash of the other fields. It comes first so that unequal demands compare quickly.
     hash: u64,
-    /// The same without the namespace.
+    /// The hash of the other fields but the namespace.
     shape: u64,
     pub namespace: String,
     /// Runs of like workers, in rank order. Never empty.
-    pub sets: Vec<PodSet>,
+    pub sets: Vec<LikeWorkers>,
     /// GPU types in order of preference; those in one inner list are equally good.
     pub gpu_types: Vec<Vec<Wanted>>,
     pub topology: JobTopology,
@@ -86,18 +86,18 @@ impl fmt::Display for Wanted {
 /// How a worker names its GPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum Ask {
-    /// As [`PodSet::cards`] says, under whichever resource the nodes have.
+    /// As [`LikeWorkers::cards`] says, under whichever resource the nodes have.
     #[default]
     Cards,
-    /// By a resource among [`PodSet::requests`], whatever a unit of it is on each node.
+    /// By a resource among [`LikeWorkers::requests`], whatever a unit of it is on each node.
     Written,
-    /// As a part of a card. [`PodSet::cards`] is then none.
+    /// As a part of a card. [`LikeWorkers::cards`] is then none.
     Share(Share),
 }
 
 /// Workers of consecutive ranks that need the same.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct PodSet {
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct LikeWorkers {
     pub count: u32,
     pub cards: Cards,
     pub ask: Ask,
@@ -116,7 +116,7 @@ impl Hash for Demand {
 impl Demand {
     pub fn new(
         namespace: String,
-        sets: Vec<PodSet>,
+        sets: Vec<LikeWorkers>,
         gpu_types: Vec<Vec<Wanted>>,
         topology: JobTopology,
     ) -> Arc<Self> {
@@ -153,18 +153,8 @@ impl Demand {
             && (self.fit_hash() == self.shape || self.namespace == other.namespace)
     }
 
-    /// The same, with every set's constraints changed.
-    pub fn constrained(&self, change: impl Fn(&mut Constraints)) -> Arc<Self> {
-        let changed = |set: &PodSet| {
-            let mut constraints = (*set.constraints).clone();
-            change(&mut constraints);
-            PodSet {
-                constraints: Arc::new(constraints),
-                requests: set.requests.clone(),
-                ..*set
-            }
-        };
-        let sets = self.sets.iter().map(changed).collect();
+    /// The demand of other workers in the same namespace, on the same GPU types and topology.
+    pub fn with_sets(&self, sets: Vec<LikeWorkers>) -> Arc<Self> {
         let (types, topology) = (self.gpu_types.clone(), self.topology.clone());
         Self::new(self.namespace.clone(), sets, types, topology)
     }
@@ -175,7 +165,8 @@ impl Demand {
 
     /// How many whole cards all workers take together.
     pub fn whole_cards(&self) -> u64 {
-        let cards = |set: &PodSet| set.cards.thousandths() / u64::from(CARD) * u64::from(set.count);
+        let cards =
+            |set: &LikeWorkers| set.cards.thousandths() / u64::from(CARD) * u64::from(set.count);
         self.sets.iter().map(cards).sum()
     }
 
@@ -186,12 +177,12 @@ impl Demand {
     }
 
     pub fn wants_gpus(&self) -> bool {
-        self.sets.iter().any(PodSet::wants_gpus)
+        self.sets.iter().any(LikeWorkers::wants_gpus)
     }
 
     /// The one GPU resource that its pods request by name, and the most units that one requests.
     pub fn written(&self) -> Option<(&str, u64)> {
-        self.sets.iter().filter_map(PodSet::written).max()
+        self.sets.iter().filter_map(LikeWorkers::written).max()
     }
 
     /// The part of a card that each worker asks for. Only a job does, so all its sets agree.
@@ -213,64 +204,11 @@ impl Demand {
     }
 }
 
-impl PodSet {
-    pub fn of(job: &GpuJob, pod: &Pod, count: u32) -> Result<Self, Reason> {
-        // With `gpus: 0`, a request for a GPU resource is an extended resource like any other.
-        let requested = match job.spec.gpus {
-            0 => None,
-            _ => gpu_request(&pod.requests, "; use spec.gpus alone")?,
-        };
-        let (mut units, requests) = match requested {
-            Some((name, units)) => (units, pod.requests.clone().with(name, 0)),
-            None => (0, pod.requests.clone()),
-        };
-        if pod.resource_claims.contains(&pod.name) {
-            if let Some((name, _)) = requested {
-                let cause =
-                    format!("its pods request {name} beside their claim; use spec.gpus alone");
-                return Err(invalid(cause));
-            }
-            units = job.spec.gpus.into();
-        }
-        let (cards, ask) = match &job.spec.share {
-            Some(_) if units > 1 => {
-                let cause = format!(
-                    "admission leaves its pods with {units} GPUs, but a share is part of one; exempt them"
-                );
-                return Err(invalid(cause));
-            }
-            Some(share) => (Cards::NONE, Ask::Share(Share::of(share)?)),
-            None => (
-                Cards::Whole(units.try_into().unwrap_or(u32::MAX)),
-                Ask::Cards,
-            ),
-        };
-        Ok(Self {
-            count,
-            cards,
-            ask,
-            requests,
-            constraints: pod.constraints.clone(),
-            gated: pod.gated,
-        })
-    }
-
-    /// Pods that are not a job's, and so keep the GPU resource that they request.
-    pub fn as_written(pod: &Pod, count: u32) -> Result<Self, Reason> {
-        let gpus = gpu_request(&pod.requests, "; request one of them")?;
-        let cards = gpus.filter(|(name, _)| Vendor::of_card_resource(name).is_some());
-        let mut constraints = pod.constraints.clone();
-        if !pod.resource_claims.is_empty() {
-            Arc::make_mut(&mut constraints).unread = Some("spec.resourceClaims");
-        }
-        Ok(Self {
-            count,
-            cards: Cards::Whole(cards.map_or(0, |(_, n)| n.try_into().unwrap_or(u32::MAX))),
-            ask: gpus.map_or(Ask::Cards, |_| Ask::Written),
-            requests: pod.requests.clone(),
-            constraints,
-            gated: pod.gated,
-        })
+impl LikeWorkers {
+    /// Whether each worker of the two needs the same.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (self.cards, self.ask, self.gated) == (other.cards, other.ask, other.gated)
+            && (&self.requests, &self.constraints) == (&other.requests, &other.constraints)
     }
 
     pub fn wants_gpus(&self) -> bool {
@@ -284,7 +222,8 @@ impl PodSet {
     }
 }
 
-fn gpu_request<'a>(
+/// The one GPU resource among `requests`, and its units. `remedy` ends the error for two.
+pub(crate) fn gpu_request<'a>(
     requests: &'a Resources,
     remedy: &str,
 ) -> Result<Option<(&'a str, u64)>, Reason> {
@@ -296,8 +235,4 @@ fn gpu_request<'a>(
         ))),
         (first, _) => Ok(first),
     }
-}
-
-pub(crate) fn invalid(cause: impl ToString) -> Reason {
-    Reason::new(ReasonKind::InvalidJob, cause.to_string())
 }

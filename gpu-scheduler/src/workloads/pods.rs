@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use gpu_types::{
     JobTopology, Span,
-    cluster::Pod,
+    cluster::{Pod, Vendor},
     names::{
         HOST_LEVEL, PREEMPTIBLE_ANNOTATION, PRIORITY_ANNOTATION, QUEUE_LABEL,
         TIME_LIMIT_ANNOTATION, TOPOLOGY_PREFERRED_ANNOTATION, TOPOLOGY_REQUIRED_ANNOTATION,
@@ -12,9 +12,11 @@ use gpu_types::{
 };
 
 use crate::{
-    Gang, GangId, Map, Member, Policy, Preemptible, Reason,
-    demand::{Demand, PodSet, invalid},
-    gang::Members,
+    Map,
+    model::{
+        Ask, Cards, Gang, GangId, LikeWorkers, Member, PodSet, Preemptible, Reason, Terms,
+        gpu_request, invalid,
+    },
 };
 
 /// The kinds of owner that keep a pod running for ever.
@@ -28,7 +30,7 @@ const SERVICES: [&str; 4] = [
 impl Gang {
     /// The gang of `pods`, which are not a GpuJob's and are placed as written. They may differ.
     ///
-    /// Its policy and topology are what they and their `peers` say under `gpucloud.dev/`, and `name`
+    /// Its terms and topology are what they and their `peers` say under `gpucloud.dev/`, and `name`
     /// is what messages call it. [`members`](Self::members) tells which rank each was given.
     ///
     /// # Errors
@@ -43,54 +45,64 @@ impl Gang {
         peers: &[&Pod],
     ) -> Result<Self, Reason> {
         let first = pods.first().ok_or_else(|| invalid("it has no pods"))?;
-        let mut terms = Terms {
+        let mut stated = Stated {
             pods: [pods, peers].concat(),
             fault: None,
         };
-        let (policy, topology) = (terms.policy(name), terms.topology());
+        let (terms, topology) = (stated.terms(name), stated.topology());
         let runs = like_pods(pods)?;
         let mut resources = runs.iter().filter_map(|(set, _)| Some(set.written()?.0));
         if let Some(one) = resources.next()
             && let Some(other) = resources.find(|other| *other != one)
         {
-            terms.refuse(format!(
+            stated.refuse(format!(
                 "some of its pods request {one} and others {other}: a gang takes one kind of GPU"
             ));
         }
-        if let Some(fault) = terms.fault
+        if let Some(fault) = stated.fault
             && pods.iter().any(|pod| pod.node_name.is_none())
         {
             return Err(invalid(fault));
         }
         let members = runs.iter().flat_map(|(_, pods)| pods);
-        let members = Members::Created(members.map(|pod| Member::of(pod)).collect());
-        let sets = runs.into_iter().map(|(set, _)| set).collect();
-        Ok(Self {
-            id: id.into(),
-            demand: Demand::new(first.namespace.clone(), sets, Vec::new(), topology),
-            members,
-            policy: Arc::new(policy),
-        })
-    }
-
-    /// The pods that it was made from, by rank. None, if it was made from a job or a task.
-    pub fn members(&self) -> &[Member] {
-        match &self.members {
-            Members::Planned(_) => &[],
-            Members::Created(pods) => pods,
-        }
+        let members = members.map(|pod| Member::of(pod)).collect();
+        let sets = runs.into_iter().map(|(min, pods)| PodSet {
+            max: min.count,
+            labels: pods[0].labels.clone(),
+            min,
+        });
+        let (id, namespace) = (id.into(), first.namespace.clone());
+        let gang = Self::new(id, namespace, sets.collect(), Vec::new(), topology, terms);
+        let sets = gang.demand.sets.clone();
+        Ok(gang.with_pods(members, sets))
     }
 }
 
+/// What a pod needs, with a count of 0. It keeps the GPU resource that it requests.
+fn as_written(pod: &Pod) -> Result<LikeWorkers, Reason> {
+    let gpus = gpu_request(&pod.requests, "; request one of them")?;
+    let cards = gpus.filter(|(name, _)| Vendor::of_card_resource(name).is_some());
+    let mut constraints = pod.constraints.clone();
+    if !pod.resource_claims.is_empty() {
+        Arc::make_mut(&mut constraints).unread = Some("spec.resourceClaims");
+    }
+    Ok(LikeWorkers {
+        count: 0,
+        cards: Cards::Whole(cards.map_or(0, |(_, n)| n.try_into().unwrap_or(u32::MAX))),
+        ask: gpus.map_or(Ask::Cards, |_| Ask::Written),
+        requests: pod.requests.clone(),
+        constraints,
+        gated: pod.gated,
+    })
+}
+
 /// The pods by shape, those with GPUs first, and each shape's in the order of their names' numbers.
-fn like_pods<'a>(pods: &[&'a Pod]) -> Result<Vec<(PodSet, Vec<&'a Pod>)>, Reason> {
+fn like_pods<'a>(pods: &[&'a Pod]) -> Result<Vec<(LikeWorkers, Vec<&'a Pod>)>, Reason> {
     let mut pods = pods.to_vec();
     pods.sort_by_key(|pod| (pod.name.len(), &pod.name));
     let (mut shapes, mut members) = (Map::default(), Vec::<Vec<_>>::new());
     for pod in pods {
-        let at = *shapes
-            .entry(PodSet::as_written(pod, 0)?)
-            .or_insert(members.len());
+        let at = *shapes.entry(as_written(pod)?).or_insert(members.len());
         members.resize_with(members.len().max(at + 1), Vec::new);
         members[at].push(pod);
     }
@@ -99,20 +111,20 @@ fn like_pods<'a>(pods: &[&'a Pod]) -> Result<Vec<(PodSet, Vec<&'a Pod>)>, Reason
     let counted = shapes.into_iter().map(|(set, at)| {
         let pods = std::mem::take(&mut members[at]);
         let count = pods.len() as u32;
-        (PodSet { count, ..set }, pods)
+        (LikeWorkers { count, ..set }, pods)
     });
     Ok(counted.collect())
 }
 
 /// Reads what a gang's pods say. One may say it for all, but no two may differ.
-struct Terms<'a> {
+struct Stated<'a> {
     pods: Vec<&'a Pod>,
     /// The first thing that was wrong.
     fault: Option<String>,
 }
 
-impl<'a> Terms<'a> {
-    fn policy(&mut self, name: &str) -> Policy {
+impl<'a> Stated<'a> {
+    fn terms(&mut self, name: &str) -> Terms {
         let queue = self.read(QUEUE_LABEL, "a queue's name", |text| {
             (!text.is_empty()).then(|| text.into())
         });
@@ -126,7 +138,7 @@ impl<'a> Terms<'a> {
         let pods = || self.pods.iter();
         let serves = |pod: &&Pod| pod.owner.iter().any(|it| SERVICES.contains(&&*it.kind));
         let grace = pods().map(|pod| pod.grace_seconds).max().unwrap_or(0);
-        Policy {
+        Terms {
             name: name.into(),
             queue,
             priority: priority
@@ -141,7 +153,7 @@ impl<'a> Terms<'a> {
             time_limit,
             grace: Duration::from_secs(grace.into()),
             service: time_limit.is_none() && pods().any(serves),
-            ..Policy::default()
+            ..Terms::default()
         }
     }
 

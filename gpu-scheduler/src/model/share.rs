@@ -4,8 +4,8 @@ use std::fmt;
 
 use gpu_sharing::mig::Profile;
 
-use super::invalid;
-use crate::{Reason, ledger::BILLION, search::wording};
+use super::reason::{Reason, invalid};
+use crate::{ledger::BILLION, search::wording};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Share {

@@ -22,6 +22,11 @@ impl Reason {
     }
 }
 
+/// The reason of a workload that cannot be honoured as written.
+pub(crate) fn invalid(cause: impl ToString) -> Reason {
+    Reason::new(ReasonKind::InvalidJob, cause.to_string())
+}
+
 /// The kinds of [`Reason`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

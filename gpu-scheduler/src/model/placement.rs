@@ -31,7 +31,7 @@ impl Worker {
 }
 
 impl Placement {
-    /// A placement that was recorded as each rank's node, for [`confirm`](crate::Scheduler::confirm).
+    /// A placement that was recorded as each rank's node, for an [`Attempt`](crate::Attempt).
     pub fn recorded(
         nodes: impl IntoIterator<Item: AsRef<str>>,
         gpu_resource: Option<&str>,

@@ -1,0 +1,256 @@
+//! The one model of a workload: its pod sets, its terms, and what is observed of it.
+
+use std::{ops::Range, sync::Arc, time::Duration};
+
+use gpu_types::{
+    JobTopology,
+    cluster::{Labels, PodTerm},
+    names::RANK_LABEL,
+};
+
+use super::{
+    demand::{Demand, LikeWorkers, Wanted},
+    member::Member,
+    observed::Observed,
+    terms::Terms,
+};
+
+/// Identifies a gang. For a GpuJob it is the job's UID, by which its pods name their owner.
+pub type GangId = Arc<str>;
+
+/// The pods of one role.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct PodSet {
+    /// What each pod needs, and the fewest pods that the gang runs with.
+    pub min: LikeWorkers,
+    /// The most pods that it can use.
+    pub max: u32,
+    /// The labels of its first pod.
+    pub labels: Labels,
+}
+
+/// Workers that start together or not at all. Cheap to clone.
+///
+/// Ranks number the minimum of every pod set first, and then the extra pods of each. So a gang
+/// grows by adding ranks at the end, and shrinks by giving up its highest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gang {
+    pub(crate) id: GangId,
+    pod_sets: Arc<[PodSet]>,
+    /// What it needs at its present size: that of its pods if it has any, or else of its pod sets.
+    pub(crate) demand: Arc<Demand>,
+    /// One for each rank, once they all exist.
+    pods: Option<Arc<[Member]>>,
+    pub(crate) terms: Arc<Terms>,
+    pub(crate) submitted: Duration,
+    /// The node of a running peer whose topology domain it has to share.
+    pub(crate) beside: Option<Arc<str>>,
+    pub(crate) observed: Observed,
+}
+
+impl Gang {
+    /// A waiting gang at its minimum size, with no pods yet. `pod_sets` must not be empty.
+    pub(crate) fn new(
+        id: GangId,
+        namespace: String,
+        pod_sets: Vec<PodSet>,
+        gpu_types: Vec<Vec<Wanted>>,
+        topology: JobTopology,
+        terms: Terms,
+    ) -> Self {
+        let sets = pod_sets.iter().map(|set| set.min.clone()).collect();
+        Self {
+            id,
+            demand: Demand::new(namespace, sets, gpu_types, topology),
+            pod_sets: pod_sets.into(),
+            pods: None,
+            terms: Arc::new(terms),
+            submitted: Duration::ZERO,
+            beside: None,
+            observed: Observed::Waiting,
+        }
+    }
+
+    /// The same gang with its actual pods, in rank order, which need `sets`.
+    pub(crate) fn with_pods(mut self, pods: Arc<[Member]>, sets: Vec<LikeWorkers>) -> Self {
+        if sets != self.demand.sets {
+            self.demand = self.demand.with_sets(sets);
+        }
+        self.pods = Some(pods);
+        self
+    }
+
+    /// The same gang on other terms. Start from a clone of its own [`terms`](Self::terms).
+    #[must_use]
+    pub fn with_terms(mut self, terms: Terms) -> Self {
+        self.terms = Arc::new(terms);
+        self
+    }
+
+    /// The same gang, submitted at `time`. Among gangs of one queue and priority the earliest goes
+    /// first. The scheduler keeps the time that it first hears.
+    #[must_use]
+    pub fn submitted_at(mut self, time: Duration) -> Self {
+        self.submitted = time;
+        self
+    }
+
+    /// The same gang as the cluster now shows it. A new gang is [waiting](Observed::Waiting).
+    #[must_use]
+    pub fn observed_as(mut self, observed: impl Into<Observed>) -> Self {
+        self.observed = observed.into();
+        self
+    }
+
+    /// The same gang, confined to the domain of its required topology level that `node` lies in. It
+    /// is for pods that join a running gang.
+    #[must_use]
+    pub fn beside(mut self, node: &str) -> Self {
+        self.beside = Some(node.into());
+        self
+    }
+
+    /// The same gang, with `nodes` ruled out for every worker.
+    #[must_use]
+    pub fn avoiding(self, nodes: &[String]) -> Self {
+        match nodes {
+            [] => self,
+            _ => self.constrained(|it| nodes.iter().for_each(|node| it.exclude(node))),
+        }
+    }
+
+    /// The same gang, with the constraints of all its workers changed.
+    pub(crate) fn constrained(
+        mut self,
+        change: impl Fn(&mut gpu_types::cluster::Constraints),
+    ) -> Self {
+        let mut sets = self.demand.sets.clone();
+        let templates = Arc::make_mut(&mut self.pod_sets).iter_mut();
+        for workers in templates.map(|set| &mut set.min).chain(&mut sets) {
+            change(Arc::make_mut(&mut workers.constraints));
+        }
+        self.demand = self.demand.with_sets(sets);
+        self
+    }
+
+    /// The id that it was made with.
+    pub fn id(&self) -> &GangId {
+        &self.id
+    }
+
+    /// Its queue, priority and limits.
+    pub fn terms(&self) -> &Terms {
+        &self.terms
+    }
+
+    /// What the cluster shows of it.
+    pub fn observed(&self) -> &Observed {
+        &self.observed
+    }
+
+    /// The pods that it was made from, by rank. Empty if it was made before they all existed.
+    pub fn members(&self) -> &[Member] {
+        self.pods.as_deref().unwrap_or_default()
+    }
+
+    /// The fewest workers that it runs with.
+    pub fn min_workers(&self) -> u32 {
+        self.pod_sets.iter().map(|set| set.min.count).sum()
+    }
+
+    /// The most workers that it can use.
+    pub fn max_workers(&self) -> u32 {
+        self.pod_sets.iter().map(|set| set.max).sum()
+    }
+
+    /// By how many workers at a time it grows and shrinks.
+    pub(crate) fn step(&self) -> u32 {
+        let segment = self.demand.topology.segment.as_ref();
+        segment.map_or(1, |segment| segment.size.max(1))
+    }
+
+    /// Whether the two have the same workers and pods, whatever their terms and what is observed.
+    pub(crate) fn has_same_workers(&self, other: &Self) -> bool {
+        (&self.demand, &self.pod_sets, &self.pods) == (&other.demand, &other.pod_sets, &other.pods)
+    }
+
+    /// The gang with this many workers, none of which has a pod yet.
+    pub(crate) fn resized(&self, workers: u32) -> Self {
+        Self {
+            demand: self.demand_of(0..workers),
+            pods: None,
+            ..self.clone()
+        }
+    }
+
+    /// What the workers of these ranks need, according to the pod sets.
+    pub(crate) fn demand_of(&self, ranks: Range<u32>) -> Arc<Demand> {
+        let mut sets: Vec<LikeWorkers> = Vec::new();
+        for (set, its) in self.layout() {
+            let count = (its.end.min(ranks.end)).saturating_sub(its.start.max(ranks.start));
+            match sets.last_mut() {
+                _ if count == 0 => {}
+                Some(last) if last.is_like(&set.min) => last.count += count,
+                _ => sets.push(LikeWorkers {
+                    count,
+                    ..set.min.clone()
+                }),
+            }
+        }
+        match sets == self.demand.sets {
+            true => self.demand.clone(),
+            false => self.demand.with_sets(sets),
+        }
+    }
+
+    /// The runs of ranks that belong to each pod set, in order. The last has no end, because a
+    /// recorded attempt may be larger than an edited job allows.
+    fn layout(&self) -> impl Iterator<Item = (&PodSet, Range<u32>)> {
+        let minimums = self.pod_sets.iter().map(|set| (set, set.min.count));
+        let extras = (self.pod_sets.iter()).map(|set| (set, set.max - set.min.count));
+        let beyond = self.pod_sets.last().map(|set| (set, u32::MAX));
+        let runs = minimums.chain(extras).chain(beyond);
+        runs.scan(0u32, |next, (set, count)| {
+            let first = std::mem::replace(next, next.saturating_add(count));
+            Some((set, first..*next))
+        })
+    }
+
+    /// The gang as it waits: without the extra workers that an earlier attempt had.
+    pub(crate) fn at_minimum(self) -> Self {
+        match self.demand.workers() > self.min_workers() {
+            true => self.resized(self.min_workers()),
+            false => self,
+        }
+    }
+
+    /// The pod of a rank, if the gang was made from pods.
+    pub(crate) fn pod(&self, rank: usize) -> Option<&Member> {
+        self.members().get(rank)
+    }
+
+    /// The labels of all its pods, but for the rank label of pods that do not exist yet.
+    pub(crate) fn distinct_labels(&self) -> impl Iterator<Item = &Labels> {
+        let planned = self.pod_sets.iter().filter(|_| self.pods.is_none());
+        let created = self.members().iter().map(|pod| &pod.labels);
+        planned.map(|set| &set.labels).chain(created)
+    }
+
+    /// The labels that the pod of a rank has or will have. Its rank label is right only if `by_rank`.
+    pub(crate) fn labels(&self, rank: usize, by_rank: bool) -> Labels {
+        if let Some(pod) = self.pod(rank) {
+            return pod.labels.clone();
+        }
+        let set = self.layout().find(|(_, its)| its.contains(&(rank as u32)));
+        let labels = &set.map_or(&self.pod_sets[0], |(set, _)| set).labels;
+        match rank > 0 && by_rank {
+            true => (labels.iter().chain([(RANK_LABEL, &*rank.to_string())])).collect(),
+            false => labels.clone(),
+        }
+    }
+}
+
+/// Whether an inter-pod term can tell the planned workers of one pod set apart.
+pub(crate) fn reads_rank(term: &PodTerm) -> bool {
+    term.label_keys().any(|key| key == RANK_LABEL)
+}

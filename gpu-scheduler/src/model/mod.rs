@@ -1,0 +1,28 @@
+//! The values that go into the scheduler and come out of it. They know nothing of any cluster's state.
+
+mod demand;
+mod gang;
+mod member;
+mod object;
+mod observed;
+mod orders;
+mod placement;
+mod reason;
+mod settings;
+mod share;
+mod terms;
+
+pub use demand::Cards;
+pub(crate) use demand::{Ask, CARD, Demand, LikeWorkers, Wanted, gpu_request};
+pub use gang::{Gang, GangId};
+pub(crate) use gang::{PodSet, reads_rank};
+pub use member::Member;
+pub use object::{ClusterObject, ObjectKind};
+pub use observed::{Admission, Attempt, AttemptPhase, Nomination, NominationKind, Observed};
+pub use orders::{Decisions, Interruption, Stop};
+pub use placement::{Placement, Worker};
+pub(crate) use reason::invalid;
+pub use reason::{Reason, ReasonKind};
+pub use settings::{Order, Settings};
+pub(crate) use share::{Share, Size};
+pub use terms::{Preemptible, Terms};
