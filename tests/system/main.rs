@@ -2,8 +2,11 @@
 
 mod admission;
 mod autoscalers;
+mod barriers;
+mod charges;
 mod checks;
 mod controllers;
+mod deletion;
 mod differential;
 mod elastic;
 mod events;
@@ -12,21 +15,26 @@ mod fuzz;
 mod generated;
 mod histories;
 mod life;
+mod metrics;
 mod others;
 mod overload;
 mod placement;
 mod preemption;
+mod queue_access;
 mod queues;
 mod repair;
 mod stage;
 mod training;
+mod unreadable;
+mod webhooks;
 mod world;
 
 /// Makes two tests of each scenario: one in process on virtual time, one on the real API server.
 macro_rules! on_both_servers {
-    ($($scenario:ident),* $(,)?) => {
+    ($($(#[$attribute:meta])* $scenario:ident),* $(,)?) => {
         mod in_process {$(
             #[tokio::test(start_paused = true)]
+            $(#[$attribute])*
             async fn $scenario() {
                 let mut world = crate::world::World::in_process().await;
                 world.start_operator();
@@ -36,6 +44,7 @@ macro_rules! on_both_servers {
         )*}
         mod real {$(
             #[tokio::test]
+            $(#[$attribute])*
             async fn $scenario() {
                 let Some(mut world) = crate::world::World::real().await else { return };
                 world.start_synced_operator().await;

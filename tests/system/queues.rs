@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::StreamExt;
-use gpu_types::{GpuQueue, GpuQueueStatus, Phase, names};
+use gpu_types::{GpuJobStatus, GpuQueue, GpuQueueStatus, Phase, names};
 use http_body_util::{BodyStream, StreamBody};
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::api::{DeleteParams, Patch, PatchParams};
@@ -62,6 +62,19 @@ impl World {
         self.until(job, |status| reason(status, "Admitted") == expected)
             .await
             .message
+    }
+
+    pub async fn until_placed_or_over_quota(&self, job: &str) -> GpuJobStatus {
+        self.until(job, |status| {
+            status.attempt.is_some() || reason(status, "Admitted") == "OverQuota"
+        })
+        .await
+    }
+
+    /// Waits for the answer to a new job, which must be that its queue has no room.
+    pub async fn assert_over_quota(&self, job: &str) {
+        let status = self.until_placed_or_over_quota(job).await;
+        assert_eq!(status.attempt, None, "job {job} was placed over the limit");
     }
 }
 

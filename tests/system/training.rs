@@ -34,7 +34,7 @@ impl World {
     }
 
     /// Makes a node look well, whatever its kubelet does.
-    async fn report_ready(&self, node: &str) {
+    pub async fn report_ready(&self, node: &str) {
         let status = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
         let (params, patch) = (PatchParams::default(), Patch::Merge(status));
         self.nodes()

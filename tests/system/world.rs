@@ -63,6 +63,15 @@ pub fn reason<'a>(status: &'a GpuJobStatus, condition: &str) -> &'a str {
         .map_or("", |found| &found.reason)
 }
 
+/// A namespace's jobs, those that do not decode included.
+fn untyped_jobs(client: &Client, namespace: &str) -> Api<DynamicObject> {
+    Api::namespaced_with(
+        client.clone(),
+        namespace,
+        &ApiResource::erase::<GpuJob>(&()),
+    )
+}
+
 impl World {
     pub async fn in_process() -> Self {
         let server = ApiServer::new();
@@ -150,7 +159,7 @@ impl World {
                 .flatten(),
         );
         for namespace in namespaces {
-            Api::<GpuJob>::namespaced(self.client.clone(), &namespace)
+            untyped_jobs(&self.client, &namespace)
                 .delete_collection(&now, &all)
                 .await
                 .unwrap();
@@ -168,6 +177,10 @@ impl World {
             .delete_collection(&now, &all)
             .await
             .unwrap();
+    }
+
+    pub fn is_real(&self) -> bool {
+        self.server.is_none()
     }
 
     /// The in-process server, for scenarios that only it can stage.
@@ -216,6 +229,16 @@ impl World {
                 "the operator had stopped by itself"
             );
         }
+    }
+
+    pub async fn restart_operator(&mut self) {
+        self.kill_operator().await;
+        self.start_synced_operator().await;
+    }
+
+    /// Has the checker start again from the cluster as it is now.
+    pub async fn forget_the_past(&mut self) {
+        self.checker = Checker::start(self.client.clone()).await;
     }
 
     /// Asserts what must hold at the end of every scenario.
@@ -284,7 +307,7 @@ impl World {
     }
 
     pub async fn edit(&self, job: &str, spec: Value) {
-        self.api::<GpuJob>()
+        untyped_jobs(&self.client, &self.namespace)
             .patch(
                 job,
                 &PatchParams::default(),
@@ -295,12 +318,10 @@ impl World {
     }
 
     pub async fn status(&self, job: &str) -> GpuJobStatus {
-        self.api::<GpuJob>()
-            .get(job)
-            .await
-            .unwrap()
-            .status
-            .unwrap_or_default()
+        let jobs = untyped_jobs(&self.client, &self.namespace);
+        let status = jobs.get(job).await.unwrap().data["status"].take();
+        let status: Option<_> = serde_json::from_value(status).unwrap();
+        status.unwrap_or_default()
     }
 
     /// Waits for a status that `accept`s.

@@ -37,7 +37,7 @@ pub fn pod(name: &str, gpus: u32, terms: &str) -> Value {
     pod
 }
 
-fn ownerless(mut pod: Value) -> Value {
+pub fn ownerless(mut pod: Value) -> Value {
     pod["metadata"]["ownerReferences"] = json!([]);
     pod
 }
@@ -100,14 +100,22 @@ impl World {
         panic!("pod {pod} was told {last:?}, not {reason}: {words}");
     }
 
-    async fn patch_pod(&self, name: &str, patch: Value) {
+    pub async fn patch_pod(&self, name: &str, patch: Value) {
         let (pods, params) = (self.api::<Pod>(), PatchParams::default());
         pods.patch(name, &params, &Patch::Merge(patch))
             .await
             .unwrap();
     }
 
-    async fn end(&self, pod: &str, code: i32) {
+    pub async fn until_pod_phase(&self, pod: &str, phase: &str) {
+        eventually(&format!("pod {pod} to be {phase}"), async || {
+            let status = self.api::<Pod>().get(pod).await.unwrap().status?;
+            (status.phase? == phase).then_some(())
+        })
+        .await;
+    }
+
+    pub async fn end(&self, pod: &str, code: i32) {
         let exited = self.kubelets.exit(&self.namespace, pod, code);
         exited.await.unwrap();
         eventually("the pod's last phase", async || {
