@@ -10,9 +10,14 @@ pub mod dra;
 #[cfg(feature = "cluster")]
 pub mod story;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// The folder of what an earlier release stored in a cluster. `scripts/upgrade` writes it.
+pub fn upgrade_fixtures() -> PathBuf {
+    repository().join("gpujob-testkit/fixtures/upgrade")
 }

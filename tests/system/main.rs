@@ -26,6 +26,7 @@ mod repair;
 mod stage;
 mod training;
 mod unreadable;
+mod upgrade;
 mod webhooks;
 mod world;
 

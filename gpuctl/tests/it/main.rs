@@ -6,6 +6,7 @@ mod probe;
 mod repairs;
 mod sharing;
 mod simulate;
+mod upgrade;
 
 use std::io::{self, Write};
 use std::process::{Command, Output};
