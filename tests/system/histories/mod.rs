@@ -2,6 +2,7 @@
 //!
 //! `RUST_LOG=info` with `TESTKIT_SEED` tells a story and the operator's part in it.
 
+mod crashes;
 mod weather;
 
 use std::time::Duration;
@@ -84,24 +85,5 @@ fn every_job_finishes_through_crashes_and_failed_writes() {
 fn every_job_finishes_through_every_fault() {
     for_each_seed(7, async |seed| {
         live_through(Climate::Storms, seed + (2 << 20)).await;
-    });
-}
-
-/// Each run of [`WRITES`] seeds tells one story, and crashes at each of its writes in turn. The
-/// stride spreads the first few seeds over the whole story.
-#[test]
-fn every_job_finishes_after_a_crash_at_any_write() {
-    const WRITES: u64 = 150;
-    for_each_seed(6, async |seed| {
-        let (plot, write) = (seed / WRITES + (3 << 20), 1 + seed * 23 % WRITES);
-        let (stage, mut story, mut checker) = begin(plot).await;
-        checker.allow_lag(Climate::Crashes.lag());
-        stage.connection().cut_off_after(write as usize);
-        stage
-            .run(async {
-                tell(&mut story, 10, plot).await;
-                story.end(&mut checker, PATIENCE).await;
-            })
-            .await;
     });
 }
