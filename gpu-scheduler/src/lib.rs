@@ -39,25 +39,25 @@
 // search     where all of its workers go, by `topology` and `packing`, or why nowhere
 // ledger     what it then holds
 
-mod fit;
-mod ledger;
+mod cluster;
 mod model;
-mod packing;
+#[allow(dead_code)]
+mod placement;
 mod quota;
 mod scheduler;
-mod search;
-mod topology;
 #[allow(dead_code)]
 mod txn;
+mod wording;
 mod workloads;
 
+pub use cluster::{GpuCapacity, GpuStock};
 pub use model::{
     Admission, Attempt, AttemptPhase, Cards, ClusterObject, Decisions, Gang, GangId, Interruption,
     Member, Nomination, NominationKind, ObjectKind, Observed, Order, Placement, Preemptible,
     Reason, ReasonKind, Settings, Stop, Terms, Worker,
 };
 pub use quota::QueueReport;
-pub use scheduler::{GpuCapacity, GpuStock, PendingVolumeClaim, Scheduler, Suspicion};
+pub use scheduler::{PendingVolumeClaim, Scheduler, Suspicion};
 pub use workloads::Task;
 
 /// No decision may depend on the order in which one of these is iterated.

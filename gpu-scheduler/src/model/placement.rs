@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::ledger::CardList;
+use smallvec::SmallVec;
+
+/// What a worker holds on one node: the indexes of cards, or the handles of DRA devices.
+pub(crate) type CardList = SmallVec<[u16; 8]>;
 
 /// A node, and cards on it, for every worker of a gang.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,7 +5,10 @@ use std::fmt;
 use gpu_sharing::mig::Profile;
 
 use super::reason::{Reason, invalid};
-use crate::{ledger::BILLION, search::wording};
+use crate::wording;
+
+/// The billionths in a card.
+pub(crate) const BILLION: u64 = 1_000_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Share {

@@ -5,9 +5,9 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use crate::{
-    fit::Choice,
-    ledger::{HostId, Ledger, Need, ProductId, ResourceId},
+    cluster::{HostId, Ledger, Need, ProductId, ResourceId},
     model::{Demand, Wanted},
+    placement::Choice,
 };
 
 /// An index into [`Columns`] and into every [`Amounts`].

@@ -9,7 +9,7 @@ use super::{
     amounts::{Column, Decimal},
     not_found,
 };
-use crate::{Reason, ReasonKind, ledger::Ledger};
+use crate::{Reason, ReasonKind, cluster::Ledger};
 
 /// Every charge walks the path to the root.
 const MAX_DEPTH: usize = 32;

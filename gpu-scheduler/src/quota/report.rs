@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{Amounts, Book, GPU, QueueId, ROOT, Tense, Tree, UNIT, amounts::Column};
-use crate::{Reason, ReasonKind, ledger::Ledger};
+use crate::{Reason, ReasonKind, cluster::Ledger};
 
 /// The state of a queue and all below it.
 ///

@@ -6,7 +6,7 @@ use gpu_types::{GpuQueue, cluster::Labels};
 use serde_json::{Value, from_value, json};
 
 use super::{Amounts, Ask, Book, GPU, ROOT, Tense, Tree, UNIT, amounts::Decimal};
-use crate::{ReasonKind, ledger::Ledger};
+use crate::{ReasonKind, cluster::Ledger};
 
 /// `queues` maps names to specs.
 fn tree(cards: u128, queues: Value) -> Tree {

@@ -13,10 +13,11 @@ use super::{
 };
 use crate::{
     Gang, GangId, Stop,
-    fit::Choice,
-    ledger::{HostId, WhatIf},
+    cluster::HostId,
+    placement::Choice,
+    placement::Plan,
     quota::{Amounts, Book, Tree},
-    search::Plan,
+    scheduler::what_if::WhatIf,
 };
 
 /// How many claimants look for other room after a change.
@@ -87,7 +88,7 @@ impl Scheduler {
             charge: self
                 .tree
                 .columns
-                .price(&gang.demand, &place.choice, &self.ledger),
+                .price(&gang.demand, &place.choice, &self.cluster.ledger),
             pending: place.by_host.keys().copied().collect(),
             key: *key,
             place,
@@ -153,10 +154,10 @@ impl Scheduler {
         place: Place,
         recorded: &[(GangId, u32)],
     ) {
-        let charge = self
-            .tree
-            .columns
-            .price(&applicant.gang.demand, &place.choice, &self.ledger);
+        let charge =
+            self.tree
+                .columns
+                .price(&applicant.gang.demand, &place.choice, &self.cluster.ledger);
         let ask = applicant.key.ask(&charge);
         // A victim may have been stopped and placed again since. Only if it is in the way is it the same.
         let is_in_the_way = |run: &super::running::Run| {
@@ -217,17 +218,17 @@ impl Scheduler {
             };
             let mut what_if = WhatIf::default();
             // Most often not even one worker fits, and nothing has to be tried.
-            let (place, ledger) = (&claim.place, &mut self.ledger);
+            let place = &claim.place;
             let mut fits = place.by_host[&host]
                 .iter()
                 .map(|set| &place.choice[*set as usize]);
-            match fits.all(|fit| fit.accepts(host, ledger, &self.facts))
-                && place.settle_on(host, &mut what_if, ledger, &self.facts)
+            match fits.all(|fit| self.placer.accepts(fit, host, &self.cluster))
+                && place.settle_on(host, &mut what_if, &mut self.cluster, &self.placer)
             {
                 true => claim.pending.remove(&host),
                 false => claim.pending.insert(host),
             };
-            what_if.undo(&mut self.ledger);
+            what_if.undo(&mut self.cluster.ledger);
             match claim.pending.is_empty() {
                 true => promises.ready.insert(self.gangs[id].turn, id.clone()),
                 false => promises.ready.remove(&self.gangs[id].turn),
@@ -271,8 +272,8 @@ impl Scheduler {
             .may_collect(claim.key.ask(&claim.charge))
             .then_some(())?;
         let (queue, columns) = (claim.key.queue, &self.tree.columns);
-        let request =
-            request.only(|it| columns.price(&gang.demand, it, &self.ledger) == claim.charge)?;
+        let request = request
+            .only(|it| columns.price(&gang.demand, it, &self.cluster.ledger) == claim.charge)?;
         let barred = self.promises.reservation.is_some();
         let plan = self.find(&gang, &request, barred).ok()?;
         let placement = self.start(id, queue, plan);
@@ -296,6 +297,7 @@ impl Scheduler {
             return false;
         }
         let shared = self
+            .cluster
             .ledger
             .host(hosts[0])
             .tightest_part(choice[0].need.cards);
@@ -314,22 +316,13 @@ impl Scheduler {
 
     /// Whether these hosts take a gang's ranks now.
     fn takes(&mut self, gang: &Gang, choice: &Choice, hosts: &[HostId]) -> bool {
-        let (mut affinity, mut what_if) = (self.affinity(gang), WhatIf::default());
-        let mut workers = hosts.iter().zip(gang.demand.set_of_each_rank()).enumerate();
-        let takes = workers.all(|(rank, (&host, set))| {
-            let (ledger, facts) = (&mut self.ledger, &self.facts);
-            if let Some((affinity, node)) = affinity.as_mut().zip(ledger.node(host)) {
-                if !affinity.test(set, rank, facts)(node) {
-                    return false;
-                }
-                affinity.place(set, rank, node, facts);
-            }
-            let fits = choice[set].accepts(host, ledger, facts);
-            what_if.take(host, &choice[set].need, ledger);
-            fits
-        });
-        what_if.undo(&mut self.ledger);
-        takes
+        let (affinity, ranks) = (
+            self.affinity(gang),
+            Vec::from_iter(hosts.iter().copied().enumerate()),
+        );
+        self.placer
+            .check(gang, choice, &ranks, |_| false, affinity, &mut self.cluster)
+            .is_ok()
     }
 
     /// Frees what is held for a claimant, whose state the caller changes.

@@ -1,6 +1,6 @@
 //! Adopts a recorded placement, and checks one again before its pods are bound.
 
-use gpu_types::{cluster::PodVolume, names::is_claimed};
+use gpu_types::names::is_claimed;
 
 use super::{
     Scheduler, State,
@@ -9,9 +9,8 @@ use super::{
 };
 use crate::{
     Gang, Member, Placement, Reason, ReasonKind,
-    fit::{Choice, Fit, Obstacle, When},
-    ledger::{CLAIMED, CardList, ClaimKey, Need, Trial},
-    search::wording,
+    cluster::{CLAIMED, CardList, Need},
+    placement::{Choice, ephemeral_claims},
 };
 
 /// A claim that must be bound before a placed gang's pods are.
@@ -51,7 +50,7 @@ impl Scheduler {
         let Some(State::Placed(hold)) = self.gangs.get(id).map(|entry| &entry.state) else {
             return Vec::new();
         };
-        let storage = &self.facts.storage;
+        let storage = &self.cluster.storage;
         let mut pending = std::collections::BTreeMap::new();
         let ranks = hold.ranks.iter().enumerate();
         for (at, rank) in ranks.filter(|(_, rank)| matches!(rank.stage, Stage::Held(_))) {
@@ -68,7 +67,7 @@ impl Scheduler {
                 });
                 if claim.is_none_or(|claim| claim.volume.is_none()) {
                     let select = claim.is_some_and(|claim| storage.waits_for_node(claim));
-                    let node = || self.ledger.host(rank.host).name.to_string();
+                    let node = || self.cluster.ledger.host(rank.host).name.to_string();
                     pending.entry(key).or_insert_with(|| select.then(node));
                 }
             }
@@ -125,8 +124,8 @@ impl Scheduler {
         let sets = gang.demand.set_of_each_rank();
         let mut ranks = Vec::with_capacity(placed);
         for (at, (set, worker)) in sets.zip(&placement.workers).enumerate() {
-            let (node, host) = (&worker.node, self.ledger.id(&worker.node));
-            let host = host.filter(|host| self.ledger.node(*host).is_some());
+            let (node, host) = (&worker.node, self.cluster.ledger.id(&worker.node));
+            let host = host.filter(|host| self.cluster.ledger.node(*host).is_some());
             let elsewhere = gang.pod(at).and_then(|pod| pod.node_name.as_deref());
             let (host, stage) = match (&found[at], host, elsewhere) {
                 (Found::Over, ..) => (0, Stage::Over),
@@ -160,18 +159,25 @@ impl Scheduler {
             match (found, gang.pod(at)) {
                 (Found::Unbound, _) if self.allocated_claim(gang, at).is_some() => {
                     let need = &choice[rank.set as usize].need;
-                    self.ledger.retake(rank.host, need, CLAIMED);
+                    self.cluster.ledger.retake(rank.host, need, CLAIMED);
                     rank.stage = Stage::Held(CardList::from_slice(CLAIMED));
                 }
                 (Found::Unbound, _) => {
                     let need = &choice[rank.set as usize].need;
-                    let shared = self.ledger.host(rank.host).tightest_part(need.cards);
-                    rank.stage = Stage::Held(self.ledger.take(rank.host, need, shared));
+                    let shared = self
+                        .cluster
+                        .ledger
+                        .host(rank.host)
+                        .tightest_part(need.cards);
+                    rank.stage = Stage::Held(self.cluster.ledger.take(rank.host, need, shared));
                 }
                 (Found::Unseen, Some(pod)) => {
-                    let need =
-                        Need::of_member(&gang.demand.namespace, pod, &mut self.ledger.catalog);
-                    self.ledger.take(rank.host, &need, None);
+                    let need = Need::of_member(
+                        &gang.demand.namespace,
+                        pod,
+                        &mut self.cluster.ledger.catalog,
+                    );
+                    self.cluster.ledger.take(rank.host, &need, None);
                     rank.stage = Stage::Unseen(Box::new(need));
                 }
                 (Found::Bound(key), _) => self.pods.set_role(&key, Role::Serving),
@@ -196,7 +202,10 @@ impl Scheduler {
         rank: &Rank,
     ) -> Result<Choice, Reason> {
         let request = self.new_request(&gang.demand)?;
-        let (catalog, host) = (&self.ledger.catalog, self.ledger.host(rank.host));
+        let (catalog, host) = (
+            &self.cluster.ledger.catalog,
+            self.cluster.ledger.host(rank.host),
+        );
         let (set, name) = (rank.set as usize, &host.name);
         let offers = |id| id == host.supply.whole || host.supply.pieces.contains(&id);
         let resource = |choice: &Choice| {
@@ -244,7 +253,7 @@ impl Scheduler {
         // The devices of a rank whose claim is allocated are taken already, by that claim.
         let mut claimed = crate::Set::default();
         for &at in unbound {
-            let host = self.ledger.host(ranks[at].host);
+            let host = self.cluster.ledger.host(ranks[at].host);
             if let Some(claim) = self.allocated_claim(gang, at) {
                 if !host.devices.as_ref().is_some_and(|it| it.is_sound(&claim)) {
                     return Err(lost(format!(
@@ -255,63 +264,15 @@ impl Scheduler {
                 claimed.insert(at);
             }
         }
-        let without_gpus = choice
-            .iter()
-            .filter(|_| !claimed.is_empty())
-            .map(|fit| Fit {
-                product: None,
-                pinned: fit.pinned.clone(),
-                need: Need {
-                    cards: crate::Cards::NONE,
-                    portion: None,
-                    ..fit.need.clone()
-                },
-                ..**fit
-            });
-        let without_gpus: Vec<_> = without_gpus.collect();
-        let (mut affinity, facts) = (self.affinity(gang), &self.facts);
-        let mut trial = Trial::new(&mut self.ledger);
-        for &at in unbound {
-            let (host, set) = (ranks[at].host, ranks[at].set as usize);
-            let Some(node) = trial.node(host) else {
-                continue;
-            };
-            let fit = match claimed.contains(&at) {
-                true => &without_gpus[set],
-                false => &*choice[set],
-            };
-            let misfit =
-                |why: &str| lost(format!("{}, the node of worker {at}, is {why}", node.name));
-            let claims = ephemeral_claims(gang, at);
-            let mut reach = claims.flat_map(|claim| facts.storage.reach(&claim));
-            let verdict = match reach.all(|selector| selector.matches(node)) {
-                true => fit.slots(host, When::Now, &trial, facts),
-                false => Err(Obstacle::VolumeReach),
-            };
-            if let Err(obstacle) = verdict {
-                let why = wording::obstacle(obstacle, Some(node), fit, When::Now, &trial, facts);
-                return Err(misfit(&why));
-            }
-            if let Some(affinity) = &mut affinity {
-                if !affinity.test(set, at, facts)(node) {
-                    return Err(misfit("ruled out by inter-pod affinity or anti-affinity"));
-                }
-                affinity.place(set, at, node, facts);
-            }
-            trial.take(host, &fit.need);
-        }
-        Ok(())
+        let ranks = Vec::from_iter(unbound.iter().map(|at| (*at, ranks[*at].host)));
+        let affinity = self.affinity(gang);
+        self.placer.check(
+            gang,
+            choice,
+            &ranks,
+            |at| claimed.contains(&at),
+            affinity,
+            &mut self.cluster,
+        )
     }
-}
-
-fn ephemeral_claims(gang: &Gang, rank: usize) -> impl Iterator<Item = ClaimKey> {
-    let pod = gang.pod(rank);
-    let volumes = pod.into_iter().flat_map(|pod| &pod.constraints.volumes);
-    volumes.filter_map(move |volume| match volume {
-        PodVolume::Ephemeral { volume, .. } => Some((
-            gang.demand.namespace.clone(),
-            format!("{}-{volume}", pod?.name),
-        )),
-        PodVolume::Claim(_) => None,
-    })
 }

@@ -62,7 +62,7 @@ impl Scheduler {
             }
         }
         self.line.sweep();
-        self.view.seen = self.ledger.journal.end();
+        self.view.seen = self.cluster.ledger.journal.end();
 
         let unfinished = self.line.groups.waiting > 0
             && (self.effort.wants_review() || self.promises.effort.wants_review());
@@ -90,7 +90,7 @@ impl Scheduler {
         self.freed.sort_unstable();
         self.freed.dedup();
         for host in self.freed.drain(..) {
-            self.line.wake_for_room(host, &self.ledger);
+            self.line.wake_for_room(host, &self.cluster.ledger);
         }
         let progress = self.serve(decisions);
         let recalled = std::mem::take(&mut self.recalled);
@@ -111,7 +111,7 @@ impl Scheduler {
     /// Why it does not fit.
     pub fn place_now(&mut self, gang: Gang) -> Result<Placement, Reason> {
         self.remove(&gang.id);
-        self.search.packer.observe(&gang.demand);
+        self.placer.observe(&gang.demand);
         self.line.sweep();
         self.settle_queues();
         let (queue, _) = self.route(&gang)?;
@@ -157,10 +157,10 @@ impl Scheduler {
         }
         ranks.sort_unstable();
         ranks.dedup_by_key(|(turn, ..)| *turn);
-        let named = |(_, _, id, host)| (id, self.ledger.host(host).name.clone());
+        let named = |(_, _, id, host)| (id, self.cluster.ledger.host(host).name.clone());
         let lost = ranks.into_iter().map(named).collect();
         for host in self.abandoned.drain(..) {
-            self.ledger.forget(host);
+            self.cluster.ledger.forget(host);
         }
         lost
     }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     GangId, Map,
-    ledger::HostId,
+    cluster::HostId,
     quota::{Amounts, Book, QueueId},
 };
 
@@ -89,14 +89,15 @@ impl Scheduler {
         });
         let occupies = known.occupies.as_ref().filter(|_| !is_charged);
         // Nobody will report the end of a pod whose node is gone.
-        let Some((host, need)) = occupies.filter(|(host, _)| self.ledger.node(*host).is_some())
+        let Some((host, need)) =
+            occupies.filter(|(host, _)| self.cluster.ledger.node(*host).is_some())
         else {
             return;
         };
         let (host, mut charge) = (*host, Amounts::default());
         self.tree
             .columns
-            .charge(&mut charge, host, need, &self.ledger);
+            .charge(&mut charge, host, need, &self.cluster.ledger);
         self.pods.assign(&key, &id, 0, node, Role::Leftover);
         let (queue, grace) = (self.tree.intern(queue), pod.grace_seconds.into());
         self.depart(&id, queue, &charge, &[host], Duration::from_secs(grace));
@@ -190,7 +191,7 @@ impl Scheduler {
             {
                 self.tree
                     .columns
-                    .charge(&mut charge, *host, need, &self.ledger);
+                    .charge(&mut charge, *host, need, &self.cluster.ledger);
                 hosts.push(*host);
             }
         }

@@ -4,7 +4,7 @@ use gpu_types::cluster::{Allocated, ResourceClaim, ResourceSlice};
 
 use super::{Scheduler, State, holds::Stage};
 use crate::Gang;
-use crate::ledger::{CLAIMED, CardList, ClaimKey, HostId, Source};
+use crate::cluster::{CLAIMED, CardList, ClaimKey, HostId, Source};
 
 impl Scheduler {
     /// Adds or updates a ResourceSlice. Only those of NVIDIA's GPU driver count.
@@ -42,7 +42,7 @@ impl Scheduler {
         };
         let pending = (0..).zip(&hold.ranks).filter_map(|(at, rank)| {
             let (need, handles) = rank.held(&hold.choice)?;
-            let devices = self.ledger.host(rank.host).devices.as_ref()?;
+            let devices = self.cluster.ledger.host(rank.host).devices.as_ref()?;
             let portion = need.portion.as_ref()?;
             matches!(portion.source, Source::Devices(_)).then_some(())?;
             let allocation = devices.allocation(portion, handles);
@@ -55,16 +55,16 @@ impl Scheduler {
     pub(super) fn allocated_claim(&self, gang: &Gang, rank: usize) -> Option<ClaimKey> {
         let pod = gang.pod(rank).filter(|pod| pod.has_own_claim())?;
         let key = (gang.demand.namespace.clone(), pod.name().into());
-        let worker = self.ledger.pools.claim(&key)?.worker.as_ref()?;
+        let worker = self.cluster.ledger.pools.claim(&key)?.worker.as_ref()?;
         (worker.pod == pod.uid()).then_some(key)
     }
 
     fn slice_changed(&mut self, name: &str, slice: Option<&ResourceSlice>) {
-        for node in self.ledger.pools.set_slice(name, slice) {
-            if let Some(host) = self.ledger.id(&node) {
+        for node in self.cluster.ledger.pools.set_slice(name, slice) {
+            if let Some(host) = self.cluster.ledger.id(&node) {
                 self.restock(host);
                 // What a claim is charged is read from its devices.
-                if self.ledger.host(host).by_claims() {
+                if self.cluster.ledger.host(host).by_claims() {
                     for (id, _) in self.runs.on_host(host).to_vec() {
                         self.recharge(&id);
                     }
@@ -74,11 +74,11 @@ impl Scheduler {
     }
 
     fn resource_claim_changed(&mut self, key: &ClaimKey, claim: Option<&ResourceClaim>) {
-        for node in self.ledger.pools.set_claim(key, claim) {
-            let Some(host) = self.ledger.id(&node) else {
+        for node in self.cluster.ledger.pools.set_claim(key, claim) {
+            let Some(host) = self.cluster.ledger.id(&node) else {
                 continue;
             };
-            if !self.ledger.recount_claims(host) {
+            if !self.cluster.ledger.recount_claims(host) {
                 self.restock(host);
             }
             self.freed.extend(self.line.has_sleepers().then_some(host));
@@ -86,7 +86,7 @@ impl Scheduler {
     }
 
     fn restock(&mut self, host: HostId) {
-        if let Some(node) = self.ledger.node(host).cloned() {
+        if let Some(node) = self.cluster.ledger.node(host).cloned() {
             self.replace_node(host, Some(&node));
         }
     }
@@ -105,8 +105,8 @@ impl Scheduler {
             && (need.portion.iter()).any(|it| matches!(it.source, Source::Devices(_)))
             && !claim.devices.is_empty()
         {
-            self.ledger.give_back(rank.host, need, handles);
-            self.ledger.retake(rank.host, need, CLAIMED);
+            self.cluster.ledger.give_back(rank.host, need, handles);
+            self.cluster.ledger.retake(rank.host, need, CLAIMED);
             *handles = CardList::from_slice(CLAIMED);
         }
     }

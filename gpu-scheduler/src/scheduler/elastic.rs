@@ -15,10 +15,11 @@ use super::{
 };
 use crate::{
     Gang, GangId, Placement, Preemptible, Set,
-    fit::{Choice, Fit},
-    ledger::{HostId, WhatIf},
+    cluster::HostId,
+    placement::Whereabouts as Seat,
+    placement::{Choice, Fit},
     quota::Ask,
-    search::Seat,
+    scheduler::what_if::WhatIf,
 };
 
 /// The pause between one growth and the next, each of which restarts all workers. It doubles.
@@ -170,7 +171,7 @@ impl Scheduler {
         let cards = gang.resized(gang.step()).demand.whole_cards();
         if choice[0]
             .product
-            .is_some_and(|it| self.ledger.free_cards(it) < cards)
+            .is_some_and(|it| self.cluster.ledger.free_cards(it) < cards)
         {
             return None;
         }
@@ -185,16 +186,23 @@ impl Scheduler {
 
         let (affinity, mut what_if) = (self.affinity(&gang), WhatIf::default());
         for host in Vec::from_iter(self.promised_hosts()) {
-            what_if.close(host, &mut self.ledger);
+            what_if.close(host, &mut self.cluster.ledger);
         }
-        let way = (&request, &*choice[0]);
-        let hosts = self
-            .search
-            .beside(&seats, way, affinity, &mut self.ledger, &self.facts);
-        what_if.undo(&mut self.ledger);
+        let hosts = self.placer.beside(
+            &gang.demand.with_sets(vec![crate::model::LikeWorkers {
+                count: seats.len() as u32,
+                ..gang.demand.sets[0].clone()
+            }]),
+            &seats,
+            &request,
+            choice,
+            affinity,
+            &mut self.cluster,
+        );
+        what_if.undo(&mut self.cluster.ledger);
         let hosts = hosts?;
         let (kept, extras) = hosts.split_at(had as usize);
-        let stays = |(host, seat): (&Option<_>, &Seat)| host.map(Seat::Held) == Some(*seat);
+        let stays = |(host, seat): (&Option<_>, &Seat)| host.map(Seat::Assigned) == Some(*seat);
         let extras = Vec::from_iter(extras.iter().flatten().copied());
         (kept.iter().zip(&seats).all(stays) && !extras.is_empty())
             .then(|| (gang, choice[0].clone(), extras))
@@ -205,7 +213,7 @@ impl Scheduler {
         let charge = self
             .tree
             .columns
-            .price(&workers.demand, choice, &self.ledger);
+            .price(&workers.demand, choice, &self.cluster.ledger);
         let ask = Ask {
             queue: run.queue,
             charge: &charge,

@@ -5,9 +5,10 @@ use std::{cmp::Reverse, collections::BTreeMap, ops::Bound, time::Duration};
 use super::{Scheduler, planning::Probe, promises::Place, serve::Applicant, view::Time};
 use crate::{
     GangId,
-    fit::{Request, When},
-    ledger::{Free, HostId, Occupant, WhatIf},
+    cluster::{Free, HostId, Occupant},
+    placement::{Request, When},
     quota::{Amounts, Ask, Book, QueueId, ROOT},
+    scheduler::what_if::WhatIf,
 };
 
 /// How many hosts with free cards a place tries to do without.
@@ -45,8 +46,11 @@ impl Scheduler {
             return None;
         }
         // A lending limit is no limit of its own: what is borrowed comes back like any other room.
-        let price =
-            |this: &Self, choice: &_| this.tree.columns.price(&gang.demand, choice, &this.ledger);
+        let price = |this: &Self, choice: &_| {
+            this.tree
+                .columns
+                .price(&gang.demand, choice, &this.cluster.ledger)
+        };
         let refusal = |this: &Self, price: &_| this.tree.refusal_soon(key.ask(price));
         let request = &request.only(|choice| {
             improving || refusal(self, &price(self, choice)).is_none_or(|it| it.by == ROOT)
@@ -60,8 +64,8 @@ impl Scheduler {
         let mut probe = self.probe(gang, request);
         self.has_room(&probe, When::Idle).then_some(())?;
         self.show(Time::Soon);
-        let idle =
-            (0..self.ledger.id_limit()).map(|host| (Reverse(self.ledger.room(host).cards), host));
+        let idle = (0..self.cluster.ledger.id_limit())
+            .map(|host| (Reverse(self.cluster.ledger.room(host).cards), host));
         let mut idle = Vec::from_iter(idle.filter(|(Reverse(cards), _)| *cards > 0));
         idle.sort_unstable();
 
@@ -81,8 +85,8 @@ impl Scheduler {
         let drained = Vec::from_iter(drained.into_iter().flat_map(|(_, occupants)| occupants));
         drained
             .iter()
-            .for_each(|occupant| occupant.put_back(&mut self.ledger));
-        what_if.undo(&mut self.ledger);
+            .for_each(|occupant| occupant.put_back(&mut self.cluster.ledger));
+        what_if.undo(&mut self.cluster.ledger);
         self.view.lifted.clear();
         for (queue, charge) in &quota.freed {
             self.tree.add(Book::Used, *queue, charge);
@@ -94,7 +98,7 @@ impl Scheduler {
         } else if place.is_none() {
             self.promises
                 .effort
-                .spend(steps + self.ledger.id_limit() as usize / 64);
+                .spend(steps + self.cluster.ledger.id_limit() as usize / 64);
         }
         let place = place?;
         if let Some(start) = &mut start {
@@ -159,7 +163,7 @@ impl Scheduler {
             let (key, id) = next?;
             (after, time) = (Bound::Excluded(key), time.max(key.0));
             for occupant in self.let_end(&id, probe, quota) {
-                what_if.lift(occupant, &mut self.ledger);
+                what_if.lift(occupant, &mut self.cluster.ledger);
             }
         }
     }
@@ -194,13 +198,13 @@ impl Scheduler {
         }
         for &(Reverse(cards), host) in idle.iter().take(MOST_SPARED) {
             let mut fits = probe.request.choices().flatten();
-            let fit = fits.find(|fit| fit.product == Some(self.ledger.room(host).product));
-            let need = fit.and_then(|fit| Free::cards(cards, &fit.need, &mut self.ledger));
+            let fit = fits.find(|fit| fit.product == Some(self.cluster.ledger.room(host).product));
+            let need = fit.and_then(|fit| Free::cards(cards, &fit.need, &mut self.cluster.ledger));
             let Some(need) = need else { continue };
             let kept = what_if.steps();
-            what_if.take(host, &need, &mut self.ledger);
+            what_if.take(host, &need, &mut self.cluster.ledger);
             if !self.fits(probe, false) {
-                what_if.undo_to(kept, &mut self.ledger);
+                what_if.undo_to(kept, &mut self.cluster.ledger);
             }
         }
     }
@@ -213,11 +217,11 @@ impl Scheduler {
         quota: &mut Quota,
         drained: &mut Vec<(GangId, Vec<Occupant>)>,
     ) -> bool {
-        let hosts = self.ledger.nodes().map(|(host, _)| host);
+        let hosts = self.cluster.ledger.nodes().map(|(host, _)| host);
         let mut hosts = Vec::from_iter(hosts.filter(|host| self.is_of_use(probe, *host)));
         hosts.sort_by_key(|host| {
             (
-                Reverse(self.ledger.room(*host).cards),
+                Reverse(self.cluster.ledger.room(*host).cards),
                 self.runs.on_host(*host).len(),
             )
         });
@@ -232,7 +236,7 @@ impl Scheduler {
                     let occupants = self.let_end(&id, probe, quota);
                     occupants
                         .iter()
-                        .for_each(|occupant| occupant.lift(&mut self.ledger));
+                        .for_each(|occupant| occupant.lift(&mut self.cluster.ledger));
                     drained.push((id, occupants));
                 }
             }
@@ -245,13 +249,13 @@ impl Scheduler {
         drained.retain(|(id, occupants)| {
             occupants
                 .iter()
-                .for_each(|occupant| occupant.put_back(&mut self.ledger));
+                .for_each(|occupant| occupant.put_back(&mut self.cluster.ledger));
             let lifted = self.view.lifted.remove_entry(id);
             let needed = !self.fits(probe, false);
             if needed {
                 occupants
                     .iter()
-                    .for_each(|occupant| occupant.lift(&mut self.ledger));
+                    .for_each(|occupant| occupant.lift(&mut self.cluster.ledger));
                 self.view.lifted.extend(lifted);
             }
             needed
@@ -261,11 +265,10 @@ impl Scheduler {
 
     /// Whether some worker of the probe could go to a host if it were empty.
     pub(super) fn is_of_use(&self, probe: &Probe, host: HostId) -> bool {
-        probe.request.choices().flatten().any(|fit| {
-            self.facts.filters.get(fit.filter).verdict(host).is_ok()
-                && fit
-                    .slots(host, When::Idle, &self.ledger, &self.facts)
-                    .is_ok()
-        })
+        probe
+            .request
+            .choices()
+            .flatten()
+            .any(|fit| self.placer.slots_if_empty(fit, host, &self.cluster) > 0)
     }
 }

@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 use gpu_types::cluster::{Effect, Node, Taint};
 
 use super::Scheduler;
-use crate::{GangId, fit::SUSPECT_TAINT, ledger::HostId};
+use crate::{GangId, cluster::HostId, placement::SUSPECT_TAINT};
 
 /// How many different jobs must fail on a node, and on no other, within `MEMORY`.
 const WITNESSES: usize = 3;
@@ -141,7 +141,11 @@ impl Scheduler {
         let most = (health.nodes / ONE_SUSPECT_IN).max(usize::from(health.nodes > 1));
         let is_new = !health.suspects.contains_key(node);
         (jobs.len() >= WITNESSES && is_new && health.suspects.len() < most).then_some(())?;
-        let found = self.ledger.node(self.ledger.id(node)?)?.clone();
+        let found = self
+            .cluster
+            .ledger
+            .node(self.cluster.ledger.id(node)?)?
+            .clone();
         let until = now.saturating_add(self.settings.suspect_node_time);
         self.health.suspects.insert(node.into(), until);
         self.set_node(&found);
@@ -161,7 +165,11 @@ impl Scheduler {
     }
 
     fn acquit(&mut self, name: &str) {
-        let node = self.ledger.id(name).and_then(|host| self.ledger.node(host));
+        let node = self
+            .cluster
+            .ledger
+            .id(name)
+            .and_then(|host| self.cluster.ledger.node(host));
         if self.health.suspects.remove(name).is_some()
             && let Some(mut node) = node.cloned()
         {

@@ -3,9 +3,9 @@
 use super::Scheduler;
 use crate::{
     Gang, Placement, Worker,
-    fit::{Choice, terms_select},
-    ledger::{CardList, HostId, Need, Occupant},
-    search::Plan,
+    cluster::{CardList, HostId, Need, Occupant},
+    placement::Plan,
+    placement::{Choice, terms_select},
 };
 
 pub struct Hold {
@@ -52,17 +52,21 @@ impl Scheduler {
         let mut ranks = Vec::with_capacity(plan.hosts.len());
         let mut workers = Vec::with_capacity(plan.hosts.len());
         for (host, set) in plan.hosts.into_iter().zip(gang.demand.set_of_each_rank()) {
-            let cards = self.ledger.take(host, &plan.choice[set].need, plan.shared);
+            let cards = self
+                .cluster
+                .ledger
+                .take(host, &plan.choice[set].need, plan.shared);
             workers.push(Worker {
-                node: self.ledger.host(host).name.clone(),
+                node: self.cluster.ledger.host(host).name.clone(),
                 cards: self
+                    .cluster
                     .ledger
                     .card_indexes(host, &plan.choice[set].need, &cards),
             });
             let (set, stage) = (set as u32, Stage::Held(cards));
             ranks.push(Rank { host, set, stage });
         }
-        let catalog = &self.ledger.catalog;
+        let catalog = &self.cluster.ledger.catalog;
         let product = plan.choice.iter().find_map(|fit| fit.product);
         let product = product.filter(|_| gang.demand.wants_gpus());
         let product = product.and_then(|id| catalog.product(id));
@@ -95,14 +99,14 @@ impl Scheduler {
 
     /// Gives something back, and notes who may gain by it.
     pub(super) fn vacate(&mut self, host: HostId, need: &Need, cards: &[u16]) {
-        self.ledger.give_back(host, need, cards);
+        self.cluster.ledger.give_back(host, need, cards);
         if self.line.has_sleepers() {
             self.freed.push(host);
             for claim in need.claims() {
                 self.line.wake_for_volume(Some(claim));
             }
         }
-        if self.ledger.node(host).is_none() {
+        if self.cluster.ledger.node(host).is_none() {
             self.abandoned.push(host);
         }
     }
@@ -115,7 +119,7 @@ impl Scheduler {
         self.pods.expect(moved, !left);
         self.line.wake_for_pod(|waiting| {
             let mut labels = moved.distinct_labels();
-            repelled || labels.any(|labels| terms_select(waiting, labels, namespace, &self.facts))
+            repelled || labels.any(|labels| terms_select(waiting, labels, namespace, &self.cluster))
         });
     }
 }

@@ -7,8 +7,12 @@ impl Scheduler {
     /// The same gang, confined to the domain of its required level that `node` lies in.
     #[must_use]
     pub fn confined_beside(&self, gang: Gang, node: &str) -> Gang {
-        let (topology, old) = (&self.facts.topology, &gang.demand);
-        let peer = self.ledger.id(node).and_then(|host| self.ledger.node(host));
+        let (topology, old) = (&self.cluster.topology, &gang.demand);
+        let peer = self
+            .cluster
+            .ledger
+            .id(node)
+            .and_then(|host| self.cluster.ledger.node(host));
         let (Some(peer), Ok(span)) = (peer, topology.span(&old.topology)) else {
             return gang;
         };

@@ -13,9 +13,9 @@ use super::{
 };
 use crate::{
     GangId, Map, Reason,
-    fit::{Likeness, Request},
-    ledger::{ClaimKey, HostId, Ledger},
+    cluster::{ClaimKey, HostId, Ledger},
     model::Demand,
+    placement::{Likeness, Request},
     quota::QueueId,
 };
 

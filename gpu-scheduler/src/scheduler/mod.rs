@@ -30,9 +30,9 @@ mod runs;
 mod serve;
 mod shortage;
 mod sleepers;
-mod stock;
 mod sync;
 mod view;
+mod what_if;
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -52,15 +52,13 @@ use residents::Residents;
 use restarts::Restarts;
 use running::Run;
 use runs::Runs;
-pub use stock::GpuStock;
 use view::View;
 
 use crate::{
     Gang, GangId, Map, Placement, Reason, Settings,
-    fit::{Choice, Facts},
-    ledger::{HostId, Ledger},
+    cluster::{Cluster, GpuCapacity, HostId},
+    placement::{Choice, Placer},
     quota::{QueueId, Tree},
-    search::Search,
 };
 
 /// Places gangs on a cluster that it is told about. See the [crate] page for an example.
@@ -72,9 +70,8 @@ pub struct Scheduler {
     synced: Map<GangId, (Gang, crate::Observed)>,
     offers: Map<GangId, Placement>,
     recorded: Vec<(GangId, std::sync::Arc<crate::Nomination>)>,
-    ledger: Ledger,
-    facts: Facts,
-    search: Search,
+    cluster: Cluster,
+    placer: Placer,
     line: Line,
     pods: Pods,
     residents: Residents,
@@ -108,8 +105,6 @@ pub struct Scheduler {
     removed: BTreeSet<HostId>,
     /// Hosts without a node that may have lost their last occupant.
     abandoned: Vec<HostId>,
-    /// Rises whenever a [`Request`](crate::fit::Request) may have gone stale.
-    epoch: u64,
     /// Whether a node has come, gone or changed since the last decision.
     nodes_changed: bool,
     /// Namespaces whose labels have changed since the last decision.
@@ -135,16 +130,6 @@ enum State {
     Placed(Hold),
 }
 
-/// The physical cards of a cluster, shared or not, and how much of them is taken.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct GpuCapacity {
-    /// On all nodes, ready or not.
-    pub cards: u64,
-    /// Taken by placements and by every scheduler's pods, in thousandths of a card.
-    pub allocated_thousandths: u64,
-}
-
 impl Scheduler {
     /// A scheduler that knows of nothing.
     pub fn new() -> Self {
@@ -160,7 +145,7 @@ impl Scheduler {
         self.settle_queues();
         let (id, gang) = (gang.id.clone(), gang.at_minimum());
         let Some(entry) = self.gangs.get_mut(&id) else {
-            self.search.packer.observe(&gang.demand);
+            self.placer.observe(&gang.demand);
             let entry = self.new_entry(gang, submitted);
             self.gangs.insert(id.clone(), entry);
             self.charge_leftovers(&id);
@@ -199,7 +184,7 @@ impl Scheduler {
     ) -> Result<(), Reason> {
         self.settle_queues();
         for worker in &placement.workers {
-            if let Some(host) = self.ledger.id(&worker.node) {
+            if let Some(host) = self.cluster.ledger.id(&worker.node) {
                 self.bare(host);
             }
         }
@@ -246,7 +231,7 @@ impl Scheduler {
 
     /// The cluster's cards, and how much of them is taken.
     pub fn capacity(&self) -> GpuCapacity {
-        let mut gpus = self.ledger.gpus();
+        let mut gpus = self.cluster.ledger.gpus();
         gpus.allocated_thousandths = gpus
             .allocated_thousandths
             .saturating_sub(self.view.fenced_thousandths);

@@ -4,11 +4,11 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Scheduler, line::ClassId, view::Time};
 use crate::{
-    Gang, Reason, ReasonKind,
-    fit::{Likeness, Request, When},
-    ledger::WhatIf,
+    Gang, Reason,
     model::Demand,
-    search::{Plan, explain_affinity},
+    placement::Plan,
+    placement::{Likeness, Request, When},
+    scheduler::what_if::WhatIf,
 };
 
 /// After this many places that would harm a promise, all promised hosts are ruled out.
@@ -16,6 +16,8 @@ const MOST_DETOURS: usize = 16;
 
 /// How often the bounded search may fail in one what-if.
 const MOST_FAILURES: u32 = 12;
+
+pub use crate::placement::search_limit;
 
 pub enum Failure {
     /// The exact search found no room. [`Scheduler::shortfall`] has the numbers.
@@ -68,9 +70,9 @@ impl Scheduler {
             }
             closed
                 .iter()
-                .for_each(|host| what_if.close(*host, &mut self.ledger));
+                .for_each(|host| what_if.close(*host, &mut self.cluster.ledger));
             let next = self.plan(gang, request);
-            what_if.undo(&mut self.ledger);
+            what_if.undo(&mut self.cluster.ledger);
             plan = next.map_err(|_| Failure::Fenced)?;
         }
         Err(Failure::Fenced)
@@ -82,25 +84,14 @@ impl Scheduler {
         gang: &Gang,
         request: &'a Request,
     ) -> Result<Plan<'a>, Failure> {
-        let (demand, ledger, facts) = (&gang.demand, &self.ledger, &self.facts);
-        let exact = (demand.sets.len() == 1)
-            .then(|| self.search.like_workers(demand, request, ledger, facts));
-        let exact = exact.map(|plan| plan.ok_or(Failure::NoRoom)).transpose()?;
         let affinity = self.affinity(gang);
-        let (ledger, facts, affinity) = (&mut self.ledger, &self.facts, affinity.as_ref());
-        let allowed = |plan: &Plan| affinity.is_none_or(|a| a.allows(&plan.hosts, ledger, facts));
-        let plan = exact.filter(allowed);
-        let plan = plan.or_else(|| self.search.stepwise(gang, request, affinity, ledger, facts));
-        plan.ok_or_else(|| match affinity {
-            _ if demand.sets.len() > 1 && self.explain(demand, request).is_some() => {
-                Failure::NoRoom
-            }
-            None => Failure::Shared(search_limit(demand)),
-            Some(affinity) => {
-                let reason = explain_affinity(demand, request, affinity, &self.ledger, &self.facts);
-                Failure::Entangled(affinity.likeness(), reason)
-            }
-        })
+        self.placer
+            .find(gang, request, affinity.as_ref(), &mut self.cluster)
+            .map_err(|f| match f {
+                crate::placement::Failure::NoRoom => Failure::NoRoom,
+                crate::placement::Failure::Shared(r) => Failure::Shared(r),
+                crate::placement::Failure::Affinity(l, r) => Failure::Entangled(l, r),
+            })
     }
 
     pub(super) fn probe<'a>(&mut self, gang: &'a Gang, request: &'a Request) -> Probe<'a> {
@@ -115,9 +106,8 @@ impl Scheduler {
     }
 
     pub(super) fn has_room(&mut self, probe: &Probe, when: When) -> bool {
-        let (ledger, facts) = (&self.ledger, &self.facts);
-        self.search
-            .has_room(&probe.gang.demand, probe.request, when, ledger, facts)
+        self.placer
+            .has_room(&probe.gang.demand, probe.request, when, &self.cluster)
     }
 
     /// Whether the gang fits. Exact for like workers without inter-pod constraints. For others it
@@ -137,7 +127,7 @@ impl Scheduler {
         if !fits {
             probe.failures += 1;
             probe.skips = (1 << probe.failures.saturating_sub(MOST_FAILURES).min(16)) - 1;
-            self.effort.spend(self.ledger.id_limit() as usize);
+            self.effort.spend(self.cluster.ledger.id_limit() as usize);
         }
         fits
     }
@@ -150,17 +140,9 @@ impl Scheduler {
         let Ok(request) = self.new_request(&gang.demand) else {
             return Vec::new();
         };
-        let (affinity, ledger, facts) = (self.affinity(gang), &self.ledger, &self.facts);
-        let allows = affinity.as_ref().map(|a| a.test(0, 0, facts));
-        let accepting = ledger.nodes().filter(|(host, node)| {
-            request
-                .choices()
-                .any(|c| c[0].accepts(*host, ledger, facts))
-                && allows.iter().all(|allows| allows(node))
-        });
-        let mut names: Vec<_> = accepting.map(|(_, node)| node.name.clone()).collect();
-        names.sort();
-        names
+        let affinity = self.affinity(gang);
+        self.placer
+            .accepting_nodes(&request, affinity.as_ref(), &self.cluster)
     }
 
     /// Why some set of workers would not fit even by itself.
@@ -172,21 +154,19 @@ impl Scheduler {
     }
 
     pub(super) fn explain(&mut self, demand: &Demand, request: &Request) -> Option<Reason> {
-        let (ledger, facts) = (&self.ledger, &self.facts);
-        let sets = 0..demand.sets.len();
-        let reasons = sets.filter_map(|s| self.search.explain(demand, s, request, ledger, facts));
-        reasons.min_by_key(|reason| !reason.kind().is_permanent())
+        self.placer.explain(demand, request, &self.cluster)
     }
 
     pub(super) fn request(&mut self, id: ClassId) -> Result<Arc<Request>, Reason> {
         let class = self.line.class(id);
         match &class.request {
-            Some((epoch, request)) if *epoch == self.epoch => Ok(request.clone()),
+            Some((epoch, request)) if *epoch == self.placer.epoch() => Ok(request.clone()),
             _ => {
                 let demand = class.demand.clone();
                 let request = Arc::new(self.new_request(&demand)?);
                 // Who mounts a claim changes with every placement, not with the epoch.
-                let lasting = (!demand.has_volumes()).then(|| (self.epoch, request.clone()));
+                let lasting =
+                    (!demand.has_volumes()).then(|| (self.placer.epoch(), request.clone()));
                 self.line.class(id).request = lasting;
                 Ok(request)
             }
@@ -195,19 +175,7 @@ impl Scheduler {
 
     /// It may make every other request and choice invalid. See [`Scheduler::renew_promises`].
     pub(super) fn new_request(&mut self, demand: &Demand) -> Result<Request, Reason> {
-        if self.facts.filters.is_full() {
-            self.facts.filters = Default::default();
-            self.search.indexes.clear();
-            self.epoch += 1;
-        }
-        Request::new(demand, &mut self.ledger, &mut self.facts)
+        self.placer.trim();
+        self.placer.request(demand, &mut self.cluster)
     }
-}
-
-pub fn search_limit(demand: &Demand) -> Reason {
-    let message = format!(
-        "its {} workers are not all alike, and a bounded search found no place for them together",
-        demand.workers()
-    );
-    Reason::new(ReasonKind::SearchLimit, message)
 }

@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 use super::{Scheduler, State, holds::Stage, residents::Who};
 use crate::{
     Gang, GangId, Map,
-    fit::{Resident, terms_select},
-    ledger::{HostId, Need},
+    cluster::{HostId, Need},
+    placement::{Resident, terms_select},
 };
 
 /// `namespace/name`.
@@ -179,14 +179,15 @@ impl Scheduler {
             self.remove_pod(&pod.namespace, &pod.name);
         }
         let Some(node) = &pod.node_name else { return };
-        let occupies = (!pod.has_ended()).then(|| (self.ledger.enrol(node), self.need_of(pod)));
+        let occupies =
+            (!pod.has_ended()).then(|| (self.cluster.ledger.enrol(node), self.need_of(pod)));
         let known = self.pods.by_key.get(&*key);
         if known.is_some_and(|known| known.occupies == occupies && known.labels == pod.labels) {
             return;
         }
 
         if let Some((host, need)) = &occupies {
-            self.ledger.take(*host, need, None);
+            self.cluster.ledger.take(*host, need, None);
         }
         let worker = match self.pods.remove(&key) {
             Some(old) => self.vacate_pod(&key, &pod.namespace, old),
@@ -223,7 +224,7 @@ impl Scheduler {
     }
 
     fn need_of(&mut self, pod: &Pod) -> Need {
-        Need::of_pod(pod, &mut self.ledger.catalog)
+        Need::of_pod(pod, &mut self.cluster.ledger.catalog)
     }
 
     fn vacate_pod(&mut self, key: &str, namespace: &str, pod: BoundPod) -> Option<Box<WorkerPod>> {
@@ -238,7 +239,7 @@ impl Scheduler {
     }
 
     fn wake_selecting(&mut self, labels: &Labels, namespace: &str, all: bool) {
-        let selects = |waiting: &_| terms_select(waiting, labels, namespace, &self.facts);
+        let selects = |waiting: &_| terms_select(waiting, labels, namespace, &self.cluster);
         self.line.wake_for_pod(|waiting| all || selects(waiting));
     }
 
@@ -266,7 +267,7 @@ impl Scheduler {
             && let State::Placed(hold) = &mut entry.state
             && let Some(rank) = hold.ranks.get_mut(worker.rank)
             && let Some((need, cards)) = rank.held(&hold.choice)
-            && self.ledger.id(node) == Some(rank.host)
+            && self.cluster.ledger.id(node) == Some(rank.host)
             && hold.gang.pod(worker.rank).map_or(!terminating, |ours| {
                 (ours.name(), ours.uid()) == (&*pod.name, &*pod.uid)
             })

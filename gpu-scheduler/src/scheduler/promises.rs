@@ -13,9 +13,10 @@ use super::{
 };
 use crate::{
     GangId, Nomination, NominationKind, Order,
-    fit::{Choice, Facts, Request, When},
-    ledger::{HostId, Ledger, Need, ProductId, WhatIf},
+    cluster::{Cluster, HostId, Need, ProductId},
     model::Demand,
+    placement::{Choice, Placer, Request, When},
+    scheduler::what_if::WhatIf,
 };
 
 /// Where a waiting gang is to go.
@@ -58,14 +59,14 @@ impl Place {
         &self,
         host: HostId,
         what_if: &mut WhatIf,
-        ledger: &mut Ledger,
-        facts: &Facts,
+        cluster: &mut Cluster,
+        placer: &Placer,
     ) -> bool {
         let mut fitted = true;
         for set in self.by_host.get(&host).into_iter().flatten() {
             let fit = &self.choice[*set as usize];
-            fitted &= fit.accepts(host, ledger, facts);
-            what_if.take(host, &fit.need, ledger);
+            fitted &= placer.accepts(fit, host, cluster);
+            what_if.take(host, &fit.need, &mut cluster.ledger);
         }
         fitted
     }
@@ -134,7 +135,7 @@ impl Scheduler {
             nodes: place
                 .hosts
                 .iter()
-                .map(|host| self.ledger.host(*host).name.clone())
+                .map(|host| self.cluster.ledger.host(*host).name.clone())
                 .collect(),
             victims,
             start: self.expected_start(id),
@@ -153,7 +154,7 @@ impl Scheduler {
     pub fn nominated_nodes(&self) -> Vec<Arc<str>> {
         let names = self
             .promised_hosts()
-            .map(|host| self.ledger.host(host).name.clone());
+            .map(|host| self.cluster.ledger.host(host).name.clone());
         Vec::from_iter(BTreeSet::from_iter(names))
     }
 
@@ -171,7 +172,7 @@ impl Scheduler {
         let hosts: Option<Vec<_>> = promise
             .nodes
             .iter()
-            .map(|node| self.ledger.id(node))
+            .map(|node| self.cluster.ledger.id(node))
             .collect();
         let hosts = hosts.filter(|hosts| hosts.len() == demand.workers() as usize);
         let (Ok(request), Some(hosts)) = (request, hosts) else {
@@ -181,9 +182,9 @@ impl Scheduler {
         let suits = |choice: &&Choice| {
             let mut workers = hosts.iter().zip(demand.set_of_each_rank());
             workers.all(|(host, set)| {
-                choice[set]
-                    .slots(*host, When::Idle, &self.ledger, &self.facts)
-                    .is_ok()
+                self.placer
+                    .slots(&choice[set], *host, When::Idle, &self.cluster)
+                    > 0
             })
         };
         let Some(choice) = request.choices().find(suits) else {
@@ -226,7 +227,7 @@ impl Scheduler {
 
     /// Makes the places' choices valid again after a new epoch. It invalidates no request.
     pub(super) fn renew_promises(&mut self) {
-        if std::mem::replace(&mut self.promises.epoch, self.epoch) == self.epoch {
+        if std::mem::replace(&mut self.promises.epoch, self.placer.epoch()) == self.placer.epoch() {
             return;
         }
         let promises = &mut self.promises;
@@ -240,11 +241,9 @@ impl Scheduler {
             .map(|it| (&it.id, &mut it.place));
         let mut lost = Vec::new();
         for (id, place) in holds.chain(reserved) {
-            let request = Request::new(
-                &self.gangs[id].gang.demand,
-                &mut self.ledger,
-                &mut self.facts,
-            );
+            let request = self
+                .placer
+                .request(&self.gangs[id].gang.demand, &mut self.cluster);
             match request
                 .as_ref()
                 .ok()
@@ -265,9 +264,11 @@ impl Scheduler {
     /// Charges the promises to a tree that has been built anew.
     pub(super) fn recharge_promises(&mut self) {
         let price = |id: &GangId, place: &Place| {
-            self.tree
-                .columns
-                .price(&self.gangs[id].gang.demand, &place.choice, &self.ledger)
+            self.tree.columns.price(
+                &self.gangs[id].gang.demand,
+                &place.choice,
+                &self.cluster.ledger,
+            )
         };
         for (id, hold) in &mut self.promises.holds {
             hold.charge = price(id, &hold.place);

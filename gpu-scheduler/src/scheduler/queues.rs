@@ -60,7 +60,7 @@ impl Scheduler {
             .iter()
             .filter(|(_, u)| u.is_finite() && **u > 0.0)
         {
-            let column = self.tree.columns.intern(name, &mut self.ledger);
+            let column = self.tree.columns.intern(name, &mut self.cluster.ledger);
             average.resize(average.len().max(column + 1), 0.0);
             average[column] = units * UNIT as f64;
         }
@@ -132,7 +132,7 @@ impl Scheduler {
         let report = |id| {
             self.tree
                 .exists(id)
-                .then(|| self.tree.report(id, &shares[id], &self.ledger))
+                .then(|| self.tree.report(id, &shares[id], &self.cluster.ledger))
         };
         let mut reports = Vec::from_iter((0..count).map(report));
         for (id, waiting) in waiting.into_iter().enumerate() {
@@ -158,7 +158,7 @@ impl Scheduler {
             self.rebuild();
         }
         if std::mem::take(&mut self.nodes_changed) || rebuilt {
-            self.tree.columns.learn(&self.ledger);
+            self.tree.columns.learn(&self.cluster.ledger);
             self.line.unpark(ROOT);
             (self.effort.due, self.reports.outdated) = (true, true);
         }
@@ -187,10 +187,10 @@ impl Scheduler {
         // Those that have a shield keep it, so they are counted first.
         placed.sort_by_key(|id| !self.gangs[id].run.as_ref().is_some_and(|run| run.shielded));
         placed.iter().for_each(|id| self.unfile(id));
-        self.tree.build(&mut self.ledger);
-        self.tree.columns.learn(&self.ledger);
-        let hosts = 0..self.ledger.id_limit();
-        self.tree.capacity = self.tree.columns.capacity(hosts, &self.ledger);
+        self.tree.build(&mut self.cluster.ledger);
+        self.tree.columns.learn(&self.cluster.ledger);
+        let hosts = 0..self.cluster.ledger.id_limit();
+        self.tree.capacity = self.tree.columns.capacity(hosts, &self.cluster.ledger);
         for (queue, charge) in self.departures.charges() {
             self.tree.add(Book::Leaving, queue, charge);
         }
@@ -204,7 +204,7 @@ impl Scheduler {
             self.line.groups.doubtful.insert(id);
         }
         // Prices depend on the columns.
-        self.epoch += 1;
+        self.placer.invalidate();
         self.line.wake_fenced();
     }
 
@@ -228,7 +228,7 @@ impl Scheduler {
 
     pub(super) fn wanted_queue<'a>(&'a self, gang: &'a Gang) -> &'a str {
         let usual = || {
-            self.facts
+            self.cluster
                 .namespaces
                 .get(&gang.demand.namespace)?
                 .get(QUEUE_LABEL)
@@ -242,7 +242,7 @@ impl Scheduler {
     /// The queue of this name, if it starts gangs of this one's namespace.
     pub(super) fn entrance(&self, name: &str, gang: &Gang) -> Result<QueueId, Reason> {
         let namespace = &gang.demand.namespace;
-        match self.facts.namespaces.get(namespace) {
+        match self.cluster.namespaces.get(namespace) {
             Some(labels) => self.tree.entrance(name, namespace, labels),
             None => self.tree.entrance(name, namespace, &Labels::default()),
         }

@@ -9,10 +9,10 @@ use super::{
 };
 use crate::{
     GangId, Map, Order, Reason, ReasonKind,
-    fit::Request,
     model::Demand,
+    placement::Request,
     quota::{Ask, ROOT, Refusal},
-    search::wording,
+    wording,
 };
 
 /// Each class's shortfall, while nothing changes.
@@ -180,7 +180,10 @@ impl Scheduler {
     pub(super) fn refusal_of(&self, demand: &Demand, key: Key, request: &Request) -> Reason {
         let explain = |ask: Ask, refusal: Refusal| self.tree.explain(ask, refusal);
         let reason = request.choices().find_map(|choice| {
-            let charge = self.tree.columns.price(demand, choice, &self.ledger);
+            let charge = self
+                .tree
+                .columns
+                .price(demand, choice, &self.cluster.ledger);
             let ask = key.ask(&charge);
             Some(explain(ask, self.tree.refusal_now(ask)?))
         });

@@ -10,10 +10,10 @@ use super::{
 };
 use crate::{
     Gang, GangId, Map,
-    fit::{Choice, Fit, Request, When},
-    ledger::{HostId, Occupant},
+    cluster::{HostId, Occupant},
+    placement::Whereabouts as Seat,
+    placement::{Choice, Fit, Request},
     quota::Ask,
-    search::Seat,
 };
 
 /// Where a rank has been.
@@ -124,11 +124,17 @@ impl Scheduler {
                 continue;
             }
             let affinity = self.affinity(&gang);
-            let (way, ledger) = ((request, &*choice[0]), &mut self.ledger);
-            let Some(hosts) = self
-                .search
-                .beside(&seats, way, affinity, ledger, &self.facts)
-            else {
+            let Some(hosts) = self.placer.beside(
+                &gang.demand.with_sets(vec![crate::model::LikeWorkers {
+                    count: seats.len() as u32,
+                    ..gang.demand.sets[0].clone()
+                }]),
+                &seats,
+                request,
+                choice,
+                affinity,
+                &mut self.cluster,
+            ) else {
                 continue;
             };
             let enough = hosts.iter().flatten().count() >= least as usize;
@@ -145,7 +151,10 @@ impl Scheduler {
     /// Whether a run may go on in this way. It may keep what it is charged, whatever has become of
     /// its queue.
     fn may_keep(&self, gang: &Gang, choice: &Choice, run: &Run) -> bool {
-        let charge = self.tree.columns.price(&gang.demand, choice, &self.ledger);
+        let charge = self
+            .tree
+            .columns
+            .price(&gang.demand, choice, &self.cluster.ledger);
         let ask = Ask {
             queue: run.queue,
             charge: &charge,
@@ -167,7 +176,7 @@ impl Scheduler {
                 .or_insert_with(|| self.capacity_for(fit, host));
             match (left.checked_sub(1).map(|fewer| *left = fewer), home) {
                 (None, _) => Seat::Missing,
-                (_, Home::Held(_)) => Seat::Held(host),
+                (_, Home::Held(_)) => Seat::Assigned(host),
                 _ => Seat::Wanted(host),
             }
         };
@@ -176,14 +185,13 @@ impl Scheduler {
 
     /// How many workers a host would take if it were empty. None, unless it takes new pods.
     fn capacity_for(&self, fit: &Fit, host: HostId) -> u64 {
-        let verdict = self.facts.filters.get(fit.filter).verdict(host);
-        let slots = verdict.and_then(|()| fit.slots(host, When::Idle, &self.ledger, &self.facts));
-        slots.map_or(0, |slots| slots.count)
+        self.placer.slots_if_empty(fit, host, &self.cluster)
     }
 
     /// Holds room on `host` for a rank of a placed gang, or for one more rank.
     pub(super) fn move_rank(&mut self, id: &GangId, at: usize, host: HostId, fit: &Arc<Fit>) {
-        let Occupant { cards, .. } = Occupant::arrive(host, fit.need.clone(), &mut self.ledger);
+        let Occupant { cards, .. } =
+            Occupant::arrive(host, fit.need.clone(), &mut self.cluster.ledger);
         self.touch(host);
         let Some(hold) = self.hold_mut(id) else {
             return;

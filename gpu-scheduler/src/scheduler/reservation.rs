@@ -18,9 +18,10 @@ use super::{
 };
 use crate::{
     GangId, Order,
-    fit::Request,
-    ledger::{Free, HostId, Need, WhatIf},
+    cluster::{Free, HostId, Need},
+    placement::Request,
     quota::{Amounts, Ask, Book, QueueId, ROOT},
+    scheduler::what_if::WhatIf,
 };
 
 pub struct Reservation {
@@ -160,10 +161,11 @@ impl Scheduler {
             .as_ref()
             .map(|it| (it.key.queue, it.borrowing))
         {
-            let price =
-                self.tree
-                    .columns
-                    .price(&applicant.gang.demand, &place.choice, &self.ledger);
+            let price = self.tree.columns.price(
+                &applicant.gang.demand,
+                &place.choice,
+                &self.cluster.ledger,
+            );
             let (ask, ending) = (applicant.key.ask(&price), self.ending_by(start));
             let ours = self.without(&ending, |this| this.borrowing(ask));
             if ours > theirs || ours == theirs && queue != ask.queue {
@@ -194,7 +196,7 @@ impl Scheduler {
             charge: self
                 .tree
                 .columns
-                .price(&gang.demand, &place.choice, &self.ledger),
+                .price(&gang.demand, &place.choice, &self.cluster.ledger),
             doubtful: place.by_host.keys().copied().collect(),
             place,
             start,
@@ -275,7 +277,7 @@ impl Scheduler {
                 .sum();
             needed
                 .div_ceil(1000)
-                .min(self.ledger.room(host).cards.into())
+                .min(self.cluster.ledger.room(host).cards.into())
         });
         idle.sum()
     }
@@ -293,7 +295,7 @@ impl Scheduler {
         let reservation = self.promises.reservation.as_ref();
         reservation.is_none_or(|it| {
             it.place
-                .settle_on(host, what_if, &mut self.ledger, &self.facts)
+                .settle_on(host, what_if, &mut self.cluster, &self.placer)
         })
     }
 
@@ -307,13 +309,13 @@ impl Scheduler {
         let free = |&host| {
             (
                 host,
-                Free::of(host, reservation.place.needs_on(host), &self.ledger),
+                Free::of(host, reservation.place.needs_on(host), &self.cluster.ledger),
             )
         };
         for (host, free) in Vec::from_iter(unknown.map(free)) {
             let fence = self.on_bare_host(host, |this, what_if| {
                 this.reservation_fits(host, false, what_if);
-                free.lost(host, &mut this.ledger)
+                free.lost(host, &mut this.cluster.ledger)
             });
             if let Some(reservation) = &mut self.promises.reservation {
                 reservation.fences.insert(host, fence);
@@ -322,7 +324,7 @@ impl Scheduler {
         for (host, fence) in self.promises.reservation.iter().flat_map(|it| &it.fences) {
             fence
                 .iter()
-                .for_each(|need| what_if.take(*host, need, &mut self.ledger));
+                .for_each(|need| what_if.take(*host, need, &mut self.cluster.ledger));
         }
     }
 
@@ -332,17 +334,18 @@ impl Scheduler {
         let Some(reservation) = &self.promises.reservation else {
             return;
         };
-        let (place, ledger) = (&reservation.place, &mut self.ledger);
+        let place = &reservation.place;
         for &host in place.by_host.keys() {
             if reservation.start.is_some() {
-                what_if.close(host, ledger);
+                what_if.close(host, &mut self.cluster.ledger);
                 continue;
             }
             let (free, kept) = (
-                Free::of(host, place.needs_on(host), ledger),
+                Free::of(host, place.needs_on(host), &self.cluster.ledger),
                 what_if.steps(),
             );
-            place.settle_on(host, what_if, ledger, &self.facts);
+            place.settle_on(host, what_if, &mut self.cluster, &self.placer);
+            let ledger = &mut self.cluster.ledger;
             let fence = free.lost(host, ledger);
             what_if.undo_to(kept, ledger);
             if let Some(need) = fence {

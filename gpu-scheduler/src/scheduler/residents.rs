@@ -7,8 +7,8 @@ use gpu_types::cluster::Labels;
 use super::{Scheduler, State, holds::Hold, pods::PodKey};
 use crate::{
     Gang, GangId, Map,
-    fit::{Affinity, Resident},
-    ledger::{Anchor, anchor, anchor_label},
+    cluster::{Anchor, anchor, anchor_label},
+    placement::{Affinity, Resident},
 };
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,7 +54,7 @@ impl Residents {
 impl Scheduler {
     /// The inter-pod constraints on a gang. `None` if there are none.
     pub(super) fn affinity(&mut self, gang: &Gang) -> Option<Affinity> {
-        let mut affinity = Affinity::new(gang, &self.ledger, &self.facts)?;
+        let mut affinity = Affinity::new(gang, &self.cluster)?;
         let labels: Option<Vec<_>> = gang.demand.terms().map(anchor_label).collect();
         let mut candidates: Vec<Who> = match labels {
             Some(labels) => {
@@ -71,7 +71,7 @@ impl Scheduler {
         };
         candidates.retain(|who| !self.is_lifted(who));
         let by_rank = gang.demand.terms().any(crate::model::reads_rank);
-        let mut observe = |resident| affinity.observe(resident, &self.ledger, &self.facts);
+        let mut observe = |resident| affinity.observe(resident, &self.cluster);
         for who in &candidates {
             match who {
                 Who::Pod(key) => self.pods.resident(key).into_iter().for_each(&mut observe),

@@ -16,7 +16,7 @@ use super::{
     running::Run,
     view::Time,
 };
-use crate::{Gang, GangId, Placement, fit::Choice, ledger::HostId, search::Plan};
+use crate::{Gang, GangId, Placement, cluster::HostId, placement::Choice, placement::Plan};
 
 pub(super) use crate::Interruption;
 
@@ -71,7 +71,7 @@ impl Scheduler {
             self.begin_ending(&gang, None);
         }
         let nodes = placement.workers.iter();
-        let hosts = Vec::from_iter(nodes.map(|worker| self.ledger.id(&worker.node)));
+        let hosts = Vec::from_iter(nodes.map(|worker| self.cluster.ledger.id(&worker.node)));
         self.secure(&id, &hosts)
     }
 
@@ -109,7 +109,7 @@ impl Scheduler {
             let ranks = self.runs.on_host(host).iter();
             let mut ids = Vec::from_iter(ranks.filter(|(id, at)| self.is_live(id, *at as usize)));
             ids.dedup_by_key(|(id, _)| id.clone());
-            let name = &self.ledger.host(host).name;
+            let name = &self.cluster.ledger.host(host).name;
             lost.extend(ids.into_iter().map(|(id, _)| (id.clone(), name.clone())));
         }
         lost.sort_by_key(|(id, _)| self.gangs.get(id).map(|entry| entry.turn));
@@ -258,7 +258,7 @@ impl Scheduler {
     ) -> Placement {
         let gang = gang.resized(hosts.len() as u32);
         hosts.iter().for_each(|host| self.touch(*host));
-        let lone = self.ledger.host(hosts[0]);
+        let lone = self.cluster.ledger.host(hosts[0]);
         let shared = lone.tightest_part(choice[0].need.cards);
         let plan = Plan {
             choice,

@@ -13,9 +13,9 @@ use super::{
 };
 use crate::{
     Admission, GangId, Placement, Stop,
-    ledger::{CardList, HostId, Need, Occupant},
+    cluster::{CardList, HostId, Need, Occupant},
+    placement::Plan,
     quota::{Amounts, Book, GPU, QueueId},
-    search::Plan,
 };
 
 pub struct Run {
@@ -218,7 +218,9 @@ impl Scheduler {
     pub(super) fn charge_of(&self, id: &str, ranks: Range<u32>) -> Amounts {
         let mut sum = Amounts::default();
         for (host, need, _) in self.workers(id, ranks) {
-            self.tree.columns.charge(&mut sum, host, need, &self.ledger);
+            self.tree
+                .columns
+                .charge(&mut sum, host, need, &self.cluster.ledger);
         }
         sum
     }

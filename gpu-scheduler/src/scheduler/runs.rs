@@ -9,7 +9,7 @@ use std::{
 use super::{Scheduler, line::Turn};
 use crate::{
     GangId, Preemptible,
-    ledger::HostId,
+    cluster::HostId,
     quota::{Ask, GPU, QueueId},
 };
 
@@ -158,7 +158,10 @@ impl Scheduler {
             .extend(filed.end.map(|end| ((end, turn), id.clone())));
         runs.timers
             .extend(filed.timer.map(|at| (at, turn, id.clone())));
-        let hosts = runs.by_host.len().max(self.ledger.id_limit() as usize + 1);
+        let hosts = runs
+            .by_host
+            .len()
+            .max(self.cluster.ledger.id_limit() as usize + 1);
         runs.by_host.resize_with(hosts, Vec::new);
         for (rank, host) in (0..).zip(&run.hosts) {
             runs.by_host[*host as usize].push((id.clone(), rank));

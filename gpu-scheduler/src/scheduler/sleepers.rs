@@ -10,9 +10,9 @@ use gpu_types::cluster::{Constraints, NodeRules, PodVolume};
 use super::line::{Class, ClassId};
 use crate::{
     Map,
-    fit::selects,
-    ledger::{ClaimKey, HostId, Ledger, Room},
+    cluster::{ClaimKey, HostId, Ledger, Room},
     model::{CARD, Demand, Wanted},
+    placement::selects,
 };
 
 /// Classes that want the same cards on the same nodes.

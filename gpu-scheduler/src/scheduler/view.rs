@@ -12,8 +12,9 @@ use std::{
 use super::{Scheduler, pods::Role, residents::Who};
 use crate::{
     Gang, GangId, Map,
-    ledger::{CardList, Free, HostId, Occupant, WhatIf},
-    search::Plan,
+    cluster::{CardList, Free, HostId, Occupant},
+    placement::Plan,
+    scheduler::what_if::WhatIf,
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -42,11 +43,11 @@ pub struct View {
 impl Scheduler {
     /// Takes in which hosts have changed since the last decision.
     pub(super) fn notice_changes(&mut self) {
-        if self.view.seen == self.ledger.journal.end() {
+        if self.view.seen == self.cluster.ledger.journal.end() {
             return;
         }
         self.effort.due = true;
-        let mut hosts = match self.ledger.journal.since(self.view.seen) {
+        let mut hosts = match self.cluster.ledger.journal.since(self.view.seen) {
             Some(changed) => changed.to_vec(),
             None => self.promised_hosts().collect(),
         };
@@ -71,11 +72,11 @@ impl Scheduler {
     pub(super) fn bare(&mut self, host: HostId) {
         self.touch(host);
         if let Some((fence, thousandths)) = self.view.fences.remove(&host) {
-            fence.lift(&mut self.ledger);
+            fence.lift(&mut self.cluster.ledger);
             self.view.fenced_thousandths -= thousandths;
         }
         if let Some(what_if) = self.view.foreseen.remove(&host) {
-            what_if.undo(&mut self.ledger);
+            what_if.undo(&mut self.cluster.ledger);
         }
     }
 
@@ -127,19 +128,20 @@ impl Scheduler {
             .promises
             .places_on(host)
             .flat_map(|(_, place)| place.needs_on(host));
-        let free = Free::of(host, needs, &self.ledger);
+        let free = Free::of(host, needs, &self.cluster.ledger);
         let mut claimants = self.promises.by_host[&host].iter();
         if free.is_nothing() && claimants.all(|id| self.promises.just_found.contains(id)) {
             return Vec::new();
         }
         let mut what_if = WhatIf::default();
         let broken = self.foresee(host, None, &mut what_if);
-        let need = free.lost(host, &mut self.ledger);
-        what_if.undo(&mut self.ledger);
+        let need = free.lost(host, &mut self.cluster.ledger);
+        what_if.undo(&mut self.cluster.ledger);
         if let Some(need) = need {
-            let before = self.ledger.gpus().allocated_thousandths;
-            let fence = Occupant::arrive(host, need, &mut self.ledger);
+            let before = self.cluster.ledger.gpus().allocated_thousandths;
+            let fence = Occupant::arrive(host, need, &mut self.cluster.ledger);
             let thousandths = self
+                .cluster
                 .ledger
                 .gpus()
                 .allocated_thousandths
@@ -183,16 +185,16 @@ impl Scheduler {
             cards: CardList::new(),
         }));
         gone.into_iter()
-            .for_each(|occupant| what_if.lift(occupant, &mut self.ledger));
+            .for_each(|occupant| what_if.lift(occupant, &mut self.cluster.ledger));
         let stays = |id: &GangId| until != Some(Duration::MAX) || self.gangs[id].gang.terms.service;
         let places = self.promises.places_on(host).filter(|(id, _)| stays(id));
         let broken = places
-            .filter(|(_, place)| !place.settle_on(host, what_if, &mut self.ledger, &self.facts));
+            .filter(|(_, place)| !place.settle_on(host, what_if, &mut self.cluster, &self.placer));
         broken.map(|(id, _)| id.clone()).collect()
     }
 
     /// The pods that gangs have left behind on a host and that are counted on to go, and by when.
-    fn leftovers(&self, host: HostId) -> impl Iterator<Item = (&crate::ledger::Need, Duration)> {
+    fn leftovers(&self, host: HostId) -> impl Iterator<Item = (&crate::cluster::Need, Duration)> {
         let keys = self
             .pods
             .by_host
@@ -231,9 +233,9 @@ impl Scheduler {
         let mut what_if = WhatIf::default();
         fence
             .into_iter()
-            .for_each(|fence| what_if.lift(fence, &mut self.ledger));
+            .for_each(|fence| what_if.lift(fence, &mut self.cluster.ledger));
         let answer = ask(self, &mut what_if);
-        what_if.undo(&mut self.ledger);
+        what_if.undo(&mut self.cluster.ledger);
         answer
     }
 
@@ -266,7 +268,7 @@ impl Scheduler {
                 let arrive = |this: &mut Self, what_if: &mut WhatIf| {
                     for set in sets {
                         let need = plan.choice[*set].need.clone();
-                        what_if.take_shared(host, need, plan.shared, &mut this.ledger);
+                        what_if.take_shared(host, need, plan.shared, &mut this.cluster.ledger);
                     }
                 };
                 let held = self.promises.by_host.contains_key(&host);

@@ -5,8 +5,8 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use super::Hunt;
 use crate::{
-    fit::When,
-    ledger::HostId,
+    cluster::HostId,
+    placement::When,
     scheduler::{Scheduler, promises::Place},
 };
 
@@ -14,16 +14,14 @@ impl Scheduler {
     /// Starts the hunt afresh in each domain that the gang could be confined to.
     pub(super) fn hunt_by_host(&mut self, hunt: &mut Hunt) -> Option<Place> {
         self.give_back_to(0, hunt);
-        let mut domains = self
-            .search
-            .domains(hunt.probe.request, &self.ledger, &self.facts);
-        hunt.steps += self.ledger.id_limit() as usize / 8;
+        let mut domains = self.placer.domains(hunt.probe.request, &self.cluster);
+        hunt.steps += self.cluster.ledger.id_limit() as usize / 8;
         let has_candidates = self.hosts_with_candidates(hunt);
         domains.sort_by_cached_key(|hosts| {
             Reverse(
                 hosts
                     .iter()
-                    .map(|host| u64::from(self.ledger.room(*host).cards))
+                    .map(|host| u64::from(self.cluster.ledger.room(*host).cards))
                     .sum::<u64>(),
             )
         });
@@ -52,7 +50,7 @@ impl Scheduler {
 
     /// By host, whether a gang of a queue that the hunt may take from is there.
     fn hosts_with_candidates(&self, hunt: &mut Hunt) -> Vec<bool> {
-        let mut found = vec![false; self.ledger.id_limit() as usize + 1];
+        let mut found = vec![false; self.cluster.ledger.id_limit() as usize + 1];
         let mut queues = Vec::from_iter(self.prey(hunt.ask).map(|(_, theirs)| (theirs, theirs)));
         queues.extend(hunt.own_below.map(|_| (hunt.ask.queue, hunt.ask.queue)));
         while let Some((queue, branch)) = queues.pop() {
@@ -86,7 +84,7 @@ impl Scheduler {
             .flatten()
             .map(|fit| fit.need.cards.thousandths());
         let each = needs.max().unwrap_or(0).div_ceil(1000).max(1);
-        let head_start = |this: &Self, host| u64::from(this.ledger.room(host).cards) % each;
+        let head_start = |this: &Self, host| u64::from(this.cluster.ledger.room(host).cards) % each;
         let ranked = hosts
             .iter()
             .enumerate()
@@ -152,8 +150,7 @@ impl Scheduler {
     /// How many workers a host takes, summed over the gang's sets.
     fn slots_on(&self, host: HostId, hunt: &Hunt) -> u64 {
         let fits = hunt.probe.request.choices().flatten();
-        let slots =
-            fits.filter_map(|fit| fit.slots(host, When::Now, &self.ledger, &self.facts).ok());
-        slots.map(|slots| slots.count).sum()
+        fits.map(|fit| self.placer.slots(fit, host, When::Now, &self.cluster))
+            .sum()
     }
 }

@@ -20,9 +20,10 @@ use super::{
 };
 use crate::{
     GangId, Set,
-    fit::{Request, When},
-    ledger::{Occupant, WhatIf},
+    cluster::Occupant,
+    placement::{Request, When},
     quota::{Amounts, Ask, Book, QueueId},
+    scheduler::what_if::WhatIf,
 };
 
 struct Hunt<'a> {
@@ -105,7 +106,10 @@ impl Scheduler {
             1
         });
         for way in ways {
-            let charge = self.tree.columns.price(&gang.demand, way, &self.ledger);
+            let charge = self
+                .tree
+                .columns
+                .price(&gang.demand, way, &self.cluster.ledger);
             let ask = key.ask(&charge);
             if self.tree.is_out_of_reach(ask) {
                 continue;
@@ -177,7 +181,7 @@ impl Scheduler {
         }
         victims.reverse();
         self.give_back_to(0, hunt);
-        closed.undo(&mut self.ledger);
+        closed.undo(&mut self.cluster.ledger);
         let stands = !victims.is_empty() || self.may_await(hunt);
         place.filter(|_| stands).map(|place| (place, victims))
     }
@@ -190,11 +194,11 @@ impl Scheduler {
         let reserved = &reservation.filter(|it| it.start.is_some())?.place;
         let mut seated = WhatIf::default();
         for &host in reserved.by_host.keys() {
-            reserved.settle_on(host, &mut seated, &mut self.ledger, &self.facts);
+            reserved.settle_on(host, &mut seated, &mut self.cluster, &self.placer);
         }
         hunt.steps += seated.steps();
         let place = self.suffices(hunt, false).then(|| self.trim(hunt));
-        seated.undo(&mut self.ledger);
+        seated.undo(&mut self.cluster.ledger);
         place.flatten()
     }
 
@@ -272,7 +276,7 @@ impl Scheduler {
         let occupants = self.occupants(id, ranks.clone());
         occupants
             .iter()
-            .for_each(|occupant| occupant.lift(&mut self.ledger));
+            .for_each(|occupant| occupant.lift(&mut self.cluster.ledger));
         hunt.steps += occupants.len();
         self.view.lifted.insert(id.clone(), ranks.start);
         hunt.taken.push(Taken {
@@ -310,7 +314,7 @@ impl Scheduler {
         taken
             .occupants
             .iter()
-            .for_each(|occupant| occupant.put_back(&mut self.ledger));
+            .for_each(|occupant| occupant.put_back(&mut self.cluster.ledger));
         self.tree.add(Book::Used, taken.queue, &taken.charge);
         if let Some(left) = self.view.lifted.get_mut(&taken.id) {
             *left = taken.ranks.end;
@@ -321,7 +325,7 @@ impl Scheduler {
         taken
             .occupants
             .iter()
-            .for_each(|occupant| occupant.lift(&mut self.ledger));
+            .for_each(|occupant| occupant.lift(&mut self.cluster.ledger));
         self.tree.subtract(Book::Used, taken.queue, &taken.charge);
         self.view.lifted.insert(taken.id.clone(), taken.ranks.start);
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::{
     GangId, Order,
-    fit::{Request, When},
+    placement::When,
     quota::{Amounts, Ask, Book, ROOT},
     scheduler::{Scheduler, forecast::Ending, groups::GroupId},
 };
@@ -39,11 +39,11 @@ impl Scheduler {
         }
         // One that the cluster could never hold is no reason to wait.
         let gang = self.line.groups[ahead].members.values().next()?.0.clone();
-        let (demand, ledger) = (&self.gangs[&gang].gang.demand, &mut self.ledger);
-        let request = Request::new(demand, ledger, &mut self.facts).ok()?;
+        let demand = &self.gangs[&gang].gang.demand;
+        let request = self.placer.request(demand, &mut self.cluster).ok()?;
         let fits = self
-            .search
-            .has_room(demand, &request, When::Idle, ledger, &self.facts);
+            .placer
+            .has_room(demand, &request, When::Idle, &self.cluster);
         fits.then_some((gang, window))
     }
 

@@ -90,14 +90,21 @@ impl Scheduler {
         if self.line.groups.of_queue(queue).next().is_none() {
             return false;
         }
-        if self.line.groups.least_price(queue, self.epoch).is_none() {
+        if self
+            .line
+            .groups
+            .least_price(queue, self.placer.epoch())
+            .is_none()
+        {
             let ids = Vec::from_iter(self.line.groups.of_queue(queue).map(|(_, id)| id));
             ids.iter().for_each(|id| self.price(*id));
             let prices = ids.iter().flat_map(|id| &self.line.groups[*id].prices);
             let least = prices.cloned().reduce(Amounts::least).unwrap_or_default();
-            self.line.groups.set_least_price(queue, self.epoch, least);
+            self.line
+                .groups
+                .set_least_price(queue, self.placer.epoch(), least);
         }
-        let least = self.line.groups.least_price(queue, self.epoch);
+        let least = self.line.groups.least_price(queue, self.placer.epoch());
         least.is_some_and(|charge| {
             self.may_reclaim(
                 Ask {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Gang, GangId, Order,
-    fit::Request,
+    placement::Request,
     quota::{Amounts, QueueId, ROOT},
 };
 
@@ -98,14 +98,14 @@ impl Scheduler {
     /// Works out what a group's gangs would be charged.
     pub(super) fn price(&mut self, id: GroupId) {
         let group = &self.line.groups[id];
-        if group.priced == Some(self.epoch) {
+        if group.priced == Some(self.placer.epoch()) {
             return;
         }
         let class = group.key.class;
         let (request, demand) = (self.request(class), self.line.class(class).demand.clone());
-        let (columns, ledger) = (&self.tree.columns, &self.ledger);
+        let (columns, ledger) = (&self.tree.columns, &self.cluster.ledger);
         let group = &mut self.line.groups[id];
-        group.priced = Some(self.epoch);
+        group.priced = Some(self.placer.epoch());
         group.prices = match request {
             Ok(request) => request
                 .choices()
@@ -280,7 +280,10 @@ impl Scheduler {
         }
         let (mut highest, mut reserved) = (None::<QueueId>, false);
         let mut permits = |choice: &_| {
-            let charge: Amounts = self.tree.columns.price(&gang.demand, choice, &self.ledger);
+            let charge: Amounts =
+                self.tree
+                    .columns
+                    .price(&gang.demand, choice, &self.cluster.ledger);
             if let Some(refusal) = self.tree.refusal_now(key.ask(&charge)) {
                 let refusers = highest.into_iter().chain([refusal.by]);
                 highest = refusers.min_by_key(|at| self.tree[*at].depth);

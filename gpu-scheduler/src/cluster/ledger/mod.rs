@@ -1,0 +1,220 @@
+//! The one account of what every node has and what occupies it.
+
+mod catalog;
+mod charge;
+mod devices;
+mod host;
+mod journal;
+mod layout;
+mod need;
+mod pools;
+mod portions;
+mod repellers;
+mod supply;
+
+use std::{
+    collections::{BTreeMap, btree_map},
+    hash::Hash,
+    sync::Arc,
+};
+
+pub(crate) use crate::model::BILLION;
+pub(crate) use crate::model::CardList;
+pub use catalog::{Catalog, Kind, NO_CARDS, Piece, Product, ProductId, ResourceId};
+pub use devices::CLAIMED;
+use gpu_types::cluster::Node;
+pub use host::{Host, Room};
+use journal::Journal;
+pub use layout::largest_part;
+pub use need::{ClaimKey, Mount, Need, Portion, Source};
+use pools::Pools;
+use repellers::Repellers;
+pub use repellers::{Anchor, anchor, anchor_label};
+
+use crate::Map;
+
+/// An index into the ledger's hosts. It is reused only after [`Ledger::forget`].
+pub type HostId = u32;
+
+/// How many pods on each host have something.
+pub type Presence = BTreeMap<HostId, u32>;
+
+/// The physical cards of a cluster, shared or not, and how much of them is taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GpuCapacity {
+    /// On all nodes, ready or not.
+    pub cards: u64,
+    /// Taken by placements and by every scheduler's pods, in thousandths of a card.
+    pub allocated_thousandths: u64,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    ids: Map<Arc<str>, HostId>,
+    hosts: Vec<Host>,
+    /// `hosts[id].room()`, always up to date.
+    rooms: Vec<Room>,
+    vacant: Vec<HostId>,
+    pub catalog: Catalog,
+    pub pools: Pools,
+    pub journal: Journal,
+    pub claim_users: Map<ClaimKey, Presence>,
+    pub repellers: Repellers,
+    /// The sum of `Room::cards`, by product.
+    free_cards: Vec<u64>,
+    gpus: GpuCapacity,
+}
+
+impl Ledger {
+    pub fn id(&self, name: &str) -> Option<HostId> {
+        self.ids.get(name).copied()
+    }
+
+    /// The host of this name, made if need be: a pod can be seen before its node.
+    pub fn enrol(&mut self, name: &str) -> HostId {
+        self.id(name).unwrap_or_else(|| {
+            let id = self.vacant.pop().unwrap_or_else(|| {
+                self.hosts.push(Host::default());
+                self.rooms.push(Room::default());
+                self.hosts.len() as HostId - 1
+            });
+            let name = Arc::<str>::from(name);
+            self.hosts[id as usize].name = name.clone();
+            self.ids.insert(name, id);
+            id
+        })
+    }
+
+    /// Lets the id be reused, if the host has neither a node nor occupants.
+    pub fn forget(&mut self, id: HostId) {
+        let host = &mut self.hosts[id as usize];
+        if host.node.is_none() && host.occupants == 0 && self.ids.get(&host.name) == Some(&id) {
+            self.ids.remove(&std::mem::take(host).name);
+            self.vacant.push(id);
+        }
+    }
+
+    /// One more than the largest id.
+    pub fn id_limit(&self) -> HostId {
+        self.hosts.len() as HostId
+    }
+
+    pub fn host(&self, id: HostId) -> &Host {
+        &self.hosts[id as usize]
+    }
+
+    pub fn room(&self, id: HostId) -> &Room {
+        &self.rooms[id as usize]
+    }
+
+    pub fn node(&self, id: HostId) -> Option<&Node> {
+        self.host(id).node.as_deref()
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = (HostId, &Node)> {
+        (0..self.id_limit()).filter_map(|id| Some((id, self.node(id)?)))
+    }
+
+    pub fn gpus(&self) -> GpuCapacity {
+        self.gpus
+    }
+
+    /// How many whole cards of a product are free. Pieces are not counted, so for them it is no bound.
+    pub fn free_cards(&self, product: ProductId) -> u64 {
+        if (self.catalog.product(product)).is_some_and(|product| product.piece.is_some()) {
+            return u64::MAX;
+        }
+        self.free_cards.get(product as usize).copied().unwrap_or(0)
+    }
+
+    pub fn set_node(&mut self, id: HostId, node: Option<&Node>) {
+        let pools = std::mem::take(&mut self.pools);
+        self.change(id, |host, catalog| host.set_node(node, &pools, catalog));
+        self.pools = pools;
+    }
+
+    /// Counts the claims that `pools` has for a host. Returns false, having done nothing, if its
+    /// node must be set again instead, because claims decide how it gives out its cards.
+    pub fn recount_claims(&mut self, id: HostId) -> bool {
+        let host = self.host(id);
+        let claims = self.pools.claims_on(&host.name);
+        let had_claims = host.devices.as_ref().is_some_and(|it| it.has_claims());
+        if (host.publishes_twice || !host.by_claims()) && had_claims == claims.is_empty() {
+            return false;
+        }
+        self.change(id, |host, _| {
+            host.devices.get_or_insert_default().set_claims(claims)
+        });
+        true
+    }
+
+    /// Takes `need`, whether or not it fits. See [`Host::take`].
+    pub fn take(&mut self, id: HostId, need: &Need, shared: Option<u16>) -> CardList {
+        self.track_ties(id, need, true);
+        self.change(id, |host, _| host.take(need, shared))
+    }
+
+    pub fn give_back(&mut self, id: HostId, need: &Need, cards: &[u16]) {
+        self.track_ties(id, need, false);
+        self.change(id, |host, _| host.give_back(need, cards));
+    }
+
+    /// Undoes a [`give_back`](Self::give_back): takes `need` again, on the very same `cards`.
+    pub fn retake(&mut self, id: HostId, need: &Need, cards: &[u16]) {
+        self.track_ties(id, need, true);
+        self.change(id, |host, _| host.retake(need, cards));
+    }
+
+    /// Sets how many pods a host takes until its node is set again, and returns the limit before.
+    pub fn set_pod_limit(&mut self, id: HostId, pods: u32) -> u32 {
+        self.change(id, |host, _| {
+            std::mem::replace(&mut host.capacity.pods, pods)
+        })
+    }
+
+    /// The indexes of the cards behind what [`take`](Self::take) returned.
+    pub fn card_indexes(&self, id: HostId, need: &Need, cards: &[u16]) -> CardList {
+        self.host(id).card_indexes(need, cards)
+    }
+
+    fn change<T>(&mut self, id: HostId, edit: impl FnOnce(&mut Host, &mut Catalog) -> T) -> T {
+        let (host, room) = (&mut self.hosts[id as usize], &mut self.rooms[id as usize]);
+        let before = host.gpu_capacity(room, &self.catalog);
+        self.gpus.cards -= before.cards;
+        self.gpus.allocated_thousandths -= before.allocated_thousandths;
+        let result = edit(host, &mut self.catalog);
+        host.settle(&self.catalog);
+        self.free_cards.resize(self.catalog.product_limit(), 0);
+        self.free_cards[room.product as usize] -= u64::from(room.cards);
+        *room = host.room();
+        self.free_cards[room.product as usize] += u64::from(room.cards);
+        let after = host.gpu_capacity(room, &self.catalog);
+        self.gpus.cards += after.cards;
+        self.gpus.allocated_thousandths += after.allocated_thousandths;
+        self.journal.record(id, self.hosts.len());
+        result
+    }
+
+    fn track_ties(&mut self, id: HostId, need: &Need, arrives: bool) {
+        let Some(ties) = &need.ties else { return };
+        for claim in need.claims() {
+            count(&mut self.claim_users, claim, id, arrives);
+        }
+        for term in &ties.repels {
+            self.repellers.track(term, id, arrives);
+        }
+    }
+}
+
+fn count<K: Clone + Eq + Hash>(map: &mut Map<K, Presence>, key: &K, id: HostId, arrives: bool) {
+    let presence = map.entry(key.clone()).or_default();
+    match presence.entry(id) {
+        entry if arrives => *entry.or_default() += 1,
+        btree_map::Entry::Occupied(last) if *last.get() == 1 => drop(last.remove()),
+        entry => *entry.or_default() -= 1,
+    }
+    if presence.is_empty() {
+        map.remove(key);
+    }
+}

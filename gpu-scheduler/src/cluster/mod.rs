@@ -1,0 +1,99 @@
+//! Nodes, devices, volumes and topology, and what is taken of them.
+
+mod free;
+mod ledger;
+mod occupant;
+mod stock;
+mod storage;
+mod topology;
+
+use std::collections::BTreeMap;
+
+pub use free::Free;
+use gpu_types::cluster::Labels;
+pub use ledger::{
+    Anchor, CLAIMED, Catalog, ClaimKey, GpuCapacity, Host, HostId, Kind, Ledger, NO_CARDS, Need,
+    Piece, Portion, Product, ProductId, ResourceId, Room, Source, anchor, anchor_label,
+    largest_part,
+};
+pub use occupant::Occupant;
+pub use stock::GpuStock;
+pub use storage::{Storage, VolumeNeeds};
+pub use topology::{Domain, Lens, Level, Segment, Span, Topology, Tree};
+
+pub(crate) use crate::model::CardList;
+use crate::{Map, txn::Reversible};
+
+/// All that the scheduler knows of the cluster, apart from queues and gangs.
+#[derive(Default)]
+pub struct Cluster {
+    pub ledger: Ledger,
+    pub storage: Storage,
+    pub topology: Topology,
+    /// The labels of each namespace.
+    pub namespaces: Map<String, Labels>,
+}
+
+impl Cluster {
+    /// The cards by type, or by vendor for nodes that name no type. It visits every node.
+    pub fn stock(&self) -> BTreeMap<String, GpuStock> {
+        stock::by_type(&self.ledger)
+    }
+}
+
+/// A change to what is taken of the cluster, which a transaction can roll back.
+#[derive(Clone)]
+pub enum Change {
+    /// Takes a need, whether or not it fits. A part of a card comes from the partly used card
+    /// `shared`, or else from a free one.
+    Take {
+        host: HostId,
+        need: Need,
+        shared: Option<u16>,
+    },
+    GiveBack(Occupant),
+    /// Takes what was given back, on the same cards. They must not have been given out in between.
+    Retake(Occupant),
+    /// Sets how many pods a host takes.
+    PodLimit(HostId, u32),
+}
+
+impl Change {
+    /// Takes a need. A part of a card comes from the fullest card that has room for it.
+    pub fn take(host: HostId, need: &Need, cluster: &Cluster) -> Self {
+        let shared = cluster.ledger.host(host).tightest_part(need.cards);
+        let need = need.clone();
+        Self::Take { host, need, shared }
+    }
+
+    /// Lets nothing more onto a host, whatever leaves it.
+    #[allow(dead_code)]
+    pub fn close(host: HostId) -> Self {
+        Self::PodLimit(host, 0)
+    }
+}
+
+impl Reversible for Cluster {
+    type Change = Change;
+
+    fn apply(&mut self, change: Change) -> Change {
+        let ledger = &mut self.ledger;
+        match change {
+            Change::Take { host, need, shared } => {
+                let cards = ledger.take(host, &need, shared);
+                Change::GiveBack(Occupant { host, need, cards })
+            }
+            Change::GiveBack(occupant) => {
+                occupant.lift(ledger);
+                Change::Retake(occupant)
+            }
+            Change::Retake(occupant) => {
+                occupant.put_back(ledger);
+                Change::GiveBack(occupant)
+            }
+            Change::PodLimit(host, pods) => {
+                Change::PodLimit(host, ledger.set_pod_limit(host, pods))
+            }
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The cluster's domains, numbered so that the descendants of each are a range.
+
+use std::ops::Range;
+
+use gpu_types::TopologyLevel;
+
+use super::{Lens, Level};
+use crate::{
+    Map,
+    cluster::ledger::{HostId, Ledger},
+};
+
+/// A domain's number within its level.
+pub type Domain = u32;
+
+/// Level 0 has one domain, the cluster. The domains of the last level are the nodes, among them
+/// those that were removed since the tree was built.
+pub struct Tree {
+    /// The parent of each domain of each level.
+    parents: Vec<Vec<Domain>>,
+    /// The first child of each domain of each level but the last, and the end of the last child.
+    first_children: Vec<Vec<Domain>>,
+    hosts: Vec<HostId>,
+    /// The inverse of `hosts`.
+    leaves: Vec<Option<Domain>>,
+}
+
+impl Lens {
+    fn blurs(self, level: Level, levels: &[TopologyLevel], ledger: &Ledger) -> bool {
+        let mut first = Map::default();
+        let mut nodes = ledger.nodes().filter_map(|(_, node)| {
+            let value = |level: Level| node.labels.get(&levels[level - 1].label);
+            Some((value(self.nvlink)?, value(level)))
+        });
+        level < self.nvlink
+            && !self.named.contains(&level)
+            && nodes.any(|(domain, value)| *first.entry(domain).or_insert(value) != value)
+    }
+}
+
+impl Tree {
+    pub fn new(levels: &[TopologyLevel], lens: Option<Lens>, ledger: &Ledger) -> Self {
+        let blurred = |level| lens.is_some_and(|lens| lens.blurs(level, levels, ledger));
+        let blurred: Vec<_> = (1..=levels.len()).map(blurred).collect();
+        // A node that lacks a level's label is near only the nodes that its narrower labels put it
+        // near, so it takes its step in the path from the next label that it has.
+        let paths = ledger.nodes().map(|(host, node)| {
+            let mut path = vec![(levels.len(), &*node.name); levels.len() + 1];
+            for (at, level) in levels.iter().enumerate().rev() {
+                let value = blurred[at].then_some("").or(node.labels.get(&level.label));
+                path[at] = value.map_or(path[at + 1], |value| (at, value));
+            }
+            (path, host)
+        });
+        let mut paths: Vec<_> = paths.collect();
+        paths.sort_unstable();
+
+        let mut tree = Self {
+            parents: vec![Vec::new(); levels.len() + 2],
+            first_children: vec![Vec::new(); levels.len() + 1],
+            hosts: paths.iter().map(|(_, host)| *host).collect(),
+            leaves: vec![None; ledger.id_limit() as usize],
+        };
+        tree.open(0, 0);
+        let mut previous: &[_] = &[];
+        for (leaf, (path, host)) in paths.iter().enumerate() {
+            let shared = path.iter().zip(previous).take_while(|(a, b)| a == b);
+            for level in shared.count() + 1..=path.len() {
+                tree.open(level, tree.width(level - 1) - 1);
+            }
+            tree.leaves[*host as usize] = Some(leaf as Domain);
+            previous = path;
+        }
+        for level in 0..tree.host_level() {
+            let end = tree.width(level + 1);
+            tree.first_children[level].push(end);
+        }
+        tree
+    }
+
+    fn open(&mut self, level: Level, parent: Domain) {
+        self.parents[level].push(parent);
+        if level < self.host_level() {
+            let first = self.width(level + 1);
+            self.first_children[level].push(first);
+        }
+    }
+
+    pub fn host_level(&self) -> Level {
+        self.parents.len() - 1
+    }
+
+    /// How many domains a level has.
+    pub fn width(&self, level: Level) -> Domain {
+        self.parents[level].len() as Domain
+    }
+
+    pub fn parent(&self, level: Level, domain: Domain) -> Domain {
+        self.parents[level][domain as usize]
+    }
+
+    /// The domain of the level `to` that a domain lies in.
+    pub fn ancestor(&self, level: Level, domain: Domain, to: Level) -> Domain {
+        (to + 1..=level)
+            .rev()
+            .fold(domain, |domain, at| self.parent(at, domain))
+    }
+
+    /// The domains of the level `to` that lie in a domain.
+    pub fn below(&self, level: Level, domain: Domain, to: Level) -> Range<Domain> {
+        let steps = self.first_children[level..to].iter();
+        steps.fold(domain..domain + 1, |range, first| {
+            first[range.start as usize]..first[range.end as usize]
+        })
+    }
+
+    /// The hosts in a domain, neighbours next to each other.
+    pub fn hosts(&self, level: Level, domain: Domain) -> &[HostId] {
+        let leaves = self.below(level, domain, self.host_level());
+        &self.hosts[leaves.start as usize..leaves.end as usize]
+    }
+
+    pub fn host(&self, leaf: Domain) -> HostId {
+        self.hosts[leaf as usize]
+    }
+
+    pub fn leaf(&self, host: HostId) -> Option<Domain> {
+        *self.leaves.get(host as usize)?
+    }
+}

@@ -1,0 +1,215 @@
+//! Required inter-pod affinity and anti-affinity, followed as a gang's workers are placed.
+
+use std::collections::BTreeSet;
+
+use gpu_types::cluster::{Labels, Node, PodTerm};
+
+use crate::{
+    Gang, Set,
+    cluster::{Cluster, HostId},
+    model::Demand,
+    model::reads_rank,
+};
+
+/// A pod that occupies a node, or a worker that one is held for.
+pub struct Resident<'a> {
+    pub host: HostId,
+    pub namespace: &'a str,
+    pub labels: Labels,
+}
+
+/// A term, and the values of its topology key where it has found something.
+#[derive(Clone)]
+struct Marks {
+    term: PodTerm,
+    values: Set<String>,
+}
+
+impl Marks {
+    fn new(term: &PodTerm) -> Self {
+        let (term, values) = (term.clone(), Set::default());
+        Self { term, values }
+    }
+
+    fn mark(&mut self, node: &Node) {
+        if let Some(value) = node.labels.get(&self.term.topology_key) {
+            self.values.insert(value.into());
+        }
+    }
+
+    /// `None` if the node lacks the topology key.
+    fn covers(&self, node: &Node) -> Option<bool> {
+        Some(
+            self.values
+                .contains(node.labels.get(&self.term.topology_key)?),
+        )
+    }
+}
+
+/// The terms of one set of workers, each marking where the pods are that it selects.
+#[derive(Clone)]
+struct OwnTerms {
+    /// As in kube-scheduler, a pod counts for these only if all of them select it.
+    near: Vec<Marks>,
+    far: Vec<Marks>,
+    /// Where the `far` terms are in [`Affinity::repellers`].
+    repellers: std::ops::Range<usize>,
+}
+
+#[derive(Clone)]
+pub struct Affinity {
+    gang: Gang,
+    sets: Vec<OwnTerms>,
+    /// Anti-affinity terms that may select a worker, each marking where its owners are.
+    repellers: Vec<Marks>,
+    /// Whether some term tells the gang's ranks apart.
+    by_rank: bool,
+}
+
+/// The labels that inter-pod terms read. Gangs with one demand and one likeness fare alike.
+pub type Likeness = Vec<(String, Option<String>)>;
+
+impl Affinity {
+    /// `None` if no inter-pod constraint touches the gang. The residents that its own terms select
+    /// have yet to be [observed](Self::observe).
+    pub fn new(gang: &Gang, cluster: &Cluster) -> Option<Self> {
+        let namespace = &gang.demand.namespace;
+        let may_select = |term: &PodTerm| {
+            let mut labels = gang.distinct_labels();
+            reads_rank(term) || labels.any(|labels| selects(term, labels, namespace, cluster))
+        };
+        let mut repellers = Vec::new();
+        let facing = cluster.ledger.repellers.facing(gang.distinct_labels());
+        for (term, hosts) in facing.filter(|(term, _)| may_select(term)) {
+            let mut marks = Marks::new(term);
+            let nodes = hosts.keys().filter_map(|host| cluster.ledger.node(*host));
+            nodes.for_each(|node| marks.mark(node));
+            repellers.push(marks);
+        }
+        let constraints = gang.demand.sets.iter().map(|set| &set.constraints);
+        if repellers.is_empty() && gang.demand.terms().next().is_none() {
+            return None;
+        }
+        let sets = constraints.map(|constraints| {
+            let start = repellers.len();
+            repellers.extend(constraints.anti_affinity.iter().map(Marks::new));
+            OwnTerms {
+                near: constraints.affinity.iter().map(Marks::new).collect(),
+                far: constraints.anti_affinity.iter().map(Marks::new).collect(),
+                repellers: start..repellers.len(),
+            }
+        });
+        let sets = sets.collect();
+        let terms = repellers.iter().map(|marks| &marks.term);
+        let by_rank = terms.chain(gang.demand.terms()).any(reads_rank);
+        Some(Self {
+            by_rank,
+            gang: gang.clone(),
+            sets,
+            repellers,
+        })
+    }
+
+    pub fn observe(&mut self, resident: Resident, cluster: &Cluster) {
+        if let Some(node) = cluster.ledger.node(resident.host) {
+            self.mark(&resident.labels, resident.namespace, node, cluster);
+        }
+    }
+
+    pub fn likeness(&self) -> Likeness {
+        let mut distinct = self.gang.distinct_labels();
+        let (Some(labels), None, []) = (distinct.next(), distinct.next(), self.gang.members())
+        else {
+            return vec![(self.gang.id.to_string(), None)];
+        };
+        let terms = self.repellers.iter().map(|marks| &marks.term);
+        let keys = terms
+            .chain(self.gang.demand.terms())
+            .flat_map(PodTerm::label_keys);
+        let keys = BTreeSet::from_iter(keys).into_iter();
+        keys.map(|key| (key.into(), labels.get(key).map(String::from)))
+            .collect()
+    }
+
+    fn mark(&mut self, labels: &Labels, namespace: &str, node: &Node, cluster: &Cluster) {
+        let selected = |marks: &Marks| selects(&marks.term, labels, namespace, cluster);
+        for set in &mut self.sets {
+            if set.near.iter().all(selected) {
+                set.near.iter_mut().for_each(|marks| marks.mark(node));
+            }
+            let far = set.far.iter_mut().filter(|marks| selected(marks));
+            far.for_each(|marks| marks.mark(node));
+        }
+    }
+
+    /// A test of nodes for the worker `rank` of `set`, beside the workers placed so far.
+    pub fn test(&self, set: usize, rank: usize, cluster: &Cluster) -> impl Fn(&Node) -> bool {
+        let (labels, namespace) = (
+            self.gang.labels(rank, self.by_rank),
+            &self.gang.demand.namespace,
+        );
+        let selected = |marks: &&Marks| selects(&marks.term, &labels, namespace, cluster);
+        let OwnTerms { near, far, .. } = &self.sets[set];
+        let avoided: Vec<_> = self.repellers.iter().filter(selected).chain(far).collect();
+        // The first of a group that is drawn to itself may go anywhere that has the keys.
+        let first = near.iter().all(|m| m.values.is_empty() && selected(&m));
+        move |node| {
+            let reached = |marks: &Marks| marks.covers(node).is_some_and(|near| near || first);
+            near.iter().all(reached) && avoided.iter().all(|m| m.covers(node) != Some(true))
+        }
+    }
+
+    /// Records that the worker `rank` of `set` goes to `node`.
+    pub fn place(&mut self, set: usize, rank: usize, node: &Node, cluster: &Cluster) {
+        let demand = self.gang.demand.clone();
+        self.mark(
+            &self.gang.labels(rank, self.by_rank),
+            &demand.namespace,
+            node,
+            cluster,
+        );
+        let own = &mut self.repellers[self.sets[set].repellers.clone()];
+        own.iter_mut().for_each(|marks| marks.mark(node));
+    }
+
+    /// Whether a gang of like workers may have its ranks on these hosts.
+    pub fn allows(&self, hosts: &[HostId], cluster: &Cluster) -> bool {
+        let mut growing = self.clone();
+        hosts.iter().enumerate().all(|(rank, host)| {
+            let node = cluster
+                .ledger
+                .node(*host)
+                .filter(|node| growing.test(0, rank, cluster)(node));
+            node.map(|node| growing.place(0, rank, node, cluster))
+                .is_some()
+        })
+    }
+
+    /// The node labels in which the gang's workers must all differ.
+    pub fn keys_apart<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a str> {
+        let (labels, namespace) = (self.gang.labels(0, false), &self.gang.demand.namespace);
+        let far = self.sets.iter().flat_map(|set| &set.far).map(|m| &m.term);
+        let own = far.filter(move |t| !reads_rank(t) && selects(t, &labels, namespace, cluster));
+        own.map(|term| &*term.topology_key)
+    }
+
+    /// The node's values for the keys within which workers must stay together.
+    pub fn neighbourhood<'a>(&self, node: &'a Node) -> Vec<Option<&'a str>> {
+        let near = self.sets.iter().flat_map(|set| &set.near);
+        near.map(|m| node.labels.get(&m.term.topology_key))
+            .collect()
+    }
+}
+
+/// Whether any of a gang's own terms may select a pod with these labels.
+pub fn terms_select(demand: &Demand, labels: &Labels, namespace: &str, cluster: &Cluster) -> bool {
+    let mut terms = demand.terms();
+    terms.any(|term| reads_rank(term) || selects(term, labels, namespace, cluster))
+}
+
+fn selects(term: &PodTerm, labels: &Labels, namespace: &str, cluster: &Cluster) -> bool {
+    match cluster.namespaces.get(namespace) {
+        Some(namespace_labels) => term.selects(labels, namespace, namespace_labels),
+        None => term.selects(labels, namespace, &Labels::default()),
+    }
+}

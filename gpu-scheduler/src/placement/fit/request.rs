@@ -1,0 +1,160 @@
+//! Translates a gang's demand into this cluster's products, levels and filters.
+
+use std::sync::Arc;
+
+use super::{Filters, Fit, filter::Rules, gpus};
+use crate::{
+    Reason, ReasonKind,
+    cluster::Span,
+    cluster::{Cluster, Ledger, NO_CARDS, Need, ProductId, VolumeNeeds},
+    model::{Demand, LikeWorkers},
+};
+
+/// One GPU product that a gang could run on: a [`Fit`] for each of its sets.
+pub type Choice = Vec<Arc<Fit>>;
+
+/// Products that a gang likes equally well.
+pub struct Tier {
+    /// The same or fewer nodes, narrowed by soft preferences, best first. They must not cost a gang
+    /// the fewest domains of its preferred level.
+    pub narrowed: Vec<Vec<Choice>>,
+    pub plain: Vec<Choice>,
+}
+
+impl Tier {
+    pub fn best_first(&self) -> impl Iterator<Item = &Vec<Choice>> {
+        self.narrowed.iter().chain([&self.plain])
+    }
+
+    /// Whether its products are pieces of cards, which the packing policy does not know.
+    pub fn is_of_pieces(&self, ledger: &Ledger) -> bool {
+        let product = self.plain[0][0].product;
+        product.is_some_and(|id| {
+            ledger
+                .catalog
+                .product(id)
+                .is_some_and(|it| it.piece.is_some())
+        })
+    }
+}
+
+/// Valid until the products, the levels or the filters change, or anything about its volumes does.
+pub struct Request {
+    pub span: Span,
+    /// In order of preference. A later tier is tried only if the gang fits no choice of an earlier.
+    pub tiers: Vec<Tier>,
+    /// Whether `span.required` is the host only because of a single-node claim.
+    pub bound_by_volume: bool,
+}
+
+impl Request {
+    pub fn new(
+        demand: &Demand,
+        picky: bool,
+        cluster: &mut Cluster,
+        filters: &mut Filters,
+    ) -> Result<Self, Reason> {
+        let Cluster {
+            ledger,
+            storage,
+            topology,
+            ..
+        } = cluster;
+        demand.sets.iter().try_for_each(refuse_unsupported)?;
+        let mut span = topology.span(&demand.topology)?;
+        let products = gpus::products(demand, ledger)?;
+        let is_written = demand.written().is_some();
+        let volumes = demand.sets.iter().map(|set| {
+            let (volumes, namespace) = (&set.constraints.volumes, &demand.namespace);
+            let sharing = |other: &&LikeWorkers| {
+                let mut theirs = other.constraints.volumes.iter();
+                theirs.any(|volume| volumes.contains(volume))
+            };
+            let sharers = demand.sets.iter().filter(sharing);
+            let workers = sharers.map(|other| other.count).sum();
+            storage.needs(volumes, namespace, workers, ledger)
+        });
+        let volumes: Vec<VolumeNeeds> = volumes.collect::<Result<_, _>>()?;
+        let bounding = [span.required, span.segment.map_or(0, |s| s.within)];
+        let labels = bounding.iter().filter_map(|l| topology.label(*l));
+        let labels: Vec<String> = labels.map(String::from).collect();
+        let bound_by_volume = volumes.iter().any(|needs| needs.one_node);
+        if bound_by_volume {
+            span.required = topology.host_level();
+        }
+
+        let mut fit =
+            |set: &LikeWorkers, volumes: &VolumeNeeds, product: Option<ProductId>, picky| {
+                let catalog = &mut ledger.catalog;
+                let mut need =
+                    Need::new(&set.requests, &set.constraints, &demand.namespace, catalog);
+                // Such as the coordinator of a JobSet, which may go anywhere.
+                let product = product.filter(|_| set.wants_gpus() || !is_written);
+                if let Some(product) = product {
+                    gpus::equip(&mut need, set, product, catalog);
+                }
+                let resource = product.and_then(|id| Some(catalog.product(id)?.resource));
+                let resource = resource.filter(|_| !is_written);
+                let rules = Rules {
+                    pod: set.constraints.node.clone(),
+                    gpu_resource: resource.map(|id| catalog.resource_name(id).clone()),
+                    labels: labels.clone(),
+                    volumes: volumes.reach.clone(),
+                    picky,
+                };
+                Arc::new(Fit {
+                    filter: filters.intern(rules, ledger),
+                    product,
+                    pinned: volumes.pinned.clone(),
+                    need,
+                })
+            };
+        let mut choices = |products: &[Option<ProductId>], picky| -> Vec<Choice> {
+            let choices = products.iter().map(|&product| {
+                let sets = demand.sets.iter().zip(&volumes);
+                sets.map(|(set, v)| fit(set, v, product, picky)).collect()
+            });
+            choices.collect()
+        };
+        // For a lone worker, the packing policy weighs the use of a GPU node's CPU.
+        let spares_gpu_nodes = !demand.wants_gpus() && demand.workers() > 1;
+        let tiers = products.iter().map(|products| {
+            let mut narrowed = Vec::new();
+            narrowed.extend(spares_gpu_nodes.then(|| choices(&[Some(NO_CARDS)], picky)));
+            narrowed.extend(picky.then(|| choices(products, true)));
+            let plain = choices(products, false);
+            Tier { narrowed, plain }
+        });
+        Ok(Self {
+            span,
+            tiers: tiers.collect(),
+            bound_by_volume,
+        })
+    }
+
+    /// The same, with only the ways that `keep` accepts. `None` if there is none.
+    pub fn only(&self, mut keep: impl FnMut(&Choice) -> bool) -> Option<Self> {
+        let mut kept =
+            |choices: &Vec<Choice>| Vec::from_iter(choices.iter().filter(|c| keep(c)).cloned());
+        let tiers = self.tiers.iter().map(|tier| Tier {
+            narrowed: tier.narrowed.iter().map(&mut kept).collect(),
+            plain: kept(&tier.plain),
+        });
+        let tiers = Vec::from_iter(tiers.filter(|tier| !tier.plain.is_empty()));
+        (!tiers.is_empty()).then_some(Self { tiers, ..*self })
+    }
+
+    /// Every way in which the gang may run.
+    pub fn choices(&self) -> impl Iterator<Item = &Choice> {
+        self.tiers.iter().flat_map(|tier| &tier.plain)
+    }
+}
+
+fn refuse_unsupported(set: &LikeWorkers) -> Result<(), Reason> {
+    let message = match set.constraints.unread {
+        Some(field) => format!("this scheduler does not evaluate {field}; remove it from the pod"),
+        None if set.gated => "its pods have spec.schedulingGates, and are never bound so".into(),
+        None => return Ok(()),
+    };
+    Err(Reason::new(ReasonKind::UnsupportedConstraint, message))
+}

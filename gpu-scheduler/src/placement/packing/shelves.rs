@@ -1,0 +1,142 @@
+//! The hosts sorted by what they have free, so that a few can stand for all.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::waste::{CPU_CLASSES, cpu_class};
+use crate::{
+    Map,
+    cluster::{HostId, Ledger, ProductId},
+};
+
+/// Hosts with more free cards share the last row.
+const ROWS: usize = 17;
+
+/// The hosts of one product with one number of free cards, by their class of free CPU.
+pub struct Row {
+    /// A bit for each cell that is not empty.
+    filled: u64,
+    cells: [Vec<HostId>; CPU_CLASSES],
+}
+
+impl Row {
+    /// The cells whose hosts may have `cpu`, from the most CPU down, or the other way round.
+    pub fn cells(&self, cpu: u64, tightest_first: bool) -> impl Iterator<Item = &[HostId]> {
+        let mut left = self.filled & (u64::MAX << cpu_class(cpu));
+        std::iter::from_fn(move || {
+            let most = left.checked_ilog2()?;
+            let class = if tightest_first {
+                left.trailing_zeros()
+            } else {
+                most
+            };
+            left ^= 1 << class;
+            Some(&self.cells[class as usize][..])
+        })
+    }
+}
+
+/// A partly used card: its host's free CPU, its host and its index.
+pub type SharedCard = (u64, HostId, u16);
+
+/// The hosts of one product.
+pub struct Shelf {
+    rows: Vec<Row>,
+    /// By their free thousandths. No set is empty.
+    pub shared: BTreeMap<u16, BTreeSet<SharedCard>>,
+}
+
+impl Shelf {
+    /// The rows whose hosts may have this many free cards, tightest first.
+    pub fn rows(&self, cards: u32) -> impl Iterator<Item = &Row> {
+        let rows = self.rows[(ROWS - 1).min(cards as usize)..].iter();
+        rows.filter(|row| row.filled != 0)
+    }
+}
+
+impl Default for Shelf {
+    fn default() -> Self {
+        let row = |_| Row {
+            filled: 0,
+            cells: std::array::from_fn(|_| Vec::new()),
+        };
+        Self {
+            rows: (0..ROWS).map(row).collect(),
+            shared: BTreeMap::new(),
+        }
+    }
+}
+
+/// A product, a row and a class of CPU.
+type Cell = (ProductId, u8, u8);
+
+#[derive(Default)]
+pub struct Shelves {
+    /// By product id.
+    pub shelves: Vec<Shelf>,
+    /// The cell of each host that can take another pod, and its index there.
+    places: Vec<Option<(Cell, u32)>>,
+    /// The entries that a host has in [`Shelf::shared`].
+    shared: Map<HostId, Vec<(u16, SharedCard)>>,
+    cursor: u64,
+}
+
+impl Shelves {
+    pub fn catch_up(&mut self, ledger: &Ledger) {
+        self.shelves
+            .resize_with(ledger.catalog.product_limit(), Shelf::default);
+        self.places.resize(ledger.id_limit() as usize, None);
+        match ledger.journal.since(self.cursor) {
+            Some(changed) => changed.iter().for_each(|host| self.refile(*host, ledger)),
+            None => (0..ledger.id_limit()).for_each(|host| self.refile(host, ledger)),
+        }
+        self.cursor = ledger.journal.end();
+    }
+
+    fn refile(&mut self, host: HostId, ledger: &Ledger) {
+        let room = ledger.room(host);
+        let row = (ROWS - 1).min(room.cards.into()) as u8;
+        let new = (room.pods > 0).then_some((room.product, row, cpu_class(room.cpu) as u8));
+        let old = self.places[host as usize];
+        if let Some(((product, ..), _)) = old
+            && !self.shared.is_empty()
+        {
+            let shared = &mut self.shelves[product as usize].shared;
+            for (free, card) in self.shared.remove(&host).into_iter().flatten() {
+                let cards = shared.entry(free).or_default();
+                if cards.remove(&card) && cards.is_empty() {
+                    shared.remove(&free);
+                }
+            }
+        }
+        if new.is_some() && room.largest_part > 0 {
+            let parts = ledger.host(host).parts.iter().filter(|part| part.free > 0);
+            let cards = Vec::from_iter(parts.map(|part| (part.free, (room.cpu, host, part.card))));
+            let shared = &mut self.shelves[room.product as usize].shared;
+            for &(free, card) in &cards {
+                shared.entry(free).or_default().insert(card);
+            }
+            self.shared.insert(host, cards);
+        }
+
+        if old.map(|(cell, _)| cell) == new {
+            return;
+        }
+        if let Some(((product, row, class), at)) = old {
+            let row = &mut self.shelves[product as usize].rows[usize::from(row)];
+            let cell = &mut row.cells[usize::from(class)];
+            cell.swap_remove(at as usize);
+            if let Some(moved) = cell.get(at as usize) {
+                self.places[*moved as usize] = old;
+            } else if cell.is_empty() {
+                row.filled ^= 1 << class;
+            }
+        }
+        self.places[host as usize] = new.map(|place @ (product, row, class)| {
+            let row = &mut self.shelves[product as usize].rows[usize::from(row)];
+            row.filled |= 1 << class;
+            let cell = &mut row.cells[usize::from(class)];
+            cell.push(host);
+            (place, cell.len() as u32 - 1)
+        });
+    }
+}

@@ -1,0 +1,265 @@
+//! Places like workers in the fewest and tightest domains. Exact.
+//!
+//! [`survey`] chooses the one domain that the gang goes into, and [`Filler`] divides the gang among
+//! that domain's descendants.
+
+use std::{cmp::Reverse, collections::BTreeSet, ops::Range};
+
+use super::{segments, tally::Tally, ties};
+use crate::{
+    cluster::HostId,
+    cluster::{Domain, Level, Segment, Span, Tree},
+};
+
+/// How many equally tight hosts the packing policy chooses among.
+const TIED_HOSTS: usize = 8;
+
+/// A domain that takes a whole gang. The lesser is the better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Site {
+    /// How many domains of the preferred level the gang spans there; 1 if it prefers none.
+    pub spans: u64,
+    level: Reverse<Level>,
+    slots: u64,
+    domain: Domain,
+}
+
+pub fn survey(tally: &mut Tally, tree: &Tree, workers: u64, span: Span) -> Option<Site> {
+    let site = |tally: &Tally, spans, level, domain| Site {
+        spans,
+        level: Reverse(level),
+        slots: tally.level(level).slots(domain),
+        domain,
+    };
+    let preferred = span.preferred.unwrap_or(0).max(span.required);
+    for level in (preferred..=tree.host_level()).rev() {
+        let mut holding = tally.level(level).holding(workers);
+        if let Some(domain) = holding.next() {
+            return Some(site(tally, 1, level, domain));
+        }
+    }
+    tally.level(span.required).holding(workers).next()?;
+
+    // No site can beat the roomiest domains of the whole cluster.
+    let bound = tally.level(preferred).fewest(workers);
+    let mut best: Option<(u64, Level, Domain)> = None;
+    for level in (span.required..preferred).rev() {
+        let fewest = |tally: &Tally, domain| {
+            let filler = Filler::new(tally, tree, &|_| 0);
+            filler.fewest(level, domain, preferred, workers)
+        };
+        tally.ask_each((preferred, workers), level, fewest, |domain, spans| {
+            if best.is_none_or(|(least, ..)| spans < least) {
+                best = Some((spans, level, domain));
+            }
+            spans > bound
+        });
+        if best.is_some_and(|(spans, ..)| spans == bound) {
+            break;
+        }
+    }
+    best.map(|(spans, level, domain)| site(tally, spans, level, domain))
+}
+
+pub struct Filler<'a> {
+    tally: &'a Tally,
+    tree: &'a Tree,
+    /// What the packing policy charges for one worker on a host. It only breaks ties.
+    cost: &'a dyn Fn(HostId) -> i64,
+}
+
+/// A domain, and how many workers go there.
+type Share = (Domain, u64);
+
+impl<'a> Filler<'a> {
+    pub fn new(tally: &'a Tally, tree: &'a Tree, cost: &'a dyn Fn(HostId) -> i64) -> Self {
+        Self { tally, tree, cost }
+    }
+
+    /// The host of each rank. Domains are filled in the tree's order, so ranks stay adjacent.
+    pub fn fill(&self, site: Site, workers: u64, span: Span) -> Vec<HostId> {
+        let (Reverse(level), hosts_level) = (site.level, self.tree.host_level());
+        let (level, shares) = match span.preferred {
+            _ if level == hosts_level => {
+                let all = 0..self.tree.width(level);
+                (level, self.cover(level, all, workers))
+            }
+            Some(preferred) if site.spans > 1 => {
+                let parts = self.split(level, site.domain, preferred, workers);
+                let covers = parts
+                    .into_iter()
+                    .map(|(r, n)| self.cover_closely(preferred, r, n));
+                (preferred, covers.flatten().collect())
+            }
+            _ => (level, vec![(site.domain, workers)]),
+        };
+        let mut hosts = Vec::with_capacity(workers as usize);
+        for share in shares {
+            self.descend(level, share, &mut hosts);
+        }
+        hosts
+    }
+
+    fn descend(&self, level: Level, (domain, workers): Share, hosts: &mut Vec<HostId>) {
+        if level == self.tree.host_level() {
+            let host = self.tree.host(domain);
+            return hosts.extend(std::iter::repeat_n(host, workers as usize));
+        }
+        let children = self.tree.below(level, domain, level + 1);
+        if workers == self.tally.level(level).slots(domain) && self.is_plain(level) {
+            let slots = children.map(|child| (child, self.tally.level(level + 1).slots(child)));
+            for share in slots.filter(|(_, slots)| *slots > 0) {
+                self.descend(level + 1, share, hosts);
+            }
+        } else {
+            for share in self.cover(level + 1, children, workers) {
+                self.descend(level + 1, share, hosts);
+            }
+        }
+    }
+
+    /// Whether a domain of this level takes all that its children take.
+    fn is_plain(&self, level: Level) -> bool {
+        self.tally.segment.is_none_or(|s| s.within != level)
+    }
+
+    /// The fewest domains of the level `to`, inside a domain, that take `workers`.
+    fn fewest(&self, level: Level, domain: Domain, to: Level, workers: u64) -> u64 {
+        let parts = self.split(level, domain, to, workers).into_iter();
+        let counts = parts.map(|(range, workers)| {
+            if range.len() == self.tree.width(to) as usize {
+                return self.tally.level(to).fewest(workers);
+            }
+            self.roomiest(to, range, workers).len() as u64
+        });
+        counts.sum()
+    }
+
+    /// Ranges of the level `to` inside a domain, each with the workers to cover within it. There
+    /// are several only if segments are confined to a level in between.
+    fn split(
+        &self,
+        level: Level,
+        domain: Domain,
+        to: Level,
+        workers: u64,
+    ) -> Vec<(Range<Domain>, u64)> {
+        let between = |segment: &Segment| (level + 1..to).contains(&segment.within);
+        let Some(segment) = self.tally.segment.filter(between) else {
+            return vec![(self.tree.below(level, domain, to), workers)];
+        };
+        let holders = self.tree.below(level, domain, segment.within);
+        let holders = holders.filter(|h| self.tally.level(segment.within).slots(*h) > 0);
+        let ranges: Vec<_> = holders
+            .map(|holder| self.tree.below(segment.within, holder, to))
+            .collect();
+        let slots = ranges.iter().map(|range| {
+            let roomiest = self.roomiest(to, range.clone(), workers).into_iter();
+            roomiest.map(|(_, slots)| slots).collect()
+        });
+        let shares = segments::divide(&Vec::from_iter(slots), segment.size, workers);
+        let parts = ranges.into_iter().zip(shares);
+        parts.filter(|(_, workers)| *workers > 0).collect()
+    }
+
+    /// Whether filtering the level's ranking beats sorting the range.
+    fn is_wide(&self, level: Level, range: &Range<Domain>) -> bool {
+        range.len() > 64 && range.len() * 8 >= self.tree.width(level) as usize
+    }
+
+    /// The roomiest domains of a range with their slots, just enough of them to take `workers`.
+    fn roomiest(&self, level: Level, range: Range<Domain>, workers: u64) -> Vec<Share> {
+        let ranked = self.tally.level(level);
+        let mut left = workers;
+        let mut needed = |(_, slots): &Share| {
+            let needed = left > 0;
+            left = left.saturating_sub(*slots);
+            needed
+        };
+        let with_slots = |domain| (domain, ranked.slots(domain));
+        if self.is_wide(level, &range) {
+            let inside = ranked.roomiest().filter(|domain| range.contains(domain));
+            return inside.map(with_slots).take_while(needed).collect();
+        }
+        let mut all = Vec::with_capacity(range.len());
+        all.extend(range.map(with_slots).filter(|(_, slots)| *slots > 0));
+        all.sort_unstable_by_key(|(domain, slots)| (Reverse(*slots), *domain));
+        all.truncate(all.iter().take_while(|share| needed(share)).count());
+        all
+    }
+
+    /// Divides `workers` among the fewest domains of a range: the roomiest are filled until one
+    /// domain takes the rest, and the rest goes to the tightest that does.
+    fn cover(&self, level: Level, range: Range<Domain>, workers: u64) -> Vec<Share> {
+        let ranked = self.tally.level(level);
+        let mut shares = self.roomiest(level, range.clone(), workers);
+        let fallback = shares.pop().map(|(domain, _)| domain);
+        shares.sort_unstable();
+        let rest = workers - shares.iter().map(|(_, slots)| slots).sum::<u64>();
+
+        let place = |domain: Domain| shares.binary_search_by_key(&domain, |share| share.0);
+        let open = |d: &Domain| range.contains(d) && ranked.slots(*d) >= rest && place(*d).is_err();
+        let last = if self.is_wide(level, &range) {
+            self.tightest(level, ranked.holding(rest).filter(open).take(TIED_HOSTS))
+        } else {
+            self.tightest(level, range.clone().filter(open))
+        };
+        if let Some(last) = last.or(fallback)
+            && let Err(at) = place(last)
+        {
+            shares.insert(at, (last, rest));
+        }
+        shares
+    }
+
+    /// As [`cover`](Self::cover), for a range that spans several parents.
+    fn cover_closely(&self, level: Level, range: Range<Domain>, workers: u64) -> Vec<Share> {
+        let ranked = self.tally.level(level);
+        let mut shares = self.cover(level, range.clone(), workers);
+        // Any domain with as many slots can stand in for a chosen one. Only the two smallest sizes
+        // can have any left unchosen: that of the last domain filled, and that of the remainder's.
+        let sizes = BTreeSet::from_iter(shares.iter().map(|(domain, _)| ranked.slots(*domain)));
+        for size in Vec::from_iter(sizes.into_iter().take(2)).into_iter().rev() {
+            let is_tied = |domain: &Domain| ranked.slots(*domain) == size;
+            let mut tied: Vec<_> = match self.is_wide(level, &range) {
+                true => ranked
+                    .holding(size)
+                    .take_while(is_tied)
+                    .filter(|d| range.contains(d))
+                    .collect(),
+                false => range.clone().filter(is_tied).collect(),
+            };
+            let settled = shares.iter().map(|share| share.0).filter(|d| !is_tied(d));
+            let settled: Vec<_> = settled.collect();
+            if settled.len() + tied.len() > shares.len() {
+                ties::sort_by_company(&mut tied, &settled, level, self.tree);
+                let movable = shares.iter_mut().filter(|(domain, _)| is_tied(domain));
+                movable
+                    .zip(tied)
+                    .for_each(|(share, domain)| share.0 = domain);
+            }
+        }
+        shares.sort_unstable();
+        shares
+    }
+
+    fn tightest(&self, level: Level, domains: impl Iterator<Item = Domain>) -> Option<Domain> {
+        let ranked = self.tally.level(level);
+        let mut tied = smallvec::SmallVec::<[Domain; TIED_HOSTS]>::new();
+        let mut least = u64::MAX;
+        for domain in domains {
+            if ranked.slots(domain) < least {
+                least = ranked.slots(domain);
+                tied.clear();
+            }
+            if ranked.slots(domain) == least && tied.len() < TIED_HOSTS {
+                tied.push(domain);
+            }
+        }
+        if level < self.tree.host_level() || tied.len() == 1 {
+            return tied.into_iter().min();
+        }
+        let cost = |leaf: &Domain| ((self.cost)(self.tree.host(*leaf)), *leaf);
+        tied.into_iter().min_by_key(cost)
+    }
+}
