@@ -44,11 +44,12 @@ mod model;
 #[allow(dead_code)]
 mod placement;
 mod quota;
+pub mod records;
 mod scheduler;
 #[allow(dead_code)]
 mod txn;
 mod wording;
-mod workloads;
+pub mod workloads;
 
 pub use cluster::{GpuCapacity, GpuStock};
 pub use model::{

@@ -1,7 +1,12 @@
 //! Makes a [`Gang`](crate::Gang) of each kind of workload, for the operator and the simulator alike.
+//!
+//! Each kind is read with what its records and its pods show of it, so the result is ready for
+//! [`Scheduler::sync`](crate::Scheduler::sync).
 
-mod job;
-mod pods;
+pub mod job;
+pub mod pods;
 mod task;
+mod why;
 
 pub use task::Task;
+pub use why::{Why, one_line};

@@ -1,4 +1,4 @@
-//! Makes a gang of a GpuJob.
+//! What a GpuJob's workers need, and the terms that its spec states.
 
 use std::{sync::Arc, time::Duration};
 

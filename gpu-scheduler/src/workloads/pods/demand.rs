@@ -1,6 +1,6 @@
-//! Makes a gang of pods that others created, on the terms of their labels and annotations.
+//! What other pods need, and the terms that their labels and annotations state.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use gpu_types::{
     JobTopology, Span,
@@ -11,12 +11,9 @@ use gpu_types::{
     },
 };
 
-use crate::{
-    Map,
-    model::{
-        Ask, Cards, Gang, GangId, LikeWorkers, Member, PodSet, Preemptible, Reason, Terms,
-        gpu_request, invalid,
-    },
+use crate::model::{
+    Ask, Cards, Gang, GangId, LikeWorkers, Member, PodSet, Preemptible, Reason, Terms, gpu_request,
+    invalid,
 };
 
 /// The kinds of owner that keep a pod running for ever.
@@ -100,7 +97,7 @@ fn as_written(pod: &Pod) -> Result<LikeWorkers, Reason> {
 fn like_pods<'a>(pods: &[&'a Pod]) -> Result<Vec<(LikeWorkers, Vec<&'a Pod>)>, Reason> {
     let mut pods = pods.to_vec();
     pods.sort_by_key(|pod| (pod.name.len(), &pod.name));
-    let (mut shapes, mut members) = (Map::default(), Vec::<Vec<_>>::new());
+    let (mut shapes, mut members) = (HashMap::new(), Vec::<Vec<_>>::new());
     for pod in pods {
         let at = *shapes.entry(as_written(pod)?).or_insert(members.len());
         members.resize_with(members.len().max(at + 1), Vec::new);

@@ -1,0 +1,30 @@
+//! Reads and writes everything that the operator stores in the cluster for its successors.
+//!
+//! | Stored in | Holds | See |
+//! |---|---|---|
+//! | A GpuJob's `status.placement` | Where its attempt runs | [`JobRecord`] |
+//! | Its `status.queue`, `maxTimeLimit`, `preemptible` and `startTime` | What its queue granted, and since when | [`job_admission`], [`job_bound_at`] |
+//! | Its `status.reservation`, or a pod's [`RESERVATION`] | The nodes kept for a waiting gang | [`decode_nomination`] |
+//! | A bound pod's [`ADMISSION`] and [`CHARGED_TO`] | What its queue granted | [`PodAdmission`] |
+//! | A bound pod's [`PLACEMENT`] | Where the pods that are bound with it go | [`PodPlacement`] |
+//! | A GpuQueue's `status.recentUse` | Its average usage | [`RecordedUse`] |
+//!
+//! Every release must read what earlier ones wrote, so each format has a test with its stored text.
+
+mod job;
+mod nomination;
+mod pod;
+mod queue;
+mod values;
+
+pub use job::{
+    Ending, EndingCause, JobRecord, Unreadable, job_admission, job_bound_at, set_job_admission,
+};
+pub use nomination::{
+    RESERVATION, decode_nomination, encode_nomination, pod_reservation, reservation_for_pod,
+};
+pub use pod::{
+    ADMISSION, CHARGED_TO, PLACEMENT, PodAdmission, PodPlacement, created_at, recorded_queue,
+};
+pub use queue::{RecordedUse, encode_recent_use, quantity, recent_use};
+pub use values::{from_time, to_time};

@@ -1,0 +1,169 @@
+//! Reads a GpuJob and its pods as a gang.
+
+mod demand;
+mod progress;
+
+use gpu_types::{
+    GpuJob, GpuJobSpec, Phase, Span,
+    cluster::{Owner, Pod, PodPhase},
+    names::RANK_LABEL,
+};
+
+pub use self::progress::{Progress, Tally, attempt_of, is_ready};
+use crate::{
+    model::{Attempt, AttemptPhase, Gang, Placement, Reason, invalid},
+    records::{self, JobRecord},
+};
+
+/// The GpuJob whose worker a pod is.
+pub fn owner_of(pod: &Pod) -> Option<&Owner> {
+    let is_job = |it: &&Owner| it.kind == "GpuJob" && it.api_version == "gpucloud.dev/v1";
+    pod.owner.as_deref().filter(is_job)
+}
+
+/// A GpuJob with its pods.
+#[derive(Clone, Copy, Debug)]
+pub struct Job<'a> {
+    id: &'a str,
+    job: &'a GpuJob,
+    pods: &'a [&'a Pod],
+}
+
+impl<'a> Job<'a> {
+    /// `pods` may be of any attempt. They name `id` as their owner's UID.
+    pub fn new(id: &'a str, job: &'a GpuJob, pods: &'a [&'a Pod]) -> Self {
+        Self { id, job, pods }
+    }
+
+    /// The gang of a job that has not finished, observed as its status and its pods show it.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidJob`](crate::ReasonKind::InvalidJob) if the job cannot be honoured as written and
+    /// has no bound worker.
+    pub fn gang(self, node_exists: impl Fn(&str) -> bool) -> Result<Gang, Reason> {
+        let Self { id, job, .. } = self;
+        let record = match JobRecord::of(job) {
+            None => {
+                let stored = job.status.as_ref().and_then(|it| it.reservation.as_deref());
+                let nomination = stored.and_then(records::decode_nomination);
+                return Ok(Gang::from_job(id, job, None)?.observed_as(nomination));
+            }
+            Some(Ok(record)) if record.is_for(&job.spec) && job.validate().is_ok() => record,
+            Some(_) => return self.bound_gang(),
+        };
+        let mut attempt = self.attempt(record.placement());
+        if record.ending.is_some()
+            || matches!(
+                self.progress(&record, node_exists),
+                Progress::Failed(_) | Progress::Disrupted(_) | Progress::Rejected(..)
+            )
+        {
+            attempt.phase = AttemptPhase::Stopping;
+        }
+        let ranks = self.by_rank(record.workers());
+        let sample = ranks.iter().flatten().next().copied();
+        let finished = sample.map(as_finished);
+        let or_finished = |(rank, pod): (u32, Option<&'a Pod>)| {
+            pod.or(finished.as_ref().filter(|_| record.is_done(rank)))
+        };
+        let all: Option<Vec<_>> = (0..).zip(ranks).map(or_finished).collect();
+        let gang = match all.filter(|_| attempt.phase == AttemptPhase::Active) {
+            Some(all) => Gang::from_job_pods(id, job, &all)?,
+            None => Gang::from_job(id, job, sample)?,
+        };
+        Ok(gang.observed_as(attempt))
+    }
+
+    /// The gang of the latest attempt's bound workers, where they are and on the terms that the
+    /// status records. Its other ranks count as finished.
+    ///
+    /// It needs neither `status.placement` nor a valid spec, so it serves for a snapshot, which has
+    /// no placements, and keeps workers charged, preemptible and under their time limit after any
+    /// edit or damage.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidJob`](crate::ReasonKind::InvalidJob) if no worker is bound.
+    pub fn bound_gang(self) -> Result<Gang, Reason> {
+        let mut ranks = self.workers();
+        for rank in &mut ranks {
+            rank.take_if(|pod| pod.node_name.is_none());
+        }
+        let sample = ranks.iter().flatten().next();
+        let finished = as_finished(sample.ok_or_else(|| invalid("none of its workers is bound"))?);
+        let all = Vec::from_iter(ranks.iter().map(|pod| pod.unwrap_or(&finished)));
+        let record = JobRecord::of(self.job).and_then(Result::ok);
+        let is_edited = record.as_ref().is_some_and(|it| !it.is_for(&self.job.spec));
+        let gang = match Gang::from_job_pods(self.id, self.job, &all) {
+            Ok(gang) if !is_edited => gang,
+            _ => Gang::from_job_pods(self.id, &terms_only(self.job, &all), &all)?,
+        };
+        let nodes = all.iter().filter_map(|pod| pod.node_name.as_deref());
+        let resource = record.as_ref().and_then(JobRecord::gpu_resource);
+        Ok(gang.observed_as(self.attempt(Placement::recorded(nodes, resource))))
+    }
+
+    /// How far the attempt with this record has come.
+    pub fn progress(self, record: &JobRecord, node_exists: impl Fn(&str) -> bool) -> Progress<'a> {
+        let was_running = (self.job.status.iter()).any(|it| it.phase == Phase::Running);
+        let ranks = self.by_rank(record.workers());
+        progress::read(record, &ranks, was_running, node_exists)
+    }
+
+    /// The pod of each rank of the latest attempt.
+    pub fn workers(self) -> Vec<Option<&'a Pod>> {
+        let recorded = self.job.status.as_ref().and_then(|it| it.workers);
+        let workers = recorded.unwrap_or(self.job.spec.workers);
+        self.by_rank(workers.min(GpuJobSpec::MAX_WORKERS))
+    }
+
+    fn by_rank(self, workers: u32) -> Vec<Option<&'a Pod>> {
+        let attempt = self.job.status.as_ref().and_then(|it| it.attempt);
+        let mut ranks = vec![None; workers as usize];
+        for &pod in self.pods {
+            if attempt_of(pod) == Some(attempt.unwrap_or(0))
+                && let Some(Ok(rank)) = pod.labels.get(RANK_LABEL).map(str::parse::<usize>)
+                && let Some(slot) = ranks.get_mut(rank)
+            {
+                *slot = Some(pod);
+            }
+        }
+        ranks
+    }
+
+    fn attempt(self, placement: Placement) -> Attempt {
+        let (status, mut attempt) = (self.job.status.as_ref(), Attempt::new(placement));
+        attempt.admission = status.and_then(records::job_admission);
+        attempt.bound_at = status.and_then(records::job_bound_at);
+        attempt
+    }
+}
+
+/// A placeholder for a finished worker whose pod is gone, so that no room is kept for it.
+fn as_finished(sample: &Pod) -> Pod {
+    let mut pod = sample.clone();
+    (pod.phase, pod.uid) = (PodPhase::Succeeded, String::new());
+    pod
+}
+
+/// A valid job for `pods`, which were made from an earlier spec, with the sound terms of `job`.
+fn terms_only(job: &GpuJob, pods: &[&Pod]) -> GpuJob {
+    let mut spec = GpuJobSpec::new("unknown");
+    spec.workers = pods.len() as u32;
+    let takes_one_gpu = |pod: &&Pod| {
+        let requested = crate::model::gpu_request(&pod.requests, "");
+        requested.is_ok_and(|it| it.is_none_or(|(_, units)| units <= 1))
+    };
+    let share = job.spec.share.clone();
+    spec.share = share.filter(|it| it.validate().is_ok() && pods.iter().all(takes_one_gpu));
+    spec.priority = job.spec.priority;
+    spec.preemptible = job.spec.preemptible;
+    let is_sound = |limit: &Span| limit.get().is_ok_and(|it| !it.is_zero());
+    spec.time_limit = job.spec.time_limit.clone().filter(is_sound);
+    GpuJob {
+        metadata: job.metadata.clone(),
+        spec,
+        status: None,
+    }
+}
