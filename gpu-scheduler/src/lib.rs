@@ -51,7 +51,7 @@ mod txn;
 mod wording;
 pub mod workloads;
 
-pub use cluster::{GpuCapacity, GpuStock};
+pub use cluster::{GpuCapacity, GpuHolding, GpuStock, GpuUsage, NodeGpuUsage, gpu_usage};
 pub use model::{
     Admission, Attempt, AttemptPhase, Cards, ClusterObject, Decisions, Gang, GangId, Interruption,
     Member, Nomination, NominationKind, ObjectKind, Observed, Order, Placement, Preemptible,

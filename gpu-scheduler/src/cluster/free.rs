@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use gpu_types::cluster::{Constraints, Resources};
 
-use super::ledger::{BILLION, HostId, Ledger, Need, Portion, ProductId, ResourceId, Source};
-use crate::Cards;
+use super::ledger::{HostId, Ledger, Need, Portion, ProductId, ResourceId, Source};
+use crate::model::{BILLION, Cards};
 
 /// The plain amounts that are free on a host: no port, volume or part of a card.
 pub struct Free {

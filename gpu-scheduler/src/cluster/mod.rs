@@ -5,7 +5,10 @@ mod ledger;
 mod occupant;
 mod stock;
 mod storage;
+#[cfg(test)]
+mod tests;
 mod topology;
+mod usage;
 
 use std::collections::BTreeMap;
 
@@ -20,6 +23,7 @@ pub use occupant::Occupant;
 pub use stock::GpuStock;
 pub use storage::{Storage, VolumeNeeds};
 pub use topology::{Domain, Lens, Level, Segment, Span, Topology, Tree};
+pub use usage::{GpuHolding, GpuUsage, NodeGpuUsage, gpu_usage};
 
 pub(crate) use crate::model::CardList;
 use crate::{Map, txn::Reversible};
@@ -38,6 +42,17 @@ impl Cluster {
     /// The cards by type, or by vendor for nodes that name no type. It visits every node.
     pub fn stock(&self) -> BTreeMap<String, GpuStock> {
         stock::by_type(&self.ledger)
+    }
+
+    /// Recomputes every account, total and index from the nodes and from `occupants`, which must be
+    /// all that is taken, each with its host and cards. The error names the first that differs.
+    #[allow(dead_code)]
+    pub fn check_invariants<'a>(
+        &self,
+        occupants: impl Iterator<Item = (HostId, &'a Need, &'a [u16])>,
+    ) -> Result<(), String> {
+        self.ledger.check_invariants(occupants)?;
+        self.topology.check_invariants(&self.ledger)
     }
 }
 

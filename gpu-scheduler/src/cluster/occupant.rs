@@ -1,8 +1,9 @@
 //! A need together with the host and the cards that it has taken.
 
-use super::ledger::{CardList, HostId, Ledger, Need};
+use super::ledger::{HostId, Ledger, Need};
+use crate::model::CardList;
 
-/// Something that the ledger holds on a host.
+/// A pod, a placed worker or a placeholder that has room on a host.
 #[derive(Clone)]
 pub struct Occupant {
     pub host: HostId,

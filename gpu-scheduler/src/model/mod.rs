@@ -25,5 +25,5 @@ pub use placement::{Placement, Worker};
 pub(crate) use reason::invalid;
 pub use reason::{Reason, ReasonKind};
 pub use settings::{Order, Settings};
-pub(crate) use share::{BILLION, Share, Size};
+pub(crate) use share::{BILLION, Share, Size, THOUSANDTH};
 pub use terms::{Preemptible, Terms};

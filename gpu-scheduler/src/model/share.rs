@@ -10,6 +10,9 @@ use crate::wording;
 /// The billionths in a card.
 pub(crate) const BILLION: u64 = 1_000_000_000;
 
+/// The billionths in a thousandth of a card.
+pub(crate) const THOUSANDTH: u64 = BILLION / 1000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Share {
     pub size: Size,

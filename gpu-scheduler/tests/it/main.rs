@@ -1,6 +1,7 @@
 //! Tests of the scheduler through its public API.
 
 mod build;
+mod charges;
 mod devices;
 mod fairness;
 mod histories;

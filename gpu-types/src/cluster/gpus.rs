@@ -104,6 +104,16 @@ pub enum Unit {
     },
 }
 
+impl Unit {
+    /// How many of them make a card, if it is an AMD partition.
+    pub fn amd_partitions(&self) -> Option<u64> {
+        match self {
+            Self::Partition { profile, .. } => amd_partitions(profile),
+            _ => None,
+        }
+    }
+}
+
 impl NodeGpus {
     /// The resource that stands for whole cards, if the node has one.
     pub fn whole_cards(&self) -> Option<&Offer> {
@@ -264,22 +274,25 @@ fn instances_per_card(product: Option<&GpuType>, profile: &str) -> u64 {
     instances.max(1) * parts.max(1)
 }
 
-fn amd(node: &Node) -> NodeGpus {
-    let label = |key| node.labels.get(key);
-    let per_card = |profile: &str| match profile.split_once("_nps")?.0 {
+fn amd_partitions(profile: &str) -> Option<u64> {
+    match profile.split_once("_nps")?.0 {
         "spx" => Some(1),
         "dpx" => Some(2),
         "tpx" => Some(3),
         "qpx" => Some(4),
         "cpx" => Some(8),
         _ => None,
-    };
+    }
+}
+
+fn amd(node: &Node) -> NodeGpus {
+    let label = |key| node.labels.get(key);
     let offers = offers(node, |resource, _| {
         let profile = match resource.strip_prefix("amd.com/")? {
             "gpu" => label("amd.com/compute-memory-partition").unwrap_or("spx_nps1"),
             profile => profile,
         };
-        Some(match per_card(profile)? {
+        Some(match amd_partitions(profile)? {
             1 if Vendor::of_card_resource(resource).is_some() => Unit::Card,
             _ => Unit::Partition {
                 profile: profile.into(),
@@ -294,7 +307,7 @@ fn amd(node: &Node) -> NodeGpus {
     NodeGpus {
         vendor: Vendor::Amd,
         product: label("amd.com/gpu.product-name").map(GpuType::new),
-        cards: fewest_cards(&offers, |profile| per_card(profile).unwrap_or(1)),
+        cards: fewest_cards(&offers, |profile| amd_partitions(profile).unwrap_or(1)),
         memory_mib: memory.map(|bytes| bytes.units() >> 20),
         offers,
     }

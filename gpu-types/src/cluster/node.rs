@@ -28,6 +28,8 @@ pub struct Node {
     pub ready: bool,
     /// What pods may request in all.
     pub allocatable: Resources,
+    /// The GPU resources in `status.capacity`, which also counts the units that are unhealthy.
+    pub gpu_capacity: Resources,
     /// How many pods it runs at most, if it says.
     pub max_pods: Option<u64>,
     /// Whether a scheduler can choose a card here, and give out parts of it.
@@ -47,6 +49,7 @@ impl Node {
             ready: true,
             allocatable: Resources::new(cpu_millis, memory)
                 .with(Vendor::Nvidia.card_resources()[0], cards.into()),
+            gpu_capacity: Resources::default(),
             max_pods: None,
             divisible: true,
         }
@@ -143,7 +146,9 @@ lenient! {
 impl From<WireNode> for Node {
     fn from(node: WireNode) -> Self {
         let conditions = &node.status.conditions;
-        let mut allocatable = node.status.allocatable.unwrap_or(node.status.capacity);
+        let mut capacity = node.status.capacity;
+        let mut allocatable = node.status.allocatable.unwrap_or_else(|| capacity.clone());
+        capacity.retain(|name, _| Vendor::of_resource(name).is_some());
         Self {
             name: node.metadata.name,
             labels: node.metadata.labels,
@@ -153,6 +158,7 @@ impl From<WireNode> for Node {
                 || conditions.iter().all(|c| c.r#type != "Ready"),
             max_pods: allocatable.remove("pods").map(|pods| pods.units()),
             allocatable: round_up(allocatable),
+            gpu_capacity: round_up(capacity),
             divisible: false,
         }
     }

@@ -146,7 +146,7 @@ fn demand<'a>(
         };
         let row = rows.entry(name.clone()).or_default();
         row.name = name;
-        row.used += held.cards;
+        row.used += census::cards_of(held);
         for pod in &held.pods {
             row.pods += usize::from(pods.insert((&pod.namespace, &pod.name)));
         }

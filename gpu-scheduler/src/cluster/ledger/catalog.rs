@@ -14,7 +14,7 @@ pub type ProductId = u32;
 pub const NO_CARDS: ProductId = 0;
 
 /// GPUs that are interchangeable within a gang.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Product {
     pub vendor: Vendor,
     /// The type of the card, also where the product is a part of one.
@@ -24,7 +24,7 @@ pub struct Product {
     pub piece: Option<Piece>,
 }
 
-/// What can serve a share.
+/// A card, or a part of one, that can serve a job's `share`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Piece {
     pub kind: Kind,
@@ -41,7 +41,7 @@ pub enum Kind {
     Mig(Profile),
     /// Another vendor's partition.
     Partition,
-    /// A turn on a card or on a partition.
+    /// A time-sliced or MPS replica of a card or of a partition.
     Replica,
     /// A card of a node table, which gives any number of thousandths.
     Divisible,
@@ -72,11 +72,12 @@ impl Product {
     }
 }
 
-/// Ids are never reused, so one that is held stays valid.
-#[derive(Default)]
+/// Ids are never reused, so they stay valid.
+#[derive(Clone, Default)]
 pub struct Catalog {
     resource_ids: Map<Arc<str>, ResourceId>,
-    resource_names: Vec<Arc<str>>,
+    /// The name of each resource, and its vendor if it is a GPU's.
+    resources: Vec<(Arc<str>, Option<Vendor>)>,
     /// Each with its number of nodes. The id is the index plus one.
     products: Vec<(Product, u32)>,
     /// How many nodes have NVIDIA cards, whole or not.
@@ -88,14 +89,15 @@ impl Catalog {
         if let Some(id) = self.resource_ids.get(name) {
             return *id;
         }
-        let id = self.resource_names.len() as ResourceId;
-        self.resource_names.push(name.into());
+        let id = self.resources.len() as ResourceId;
+        self.resources
+            .push((name.into(), Vendor::of_resource(name)));
         self.resource_ids.insert(name.into(), id);
         id
     }
 
     pub fn resource_name(&self, id: ResourceId) -> &Arc<str> {
-        &self.resource_names[id as usize]
+        &self.resources[id as usize].0
     }
 
     pub fn product(&self, id: ProductId) -> Option<&Product> {
@@ -127,6 +129,51 @@ impl Catalog {
     pub fn offered(&self) -> (Vec<ProductId>, bool) {
         let products = self.products().map(|(id, _)| id);
         (products.collect(), self.has_nvidia())
+    }
+
+    /// The vendor of a GPU resource.
+    pub(super) fn vendor(&self, id: ResourceId) -> Option<Vendor> {
+        self.resources.get(id as usize)?.1
+    }
+
+    /// The first product of a type of card, whether or not any node offers it now.
+    pub(super) fn of_type(&self, vendor: Vendor, name: Option<&GpuType>) -> Option<ProductId> {
+        let mut products = self.products.iter();
+        let at = products.position(|(it, _)| it.vendor == vendor && it.name.as_ref() == name)?;
+        Some(at as ProductId + 1)
+    }
+
+    /// As [`of_type`](Self::of_type), adding the type's whole cards if it has no product.
+    pub(super) fn intern_type(&mut self, vendor: Vendor, name: Option<&GpuType>) -> ProductId {
+        self.of_type(vendor, name).unwrap_or_else(|| {
+            let resource = self.resource(vendor.card_resources()[0]);
+            self.products.push((
+                Product {
+                    vendor,
+                    name: name.cloned(),
+                    resource,
+                    piece: None,
+                },
+                0,
+            ));
+            self.products.len() as ProductId
+        })
+    }
+
+    /// How many nodes offer each product that some do, and how many have NVIDIA cards.
+    pub(super) fn node_counts(&self) -> (Vec<&(Product, u32)>, u32) {
+        let offered = self.products.iter().filter(|(_, nodes)| *nodes > 0);
+        (offered.collect(), self.nvidia_nodes)
+    }
+
+    /// The same ids, with no node counted.
+    pub(super) fn without_nodes(&self) -> Self {
+        let mut copy = Self {
+            nvidia_nodes: 0,
+            ..self.clone()
+        };
+        copy.products.iter_mut().for_each(|(_, nodes)| *nodes = 0);
+        copy
     }
 
     /// Counts a node towards a product.

@@ -2,38 +2,41 @@
 
 use std::sync::Arc;
 
-use gpu_types::cluster::{Allocated, NodeDevices, ResourceClaim};
+use gpu_types::cluster::{Allocated, Device, NodeDevices, ResourceClaim};
 
 use super::{
-    BILLION, CardList, ClaimKey, ProductId,
     layout::{Layout, Usage},
-    need::Portion,
+    need::{ClaimKey, Portion},
     supply::Supply,
 };
+use crate::model::CardList;
 
 /// In place of a worker's devices: its claim has been allocated, and counts in its stead.
 pub const CLAIMED: &[u16] = &[u16::MAX];
 
 /// The lists are the truth, and `usage` is worked out from them after every change. So nothing is
 /// lost when the driver publishes other devices, and any change can be undone exactly.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Devices {
     pub layout: Layout,
+    /// The layout before the ResourceSlices last went away, which still says how large devices are.
+    withdrawn: Layout,
     /// What a [`CardList`] means here: a pool and a name, which outlive any layout, and the index
     /// that the device has now.
     handles: Vec<(String, String, Option<usize>)>,
-    /// A worker without handles found too few devices free. It is owed the next that are.
-    workers: Vec<(Arc<Portion>, CardList)>,
+    /// The placed workers. One without handles found too few devices free, and gets the next that are.
+    pub(super) workers: Vec<(Arc<Portion>, CardList)>,
     grants: Vec<Grant>,
     /// The claims of the pods that are bound here, once for each pod.
-    in_use: Vec<ClaimKey>,
-    usage: Usage,
+    pub(super) claims_in_use: Vec<ClaimKey>,
+    pub usage: Usage,
     plugin_in_use: bool,
     /// Whether nothing may be given out.
     closed: bool,
 }
 
 /// An allocated claim.
+#[derive(Clone)]
 struct Grant {
     claim: Arc<ResourceClaim>,
     devices: Vec<(usize, Option<Vec<u64>>)>,
@@ -51,7 +54,10 @@ impl Grant {
 impl Devices {
     pub fn publish(&mut self, published: Arc<NodeDevices>) {
         if self.layout.published != published {
-            self.layout = Layout::new(published);
+            let old = std::mem::replace(&mut self.layout, Layout::new(published));
+            if self.layout.shapes.is_empty() {
+                self.withdrawn = old;
+            }
             for (pool, name, at) in &mut self.handles {
                 *at = self.layout.published.find(pool, name);
             }
@@ -92,7 +98,7 @@ impl Devices {
     /// Brings `usage` up to date. While pods hold cards through a device plugin, nothing says which.
     pub fn settle(&mut self, supply: &Supply, plugin_in_use: bool) {
         for grant in self.grants.iter_mut().filter(|grant| !grant.follows_pod) {
-            let is_used = self.in_use.iter().any(|key| grant.is(key));
+            let is_used = self.claims_in_use.iter().any(|key| grant.is(key));
             grant.follows_pod = is_used && grant.claim.worker.is_some();
         }
         let mut usage = self.claimed(|_| true);
@@ -110,7 +116,7 @@ impl Devices {
     fn claimed(&self, counts: impl Fn(&Grant) -> bool) -> Usage {
         let mut usage = self.layout.idle();
         let is_live =
-            |grant: &&Grant| !grant.follows_pod || self.in_use.iter().any(|k| grant.is(k));
+            |grant: &&Grant| !grant.follows_pod || self.claims_in_use.iter().any(|k| grant.is(k));
         for grant in self.grants.iter().filter(is_live).filter(|it| counts(it)) {
             for (at, amounts) in &grant.devices {
                 self.layout.hold(&mut usage, *at, amounts.as_deref());
@@ -160,20 +166,14 @@ impl Devices {
         indexes.filter_map(|handle| self.handles.get(usize::from(*handle))?.2)
     }
 
-    pub fn add_worker(&mut self, portion: &Arc<Portion>, handles: &[u16]) {
-        let handles = CardList::from_slice(handles);
-        self.workers.push((portion.clone(), handles));
-    }
-
-    pub fn remove_worker(&mut self, portion: &Arc<Portion>, handles: &[u16]) {
-        let same = |(p, h): &(Arc<Portion>, CardList)| p == portion && **h == *handles;
-        if let Some(at) = self.workers.iter().rposition(same) {
+    /// Adds a placed worker, or removes it.
+    pub fn book(&mut self, portion: &Arc<Portion>, handles: &[u16], arrives: bool) {
+        let worker = (portion.clone(), CardList::from_slice(handles));
+        if arrives {
+            self.workers.push(worker);
+        } else if let Some(at) = self.workers.iter().rposition(|other| *other == worker) {
             self.workers.remove(at);
         }
-    }
-
-    pub fn claims_in_use(&mut self) -> &mut Vec<ClaimKey> {
-        &mut self.in_use
     }
 
     /// The card of each device.
@@ -214,28 +214,18 @@ impl Devices {
             })
     }
 
-    /// A product that is made of a claim's devices, and how much of a card the claim holds.
-    pub fn charge(&self, key: &ClaimKey, supply: &Supply) -> Option<(ProductId, u64)> {
-        let Grant { claim, devices, .. } = self.grants.iter().find(|grant| grant.is(key))?;
-        let Some((first, _)) = devices.first() else {
-            // Without the slices, only the size of a whole card is known.
-            let is_card = |it: &&Allocated| it.consumed.is_none() && !it.device.contains("-mig-");
-            let cards = claim.devices.iter().filter(is_card).count() as u64;
-            return Some((supply.whole, cards * BILLION));
-        };
-        let mut products = supply.devices.iter();
-        // A device that has been tainted since is part of no product.
-        let (product, _) = products
-            .find(|(_, devices)| devices.contains(first))
-            .or(supply.devices.first())?;
-        let each = devices.iter();
-        let each = each.map(|(at, amounts)| self.layout.billionths(*at, amounts.as_deref()));
-        Some((*product, each.sum()))
-    }
-
-    /// The billionths of a card that are held in all.
-    pub fn allocated(&self) -> u64 {
-        self.layout.allocated(&self.usage)
+    /// An allocated device as it was last published, and the billionths of a card that are allocated.
+    pub fn describe(&self, allocated: &Allocated) -> Option<(&Device, u64)> {
+        [&self.layout, &self.withdrawn]
+            .into_iter()
+            .find_map(|layout| {
+                let at = layout.published.find(&allocated.pool, &allocated.device)?;
+                let device = &layout.published.devices[at];
+                Some((
+                    device,
+                    layout.billionths(at, device.amounts(allocated).as_deref()),
+                ))
+            })
     }
 }
 

@@ -2,16 +2,23 @@
 
 use std::sync::Arc;
 
-use gpu_types::cluster::{HostPort, Node};
+use gpu_types::{
+    cluster::{HostPort, Node, NodeGpus, Vendor},
+    names::NVIDIA_GPU,
+};
 use smallvec::SmallVec;
 
 use super::{
-    Catalog, Mount, Need, ProductId, ResourceId, devices::Devices, pools::Pools, supply::Supply,
+    GpuCapacity,
+    account::{Account, Accounts},
+    catalog::{Catalog, NO_CARDS, ProductId, ResourceId},
+    devices::Devices,
+    need::{Mount, Need, Portion, Source},
+    pools::Pools,
+    supply::Supply,
+    units,
 };
-use crate::{
-    Cards,
-    model::{CARD, CardList},
-};
+use crate::model::{BILLION, CARD, CardList, Cards, THOUSANDTH};
 
 /// A node's cards beyond this many are not used.
 const MAX_CARDS: u64 = 4096;
@@ -28,36 +35,18 @@ pub struct Room {
     /// The most thousandths that are free on one partly used card.
     pub largest_part: u16,
     pub divisible: bool,
-    /// Whether it offers GPUs, but none whole.
+    /// Whether the node offers GPUs, but none whole.
     pub only_shared: bool,
 }
 
-/// A card that is partly used.
+/// A card that is partly used, with the thousandths that are free.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Part {
     pub card: u16,
     pub free: u16,
 }
 
-/// Usage can exceed the total: allocatable may shrink, and others bind what they like. The sum is
-/// wide enough never to overflow.
-#[derive(Clone, Copy, Default)]
-pub struct Account {
-    pub total: u64,
-    used: u128,
-}
-
-impl Account {
-    pub fn free(self) -> u64 {
-        u128::from(self.total).saturating_sub(self.used) as u64
-    }
-
-    pub(super) fn book(&mut self, amount: u64, sign: i128) {
-        self.used = self.used.wrapping_add_signed(sign * i128::from(amount));
-    }
-}
-
-/// Exists while the node does, or while anything occupies it.
+/// A node's name and account. It exists while the Node does, or while any pod occupies it.
 #[derive(Default)]
 pub struct Host {
     pub name: Arc<str>,
@@ -65,19 +54,23 @@ pub struct Host {
     /// The room when nothing runs.
     pub capacity: Room,
     pub supply: Supply,
-    /// `None` unless DRA has ever concerned it.
+    /// `None` unless the node has ever had a ResourceSlice or a ResourceClaim.
     pub devices: Option<Box<Devices>>,
     /// Whether it has both a device plugin and ResourceSlices.
     pub(super) publishes_twice: bool,
     /// The resource of a device plugin's whole cards.
     card_resource: Option<ResourceId>,
-    cpu: Account,
-    memory: Account,
+    pub(super) cpu: Account,
+    pub(super) memory: Account,
     pub occupants: u32,
     /// A partly used card counts here as one used unit of its resource.
-    others: SmallVec<[(ResourceId, Account); 2]>,
+    pub(super) others: Accounts,
+    /// The type and the billionths of a card in one unit of each GPU resource that is in use.
+    units: SmallVec<[(ResourceId, (ProductId, u64)); 1]>,
+    /// The NVIDIA type that the labels name, for claimed devices that no ResourceSlice describes.
+    pub(super) labelled_type: ProductId,
     /// A bit for each card index that is given out, whole or in part.
-    taken: SmallVec<[u64; 1]>,
+    pub(super) taken: SmallVec<[u64; 1]>,
     pub parts: Vec<Part>,
     pub ports: Vec<HostPort>,
     pub mounts: Vec<Mount>,
@@ -87,17 +80,22 @@ impl Host {
     pub(super) fn set_node(&mut self, node: Option<&Node>, pools: &Pools, catalog: &mut Catalog) {
         std::mem::take(&mut self.supply).withdraw(catalog);
         self.node = node.cloned().map(Box::new);
-        self.others.iter_mut().for_each(|(_, a)| a.total = 0);
-        (self.capacity, self.card_resource) = Default::default();
+        self.others.0.iter_mut().for_each(|(_, a)| a.total = 0);
+        (
+            self.capacity,
+            self.card_resource,
+            self.units,
+            self.labelled_type,
+        ) = Default::default();
         if let Some(node) = node {
             for (name, total) in node.allocatable.others() {
-                self.account(catalog.resource(name)).total = total;
+                self.others.entry(catalog.resource(name)).total = total;
             }
-            self.restock(node, pools, catalog);
+            self.read_gpus(node, pools, catalog);
             let (product, claimable) = (self.supply.whole, self.claimable_cards(false));
             let plugin = catalog.product(product).filter(|_| !self.by_claims());
             self.card_resource = plugin.map(|product| product.resource);
-            let cards = self.card_resource.map(|id| self.account(id));
+            let cards = self.card_resource.map(|id| self.others.entry(id));
             let cards = cards.map_or(claimable, |cards| {
                 cards.total = cards.total.min(MAX_CARDS);
                 cards.total as u16
@@ -114,6 +112,68 @@ impl Host {
             };
         }
         (self.cpu.total, self.memory.total) = (self.capacity.cpu, self.capacity.memory);
+    }
+
+    /// The cards of a node that publishes both ways are given out by its device plugin, unless a
+    /// claim has one of them: the plugin would not keep clear of that.
+    fn read_gpus(&mut self, node: &Node, pools: &Pools, catalog: &mut Catalog) {
+        let (published, gpus) = (pools.devices_on(&node.name), node.gpus());
+        let has_plugin = gpus.as_ref().is_some_and(|gpus| !gpus.offers.is_empty());
+        // Claims outlive slices, which the kubelet removes while their driver is upgraded.
+        let claims = pools.claims_on(&node.name);
+        let has_dra = published.is_some() || !claims.is_empty();
+        let by_claims = has_dra && (!has_plugin || !claims.is_empty());
+        self.publishes_twice = has_plugin && has_dra;
+        if has_dra || self.devices.is_some() {
+            let devices = self.devices.get_or_insert_default();
+            devices.publish(published.unwrap_or_default());
+            devices.set_claims(claims);
+            if by_claims {
+                self.supply = Supply::of_devices(&devices.layout, catalog);
+                return;
+            }
+        }
+        if let Some(gpus) = gpus {
+            self.supply = Supply::of_plugin(&gpus, node.divisible, catalog);
+            self.read_units(node, &gpus, catalog);
+        }
+    }
+
+    /// Spares `settle` from reading the labels again in the usual case, that all GPUs are allocatable.
+    fn read_units(&mut self, node: &Node, gpus: &NodeGpus, catalog: &mut Catalog) {
+        let mut installed = node.gpu_capacity.others();
+        if installed.all(|(name, units)| units <= node.allocatable.other(name)) {
+            for offer in &gpus.offers {
+                let resource = catalog.resource(&offer.resource);
+                let product = catalog.intern_type(gpus.vendor, gpus.product.as_ref());
+                let each = units::billionths(units::part_of_card(offer, gpus));
+                self.units.push((resource, (product, each)));
+            }
+        }
+    }
+
+    /// Works out what follows from the accounts. It must follow every change.
+    pub(super) fn settle(&mut self, catalog: &mut Catalog) {
+        let (node, mut plugin_in_use) = (self.node.as_deref(), false);
+        for resource in self.others.in_use() {
+            let Some(vendor) = catalog.vendor(resource) else {
+                continue;
+            };
+            plugin_in_use |= vendor == Vendor::Nvidia;
+            if self.unit(resource).is_none() {
+                let (name, part) = units::describe(catalog.resource_name(resource), vendor, node);
+                let product = catalog.intern_type(vendor, name.as_ref());
+                self.units
+                    .push((resource, (product, units::billionths(part))));
+            }
+        }
+        if let Some(devices) = &mut self.devices {
+            devices.settle(&self.supply, plugin_in_use);
+            if self.labelled_type == NO_CARDS && !devices.claims_in_use.is_empty() {
+                let (name, _) = units::describe(NVIDIA_GPU, Vendor::Nvidia, node);
+                self.labelled_type = catalog.intern_type(Vendor::Nvidia, name.as_ref());
+            }
+        }
     }
 
     pub(super) fn room(&self) -> Room {
@@ -135,23 +195,78 @@ impl Host {
         }
     }
 
+    /// The account of a resource other than CPU and memory.
     pub fn other(&self, resource: ResourceId) -> Account {
-        let found = self.position(resource).map(|at| self.others[at].1);
-        found.unwrap_or_default()
+        self.others.get(resource)
     }
 
-    /// Like nodes list their resources in the order in which the catalog has numbered them.
+    /// The accounts of all resources other than CPU and memory.
+    pub fn accounts(&self) -> impl Iterator<Item = (ResourceId, Account)> {
+        self.others.0.iter().copied()
+    }
+
+    pub(super) fn unit(&self, resource: ResourceId) -> Option<(ProductId, u64)> {
+        let found = self.units.iter().find(|(id, _)| *id == resource);
+        found.map(|(_, unit)| *unit)
+    }
+
+    /// Whether its cards are given out through DRA.
+    pub fn by_claims(&self) -> bool {
+        !self.supply.devices.is_empty()
+    }
+
+    /// How many whole cards its DRA devices give, now or when nothing runs.
+    fn claimable_cards(&self, now: bool) -> u16 {
+        let cards = self.supply.devices_of(self.supply.whole);
+        let count = self.devices.as_ref().map(|it| it.count(cards, None, now));
+        count.unwrap_or(0) as u16
+    }
+
+    /// How many workers with this portion it takes, now or when nothing runs.
+    pub fn portions(&self, need: &Need, portion: &Portion, now: bool) -> u64 {
+        let units = match &self.devices {
+            Some(devices) if matches!(portion.source, Source::Devices(_)) => {
+                let like = self.supply.devices_of(portion.product);
+                devices.count(like, portion.amounts(), now)
+            }
+            _ if now => self.other(need.card_resource).free(),
+            _ => self.other(need.card_resource).total,
+        };
+        units / portion.count
+    }
+
+    /// Its physical cards, and how much of them is taken.
     #[inline]
-    fn position(&self, resource: ResourceId) -> Option<usize> {
-        match self.others.get(resource as usize) {
-            Some((id, _)) if *id == resource => Some(resource as usize),
-            _ => self.others.iter().position(|(id, _)| *id == resource),
+    pub fn gpu_capacity(&self, room: &Room, catalog: &Catalog) -> GpuCapacity {
+        let whole = u64::from(self.capacity.cards);
+        let Some(cards) = self.supply.shared_cards else {
+            let opened = (whole - u64::from(room.cards)) * u64::from(CARD);
+            let free = self.parts.iter().map(|part| u64::from(part.free));
+            return GpuCapacity {
+                cards: whole,
+                allocated_thousandths: opened.saturating_sub(free.sum()),
+            };
+        };
+        let allocated = match self.devices.as_ref().filter(|_| self.by_claims()) {
+            Some(devices) => devices.layout.allocated(&devices.usage),
+            None => {
+                let each = self.supply.pieces.iter().filter_map(|id| {
+                    let product = catalog.product(*id)?;
+                    let account = self.other(product.resource);
+                    Some(
+                        (account.total - account.free())
+                            .saturating_mul(product.piece.as_ref()?.billionths),
+                    )
+                });
+                each.fold(0, u64::saturating_add)
+            }
+        };
+        let cards = cards.min(u16::MAX.into());
+        GpuCapacity {
+            cards,
+            // Three thirds, each rounded down, are a whole card.
+            allocated_thousandths: (allocated.min(cards * BILLION) + THOUSANDTH / 2) / THOUSANDTH,
         }
-    }
-
-    pub(super) fn resources_in_use(&self) -> impl Iterator<Item = ResourceId> {
-        let used = self.others.iter().filter(|(_, account)| account.used > 0);
-        used.map(|(id, _)| *id)
     }
 
     /// The fullest partly used card that has room for `cards`, if they are part of a card.
@@ -163,143 +278,120 @@ impl Host {
         parts.min_by_key(|part| part.free).map(|part| part.card)
     }
 
-    pub(super) fn account(&mut self, resource: ResourceId) -> &mut Account {
-        let known = self.position(resource);
-        let at = known.unwrap_or_else(|| {
-            self.others.push((resource, Account::default()));
-            self.others.len() - 1
-        });
-        &mut self.others[at].1
+    /// The cards or devices that a new worker gets. A part of a card comes from the partly used card
+    /// `shared`, or else from a free one.
+    pub(super) fn choose(&mut self, need: &Need, mut shared: Option<u16>) -> CardList {
+        let count = match (need.uncounted(), &mut self.devices, need.cards) {
+            (Some(portion), Some(devices), _) if portion.source != Source::Units => {
+                return devices.choose(portion, &self.supply);
+            }
+            (Some(_), ..) => 0,
+            (None, _, Cards::Whole(count)) => count,
+            (None, ..) => {
+                // Packing chooses the card only for a task, which has no portion.
+                if need.portion.is_some() {
+                    shared = self.tightest_part(need.cards);
+                }
+                if let Some(part) = self.parts.iter().find(|part| Some(part.card) == shared) {
+                    return CardList::from_slice(&[part.card]);
+                }
+                1
+            }
+        };
+        let is_free = |card: &usize| {
+            self.taken
+                .get(card / 64)
+                .is_none_or(|bits| bits >> (card % 64) & 1 == 0)
+        };
+        let free = (0..).filter(is_free).map(|card| card as u16);
+        free.take(count as usize).collect()
     }
 
-    /// Takes `need`. A part of a card comes from the partly used card `shared`, or from a new one.
-    pub(super) fn take(&mut self, need: &Need, shared: Option<u16>) -> CardList {
-        if let Some(portion) = need.uncounted() {
-            let held = self.choose(portion);
-            self.retake(need, &held);
-            return held;
-        }
-        self.arrive(need);
-        match need.cards {
-            Cards::Whole(count) => self.open(need.card_resource, count),
-            Cards::Thousandths(amount) => {
-                // Only a task's card is chosen by the packing policy.
-                let shared = match need.portion {
-                    Some(_) => self.tightest_part(need.cards),
-                    None => shared,
-                };
-                let at = self.parts.iter().position(|p| Some(p.card) == shared);
-                let at = at.unwrap_or_else(|| {
-                    let card = self.open(need.card_resource, 1)[0];
-                    self.parts.push(Part { card, free: CARD });
-                    self.parts.len() - 1
-                });
-                self.parts[at].free -= amount;
-                CardList::from_slice(&[self.parts[at].card])
-            }
-        }
-    }
-
-    pub(super) fn retake(&mut self, need: &Need, cards: &[u16]) {
-        self.arrive(need);
-        if let Some(portion) = need.uncounted() {
-            return self.book_portion(need, portion, cards, 1);
-        }
-        if let (Cards::Thousandths(amount), &[card]) = (need.cards, cards) {
-            if let Some(part) = self.parts.iter_mut().find(|part| part.card == card) {
-                part.free -= amount;
-                return;
-            }
-            let free = CARD - amount;
-            self.parts.push(Part { card, free });
-        }
-        if !cards.is_empty() {
-            let count = cards.len() as u64;
-            self.account(need.card_resource).book(count, 1);
-        }
-        for card in cards {
-            self.taken[usize::from(card / 64)] |= 1 << (card % 64);
-        }
-    }
-
-    fn arrive(&mut self, need: &Need) {
-        self.book(need, 1);
-        if let Some(ties) = &need.ties {
-            self.ports.extend_from_slice(&ties.ports);
-            self.mounts.extend_from_slice(&ties.mounts);
-            if !ties.device_claims.is_empty() {
-                let in_use = self.devices.get_or_insert_default().claims_in_use();
-                in_use.extend_from_slice(&ties.device_claims);
-            }
-        }
-    }
-
-    /// Undoes the [`take`](Self::take) that returned `cards`.
-    pub(super) fn give_back(&mut self, need: &Need, cards: &[u16]) {
-        self.book(need, -1);
-        if let Some(ties) = &need.ties {
-            remove_each(&mut self.ports, &ties.ports);
-            remove_each(&mut self.mounts, &ties.mounts);
-            if let Some(devices) = &mut self.devices {
-                remove_each(devices.claims_in_use(), &ties.device_claims);
-            }
-        }
-        if let Some(portion) = need.uncounted() {
-            return self.book_portion(need, portion, cards, -1);
-        }
-        if let Cards::Thousandths(amount) = need.cards
-            && let Some(at) = self.parts.iter().position(|part| cards == [part.card])
-        {
-            self.parts[at].free += amount;
-            if self.parts[at].free < CARD {
-                return;
-            }
-            self.parts.remove(at);
-        }
-        if !cards.is_empty() {
-            let count = cards.len() as u64;
-            self.account(need.card_resource).book(count, -1);
-        }
-        for card in cards {
-            self.taken[usize::from(card / 64)] &= !(1 << (card % 64));
-        }
-    }
-
-    fn book(&mut self, need: &Need, sign: i128) {
+    /// Takes `need` on `cards` with a `sign` of 1, and gives it back with -1.
+    pub(super) fn book(&mut self, need: &Need, cards: &[u16], sign: i128) {
+        let arrives = sign > 0;
         self.occupants = self.occupants.wrapping_add_signed(sign as i32);
         self.cpu.book(need.cpu, sign);
         self.memory.book(need.memory, sign);
         for &(resource, amount) in &need.others {
-            self.account(resource).book(amount, sign);
+            self.others.entry(resource).book(amount, sign);
+        }
+        if let Some(ties) = &need.ties {
+            edit(&mut self.ports, &ties.ports, arrives);
+            edit(&mut self.mounts, &ties.mounts, arrives);
+            if !ties.device_claims.is_empty() {
+                let devices = self.devices.get_or_insert_default();
+                edit(&mut devices.claims_in_use, &ties.device_claims, arrives);
+            }
+        }
+        match need.uncounted() {
+            Some(portion) if portion.source == Source::Units => {
+                self.others
+                    .entry(need.card_resource)
+                    .book(portion.count, sign);
+            }
+            Some(portion) => self
+                .devices
+                .get_or_insert_default()
+                .book(portion, cards, arrives),
+            None if cards.is_empty() => {}
+            None => self.book_cards(need, cards, arrives),
         }
     }
 
-    /// Gives out the lowest free card indexes.
-    fn open(&mut self, resource: ResourceId, count: u32) -> CardList {
-        let mut cards = CardList::new();
-        if count > 0 {
-            self.account(resource).book(count.into(), 1);
-        }
-        let mut at = 0;
-        while cards.len() < count as usize {
-            if at == self.taken.len() {
-                self.taken.push(0);
-            }
-            match self.taken[at].trailing_ones() {
-                64 => at += 1,
-                bit => {
-                    self.taken[at] |= 1 << bit;
-                    cards.push(at as u16 * 64 + bit as u16);
+    fn book_cards(&mut self, need: &Need, cards: &[u16], arrives: bool) {
+        // A partly used card is taken by its first worker, and given back by its last.
+        if let (Cards::Thousandths(amount), &[card]) = (need.cards, cards) {
+            match self.parts.iter().position(|part| part.card == card) {
+                Some(at) if arrives => return self.parts[at].free -= amount,
+                Some(at) if self.parts[at].free + amount < CARD => {
+                    return self.parts[at].free += amount;
                 }
+                Some(at) => _ = self.parts.remove(at),
+                None => self.parts.extend(arrives.then_some(Part {
+                    card,
+                    free: CARD - amount,
+                })),
             }
         }
-        cards
+        let account = self.others.entry(need.card_resource);
+        account.book(cards.len() as u64, if arrives { 1 } else { -1 });
+        for card in cards {
+            let (word, bit) = (usize::from(card / 64), card % 64);
+            if word >= self.taken.len() {
+                self.taken.resize(word + 1, 0);
+            }
+            self.taken[word] = self.taken[word] & !(1 << bit) | u64::from(arrives) << bit;
+        }
+    }
+
+    /// The indexes of the cards behind what a worker has just taken.
+    pub(super) fn card_indexes(&self, need: &Need, taken: &[u16]) -> CardList {
+        match (need.uncounted(), &self.devices) {
+            (None, _) => CardList::from_slice(taken),
+            (Some(portion), Some(devices)) if portion.source != Source::Units => {
+                devices.cards(taken)
+            }
+            (Some(portion), _) => {
+                // The device plugin chooses. This assumes that it fills one card after the other.
+                let units = self.other(need.card_resource);
+                let before = (units.total - units.free()).saturating_sub(portion.count);
+                let each = u128::from(portion.billionths / portion.count);
+                let filled = (u128::from(before) * each + each / 2) / u128::from(BILLION);
+                let last = self.supply.shared_cards.unwrap_or(0).saturating_sub(1);
+                let card = (filled + u128::from(self.capacity.cards)).min(last.into());
+                CardList::from_slice(&[card as u16])
+            }
+        }
     }
 }
 
-fn remove_each<T: PartialEq>(list: &mut Vec<T>, items: &[T]) {
+/// Adds `items` to a list, or removes one copy of each.
+fn edit<T: Clone + PartialEq>(list: &mut Vec<T>, items: &[T], adds: bool) {
     for item in items {
-        if let Some(at) = list.iter().position(|other| other == item) {
+        if adds {
+            list.push(item.clone());
+        } else if let Some(at) = list.iter().position(|other| other == item) {
             list.swap_remove(at);
         }
     }

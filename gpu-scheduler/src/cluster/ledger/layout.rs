@@ -5,18 +5,19 @@ use std::sync::Arc;
 use gpu_sharing::mig::{Geometry, Occupancy, Profile};
 use gpu_types::cluster::{Device, DeviceKind, NodeDevices};
 
-use super::BILLION;
+use crate::model::BILLION;
 
 /// A node's devices, each with its place on its card.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Layout {
     pub published: Arc<NodeDevices>,
     /// By device.
     pub shapes: Vec<Shape>,
 }
 
-/// Counters say the same, but an API server without their feature gate drops them and keeps the
-/// devices. So overlaps are judged by this as well.
+/// The part of its card that a device covers. Shared counters say the same, but an API server without
+/// their feature gate drops them and keeps the devices. So overlaps are judged by this as well.
+#[derive(Clone)]
 pub struct Shape {
     /// Empty for an instance that exists already, and so overlaps no other.
     place: Occupancy,
@@ -25,7 +26,7 @@ pub struct Shape {
 }
 
 /// What is held of a [`Layout`]. It may be more than there is: others allocate what they like.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Usage {
     counters: Vec<u64>,
     cards: Vec<CardUse>,
@@ -33,7 +34,7 @@ pub struct Usage {
     held: Vec<(usize, Option<Vec<u64>>)>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct CardUse {
     place: Occupancy,
     in_use: bool,
@@ -41,7 +42,7 @@ struct CardUse {
     undivided: bool,
 }
 
-/// Of a shareable device's capacities. `None` is the whole device.
+/// An amount of each of a shareable device's capacities. `None` is the whole device.
 pub type Amounts<'a> = Option<&'a [u64]>;
 
 impl Layout {
@@ -156,6 +157,20 @@ impl Layout {
         amounts.map_or(whole, |amounts| largest_part(whole, amounts, totals))
     }
 
+    /// How much of all cards could still be given out, the largest devices first.
+    pub fn free(&self, usage: &Usage) -> u64 {
+        let mut devices =
+            Vec::from_iter((0..self.shapes.len()).filter(|at| self.published.devices[*at].usable));
+        devices.sort_by_key(|at| std::cmp::Reverse(self.shapes[*at].billionths));
+        let mut full = usage.clone();
+        for at in devices {
+            if full.of(at).is_some() || self.is_clear(&full, at) {
+                self.hold(&mut full, at, None);
+            }
+        }
+        self.allocated(&full) - self.allocated(usage)
+    }
+
     /// How much of all cards is held.
     pub fn allocated(&self, usage: &Usage) -> u64 {
         let held = usage.held.iter();
@@ -173,7 +188,8 @@ pub fn largest_part(whole: u64, amounts: &[u64], totals: impl Iterator<Item = u6
 }
 
 impl Usage {
-    fn of(&self, at: usize) -> Option<Amounts<'_>> {
+    /// What is held of a device, if anything.
+    pub fn of(&self, at: usize) -> Option<Amounts<'_>> {
         let found = self.held.iter().find(|(device, _)| *device == at);
         found.map(|(_, sum)| sum.as_deref())
     }

@@ -1,16 +1,18 @@
 //! The one account of what every node has and what occupies it.
 
+mod account;
+mod anti_affinity;
 mod catalog;
 mod charge;
 mod devices;
 mod host;
+mod invariants;
 mod journal;
 mod layout;
 mod need;
 mod pools;
-mod portions;
-mod repellers;
 mod supply;
+pub(super) mod units;
 
 use std::{
     collections::{BTreeMap, btree_map},
@@ -18,20 +20,19 @@ use std::{
     sync::Arc,
 };
 
-pub(crate) use crate::model::BILLION;
-pub(crate) use crate::model::CardList;
+use anti_affinity::AntiAffinityIndex;
+pub use anti_affinity::{Anchor, anchor, anchor_label};
 pub use catalog::{Catalog, Kind, NO_CARDS, Piece, Product, ProductId, ResourceId};
-pub use devices::CLAIMED;
+pub use devices::{CLAIMED, Devices};
 use gpu_types::cluster::Node;
 pub use host::{Host, Room};
+pub use invariants::same;
 use journal::Journal;
 pub use layout::largest_part;
 pub use need::{ClaimKey, Mount, Need, Portion, Source};
 use pools::Pools;
-use repellers::Repellers;
-pub use repellers::{Anchor, anchor, anchor_label};
 
-use crate::Map;
+use crate::{Map, model::CardList};
 
 /// An index into the ledger's hosts. It is reused only after [`Ledger::forget`].
 pub type HostId = u32;
@@ -59,8 +60,9 @@ pub struct Ledger {
     pub catalog: Catalog,
     pub pools: Pools,
     pub journal: Journal,
+    /// The hosts of the pods that mount each PersistentVolumeClaim.
     pub claim_users: Map<ClaimKey, Presence>,
-    pub repellers: Repellers,
+    pub anti_affinity: AntiAffinityIndex,
     /// The sum of `Room::cards`, by product.
     free_cards: Vec<u64>,
     gpus: GpuCapacity,
@@ -149,21 +151,35 @@ impl Ledger {
         true
     }
 
-    /// Takes `need`, whether or not it fits. See [`Host::take`].
+    /// Takes `need`, whether or not it fits, and returns its cards. A part of a card comes from the
+    /// partly used card `shared`, or else from a free one.
     pub fn take(&mut self, id: HostId, need: &Need, shared: Option<u16>) -> CardList {
-        self.track_ties(id, need, true);
-        self.change(id, |host, _| host.take(need, shared))
+        let cards = self.hosts[id as usize].choose(need, shared);
+        self.book(id, need, &cards, 1);
+        cards
     }
 
+    /// Undoes the [`take`](Self::take) that returned `cards`.
     pub fn give_back(&mut self, id: HostId, need: &Need, cards: &[u16]) {
-        self.track_ties(id, need, false);
-        self.change(id, |host, _| host.give_back(need, cards));
+        self.book(id, need, cards, -1);
     }
 
     /// Undoes a [`give_back`](Self::give_back): takes `need` again, on the very same `cards`.
     pub fn retake(&mut self, id: HostId, need: &Need, cards: &[u16]) {
-        self.track_ties(id, need, true);
-        self.change(id, |host, _| host.retake(need, cards));
+        self.book(id, need, cards, 1);
+    }
+
+    /// A product of the type of the GPUs that a placed worker or a bound pod has on a host, and
+    /// their billionths of a card. Neither depends on what is allocatable there at the moment.
+    pub fn charge(&self, id: HostId, need: &Need) -> Option<(ProductId, u64)> {
+        charge::charge(need, self.host(id), &self.pools, &self.catalog)
+    }
+
+    pub(super) fn check_invariants<'a>(
+        &self,
+        occupants: impl Iterator<Item = (HostId, &'a Need, &'a [u16])>,
+    ) -> Result<(), String> {
+        invariants::check(self, occupants)
     }
 
     /// Sets how many pods a host takes until its node is set again, and returns the limit before.
@@ -184,7 +200,7 @@ impl Ledger {
         self.gpus.cards -= before.cards;
         self.gpus.allocated_thousandths -= before.allocated_thousandths;
         let result = edit(host, &mut self.catalog);
-        host.settle(&self.catalog);
+        host.settle(&mut self.catalog);
         self.free_cards.resize(self.catalog.product_limit(), 0);
         self.free_cards[room.product as usize] -= u64::from(room.cards);
         *room = host.room();
@@ -196,14 +212,16 @@ impl Ledger {
         result
     }
 
-    fn track_ties(&mut self, id: HostId, need: &Need, arrives: bool) {
-        let Some(ties) = &need.ties else { return };
-        for claim in need.claims() {
-            count(&mut self.claim_users, claim, id, arrives);
+    fn book(&mut self, id: HostId, need: &Need, cards: &[u16], sign: i128) {
+        if let Some(ties) = &need.ties {
+            for claim in need.claims() {
+                count(&mut self.claim_users, claim, id, sign > 0);
+            }
+            for term in &ties.repels {
+                self.anti_affinity.track(term, id, sign > 0);
+            }
         }
-        for term in &ties.repels {
-            self.repellers.track(term, id, arrives);
-        }
+        self.change(id, |host, _| host.book(need, cards, sign));
     }
 }
 

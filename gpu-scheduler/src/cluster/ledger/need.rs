@@ -5,9 +5,8 @@ use std::sync::Arc;
 use gpu_types::cluster::{Constraints, HostPort, Pod, PodTerm, PodVolume, Resources};
 use smallvec::SmallVec;
 
-use super::{Catalog, ProductId, ResourceId};
-use crate::Cards;
-use crate::Member;
+use super::catalog::{Catalog, ProductId, ResourceId};
+use crate::model::{Cards, Member, THOUSANDTH};
 
 /// A claim's namespace and name.
 pub type ClaimKey = (String, String);
@@ -124,6 +123,14 @@ impl Need {
             Arc::make_mut(self.ties.get_or_insert_default()).device_claims = keys.collect();
         }
         self
+    }
+
+    /// The charge for the GPUs that the scheduler chooses, on whichever host.
+    pub fn billionths(&self) -> u64 {
+        match &self.portion {
+            Some(portion) => portion.billionths,
+            None => self.cards.thousandths() * THOUSANDTH,
+        }
     }
 
     /// Its portion, unless the host counts that as cards.

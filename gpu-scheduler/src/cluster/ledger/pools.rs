@@ -7,7 +7,7 @@ use std::{
 
 use gpu_types::cluster::{NodeDevices, ResourceClaim, ResourceSlice};
 
-use super::ClaimKey;
+use super::need::ClaimKey;
 use crate::Map;
 
 #[derive(Default)]
@@ -107,7 +107,7 @@ impl Pools {
     }
 
     /// `None` if the node has no slice. While its pool is incomplete it has no device.
-    pub(super) fn devices_on(&self, node: &str) -> Option<Arc<NodeDevices>> {
+    pub fn devices_on(&self, node: &str) -> Option<Arc<NodeDevices>> {
         self.nodes.get(node).map(|it| it.devices.clone())
     }
 

@@ -8,13 +8,13 @@ use gpu_types::{
 use smallvec::SmallVec;
 
 use super::{
-    BILLION, Catalog, NO_CARDS, ProductId,
-    catalog::{Kind, Piece, Product},
+    catalog::{Catalog, Kind, NO_CARDS, Piece, Product, ProductId},
     layout::Layout,
+    units,
 };
 
 /// Each of its products counts the node in the catalog until it is [withdrawn](Self::withdraw).
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Supply {
     pub whole: ProductId,
     pub pieces: SmallVec<[ProductId; 2]>,
@@ -135,32 +135,23 @@ impl Supply {
 
 fn plugin_piece(offer: &Offer, gpus: &NodeGpus) -> Piece {
     let mut memory = offer.memory;
-    let (kind, billionths) = match &offer.unit {
-        Unit::Card => (Kind::Card, BILLION),
-        Unit::Replica { per_card, .. } => (Kind::Replica, BILLION / per_card),
+    let kind = match &offer.unit {
+        Unit::Card => Kind::Card,
         Unit::Partition {
             profile, replicas, ..
-        } => match profile.parse::<Profile>() {
-            Ok(profile) => {
-                let (own, all) = profile.part_of_card(gpus.product.as_ref(), gpus.memory_mib);
-                // Compute instances share the memory of their GPU instance.
-                let inner = u64::from(profile.per_gpu_instance());
-                let unlabelled = (profile.least_memory_mib() << 20) / replicas;
-                memory = Some(memory.unwrap_or(unlabelled) / inner);
-                let kind = match replicas {
-                    1 => Kind::Mig(profile),
-                    _ => Kind::Replica,
-                };
-                let instance = BILLION * u64::from(own) / u64::from(all);
-                (kind, instance / inner / replicas)
+        } => profile.parse().map_or(Kind::Partition, |profile: Profile| {
+            let unlabelled = (profile.least_memory_mib() << 20) / replicas;
+            // Compute instances share the memory of their GPU instance.
+            memory = Some(memory.unwrap_or(unlabelled) / u64::from(profile.per_gpu_instance()));
+            if *replicas == 1 {
+                Kind::Mig(profile)
+            } else {
+                Kind::Replica
             }
-            Err(_) => {
-                let each = gpus.cards.saturating_mul(BILLION) / offer.count;
-                (Kind::Partition, each.min(BILLION))
-            }
-        },
-        _ => (Kind::Replica, 0),
+        }),
+        _ => Kind::Replica,
     };
+    let billionths = units::billionths(units::part_of_card(offer, gpus));
     Piece {
         kind,
         memory,

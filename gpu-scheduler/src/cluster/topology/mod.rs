@@ -6,6 +6,7 @@ mod tree;
 use gpu_types::{JobTopology, TopologyLevel, cluster::Node, names::HOST_LEVEL};
 pub use tree::{Domain, Tree};
 
+use super::ledger::{Ledger, same};
 use crate::{Map, Reason, ReasonKind};
 
 /// 0 is the whole cluster, then come the labelled levels, then the host.
@@ -66,6 +67,20 @@ impl Topology {
             }
         }
         !self.declared && self.declare(None)
+    }
+
+    /// Counts the nodes' well-known labels again, and compares the counts and the levels.
+    pub fn check_invariants(&self, ledger: &Ledger) -> Result<(), String> {
+        let mut fresh = Self::default();
+        fresh.declare(self.declared.then_some(&self.levels));
+        for (_, node) in ledger.nodes() {
+            fresh.replace_node(None, Some(node));
+        }
+        for label in self.seen.keys().chain(fresh.seen.keys()) {
+            let nodes = |it: &Self| it.seen.get(label).copied().unwrap_or(0);
+            same(label, nodes(self), nodes(&fresh))?;
+        }
+        same("the topology", &self.levels, &fresh.levels)
     }
 
     /// Whether two versions of a node lie in the same domains.

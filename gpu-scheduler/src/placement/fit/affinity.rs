@@ -79,7 +79,10 @@ impl Affinity {
             reads_rank(term) || labels.any(|labels| selects(term, labels, namespace, cluster))
         };
         let mut repellers = Vec::new();
-        let facing = cluster.ledger.repellers.facing(gang.distinct_labels());
+        let facing = cluster
+            .ledger
+            .anti_affinity
+            .candidates(gang.distinct_labels());
         for (term, hosts) in facing.filter(|(term, _)| may_select(term)) {
             let mut marks = Marks::new(term);
             let nodes = hosts.keys().filter_map(|host| cluster.ledger.node(*host));

@@ -111,10 +111,10 @@ fn a_part_is_charged_as_what_it_takes_before_and_after_a_restart() {
 }
 
 #[test]
-fn a_worker_that_is_adopted_without_its_slices_is_charged_when_they_return() {
+fn a_worker_that_is_adopted_without_its_slices_is_charged_the_same_as_with_them() {
     let slices = dra::dynamic_mig("n", 1);
     let half = json!({"share": {"mig": "3g.40gb"}});
-    for (spec, without, with) in [(json!({}), 1000, 1000), (half, 0, 500)] {
+    for (spec, charge) in [(json!({}), 1000), (half, 500)] {
         let (mut first, mut second) = (devices::cluster(&slices, 0), devices::cluster(&[], 0));
         let started = Started::new(&mut first, "a", spec).unwrap();
         second.set_resource_claim(&started.claim(&first));
@@ -125,9 +125,9 @@ fn a_worker_that_is_adopted_without_its_slices_is_charged_when_they_return() {
             let usage = scheduler.queue_report("default").unwrap().usage;
             usage.get("gpu").map_or(0, |gpu| gpu / 1_000_000)
         };
-        assert_eq!(thousandths(&mut second), without);
+        assert_eq!(thousandths(&mut second), charge);
         second.set_resource_slice(&from_value(slices[0].clone()).unwrap());
-        assert_eq!(thousandths(&mut second), with);
+        assert_eq!(thousandths(&mut second), charge);
     }
 }
 

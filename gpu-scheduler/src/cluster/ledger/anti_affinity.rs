@@ -1,4 +1,4 @@
-//! The anti-affinity terms of all occupants, by a label that each insists on.
+//! The anti-affinity terms of all occupants, indexed by a label that each requires of a pod.
 
 use std::hash::BuildHasher;
 
@@ -24,10 +24,10 @@ pub fn anchor_label(term: &PodTerm) -> Option<(&str, &str)> {
     labels.filter(|(key, _)| *key != RANK_LABEL).last()
 }
 
-#[derive(Default)]
-pub struct Repellers(Map<Option<Anchor>, Map<PodTerm, Presence>>);
+#[derive(Debug, Default, PartialEq)]
+pub struct AntiAffinityIndex(Map<Option<Anchor>, Map<PodTerm, Presence>>);
 
-impl Repellers {
+impl AntiAffinityIndex {
     pub(super) fn track(&mut self, term: &PodTerm, host: HostId, arrives: bool) {
         let label = anchor_label(term).map(|(key, value)| anchor(key, value));
         let terms = self.0.entry(label).or_default();
@@ -38,7 +38,7 @@ impl Repellers {
     }
 
     /// At least the terms that select a pod with any of these labels, each with its owners' hosts.
-    pub fn facing<'a>(
+    pub fn candidates<'a>(
         &self,
         labels: impl Iterator<Item = &'a Labels>,
     ) -> impl Iterator<Item = (&PodTerm, &Presence)> {
