@@ -17,12 +17,12 @@ use gpu_types::cluster::Labels;
 pub use ledger::{
     Anchor, CLAIMED, Catalog, ClaimKey, GpuCapacity, Host, HostId, Kind, Ledger, NO_CARDS, Need,
     Piece, Portion, Product, ProductId, ResourceId, Room, Source, anchor, anchor_label,
-    largest_part,
+    largest_part, same,
 };
 pub use occupant::Occupant;
 pub use stock::GpuStock;
 pub use storage::{Storage, VolumeNeeds};
-pub use topology::{Domain, Lens, Level, Segment, Span, Topology, Tree};
+pub use topology::{Domain, Level, NvlinkView, Segment, Span, Topology, Tree};
 pub use usage::{GpuHolding, GpuUsage, NodeGpuUsage, gpu_usage};
 
 pub(crate) use crate::model::CardList;

@@ -3,8 +3,8 @@
 use gpu_types::cluster::PodVolume;
 
 use super::{
-    fit::{Affinity, Choice, Filters, Fit, Obstacle, When},
-    search::wording,
+    filters::{Affinity, Filters, OUT_OF_REACH},
+    fit::{Choice, Fit, When},
 };
 use crate::{
     cluster::{Change, ClaimKey, Cluster, HostId, Need},
@@ -35,12 +35,12 @@ pub fn check(
         let claims = ephemeral_claims(gang, rank);
         let mut reach = claims.flat_map(|claim| txn.storage.reach(&claim));
         let verdict = match reach.all(|selector| selector.matches(node)) {
-            true => fit.slots(host, When::Now, &txn, filters),
-            false => Err(Obstacle::VolumeReach),
+            true => filters.slots(fit, host, When::Now, &txn),
+            false => Err(OUT_OF_REACH),
         };
         drop(reach);
         if let Err(obstacle) = verdict {
-            let why = wording::obstacle(obstacle, Some(node), fit, When::Now, &txn, filters);
+            let why = filters.words(Err(obstacle), fit, When::Now, &|| Some(node), &txn);
             return Err(lost(&node.name, rank, &why));
         }
         if let Some(affinity) = &mut affinity {

@@ -1,25 +1,30 @@
 //! Where the workers of a gang go in a cluster, or why nowhere. Nothing here takes any room.
+//!
+//! A [`Request`] says what a gang's workers need in this cluster. The `filters` say how many of them a
+//! node takes, the `scores` rank the nodes that take any, and `search` places the whole gang.
 
 mod check;
+mod filters;
 mod fit;
-mod packing;
+mod products;
+mod request;
+mod scores;
 mod search;
 
 pub use check::ephemeral_claims;
-use fit::Filters;
-pub use fit::{
-    Affinity, Choice, Fit, Likeness, Request, Resident, SUSPECT_TAINT, When, selects, terms_select,
-};
-use gpu_types::{
-    TopologyLevel,
-    cluster::{Effect, Node},
-};
-pub use search::{Plan, Whereabouts};
-use search::{Search, explain_affinity};
+use filters::Filters;
+pub use filters::{Affinity, Likeness, Resident, SUSPECT_TAINT, selects, terms_select};
+pub use fit::{Choice, Fit, When};
+use gpu_types::{TopologyLevel, cluster::Node};
+pub use request::Request;
+use scores::Scores;
+pub use search::{Plan, beside::Whereabouts};
+use search::{Search, beside::Beside, explain};
 
 use crate::{
     cluster::{Cluster, HostId},
     model::{Demand, Gang, Reason, ReasonKind},
+    txn::Reversible,
 };
 
 /// Why [`Placer::find`] found no place.
@@ -37,8 +42,7 @@ pub enum Failure {
 pub struct Placer {
     filters: Filters,
     search: Search,
-    /// How many nodes have a `PreferNoSchedule` taint.
-    reluctant_nodes: usize,
+    scores: Scores,
     epoch: u64,
 }
 
@@ -62,9 +66,9 @@ impl Placer {
         }
     }
 
-    /// Counts a new gang in the mix of arrivals that packing leaves room for.
+    /// Tells the scores of a new gang, so that they leave room for its like.
     pub fn observe(&mut self, demand: &Demand) {
-        self.search.packer.observe(demand);
+        self.scores.all_mut().for_each(|it| it.observe(demand));
     }
 
     /// Must follow every change to the cluster's storage.
@@ -74,18 +78,16 @@ impl Placer {
 
     /// Adds, updates or removes the node of a host.
     pub fn set_node(&mut self, cluster: &mut Cluster, host: HostId, new: Option<&Node>) {
-        let Cluster {
-            ledger, topology, ..
-        } = cluster;
+        let (ledger, topology) = (&mut cluster.ledger, &mut cluster.topology);
         let old = ledger.node(host);
         let mut stale = topology.replace_node(old, new);
         let stays = new.is_none_or(|new| old.is_some_and(|old| topology.same_place(old, new)));
         if stale || !stays {
             self.search.indexes.clear();
         }
-        let any_reluctant = self.reluctant_nodes > 0;
-        self.reluctant_nodes = self.reluctant_nodes + reluctant(new) - reluctant(old);
-        stale |= any_reluctant != (self.reluctant_nodes > 0);
+        for score in self.scores.all_mut() {
+            stale |= score.replace_node(old, new);
+        }
 
         let offered = ledger.catalog.offered();
         ledger.set_node(host, new);
@@ -105,23 +107,23 @@ impl Placer {
 
     /// Translates a demand into this cluster's GPU products and topology levels.
     pub fn request(&mut self, demand: &Demand, cluster: &mut Cluster) -> Result<Request, Reason> {
-        Request::new(demand, self.reluctant_nodes > 0, cluster, &mut self.filters)
+        Request::new(demand, &self.scores, cluster, &mut self.filters)
     }
 
     /// Whether the host takes one worker now.
     pub fn accepts(&self, fit: &Fit, host: HostId, cluster: &Cluster) -> bool {
-        fit.accepts(host, cluster, &self.filters)
+        self.filters.accepts(fit, host, cluster)
     }
 
     /// How many workers the host takes.
     pub fn slots(&self, fit: &Fit, host: HostId, when: When, cluster: &Cluster) -> u64 {
-        let slots = fit.slots(host, when, cluster, &self.filters);
+        let slots = self.filters.slots(fit, host, when, cluster);
         slots.map_or(0, |slots| slots.count)
     }
 
     /// How many workers the host would take if its pods left. None if it takes no new pods now.
     pub fn slots_if_empty(&self, fit: &Fit, host: HostId, cluster: &Cluster) -> u64 {
-        let verdict = self.filters.get(fit.filter).verdict(host);
+        let verdict = self.filters.verdict(fit.rules, host);
         verdict.map_or(0, |()| self.slots(fit, host, When::Idle, cluster))
     }
 
@@ -134,9 +136,15 @@ impl Placer {
         cluster: &mut Cluster,
     ) -> Result<Plan<'a>, Failure> {
         let (demand, search, filters) = (&gang.demand, &mut self.search, &self.filters);
-        let exact = (demand.sets.len() == 1)
-            .then(|| search.like_workers(demand, request, cluster, filters));
-        let exact = exact.map(|plan| plan.ok_or(Failure::NoRoom)).transpose()?;
+        let exact = (demand.sets.len() == 1).then(|| {
+            self.scores
+                .all_mut()
+                .for_each(|it| it.prepare(&cluster.ledger));
+            search
+                .like_workers(demand, request, &self.scores, cluster, filters)
+                .ok_or(Failure::NoRoom)
+        });
+        let exact = exact.transpose()?;
         let plan = exact.filter(|plan| affinity.is_none_or(|it| it.allows(&plan.hosts, cluster)));
         let plan = plan.or_else(|| search.stepwise(gang, request, affinity, cluster, filters));
         plan.ok_or_else(|| match affinity {
@@ -145,7 +153,7 @@ impl Placer {
             }
             None => Failure::Shared(search_limit(demand)),
             Some(affinity) => {
-                let reason = explain_affinity(demand, request, affinity, cluster, &self.filters);
+                let reason = explain::affinity(demand, request, affinity, cluster, &self.filters);
                 Failure::Affinity(affinity.likeness(), reason)
             }
         })
@@ -170,17 +178,18 @@ impl Placer {
         request: &Request,
         cluster: &Cluster,
     ) -> Option<Reason> {
-        let explain = |set| {
-            self.search
-                .explain(demand, set, request, cluster, &self.filters)
-        };
+        let (indexes, filters) = (&mut self.search.indexes, &self.filters);
+        let explain = |set| explain::shortfall(indexes, demand, set, request, cluster, filters);
         let reasons = (0..demand.sets.len()).filter_map(explain);
         reasons.min_by_key(|reason| !reason.kind().is_permanent())
     }
 
     /// The hosts of each domain that the gang could be confined to.
     pub fn domains(&mut self, request: &Request, cluster: &Cluster) -> Vec<Vec<HostId>> {
-        self.search.domains(request, cluster)
+        let (tree, _) = self.search.indexes.get(request.span, cluster);
+        let level = request.span.required;
+        let hosts = |domain| tree.hosts(level, domain).to_vec();
+        (0..tree.width(level)).map(hosts).collect()
     }
 
     /// The names of the nodes that would take the gang's first worker now, in order.
@@ -234,13 +243,27 @@ impl Placer {
         affinity: Option<Affinity>,
         cluster: &mut Cluster,
     ) -> Option<Vec<Option<HostId>>> {
-        self.search.beside(
-            ranks,
-            (demand, request, choice),
+        let beside = Beside {
+            sets: demand.set_of_each_rank().collect(),
+            choice,
+            tree: self.search.indexes.get(request.span, cluster).0,
+            filters: &self.filters,
             affinity,
-            cluster,
-            &self.filters,
-        )
+            txn: cluster.begin(),
+            hosts: vec![None; ranks.len()],
+        };
+        beside.search(ranks, request.span)
+    }
+
+    /// Recomputes every cache that claims to be current. The error names the first that differs.
+    pub fn check_invariants(&self, cluster: &Cluster) -> Result<(), String> {
+        let (ledger, Search { buckets, indexes }) = (&cluster.ledger, &self.search);
+        self.filters.check_invariants(ledger)?;
+        self.scores
+            .all()
+            .try_for_each(|it| it.check_invariants(ledger))?;
+        buckets.check_invariants(ledger)?;
+        indexes.check_invariants(cluster, &self.filters)
     }
 }
 
@@ -251,9 +274,4 @@ pub fn search_limit(demand: &Demand) -> Reason {
         demand.workers()
     );
     Reason::new(ReasonKind::SearchLimit, message)
-}
-
-fn reluctant(node: Option<&Node>) -> usize {
-    let mut taints = node.iter().flat_map(|node| &node.taints);
-    taints.any(|t| t.effect == Effect::PreferNoSchedule).into()
 }

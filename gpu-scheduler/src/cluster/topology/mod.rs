@@ -18,7 +18,7 @@ pub struct Span {
     pub required: Level,
     pub preferred: Option<Level>,
     pub segment: Option<Segment>,
-    pub lens: Option<Lens>,
+    pub lens: Option<NvlinkView>,
 }
 
 /// How a gang that names the well-known NVLink level sees the others.
@@ -26,7 +26,7 @@ pub struct Span {
 /// An NVLink domain is identified by its label alone, and may straddle network switches. So that it
 /// stays one domain, wider levels that split one are disregarded, unless the gang names them too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Lens {
+pub struct NvlinkView {
     nvlink: Level,
     named: [Level; 3],
 }
@@ -127,7 +127,7 @@ impl Topology {
         let lens = named
             .into_iter()
             .find(is_nvlink)
-            .map(|nvlink| Lens { nvlink, named });
+            .map(|nvlink| NvlinkView { nvlink, named });
         Ok(Span {
             required,
             preferred,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gpu_types::TopologyLevel;
 
-use super::{Lens, Level};
+use super::{Level, NvlinkView};
 use crate::{
     Map,
     cluster::ledger::{HostId, Ledger},
@@ -25,8 +25,8 @@ pub struct Tree {
     leaves: Vec<Option<Domain>>,
 }
 
-impl Lens {
-    fn blurs(self, level: Level, levels: &[TopologyLevel], ledger: &Ledger) -> bool {
+impl NvlinkView {
+    fn ignores(self, level: Level, levels: &[TopologyLevel], ledger: &Ledger) -> bool {
         let mut first = Map::default();
         let mut nodes = ledger.nodes().filter_map(|(_, node)| {
             let value = |level: Level| node.labels.get(&levels[level - 1].label);
@@ -39,15 +39,15 @@ impl Lens {
 }
 
 impl Tree {
-    pub fn new(levels: &[TopologyLevel], lens: Option<Lens>, ledger: &Ledger) -> Self {
-        let blurred = |level| lens.is_some_and(|lens| lens.blurs(level, levels, ledger));
-        let blurred: Vec<_> = (1..=levels.len()).map(blurred).collect();
+    pub fn new(levels: &[TopologyLevel], lens: Option<NvlinkView>, ledger: &Ledger) -> Self {
+        let ignored = |level| lens.is_some_and(|lens| lens.ignores(level, levels, ledger));
+        let ignored: Vec<_> = (1..=levels.len()).map(ignored).collect();
         // A node that lacks a level's label is near only the nodes that its narrower labels put it
         // near, so it takes its step in the path from the next label that it has.
         let paths = ledger.nodes().map(|(host, node)| {
             let mut path = vec![(levels.len(), &*node.name); levels.len() + 1];
             for (at, level) in levels.iter().enumerate().rev() {
-                let value = blurred[at].then_some("").or(node.labels.get(&level.label));
+                let value = ignored[at].then_some("").or(node.labels.get(&level.label));
                 path[at] = value.map_or(path[at + 1], |value| (at, value));
             }
             (path, host)
@@ -118,6 +118,20 @@ impl Tree {
     pub fn hosts(&self, level: Level, domain: Domain) -> &[HostId] {
         let leaves = self.below(level, domain, self.host_level());
         &self.hosts[leaves.start as usize..leaves.end as usize]
+    }
+
+    /// The domain of a level that a host lies in.
+    pub fn domain_of(&self, host: HostId, level: Level) -> Option<Domain> {
+        Some(self.ancestor(self.host_level(), self.leaf(host)?, level))
+    }
+
+    /// The hosts of each domain, level by level, without the nodes that have been removed.
+    pub fn outline(&self, ledger: &Ledger) -> Vec<Vec<HostId>> {
+        let domains = (0..=self.host_level())
+            .flat_map(|level| (0..self.width(level)).map(move |domain| self.hosts(level, domain)));
+        let exists = |host: &HostId| ledger.node(*host).is_some();
+        let domains = domains.map(|hosts| Vec::from_iter(hosts.iter().copied().filter(exists)));
+        domains.filter(|hosts| !hosts.is_empty()).collect()
     }
 
     pub fn host(&self, leaf: Domain) -> HostId {

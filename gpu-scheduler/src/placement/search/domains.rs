@@ -1,17 +1,14 @@
 //! Places like workers in the fewest and tightest domains. Exact.
 //!
-//! [`survey`] chooses the one domain that the gang goes into, and [`Filler`] divides the gang among
+//! [`choose_site`] chooses the one domain that the gang goes into, and [`Filler`] divides the gang among
 //! that domain's descendants.
 
 use std::{cmp::Reverse, collections::BTreeSet, ops::Range};
 
-use super::{segments, tally::Tally, ties};
-use crate::{
-    cluster::HostId,
-    cluster::{Domain, Level, Segment, Span, Tree},
-};
+use super::{counts::SlotCounts, locality, segments};
+use crate::cluster::{Domain, HostId, Level, Segment, Span, Tree};
 
-/// How many equally tight hosts the packing policy chooses among.
+/// How many equally tight hosts the scores choose among.
 const TIED_HOSTS: usize = 8;
 
 /// A domain that takes a whole gang. The lesser is the better.
@@ -24,31 +21,32 @@ pub struct Site {
     domain: Domain,
 }
 
-pub fn survey(tally: &mut Tally, tree: &Tree, workers: u64, span: Span) -> Option<Site> {
-    let site = |tally: &Tally, spans, level, domain| Site {
+/// The narrowest and then tightest domain that takes the gang in the fewest preferred domains.
+pub fn choose_site(counts: &mut SlotCounts, tree: &Tree, workers: u64, span: Span) -> Option<Site> {
+    let site = |counts: &SlotCounts, spans, level, domain| Site {
         spans,
         level: Reverse(level),
-        slots: tally.level(level).slots(domain),
+        slots: counts.level(level).slots(domain),
         domain,
     };
     let preferred = span.preferred.unwrap_or(0).max(span.required);
     for level in (preferred..=tree.host_level()).rev() {
-        let mut holding = tally.level(level).holding(workers);
+        let mut holding = counts.level(level).with_room_for(workers);
         if let Some(domain) = holding.next() {
-            return Some(site(tally, 1, level, domain));
+            return Some(site(counts, 1, level, domain));
         }
     }
-    tally.level(span.required).holding(workers).next()?;
+    counts.level(span.required).with_room_for(workers).next()?;
 
     // No site can beat the roomiest domains of the whole cluster.
-    let bound = tally.level(preferred).fewest(workers);
+    let bound = counts.level(preferred).fewest(workers);
     let mut best: Option<(u64, Level, Domain)> = None;
     for level in (span.required..preferred).rev() {
-        let fewest = |tally: &Tally, domain| {
-            let filler = Filler::new(tally, tree, &|_| 0);
+        let fewest = |counts: &SlotCounts, domain| {
+            let filler = Filler::new(counts, tree, &|_| 0);
             filler.fewest(level, domain, preferred, workers)
         };
-        tally.ask_each((preferred, workers), level, fewest, |domain, spans| {
+        counts.ask_each((preferred, workers), level, fewest, |domain, spans| {
             if best.is_none_or(|(least, ..)| spans < least) {
                 best = Some((spans, level, domain));
             }
@@ -58,13 +56,13 @@ pub fn survey(tally: &mut Tally, tree: &Tree, workers: u64, span: Span) -> Optio
             break;
         }
     }
-    best.map(|(spans, level, domain)| site(tally, spans, level, domain))
+    best.map(|(spans, level, domain)| site(counts, spans, level, domain))
 }
 
 pub struct Filler<'a> {
-    tally: &'a Tally,
+    counts: &'a SlotCounts,
     tree: &'a Tree,
-    /// What the packing policy charges for one worker on a host. It only breaks ties.
+    /// The cost of one worker on a host. It only breaks ties.
     cost: &'a dyn Fn(HostId) -> i64,
 }
 
@@ -72,8 +70,8 @@ pub struct Filler<'a> {
 type Share = (Domain, u64);
 
 impl<'a> Filler<'a> {
-    pub fn new(tally: &'a Tally, tree: &'a Tree, cost: &'a dyn Fn(HostId) -> i64) -> Self {
-        Self { tally, tree, cost }
+    pub fn new(counts: &'a SlotCounts, tree: &'a Tree, cost: &'a dyn Fn(HostId) -> i64) -> Self {
+        Self { counts, tree, cost }
     }
 
     /// The host of each rank. Domains are filled in the tree's order, so ranks stay adjacent.
@@ -106,8 +104,8 @@ impl<'a> Filler<'a> {
             return hosts.extend(std::iter::repeat_n(host, workers as usize));
         }
         let children = self.tree.below(level, domain, level + 1);
-        if workers == self.tally.level(level).slots(domain) && self.is_plain(level) {
-            let slots = children.map(|child| (child, self.tally.level(level + 1).slots(child)));
+        if workers == self.counts.level(level).slots(domain) && self.is_plain(level) {
+            let slots = children.map(|child| (child, self.counts.level(level + 1).slots(child)));
             for share in slots.filter(|(_, slots)| *slots > 0) {
                 self.descend(level + 1, share, hosts);
             }
@@ -120,7 +118,7 @@ impl<'a> Filler<'a> {
 
     /// Whether a domain of this level takes all that its children take.
     fn is_plain(&self, level: Level) -> bool {
-        self.tally.segment.is_none_or(|s| s.within != level)
+        self.counts.segment.is_none_or(|s| s.within != level)
     }
 
     /// The fewest domains of the level `to`, inside a domain, that take `workers`.
@@ -128,7 +126,7 @@ impl<'a> Filler<'a> {
         let parts = self.split(level, domain, to, workers).into_iter();
         let counts = parts.map(|(range, workers)| {
             if range.len() == self.tree.width(to) as usize {
-                return self.tally.level(to).fewest(workers);
+                return self.counts.level(to).fewest(workers);
             }
             self.roomiest(to, range, workers).len() as u64
         });
@@ -145,13 +143,13 @@ impl<'a> Filler<'a> {
         workers: u64,
     ) -> Vec<(Range<Domain>, u64)> {
         let between = |segment: &Segment| (level + 1..to).contains(&segment.within);
-        let Some(segment) = self.tally.segment.filter(between) else {
+        let Some(segment) = self.counts.segment.filter(between) else {
             return vec![(self.tree.below(level, domain, to), workers)];
         };
-        let holders = self.tree.below(level, domain, segment.within);
-        let holders = holders.filter(|h| self.tally.level(segment.within).slots(*h) > 0);
-        let ranges: Vec<_> = holders
-            .map(|holder| self.tree.below(segment.within, holder, to))
+        let domains = self.tree.below(level, domain, segment.within);
+        let domains = domains.filter(|h| self.counts.level(segment.within).slots(*h) > 0);
+        let ranges: Vec<_> = domains
+            .map(|domain| self.tree.below(segment.within, domain, to))
             .collect();
         let slots = ranges.iter().map(|range| {
             let roomiest = self.roomiest(to, range.clone(), workers).into_iter();
@@ -169,7 +167,7 @@ impl<'a> Filler<'a> {
 
     /// The roomiest domains of a range with their slots, just enough of them to take `workers`.
     fn roomiest(&self, level: Level, range: Range<Domain>, workers: u64) -> Vec<Share> {
-        let ranked = self.tally.level(level);
+        let ranked = self.counts.level(level);
         let mut left = workers;
         let mut needed = |(_, slots): &Share| {
             let needed = left > 0;
@@ -191,7 +189,7 @@ impl<'a> Filler<'a> {
     /// Divides `workers` among the fewest domains of a range: the roomiest are filled until one
     /// domain takes the rest, and the rest goes to the tightest that does.
     fn cover(&self, level: Level, range: Range<Domain>, workers: u64) -> Vec<Share> {
-        let ranked = self.tally.level(level);
+        let ranked = self.counts.level(level);
         let mut shares = self.roomiest(level, range.clone(), workers);
         let fallback = shares.pop().map(|(domain, _)| domain);
         shares.sort_unstable();
@@ -200,7 +198,10 @@ impl<'a> Filler<'a> {
         let place = |domain: Domain| shares.binary_search_by_key(&domain, |share| share.0);
         let open = |d: &Domain| range.contains(d) && ranked.slots(*d) >= rest && place(*d).is_err();
         let last = if self.is_wide(level, &range) {
-            self.tightest(level, ranked.holding(rest).filter(open).take(TIED_HOSTS))
+            self.tightest(
+                level,
+                ranked.with_room_for(rest).filter(open).take(TIED_HOSTS),
+            )
         } else {
             self.tightest(level, range.clone().filter(open))
         };
@@ -214,7 +215,7 @@ impl<'a> Filler<'a> {
 
     /// As [`cover`](Self::cover), for a range that spans several parents.
     fn cover_closely(&self, level: Level, range: Range<Domain>, workers: u64) -> Vec<Share> {
-        let ranked = self.tally.level(level);
+        let ranked = self.counts.level(level);
         let mut shares = self.cover(level, range.clone(), workers);
         // Any domain with as many slots can stand in for a chosen one. Only the two smallest sizes
         // can have any left unchosen: that of the last domain filled, and that of the remainder's.
@@ -223,7 +224,7 @@ impl<'a> Filler<'a> {
             let is_tied = |domain: &Domain| ranked.slots(*domain) == size;
             let mut tied: Vec<_> = match self.is_wide(level, &range) {
                 true => ranked
-                    .holding(size)
+                    .with_room_for(size)
                     .take_while(is_tied)
                     .filter(|d| range.contains(d))
                     .collect(),
@@ -232,7 +233,7 @@ impl<'a> Filler<'a> {
             let settled = shares.iter().map(|share| share.0).filter(|d| !is_tied(d));
             let settled: Vec<_> = settled.collect();
             if settled.len() + tied.len() > shares.len() {
-                ties::sort_by_company(&mut tied, &settled, level, self.tree);
+                locality::sort(&mut tied, &settled, level, self.tree);
                 let movable = shares.iter_mut().filter(|(domain, _)| is_tied(domain));
                 movable
                     .zip(tied)
@@ -244,7 +245,7 @@ impl<'a> Filler<'a> {
     }
 
     fn tightest(&self, level: Level, domains: impl Iterator<Item = Domain>) -> Option<Domain> {
-        let ranked = self.tally.level(level);
+        let ranked = self.counts.level(level);
         let mut tied = smallvec::SmallVec::<[Domain; TIED_HOSTS]>::new();
         let mut least = u64::MAX;
         for domain in domains {

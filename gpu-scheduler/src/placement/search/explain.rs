@@ -2,29 +2,31 @@
 
 use std::fmt::Write;
 
-use super::{
-    Search,
-    tally::{Tally, Verdict},
-    wording,
-};
+use super::{counts::SlotCounts, indexes::Indexes};
 use crate::{
-    Cards, Reason, ReasonKind, Set,
-    cluster::Cluster,
-    cluster::{Level, Span, Tree},
-    model::Demand,
-    placement::fit::{Affinity, Choice, Filters, Fit, Obstacle, Request, When, vendor_hint},
+    Set,
+    cluster::{Cluster, Level, Span, Tree},
+    model::{Cards, Demand, Reason, ReasonKind},
+    placement::{
+        filters::{Affinity, Filters, GONE, OTHER_GPUS, SHORT_OF_GPUS, Verdict},
+        fit::{Choice, Fit, When},
+        products::vendor_hint,
+        request::Request,
+    },
+    wording,
 };
 
 /// The most workers that one domain of a level takes.
-fn most(tally: &Tally, level: Level) -> u64 {
-    let ranked = tally.level(level);
+fn most(counts: &SlotCounts, level: Level) -> u64 {
+    let ranked = counts.level(level);
     ranked.roomiest().next().map_or(0, |d| ranked.slots(d))
 }
 
 /// Whether every node is ruled out, however little runs there.
-fn excludes_all(tally: &Tally) -> bool {
-    let mut census = tally.census.iter();
-    census.all(|(verdict, nodes)| *nodes == 0 || verdict.is_err_and(Obstacle::excludes))
+fn excludes_all(counts: &SlotCounts) -> bool {
+    let mut nodes_by_verdict = counts.nodes_by_verdict.iter();
+    nodes_by_verdict
+        .all(|(verdict, nodes)| *nodes == 0 || verdict.is_err_and(|it| !it.passes_with_time()))
 }
 
 fn largest_node(fit: &Fit, tree: &Tree, cluster: &Cluster) -> Option<u16> {
@@ -37,7 +39,7 @@ fn largest_node(fit: &Fit, tree: &Tree, cluster: &Cluster) -> Option<u16> {
 }
 
 /// Why a gang that has room found no place that its inter-pod constraints allow.
-pub fn explain_affinity(
+pub fn affinity(
     demand: &Demand,
     request: &Request,
     affinity: &Affinity,
@@ -47,15 +49,11 @@ pub fn explain_affinity(
     let workers = demand.workers() as usize;
     let allows = affinity.test(0, 0, cluster);
     let nodes = |when, choice: &Choice| {
-        let fitting = cluster
-            .ledger
-            .nodes()
-            .filter(|(host, _)| choice[0].slots(*host, when, cluster, filters).is_ok());
-        Vec::from_iter(
-            fitting
-                .map(|(_, node)| node)
-                .filter(|node| when == When::Idle || allows(node)),
-        )
+        let fits = |host| filters.slots(&choice[0], host, when, cluster).is_ok();
+        let nodes = cluster.ledger.nodes();
+        let usable =
+            nodes.filter(|(host, node)| fits(*host) && (when == When::Idle || allows(node)));
+        Vec::from_iter(usable.map(|(_, node)| node))
     };
     let cases = [
         (When::Idle, ReasonKind::ExceedsCluster, "even when idle, "),
@@ -91,100 +89,98 @@ pub fn explain_affinity(
         _ => format!(
             "required inter-pod affinity and anti-affinity allow its first worker on {}, but a \
              bounded search found no place for all {workers}",
-            crate::wording::count(first as u64, "node"),
+            wording::count(first as u64, "node"),
         ),
     };
     Reason::new(ReasonKind::PodAffinity, message)
 }
 
-impl Search {
-    /// Why the workers of one set do not fit, even with no others beside them. `None` if they do.
-    pub fn explain(
-        &mut self,
-        demand: &Demand,
-        set: usize,
-        request: &Request,
-        cluster: &Cluster,
-        filters: &Filters,
-    ) -> Option<Reason> {
-        let workers = u64::from(demand.sets[set].count);
-        let mut span = request.span;
-        if demand.sets.len() > 1 {
-            // A segment may be completed by the workers of another set.
-            span.segment = None;
-        }
-        let (tree, tallies) = self.indexes.get(request, cluster);
-        let fits: Vec<_> = request.choices().map(|choice| &choice[set]).collect();
-        let closeness = fits.iter().rev().map(|&fit| {
-            let mut tally = |segment, when, level| {
-                let tally = tallies.get((fit.clone(), segment, when), tree, cluster, filters);
-                (most(tally, level), !excludes_all(tally))
-            };
-            let (idle, matches) = tally(span.segment, When::Idle, span.required);
-            let now = (idle >= workers).then(|| tally(span.segment, When::Now, span.required).0);
-            let largest = (idle == 0 && fits.len() > 1).then(|| largest_node(fit, tree, cluster));
-            ((now, idle, matches, largest), fit)
-        });
-        // Describe the product that comes closest.
-        let ((now, ..), fit) = closeness.max_by_key(|(closeness, _)| *closeness)?;
-        if now >= Some(workers) {
-            return None;
-        }
-        let when = now.map_or(When::Idle, |_| When::Now);
-        let idle = tallies.get((fit.clone(), None, When::Idle), tree, cluster, filters);
-        let one_to_a_node = workers == 1 || most(idle, tree.host_level()) <= 1;
-        let broken_segment = span.segment.and_then(|segment| {
-            let tally = tallies.get((fit.clone(), None, when), tree, cluster, filters);
-            Some((segment, most(tally, segment.within))).filter(|(_, has)| *has < segment.size)
-        });
-        let shortfall = Shortfall {
-            demand,
-            fit,
-            when,
-            span,
-            workers,
-            one_to_a_node,
-            tally: tallies.get((fit.clone(), span.segment, when), tree, cluster, filters),
-            tree,
-            cluster,
-            filters,
-        };
-        let mut message = shortfall.sentence();
-        if let Some((segment, has)) = broken_segment {
-            let name = cluster.topology.name(segment.within);
-            let _ = write!(message, "; no {name} has room for more than {has}");
-        }
-        if request.bound_by_volume {
-            message.push_str("; its workers share a ReadWriteOnce claim, and so one host");
-        }
-        let product = fit
-            .product
-            .and_then(|id| cluster.ledger.catalog.product(id));
-        if let Some(product) = product.filter(|it| fits.len() > 1 && it.piece.is_none()) {
-            let (types, name) = (fits.len(), product.label());
-            let _ = write!(message, "; of {types} GPU types, {name} comes closest");
-        }
-        if when == When::Idle {
-            message.extend(vendor_hint(demand, &cluster.ledger));
-        }
-        for wanted in demand.gpu_types.iter().flatten() {
-            let whole = if demand.share().is_none() {
-                "whole "
-            } else {
-                ""
-            };
-            let mut products = cluster.ledger.catalog.products();
-            if !products.any(|(_, p)| p.is(wanted) && (p.piece.is_none() || whole.is_empty())) {
-                let _ = write!(message, "; no node has {whole}GPUs of type {wanted}");
-            }
-        }
-        let kind = match when {
-            When::Now => ReasonKind::InsufficientResources,
-            When::Idle if excludes_all(shortfall.tally) => ReasonKind::NoMatchingNodes,
-            When::Idle => ReasonKind::ExceedsCluster,
-        };
-        Some(Reason::new(kind, message))
+/// Why the workers of one set do not fit, even with no others beside them. `None` if they do.
+pub fn shortfall(
+    indexes: &mut Indexes,
+    demand: &Demand,
+    set: usize,
+    request: &Request,
+    cluster: &Cluster,
+    filters: &Filters,
+) -> Option<Reason> {
+    let workers = u64::from(demand.sets[set].count);
+    let mut span = request.span;
+    if demand.sets.len() > 1 {
+        // A segment may be completed by the workers of another set.
+        span.segment = None;
     }
+    let (tree, cache) = indexes.get(span, cluster);
+    let fits: Vec<_> = request.choices().map(|choice| &choice[set]).collect();
+    let closeness = fits.iter().rev().map(|&fit| {
+        let mut counts = |segment, when, level| {
+            let counts = cache.get((fit.clone(), segment, when), tree, cluster, filters);
+            (most(counts, level), !excludes_all(counts))
+        };
+        let (idle, matches) = counts(span.segment, When::Idle, span.required);
+        let now = (idle >= workers).then(|| counts(span.segment, When::Now, span.required).0);
+        let largest = (idle == 0 && fits.len() > 1).then(|| largest_node(fit, tree, cluster));
+        ((now, idle, matches, largest), fit)
+    });
+    // Describe the product that comes closest.
+    let ((now, ..), fit) = closeness.max_by_key(|(closeness, _)| *closeness)?;
+    if now >= Some(workers) {
+        return None;
+    }
+    let when = now.map_or(When::Idle, |_| When::Now);
+    let idle = cache.get((fit.clone(), None, When::Idle), tree, cluster, filters);
+    let one_to_a_node = workers == 1 || most(idle, tree.host_level()) <= 1;
+    let broken_segment = span.segment.and_then(|segment| {
+        let counts = cache.get((fit.clone(), None, when), tree, cluster, filters);
+        Some((segment, most(counts, segment.within))).filter(|(_, has)| *has < segment.size)
+    });
+    let shortfall = Shortfall {
+        demand,
+        fit,
+        when,
+        span,
+        workers,
+        one_to_a_node,
+        counts: cache.get((fit.clone(), span.segment, when), tree, cluster, filters),
+        tree,
+        cluster,
+        filters,
+    };
+    let mut message = shortfall.sentence();
+    if let Some((segment, has)) = broken_segment {
+        let name = cluster.topology.name(segment.within);
+        let _ = write!(message, "; no {name} has room for more than {has}");
+    }
+    if request.bound_by_volume {
+        message.push_str("; its workers share a ReadWriteOnce claim, and so one host");
+    }
+    let product = fit
+        .product
+        .and_then(|id| cluster.ledger.catalog.product(id));
+    if let Some(product) = product.filter(|it| fits.len() > 1 && it.piece.is_none()) {
+        let (types, name) = (fits.len(), product.label());
+        let _ = write!(message, "; of {types} GPU types, {name} comes closest");
+    }
+    if when == When::Idle {
+        message.extend(vendor_hint(demand, &cluster.ledger));
+    }
+    for wanted in demand.gpu_types.iter().flatten() {
+        let whole = if demand.share().is_none() {
+            "whole "
+        } else {
+            ""
+        };
+        let mut products = cluster.ledger.catalog.products();
+        if !products.any(|(_, p)| p.is(wanted) && (p.piece.is_none() || whole.is_empty())) {
+            let _ = write!(message, "; no node has {whole}GPUs of type {wanted}");
+        }
+    }
+    let kind = match when {
+        When::Now => ReasonKind::InsufficientResources,
+        When::Idle if excludes_all(shortfall.counts) => ReasonKind::NoMatchingNodes,
+        When::Idle => ReasonKind::ExceedsCluster,
+    };
+    Some(Reason::new(kind, message))
 }
 
 struct Shortfall<'a> {
@@ -195,7 +191,7 @@ struct Shortfall<'a> {
     workers: u64,
     /// Whether counting nodes says the same as counting workers.
     one_to_a_node: bool,
-    tally: &'a Tally,
+    counts: &'a SlotCounts,
     tree: &'a Tree,
     cluster: &'a Cluster,
     filters: &'a Filters,
@@ -209,7 +205,7 @@ impl Shortfall<'_> {
             false => (" each", "room for "),
         };
         let noun = if self.one_to_a_node { "node" } else { "worker" };
-        let mut text = format!("needs {room}{}", crate::wording::count(workers, noun));
+        let mut text = format!("needs {room}{}", wording::count(workers, noun));
         match self.cards() {
             Some(cards) => _ = write!(text, " with {cards}{each}"),
             None if self.one_to_a_node => text.push_str(" with room for a worker"),
@@ -229,7 +225,7 @@ impl Shortfall<'_> {
         } else {
             "; "
         });
-        let has = most(self.tally, level);
+        let has = most(self.counts, level);
         let _ = match self.best_domain() {
             Some(best) => write!(text, "the best {name}, {best}, has {room}{has}"),
             None if level > 0 => write!(text, "no {name} has {room}any"),
@@ -237,10 +233,14 @@ impl Shortfall<'_> {
             None => write!(text, "the cluster has {room}{has}"),
         };
         // That the nodes run out of GPUs goes without saying.
-        let obvious = |(Ok(obstacle) | Err(obstacle)): Verdict| obstacle == Obstacle::Gpus;
-        if !self.census().all(|(verdict, _)| obvious(verdict)) {
-            let census = self.census().filter(|(v, _)| *v != Ok(Obstacle::Gpus));
-            let clauses: Vec<_> = census.map(|(v, nodes)| self.clause(v, nodes)).collect();
+        let obvious = |(Ok(obstacle) | Err(obstacle)): Verdict| obstacle == SHORT_OF_GPUS;
+        if !self.nodes_by_verdict().all(|(verdict, _)| obvious(verdict)) {
+            let nodes_by_verdict = self
+                .nodes_by_verdict()
+                .filter(|(v, _)| *v != Ok(SHORT_OF_GPUS));
+            let clauses: Vec<_> = nodes_by_verdict
+                .map(|(v, nodes)| self.clause(v, nodes))
+                .collect();
             let _ = write!(text, " ({})", clauses.join(", "));
         } else if let Some(largest) = self.largest_node() {
             let _ = write!(text, " (the largest node has {largest})");
@@ -249,41 +249,25 @@ impl Shortfall<'_> {
     }
 
     fn clause(&self, verdict: Verdict, nodes: u32) -> String {
-        let (fit, cluster) = (self.fit, self.cluster);
-        let what = match verdict {
-            Ok(limit) => wording::limit(limit, &fit.need, cluster),
-            Err(obstacle) => {
-                // Only a taint needs an example, and finding one may take a scan.
-                let tainted = matches!(obstacle, Obstacle::Taint | Obstacle::Condition);
-                let example = tainted.then(|| {
-                    cluster
-                        .ledger
-                        .node(self.tally.example(obstacle, self.tree)?)
-                });
-                wording::obstacle(
-                    obstacle,
-                    example.flatten(),
-                    fit,
-                    self.when,
-                    cluster,
-                    self.filters,
-                )
-            }
-        };
-        format!("{} {what}", crate::wording::count(nodes.into(), "node"))
+        let ledger = &self.cluster.ledger;
+        let example = || ledger.node(self.counts.example(verdict, self.tree)?);
+        let what = (self.filters).words(verdict, self.fit, self.when, &example, self.cluster);
+        format!("{} {what}", wording::count(nodes.into(), "node"))
     }
 
     /// How many of the nodes with the right GPUs have each verdict.
-    fn census(&self) -> impl Iterator<Item = (Verdict, u32)> {
-        let counts = self.tally.census.iter().map(|(v, nodes)| (*v, *nodes));
-        counts.filter(|(verdict, nodes)| {
-            *nodes > 0 && !matches!(verdict, Err(Obstacle::OtherGpus | Obstacle::Absent))
-        })
+    fn nodes_by_verdict(&self) -> impl Iterator<Item = (Verdict, u32)> {
+        let counts = self
+            .counts
+            .nodes_by_verdict
+            .iter()
+            .map(|(v, nodes)| (*v, *nodes));
+        counts.filter(|(verdict, nodes)| *nodes > 0 && !matches!(verdict, Err(OTHER_GPUS | GONE)))
     }
 
     /// The most cards on one node, if that is too few for a worker.
     fn largest_node(&self) -> Option<u16> {
-        (self.when == When::Idle && most(self.tally, self.tree.host_level()) == 0).then_some(())?;
+        (self.when == When::Idle && most(self.counts, self.tree.host_level()) == 0).then_some(())?;
         let largest = largest_node(self.fit, self.tree, self.cluster)?;
         (Cards::Whole(largest.into()).thousandths() < self.fit.need.cards.thousandths())
             .then_some(largest)
@@ -300,22 +284,13 @@ impl Shortfall<'_> {
             let on = wanted.map(|wanted| format!(" of type {wanted}"));
             return Some(format!("a {free}{share}{}", on.unwrap_or_default()));
         }
-        if let Some(portion) = self
-            .fit
-            .need
-            .portion
-            .as_ref()
-            .filter(|_| product.piece.is_some())
-        {
+        if let (Some(portion), Some(_)) = (&self.fit.need.portion, &product.piece) {
             let resource = self.cluster.ledger.catalog.resource_name(product.resource);
             return Some(format!("{} {free}{resource}", portion.count));
         }
         match self.fit.need.cards {
             Cards::NONE => None,
-            Cards::Whole(cards) => Some(crate::wording::count(
-                cards.into(),
-                &format!("{free}{noun}"),
-            )),
+            Cards::Whole(cards) => Some(wording::count(cards.into(), &format!("{free}{noun}"))),
             Cards::Thousandths(part) => {
                 Some(format!("{} {free}of one {noun}", f64::from(part) / 1000.0))
             }
@@ -324,7 +299,7 @@ impl Shortfall<'_> {
 
     fn best_domain(&self) -> Option<&str> {
         let level = Some(self.span.required).filter(|level| *level > 0)?;
-        let domain = self.tally.level(level).roomiest().next()?;
+        let domain = self.counts.level(level).roomiest().next()?;
         let mut hosts = self.tree.hosts(level, domain).iter();
         let node = hosts.find_map(|host| self.cluster.ledger.node(*host))?;
         match self.cluster.topology.label(level) {

@@ -1,29 +1,31 @@
-//! Finds a place for every worker of a gang, or says why there is none. Takes nothing.
+//! Finds a place for every worker of a gang, or says why there is none.
 
-mod beside;
+pub mod beside;
+mod buckets;
+mod counts;
 mod domains;
-mod explain;
+pub mod explain;
+mod indexes;
+mod locality;
 mod ranked;
-mod room;
 mod segments;
+mod single;
 mod stepwise;
-mod tally;
-mod ties;
-pub mod wording;
 
-pub use beside::Whereabouts;
-use domains::{Filler, survey};
-pub use explain::explain_affinity;
+use buckets::Buckets;
+use domains::{Filler, choose_site};
+use indexes::Indexes;
 use stepwise::Stepwise;
-use tally::Tallies;
 
+use super::{
+    filters::{Affinity, Filters},
+    fit::{Choice, When},
+    request::{Request, Tier},
+    scores::{Scores, Spot},
+};
 use crate::{
-    Gang, Map,
     cluster::{Cluster, HostId},
-    cluster::{Lens, Tree},
-    model::Demand,
-    placement::fit::{Affinity, Choice, Filters, Request, Tier, When},
-    placement::packing::Packer,
+    model::{Demand, Gang},
 };
 
 /// Where a gang would go.
@@ -35,33 +37,11 @@ pub struct Plan<'a> {
     pub shared: Option<u16>,
 }
 
+/// The indexes that searches keep between calls.
 #[derive(Default)]
 pub struct Search {
-    pub packer: Packer,
+    pub buckets: Buckets,
     pub indexes: Indexes,
-}
-
-/// Each is built when it is next needed, so that a burst of new nodes costs one build.
-#[derive(Default)]
-pub struct Indexes(Map<Option<Lens>, (Tree, Tallies)>);
-
-impl Indexes {
-    /// To be called when a node comes or moves, and when the levels or the filters' ids change.
-    pub fn clear(&mut self) {
-        self.0.clear();
-    }
-
-    /// To be called when a fact about volumes changes, which the ledger's journal does not record.
-    pub fn forget_volumes(&mut self) {
-        self.0.values_mut().for_each(|(_, t)| t.forget_volumes());
-    }
-
-    fn get(&mut self, request: &Request, cluster: &Cluster) -> (&Tree, &mut Tallies) {
-        let (levels, lens) = (cluster.topology.levels(), request.span.lens);
-        let build = || (Tree::new(levels, lens, &cluster.ledger), Tallies::default());
-        let (tree, tallies) = self.0.entry(lens).or_insert_with(build);
-        (tree, tallies)
-    }
 }
 
 impl Search {
@@ -70,51 +50,51 @@ impl Search {
         &mut self,
         demand: &Demand,
         request: &'a Request,
+        scores: &Scores,
         cluster: &Cluster,
         filters: &Filters,
     ) -> Option<Plan<'a>> {
-        self.packer.learn(&cluster.ledger);
-        let (workers, span) = (u64::from(demand.workers()), request.span);
+        let (workers, span, ledger) = (u64::from(demand.workers()), request.span, &cluster.ledger);
         let mut tiers = request.tiers.iter().peekable();
-        if workers == 1 {
-            // Whole cards come before pieces, of which the tightest host is taken below.
-            while let Some(tier) = tiers.next_if(|tier| !tier.is_of_pieces(&cluster.ledger)) {
-                let mut choices = tier.best_first();
-                let found =
-                    choices.find_map(|choices| self.packer.choose(choices, cluster, filters));
-                if let Some((choice, spot)) = found {
-                    return Some(Plan {
-                        choice,
-                        hosts: vec![spot.host],
-                        shared: spot.shared,
-                    });
-                }
+        // Whole cards come before pieces, of which the tightest host is taken below.
+        while let Some(tier) = tiers.next_if(|tier| workers == 1 && !tier.is_of_pieces(ledger)) {
+            let choose = |choices: &'a Vec<_>| {
+                single::choose(choices, &mut self.buckets, scores, cluster, filters)
+            };
+            if let Some((choice, Spot { host, shared })) = tier.best_first().find_map(choose) {
+                let hosts = vec![host];
+                return Some(Plan {
+                    choice,
+                    hosts,
+                    shared,
+                });
             }
         }
         let key = |choice: &Choice| (choice[0].clone(), span.segment, When::Now);
-        let enough = |product| cluster.ledger.free_cards(product) >= demand.whole_cards();
         let mut best = |choices: &'a Vec<Choice>| {
-            let hopeful = choices.iter().filter(|c| c[0].product.is_none_or(enough));
-            let sites = hopeful.filter_map(|choice| {
-                let (tree, tallies) = self.indexes.get(request, cluster);
-                let tally = tallies.get(key(choice), tree, cluster, filters);
-                Some((survey(tally, tree, workers, span)?, choice))
+            let possible = choices.iter().filter(|it| has_cards(it, demand, cluster));
+            let sites = possible.filter_map(|choice| {
+                let (tree, cache) = self.indexes.get(span, cluster);
+                let counts = cache.get(key(choice), tree, cluster, filters);
+                Some((choose_site(counts, tree, workers, span)?, choice))
             });
             sites.min_by_key(|(site, _)| *site)
         };
         let (site, choice) = tiers.find_map(|tier| {
             let plain = best(&tier.plain)?;
             let mut narrowed = tier.narrowed.iter().filter_map(&mut best);
-            narrowed
-                .find(|(site, _)| site.spans == plain.0.spans)
-                .or(Some(plain))
+            let as_close = narrowed.find(|(site, _)| site.spans == plain.0.spans);
+            as_close.or(Some(plain))
         })?;
-        let (tree, tallies) = self.indexes.get(request, cluster);
-        let tally = tallies.get(key(choice), tree, cluster, filters);
-        let cost = |host| self.packer.cost(&choice[0].need, host, cluster);
+        let (tree, cache) = self.indexes.get(span, cluster);
+        let counts = cache.get(key(choice), tree, cluster, filters);
+        let cost = |host| {
+            let shared = ledger.host(host).tightest_part(choice[0].need.cards);
+            scores.cost(&choice[0], Spot { host, shared }, cluster)
+        };
         Some(Plan {
             choice,
-            hosts: Filler::new(tally, tree, &cost).fill(site, workers, span),
+            hosts: Filler::new(counts, tree, &cost).fill(site, workers, span),
             shared: None,
         })
     }
@@ -128,18 +108,18 @@ impl Search {
         cluster: &mut Cluster,
         filters: &Filters,
     ) -> Option<Plan<'a>> {
-        let (tree, _) = self.indexes.get(request, cluster);
+        let (span, (tree, _)) = (request.span, self.indexes.get(request.span, cluster));
         let choices = request.tiers.iter().flat_map(Tier::best_first);
         choices.flatten().find_map(|choice| {
-            let stepwise = Stepwise {
+            let hosts = Stepwise {
                 gang,
                 choice,
-                span: request.span,
+                span,
                 affinity,
                 tree,
                 filters,
-            };
-            let hosts = stepwise.search(cluster)?;
+            }
+            .search(cluster)?;
             let shared = cluster
                 .ledger
                 .host(hosts[0])
@@ -151,4 +131,32 @@ impl Search {
             })
         })
     }
+
+    /// Whether each set of workers fits by itself. It finds no place, and is cheap after small changes.
+    pub fn has_room(
+        &mut self,
+        demand: &Demand,
+        request: &Request,
+        when: When,
+        cluster: &Cluster,
+        filters: &Filters,
+    ) -> bool {
+        // A segment may be completed by the workers of another set.
+        let segment = request.span.segment.filter(|_| demand.sets.len() == 1);
+        let possible = |choice: &&Choice| when == When::Idle || has_cards(choice, demand, cluster);
+        request.choices().filter(possible).any(|choice| {
+            let (tree, cache) = self.indexes.get(request.span, cluster);
+            demand.sets.iter().zip(choice).all(|(set, fit)| {
+                let counts = cache.get((fit.clone(), segment, when), tree, cluster, filters);
+                let domains = counts.level(request.span.required);
+                domains.with_room_for(set.count.into()).next().is_some()
+            })
+        })
+    }
+}
+
+/// Whether the whole cluster has enough free cards of a choice's product.
+fn has_cards(choice: &Choice, demand: &Demand, cluster: &Cluster) -> bool {
+    let enough = |product| cluster.ledger.free_cards(product) >= demand.whole_cards();
+    choice[0].product.is_none_or(enough)
 }

@@ -1,6 +1,6 @@
 //! The domains of one level, ordered by how many workers each takes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::cluster::Domain;
 
@@ -49,13 +49,18 @@ impl Ranked {
     }
 
     /// The domains that take at least `workers`, tightest first.
-    pub fn holding(&self, workers: u64) -> impl Iterator<Item = Domain> {
+    pub fn with_room_for(&self, workers: u64) -> impl Iterator<Item = Domain> {
         self.lists.range(workers..).flat_map(|(_, l)| l).copied()
     }
 
     /// The domains that take any, roomiest first.
     pub fn roomiest(&self) -> impl Iterator<Item = Domain> {
         self.lists.values().rev().flatten().copied()
+    }
+
+    /// Every domain that takes any with its count, whatever the order of past changes.
+    pub fn sorted(&self) -> BTreeSet<(u64, Domain)> {
+        self.roomiest().map(|it| (self.slots(it), it)).collect()
     }
 
     /// The fewest domains that together take `workers`, if all of them do.

@@ -3,18 +3,18 @@
 //! Taking the roomiest first is not enough here: a host is of use only together with others of its
 //! rack that complete a segment. So this is a knapsack problem, solved exactly.
 
-/// Returns how many workers go to each holder.
+/// Returns how many workers go to each domain.
 ///
-/// A holder is a domain that segments are confined to, given as the slots of its parts, roomiest
-/// first. Together the holders take `workers`, which is a multiple of `size`.
-pub fn divide(holders: &[Vec<u64>], size: u64, workers: u64) -> Vec<u64> {
+/// The domains are those that segments are confined to, each given as the slots of its parts,
+/// roomiest first. Together they take `workers`, which is a multiple of `size`.
+pub fn divide(domains: &[Vec<u64>], size: u64, workers: u64) -> Vec<u64> {
     let segments = (workers / size) as usize;
-    // The fewest parts that take each number of segments, using the holders so far.
+    // The fewest parts that take each number of segments, using the domains so far.
     let mut fewest = vec![u32::MAX; segments + 1];
     fewest[0] = 0;
-    // For each holder, the totals that it improved, with how many segments it takes of each.
-    let mut improved = Vec::with_capacity(holders.len());
-    for parts in holders {
+    // For each domain, the totals that it improved, with how many segments it takes of each.
+    let mut improved = Vec::with_capacity(domains.len());
+    for parts in domains {
         let mut options: Vec<(usize, u32)> = Vec::new();
         let mut slots = 0;
         for (used, part) in (1..).zip(parts) {
@@ -39,7 +39,7 @@ pub fn divide(holders: &[Vec<u64>], size: u64, workers: u64) -> Vec<u64> {
     }
 
     let mut left = segments as u32;
-    let mut shares = vec![0; holders.len()];
+    let mut shares = vec![0; domains.len()];
     for (share, gains) in shares.iter_mut().zip(improved).rev() {
         if let Some((_, takes)) = gains.into_iter().find(|(total, _)| *total == left) {
             *share = u64::from(takes) * size;

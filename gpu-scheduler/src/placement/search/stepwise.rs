@@ -3,14 +3,17 @@
 use std::cmp::Reverse;
 
 use super::{
-    domains::{Filler, survey},
-    tally::Tally,
+    counts::SlotCounts,
+    domains::{Filler, choose_site},
 };
 use crate::{
-    Gang, Set,
-    cluster::{Change, Cluster, HostId},
-    cluster::{Span, Tree},
-    placement::fit::{Affinity, Choice, Filters, Obstacle, Slots, When},
+    Set,
+    cluster::{Change, Cluster, HostId, Span, Tree},
+    model::Gang,
+    placement::{
+        filters::{Affinity, Filters, GONE, Slots},
+        fit::{Choice, When},
+    },
     txn::{Reversible, Txn},
 };
 
@@ -28,14 +31,14 @@ pub struct Stepwise<'a> {
 
 /// The workers placed so far in one attempt.
 struct Attempt<'a> {
-    trial: Txn<'a, Cluster>,
+    txn: Txn<'a, Cluster>,
     affinity: Option<Affinity>,
     /// Each with its rank, in the order of placing.
     placed: Vec<(usize, HostId)>,
     budget: &'a mut usize,
 }
 
-impl<'a> Stepwise<'a> {
+impl Stepwise<'_> {
     /// The host of each rank. The ledger is left as it was.
     pub fn search(&self, cluster: &mut Cluster) -> Option<Vec<HostId>> {
         let sets: Vec<_> = self.gang.demand.set_of_each_rank().collect();
@@ -52,7 +55,12 @@ impl<'a> Stepwise<'a> {
             *budget -= allowance;
             for domain in 0..self.tree.width(level) {
                 for hosts in self.starts(self.tree.hosts(level, domain), cluster) {
-                    let attempt = self.begin(cluster, &mut allowance);
+                    let attempt = Attempt {
+                        txn: cluster.begin(),
+                        affinity: self.affinity.cloned(),
+                        placed: Vec::new(),
+                        budget: &mut allowance,
+                    };
                     if let Some(hosts) = self.first_fit(attempt, &sets, hosts) {
                         return Some(hosts);
                     }
@@ -66,15 +74,6 @@ impl<'a> Stepwise<'a> {
         None
     }
 
-    fn begin<'t>(&self, cluster: &'t mut Cluster, budget: &'t mut usize) -> Attempt<'t> {
-        Attempt {
-            trial: cluster.begin(),
-            affinity: self.affinity.cloned(),
-            placed: Vec::new(),
-            budget,
-        }
-    }
-
     /// The exact search over the nodes that the first worker could use. It is right for the usual
     /// terms, which concern other pods or keep workers one to a host, but has to be verified.
     fn as_like_workers(&self, cluster: &Cluster) -> Option<Vec<HostId>> {
@@ -83,21 +82,19 @@ impl<'a> Stepwise<'a> {
         };
         let allows = affinity.test(0, 0, cluster);
         let alone = affinity.keys_apart(cluster).next().is_some();
-        let mut tally = Tally::new(self.tree, self.span.segment, |host| {
-            let slots = fit.slots(host, When::Now, cluster, self.filters)?;
+        let mut counts = SlotCounts::new(self.tree, self.span.segment, |host| {
+            let slots = self.filters.slots(fit, host, When::Now, cluster)?;
             let allowed = cluster.ledger.node(host).filter(|node| allows(node));
             let count = if alone { 1 } else { slots.count };
-            allowed
-                .map(|_| Slots { count, ..slots })
-                .ok_or(Obstacle::Selector)
+            allowed.map(|_| Slots { count, ..slots }).ok_or(GONE)
         });
         let workers = self.gang.demand.workers().into();
-        let site = survey(&mut tally, self.tree, workers, self.span)?;
-        Some(Filler::new(&tally, self.tree, &|_| 0).fill(site, workers, self.span))
+        let site = choose_site(&mut counts, self.tree, workers, self.span)?;
+        Some(Filler::new(&counts, self.tree, &|_| 0).fill(site, workers, self.span))
     }
 
-    /// The first worker fixes the neighbourhood of a gang that is drawn to itself, so each
-    /// neighbourhood gets a turn at coming first.
+    /// The suffixes of `hosts` to try. The first worker of a gang with affinity to itself fixes the
+    /// topology domain of all others, so each such domain is tried as the first.
     fn starts<'h>(&self, hosts: &'h [HostId], cluster: &Cluster) -> Vec<&'h [HostId]> {
         let Some(affinity) = self.affinity else {
             return vec![hosts];
@@ -105,33 +102,28 @@ impl<'a> Stepwise<'a> {
         let mut seen = Set::default();
         let mut is_new = |host| {
             let node = cluster.ledger.node(host);
-            node.is_some_and(|node| seen.insert(affinity.neighbourhood(node)))
+            node.is_some_and(|node| seen.insert(affinity.affinity_domain(node)))
         };
         let firsts = (0..hosts.len()).filter(|at| is_new(hosts[*at]));
         firsts.map(|at| &hosts[at..]).collect()
     }
 
-    fn first_fit<'t>(
+    fn first_fit(
         &self,
-        mut attempt: Attempt<'t>,
+        mut attempt: Attempt,
         sets: &[usize],
         hosts: &[HostId],
-    ) -> Option<Vec<HostId>>
-    where
-        'a: 't,
-    {
+    ) -> Option<Vec<HostId>> {
         let mut ranks: Vec<_> = (0..sets.len()).collect();
         match self.span.segment {
             Some(segment) => {
-                let (tree, leaves) = (self.tree, self.tree.host_level());
-                let holder =
-                    |host: &HostId| Some(tree.ancestor(leaves, tree.leaf(*host)?, segment.within));
-                let holders: Vec<_> = hosts.chunk_by(|a, b| holder(a) == holder(b)).collect();
+                let domain = |host: &HostId| self.tree.domain_of(*host, segment.within);
+                let domains: Vec<_> = hosts.chunk_by(|a, b| domain(a) == domain(b)).collect();
                 let mut at = 0;
                 for ranks in ranks.chunks(segment.size as usize) {
                     let (kept, affinity) = (attempt.placed.len(), attempt.affinity.clone());
-                    while !self.place_all(&mut attempt, sets, ranks, holders.get(at)?) {
-                        attempt.trial.rollback_to(kept);
+                    while !self.place_all(&mut attempt, sets, ranks, domains.get(at)?) {
+                        attempt.txn.rollback_to(kept);
                         attempt.placed.truncate(kept);
                         attempt.affinity.clone_from(&affinity);
                         at += 1;
@@ -139,7 +131,7 @@ impl<'a> Stepwise<'a> {
                 }
             }
             None => {
-                // Large workers first, unless an earlier rank may be what a later one is drawn to.
+                // Large workers first, unless a later rank may have affinity to an earlier one.
                 if self.affinity.is_none() {
                     ranks.sort_by_key(|rank| {
                         let need = &self.choice[sets[*rank]].need;
@@ -154,18 +146,15 @@ impl<'a> Stepwise<'a> {
         Some(attempt.placed.iter().map(|(_, host)| *host).collect())
     }
 
-    fn place_all<'t>(
+    fn place_all(
         &self,
-        attempt: &mut Attempt<'t>,
+        attempt: &mut Attempt,
         sets: &[usize],
         ranks: &[usize],
         hosts: &[HostId],
-    ) -> bool
-    where
-        'a: 't,
-    {
+    ) -> bool {
         ranks.chunk_by(|a, b| sets[*a] == sets[*b]).all(|like| {
-            // A host that refused one of these will refuse the next.
+            // A host that refused one worker of a set will refuse the next.
             let mut from = 0;
             like.iter().all(|&rank| {
                 let skipped = self.place(attempt, sets[rank], rank, &hosts[from..]);
@@ -175,21 +164,18 @@ impl<'a> Stepwise<'a> {
     }
 
     /// Places one worker on the first of `hosts` that takes it, and returns that host's index.
-    fn place<'t>(
+    fn place(
         &self,
-        attempt: &mut Attempt<'t>,
+        attempt: &mut Attempt,
         set: usize,
         rank: usize,
         hosts: &[HostId],
-    ) -> Option<usize>
-    where
-        'a: 't,
-    {
-        let (fit, cluster) = (&self.choice[set], &*attempt.trial);
+    ) -> Option<usize> {
+        let (fit, cluster) = (&self.choice[set], &*attempt.txn);
         let allows = attempt.affinity.as_ref();
         let allows = allows.map(|affinity| affinity.test(set, rank, cluster));
         let found = hosts.iter().take(*attempt.budget).position(|&host| {
-            fit.accepts(host, cluster, self.filters)
+            self.filters.accepts(fit, host, cluster)
                 && allows
                     .iter()
                     .all(|test| cluster.ledger.node(host).is_some_and(test))
@@ -202,7 +188,7 @@ impl<'a> Stepwise<'a> {
             affinity.place(set, rank, cluster.ledger.node(host)?, cluster);
         }
         let change = Change::take(host, &fit.need, cluster);
-        attempt.trial.make(change);
+        attempt.txn.make(change);
         attempt.placed.push((rank, host));
         found
     }

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use super::{Filters, Fit, filter::Rules, gpus};
-use crate::{
-    Reason, ReasonKind,
-    cluster::Span,
-    cluster::{Cluster, Ledger, NO_CARDS, Need, ProductId, VolumeNeeds},
-    model::{Demand, LikeWorkers},
+use super::{
+    filters::Filters,
+    fit::{Choice, Fit, Rules},
+    products,
+    scores::{Score, Scores},
 };
-
-/// One GPU product that a gang could run on: a [`Fit`] for each of its sets.
-pub type Choice = Vec<Arc<Fit>>;
+use crate::{
+    cluster::{Cluster, Ledger, Need, ProductId, Span, VolumeNeeds},
+    model::{Demand, LikeWorkers, Reason, ReasonKind},
+};
 
 /// Products that a gang likes equally well.
 pub struct Tier {
-    /// The same or fewer nodes, narrowed by soft preferences, best first. They must not cost a gang
+    /// The same or fewer nodes, as the scores narrow them, best first. They must not cost a gang
     /// the fewest domains of its preferred level.
     pub narrowed: Vec<Vec<Choice>>,
     pub plain: Vec<Choice>,
@@ -26,7 +26,7 @@ impl Tier {
         self.narrowed.iter().chain([&self.plain])
     }
 
-    /// Whether its products are pieces of cards, which the packing policy does not know.
+    /// Whether its products are pieces of cards, which the buckets for lone workers do not index.
     pub fn is_of_pieces(&self, ledger: &Ledger) -> bool {
         let product = self.plain[0][0].product;
         product.is_some_and(|id| {
@@ -38,7 +38,9 @@ impl Tier {
     }
 }
 
-/// Valid until the products, the levels or the filters change, or anything about its volumes does.
+/// A gang's demand in this cluster.
+///
+/// It is valid until the products, the levels or the cached rules change, or its volumes do.
 pub struct Request {
     pub span: Span,
     /// In order of preference. A later tier is tried only if the gang fits no choice of an earlier.
@@ -50,19 +52,14 @@ pub struct Request {
 impl Request {
     pub fn new(
         demand: &Demand,
-        picky: bool,
+        scores: &Scores,
         cluster: &mut Cluster,
         filters: &mut Filters,
     ) -> Result<Self, Reason> {
-        let Cluster {
-            ledger,
-            storage,
-            topology,
-            ..
-        } = cluster;
+        let (ledger, topology) = (&mut cluster.ledger, &cluster.topology);
         demand.sets.iter().try_for_each(refuse_unsupported)?;
         let mut span = topology.span(&demand.topology)?;
-        let products = gpus::products(demand, ledger)?;
+        let tiers = products::serving(demand, ledger)?;
         let is_written = demand.written().is_some();
         let volumes = demand.sets.iter().map(|set| {
             let (volumes, namespace) = (&set.constraints.volumes, &demand.namespace);
@@ -72,7 +69,7 @@ impl Request {
             };
             let sharers = demand.sets.iter().filter(sharing);
             let workers = sharers.map(|other| other.count).sum();
-            storage.needs(volumes, namespace, workers, ledger)
+            cluster.storage.needs(volumes, namespace, workers, ledger)
         });
         let volumes: Vec<VolumeNeeds> = volumes.collect::<Result<_, _>>()?;
         let bounding = [span.required, span.segment.map_or(0, |s| s.within)];
@@ -83,47 +80,50 @@ impl Request {
             span.required = topology.host_level();
         }
 
-        let mut fit =
-            |set: &LikeWorkers, volumes: &VolumeNeeds, product: Option<ProductId>, picky| {
-                let catalog = &mut ledger.catalog;
-                let mut need =
-                    Need::new(&set.requests, &set.constraints, &demand.namespace, catalog);
-                // Such as the coordinator of a JobSet, which may go anywhere.
-                let product = product.filter(|_| set.wants_gpus() || !is_written);
-                if let Some(product) = product {
-                    gpus::equip(&mut need, set, product, catalog);
-                }
-                let resource = product.and_then(|id| Some(catalog.product(id)?.resource));
-                let resource = resource.filter(|_| !is_written);
-                let rules = Rules {
-                    pod: set.constraints.node.clone(),
-                    gpu_resource: resource.map(|id| catalog.resource_name(id).clone()),
-                    labels: labels.clone(),
-                    volumes: volumes.reach.clone(),
-                    picky,
-                };
-                Arc::new(Fit {
-                    filter: filters.intern(rules, ledger),
-                    product,
-                    pinned: volumes.pinned.clone(),
-                    need,
-                })
+        let mut fit = |set: &LikeWorkers,
+                       volumes: &VolumeNeeds,
+                       product: Option<ProductId>,
+                       by: &[&dyn Score]| {
+            let catalog = &mut ledger.catalog;
+            let mut need = Need::new(&set.requests, &set.constraints, &demand.namespace, catalog);
+            // A pod without GPUs, such as the coordinator of a JobSet, may go to any node.
+            let product = product.filter(|_| set.wants_gpus() || !is_written);
+            if let Some(product) = product {
+                products::equip(&mut need, set, product, catalog);
+            }
+            let resource = product.and_then(|id| Some(catalog.product(id)?.resource));
+            let resource = resource.filter(|_| !is_written);
+            let mut rules = Rules {
+                pod: set.constraints.node.clone(),
+                gpu_resource: resource.map(|id| catalog.resource_name(id).clone()),
+                labels: labels.clone(),
+                volumes: volumes.reach.clone(),
+                strict_taints: false,
             };
-        let mut choices = |products: &[Option<ProductId>], picky| -> Vec<Choice> {
-            let choices = products.iter().map(|&product| {
+            by.iter().for_each(|score| score.narrow_rules(&mut rules));
+            Arc::new(Fit {
+                rules: filters.intern(rules, ledger),
+                product,
+                pinned: volumes.pinned.clone(),
+                need,
+            })
+        };
+        let mut choices = |mut products: Vec<_>, by: &[&dyn Score]| -> Vec<Choice> {
+            by.iter().for_each(|it| it.narrow_products(&mut products));
+            let choices = products.into_iter().map(|product| {
                 let sets = demand.sets.iter().zip(&volumes);
-                sets.map(|(set, v)| fit(set, v, product, picky)).collect()
+                sets.map(|(set, v)| fit(set, v, product, by)).collect()
             });
             choices.collect()
         };
-        // For a lone worker, the packing policy weighs the use of a GPU node's CPU.
-        let spares_gpu_nodes = !demand.wants_gpus() && demand.workers() > 1;
-        let tiers = products.iter().map(|products| {
-            let mut narrowed = Vec::new();
-            narrowed.extend(spares_gpu_nodes.then(|| choices(&[Some(NO_CARDS)], picky)));
-            narrowed.extend(picky.then(|| choices(products, true)));
-            let plain = choices(products, false);
-            Tier { narrowed, plain }
+        let narrowing = Vec::from_iter(scores.all().filter(|score| score.narrows(demand)));
+        let tiers = tiers.into_iter().map(|products| {
+            let narrowed =
+                (0..narrowing.len()).map(|at| choices(products.clone(), &narrowing[at..]));
+            Tier {
+                narrowed: narrowed.collect(),
+                plain: choices(products, &[]),
+            }
         });
         Ok(Self {
             span,
@@ -132,7 +132,7 @@ impl Request {
         })
     }
 
-    /// The same, with only the ways that `keep` accepts. `None` if there is none.
+    /// The same, with only the choices that `keep` accepts. `None` if there is none.
     pub fn only(&self, mut keep: impl FnMut(&Choice) -> bool) -> Option<Self> {
         let mut kept =
             |choices: &Vec<Choice>| Vec::from_iter(choices.iter().filter(|c| keep(c)).cloned());
@@ -144,7 +144,7 @@ impl Request {
         (!tiers.is_empty()).then_some(Self { tiers, ..*self })
     }
 
-    /// Every way in which the gang may run.
+    /// Every choice of product that the gang may run on.
     pub fn choices(&self) -> impl Iterator<Item = &Choice> {
         self.tiers.iter().flat_map(|tier| &tier.plain)
     }

@@ -1,25 +1,21 @@
-//! How many workers of one kind each domain takes, kept up to date from the ledger's journal.
+//! How many workers of one kind each topology domain takes.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use super::ranked::Ranked;
 use crate::{
     Map,
-    cluster::{Cluster, HostId},
-    cluster::{Domain, Level, Segment, Tree},
-    placement::fit::{Filters, Fit, Obstacle, Slots, When},
+    cluster::{Domain, HostId, Level, Segment, Tree, same},
+    placement::filters::{Obstacle, Slots, Verdict},
 };
 
-/// How many nodes all tallies together may count, at some 25 bytes each.
-const MAX_LEAVES: usize = 4 << 20;
-
-pub struct Tally {
+pub struct SlotCounts {
     pub segment: Option<Segment>,
     layers: Vec<Layer>,
     /// By leaf.
     verdicts: Vec<Option<Verdict>>,
     /// How many nodes have each verdict.
-    pub census: BTreeMap<Verdict, u32>,
+    pub nodes_by_verdict: BTreeMap<Verdict, u32>,
     /// Counts the updates, from 1.
     version: u64,
     /// Answers about a domain, each with the version that it was worked out at.
@@ -27,10 +23,7 @@ pub struct Tally {
     dirty: Vec<Domain>,
 }
 
-/// What limits a node that takes some workers, or what keeps it from taking any.
-pub type Verdict = Result<Obstacle, Obstacle>;
-
-/// How few domains of a level take this many workers.
+/// Asks for the fewest domains of a level that together take this many workers.
 pub type Question = (Level, u64);
 
 struct Layer {
@@ -43,7 +36,7 @@ struct Layer {
     changed: Vec<u64>,
 }
 
-impl Tally {
+impl SlotCounts {
     pub fn new(
         tree: &Tree,
         segment: Option<Segment>,
@@ -54,29 +47,26 @@ impl Tally {
             usable: Ranked::new(tree.width(level)),
             changed: vec![0; tree.width(level) as usize],
         });
-        let mut tally = Self {
+        let mut counts = Self {
             segment,
             layers: layers.collect(),
             verdicts: vec![None; tree.width(tree.host_level()) as usize],
-            census: BTreeMap::new(),
+            nodes_by_verdict: BTreeMap::new(),
             version: 0,
             memos: Map::default(),
             dirty: Vec::new(),
         };
-        tally.update(tree, tree.hosts(0, 0), slots);
-        tally
+        counts.update(tree, tree.hosts(0, 0), slots);
+        counts
     }
 
     pub fn level(&self, level: Level) -> &Ranked {
         &self.layers[level].usable
     }
 
-    /// Some node that has this obstacle.
-    pub fn example(&self, obstacle: Obstacle, tree: &Tree) -> Option<HostId> {
-        let leaf = self
-            .verdicts
-            .iter()
-            .position(|v| *v == Some(Err(obstacle)))?;
+    /// Some node that has this verdict.
+    pub fn example(&self, verdict: Verdict, tree: &Tree) -> Option<HostId> {
+        let leaf = self.verdicts.iter().position(|v| *v == Some(verdict))?;
         Some(tree.host(leaf as Domain))
     }
 
@@ -92,7 +82,7 @@ impl Tally {
         let layer = &self.layers[level];
         let memo = self.memos.remove(&(question, level));
         let mut memo = memo.unwrap_or_else(|| vec![(0, 0); layer.sums.len()]);
-        for domain in layer.usable.holding(question.1) {
+        for domain in layer.usable.with_room_for(question.1) {
             let (version, known) = &mut memo[domain as usize];
             if *version < layer.changed[domain as usize] {
                 (*version, *known) = (self.version, answer(self, domain));
@@ -107,7 +97,30 @@ impl Tally {
         self.memos.insert((question, level), memo);
     }
 
-    fn update(
+    /// Compares it with counts that were made from scratch.
+    pub fn check_against(&self, fresh: &Self) -> Result<(), String> {
+        same("the nodes' verdicts", &self.verdicts, &fresh.verdicts)?;
+        for (kept, fresh) in self.layers.iter().zip(&fresh.layers) {
+            same("the slots of a level", &kept.sums, &fresh.sums)?;
+            same(
+                "the ranking of a level",
+                kept.usable.sorted(),
+                fresh.usable.sorted(),
+            )?;
+        }
+        let nodes = self
+            .nodes_by_verdict
+            .iter()
+            .filter(|(_, nodes)| **nodes > 0);
+        same(
+            "the nodes by verdict",
+            Vec::from_iter(nodes),
+            Vec::from_iter(&fresh.nodes_by_verdict),
+        )
+    }
+
+    /// Counts these hosts again, and the domains that they lie in.
+    pub fn update(
         &mut self,
         tree: &Tree,
         hosts: &[HostId],
@@ -123,9 +136,9 @@ impl Tally {
             let verdict = slots.map(|slots| slots.limit);
             let old = self.verdicts[at].replace(verdict);
             if old != Some(verdict) {
-                *self.census.entry(verdict).or_default() += 1;
+                *self.nodes_by_verdict.entry(verdict).or_default() += 1;
                 if let Some(old) = old {
-                    *self.census.entry(old).or_default() -= 1;
+                    *self.nodes_by_verdict.entry(old).or_default() -= 1;
                 }
             }
             let slots = slots.map_or(0, |slots| slots.count);
@@ -137,7 +150,7 @@ impl Tally {
             let (above, rest) = self.layers.split_at_mut(level);
             let (mut above, layer) = (above.last_mut(), &mut rest[0]);
             let segment = self.segment.filter(|segment| segment.within == level);
-            // Each dirty domain gives way to its parent, once.
+            // The changed domains of this level are replaced by their parents, each listed once.
             self.dirty.retain_mut(|domain| {
                 let sum = layer.sums[*domain as usize];
                 let usable = segment.map_or(sum, |segment| sum - sum % segment.size);
@@ -151,58 +164,5 @@ impl Tally {
                 std::mem::replace(&mut above.changed[parent], self.version) != self.version
             });
         }
-    }
-}
-
-struct Cached {
-    tally: Tally,
-    cursor: u64,
-    last_used: u64,
-}
-
-/// The tallies that were used last. All are of one [`Tree`].
-#[derive(Default)]
-pub struct Tallies {
-    cached: Map<(Arc<Fit>, Option<Segment>, When), Cached>,
-    uses: u64,
-}
-
-impl Tallies {
-    pub fn get(
-        &mut self,
-        key: (Arc<Fit>, Option<Segment>, When),
-        tree: &Tree,
-        cluster: &Cluster,
-        filters: &Filters,
-    ) -> &mut Tally {
-        self.uses += 1;
-        let most = (MAX_LEAVES / tree.hosts(0, 0).len().max(256)).max(64);
-        if self.cached.len() > most {
-            let mut uses: Vec<_> = self.cached.values().map(|c| c.last_used).collect();
-            let oldest_kept = *uses.select_nth_unstable(most / 4).1;
-            self.cached.retain(|_, c| c.last_used >= oldest_kept);
-        }
-        let (fit, segment, when) = key.clone();
-        let slots = |host| fit.slots(host, when, cluster, filters);
-        let end = cluster.ledger.journal.end();
-        let cached = self.cached.entry(key).or_insert_with(|| Cached {
-            tally: Tally::new(tree, segment, slots),
-            cursor: end,
-            last_used: 0,
-        });
-        if cached.cursor != end {
-            let changed = cluster.ledger.journal.since(cached.cursor);
-            let all = tree.hosts(0, 0);
-            let hosts = changed.filter(|hosts| hosts.len() < all.len());
-            cached.tally.update(tree, hosts.unwrap_or(all), slots);
-        }
-        (cached.cursor, cached.last_used) = (end, self.uses);
-        &mut cached.tally
-    }
-
-    /// Drops the tallies that depend on filters about volumes.
-    pub fn forget_volumes(&mut self) {
-        let mounts = |fit: &Fit| fit.need.ties.iter().any(|ties| !ties.mounts.is_empty());
-        self.cached.retain(|(fit, ..), _| !mounts(fit));
     }
 }

@@ -5,27 +5,26 @@ use std::collections::BTreeSet;
 use gpu_types::cluster::{Labels, Node, PodTerm};
 
 use crate::{
-    Gang, Set,
+    Set,
     cluster::{Cluster, HostId},
-    model::Demand,
-    model::reads_rank,
+    model::{Demand, Gang, reads_rank},
 };
 
-/// A pod that occupies a node, or a worker that one is held for.
+/// A pod that occupies a node, or a placed worker that has no pod yet.
 pub struct Resident<'a> {
     pub host: HostId,
     pub namespace: &'a str,
     pub labels: Labels,
 }
 
-/// A term, and the values of its topology key where it has found something.
+/// A term, and the values of its topology key where it has found a pod.
 #[derive(Clone)]
-struct Marks {
+struct TermDomains {
     term: PodTerm,
     values: Set<String>,
 }
 
-impl Marks {
+impl TermDomains {
     fn new(term: &PodTerm) -> Self {
         let (term, values) = (term.clone(), Set::default());
         Self { term, values }
@@ -50,10 +49,10 @@ impl Marks {
 #[derive(Clone)]
 struct OwnTerms {
     /// As in kube-scheduler, a pod counts for these only if all of them select it.
-    near: Vec<Marks>,
-    far: Vec<Marks>,
-    /// Where the `far` terms are in [`Affinity::repellers`].
-    repellers: std::ops::Range<usize>,
+    affinity: Vec<TermDomains>,
+    anti_affinity: Vec<TermDomains>,
+    /// Where the `anti_affinity` terms are in [`Affinity::owners`].
+    owners: std::ops::Range<usize>,
 }
 
 #[derive(Clone)]
@@ -61,12 +60,12 @@ pub struct Affinity {
     gang: Gang,
     sets: Vec<OwnTerms>,
     /// Anti-affinity terms that may select a worker, each marking where its owners are.
-    repellers: Vec<Marks>,
+    owners: Vec<TermDomains>,
     /// Whether some term tells the gang's ranks apart.
     by_rank: bool,
 }
 
-/// The labels that inter-pod terms read. Gangs with one demand and one likeness fare alike.
+/// The labels that inter-pod terms read. Gangs with the same demand and likeness fit the same nodes.
 pub type Likeness = Vec<(String, Option<String>)>;
 
 impl Affinity {
@@ -78,38 +77,42 @@ impl Affinity {
             let mut labels = gang.distinct_labels();
             reads_rank(term) || labels.any(|labels| selects(term, labels, namespace, cluster))
         };
-        let mut repellers = Vec::new();
+        let mut owners = Vec::new();
         let facing = cluster
             .ledger
             .anti_affinity
             .candidates(gang.distinct_labels());
         for (term, hosts) in facing.filter(|(term, _)| may_select(term)) {
-            let mut marks = Marks::new(term);
+            let mut it = TermDomains::new(term);
             let nodes = hosts.keys().filter_map(|host| cluster.ledger.node(*host));
-            nodes.for_each(|node| marks.mark(node));
-            repellers.push(marks);
+            nodes.for_each(|node| it.mark(node));
+            owners.push(it);
         }
         let constraints = gang.demand.sets.iter().map(|set| &set.constraints);
-        if repellers.is_empty() && gang.demand.terms().next().is_none() {
+        if owners.is_empty() && gang.demand.terms().next().is_none() {
             return None;
         }
         let sets = constraints.map(|constraints| {
-            let start = repellers.len();
-            repellers.extend(constraints.anti_affinity.iter().map(Marks::new));
+            let start = owners.len();
+            owners.extend(constraints.anti_affinity.iter().map(TermDomains::new));
             OwnTerms {
-                near: constraints.affinity.iter().map(Marks::new).collect(),
-                far: constraints.anti_affinity.iter().map(Marks::new).collect(),
-                repellers: start..repellers.len(),
+                affinity: constraints.affinity.iter().map(TermDomains::new).collect(),
+                anti_affinity: constraints
+                    .anti_affinity
+                    .iter()
+                    .map(TermDomains::new)
+                    .collect(),
+                owners: start..owners.len(),
             }
         });
         let sets = sets.collect();
-        let terms = repellers.iter().map(|marks| &marks.term);
+        let terms = owners.iter().map(|it| &it.term);
         let by_rank = terms.chain(gang.demand.terms()).any(reads_rank);
         Some(Self {
             by_rank,
             gang: gang.clone(),
             sets,
-            repellers,
+            owners,
         })
     }
 
@@ -125,7 +128,7 @@ impl Affinity {
         else {
             return vec![(self.gang.id.to_string(), None)];
         };
-        let terms = self.repellers.iter().map(|marks| &marks.term);
+        let terms = self.owners.iter().map(|it| &it.term);
         let keys = terms
             .chain(self.gang.demand.terms())
             .flat_map(PodTerm::label_keys);
@@ -135,30 +138,39 @@ impl Affinity {
     }
 
     fn mark(&mut self, labels: &Labels, namespace: &str, node: &Node, cluster: &Cluster) {
-        let selected = |marks: &Marks| selects(&marks.term, labels, namespace, cluster);
+        let selected = |it: &TermDomains| selects(&it.term, labels, namespace, cluster);
         for set in &mut self.sets {
-            if set.near.iter().all(selected) {
-                set.near.iter_mut().for_each(|marks| marks.mark(node));
+            if set.affinity.iter().all(selected) {
+                set.affinity.iter_mut().for_each(|it| it.mark(node));
             }
-            let far = set.far.iter_mut().filter(|marks| selected(marks));
-            far.for_each(|marks| marks.mark(node));
+            let anti_affinity = set.anti_affinity.iter_mut().filter(|it| selected(it));
+            anti_affinity.for_each(|it| it.mark(node));
         }
     }
 
-    /// A test of nodes for the worker `rank` of `set`, beside the workers placed so far.
+    /// A test of nodes for the worker `rank` of `set`, beside the workers placed so anti_affinity.
     pub fn test(&self, set: usize, rank: usize, cluster: &Cluster) -> impl Fn(&Node) -> bool {
         let (labels, namespace) = (
             self.gang.labels(rank, self.by_rank),
             &self.gang.demand.namespace,
         );
-        let selected = |marks: &&Marks| selects(&marks.term, &labels, namespace, cluster);
-        let OwnTerms { near, far, .. } = &self.sets[set];
-        let avoided: Vec<_> = self.repellers.iter().filter(selected).chain(far).collect();
-        // The first of a group that is drawn to itself may go anywhere that has the keys.
-        let first = near.iter().all(|m| m.values.is_empty() && selected(&m));
+        let selected = |it: &&TermDomains| selects(&it.term, &labels, namespace, cluster);
+        let OwnTerms {
+            affinity,
+            anti_affinity,
+            ..
+        } = &self.sets[set];
+        let avoided: Vec<_> = self
+            .owners
+            .iter()
+            .filter(selected)
+            .chain(anti_affinity)
+            .collect();
+        // The first pod of a group with affinity to itself may go anywhere that has the keys.
+        let first = affinity.iter().all(|m| m.values.is_empty() && selected(&m));
         move |node| {
-            let reached = |marks: &Marks| marks.covers(node).is_some_and(|near| near || first);
-            near.iter().all(reached) && avoided.iter().all(|m| m.covers(node) != Some(true))
+            let reached = |it: &TermDomains| it.covers(node).is_some_and(|found| found || first);
+            affinity.iter().all(reached) && avoided.iter().all(|m| m.covers(node) != Some(true))
         }
     }
 
@@ -171,8 +183,8 @@ impl Affinity {
             node,
             cluster,
         );
-        let own = &mut self.repellers[self.sets[set].repellers.clone()];
-        own.iter_mut().for_each(|marks| marks.mark(node));
+        let own = &mut self.owners[self.sets[set].owners.clone()];
+        own.iter_mut().for_each(|it| it.mark(node));
     }
 
     /// Whether a gang of like workers may have its ranks on these hosts.
@@ -191,15 +203,21 @@ impl Affinity {
     /// The node labels in which the gang's workers must all differ.
     pub fn keys_apart<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a str> {
         let (labels, namespace) = (self.gang.labels(0, false), &self.gang.demand.namespace);
-        let far = self.sets.iter().flat_map(|set| &set.far).map(|m| &m.term);
-        let own = far.filter(move |t| !reads_rank(t) && selects(t, &labels, namespace, cluster));
+        let anti_affinity = self
+            .sets
+            .iter()
+            .flat_map(|set| &set.anti_affinity)
+            .map(|m| &m.term);
+        let own = anti_affinity
+            .filter(move |t| !reads_rank(t) && selects(t, &labels, namespace, cluster));
         own.map(|term| &*term.topology_key)
     }
 
     /// The node's values for the keys within which workers must stay together.
-    pub fn neighbourhood<'a>(&self, node: &'a Node) -> Vec<Option<&'a str>> {
-        let near = self.sets.iter().flat_map(|set| &set.near);
-        near.map(|m| node.labels.get(&m.term.topology_key))
+    pub fn affinity_domain<'a>(&self, node: &'a Node) -> Vec<Option<&'a str>> {
+        let affinity = self.sets.iter().flat_map(|set| &set.affinity);
+        affinity
+            .map(|m| node.labels.get(&m.term.topology_key))
             .collect()
     }
 }

@@ -1,11 +1,11 @@
-//! The hosts sorted by what they have free, so that a few can stand for all.
+//! The hosts in buckets by their free cards and CPU, so that a sample of each can stand for all.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::waste::{CPU_CLASSES, cpu_class};
 use crate::{
     Map,
-    cluster::{HostId, Ledger, ProductId},
+    cluster::{HostId, Ledger, ProductId, Room, same},
+    placement::scores::{CPU_CLASSES, cpu_class},
 };
 
 /// Hosts with more free cards share the last row.
@@ -38,14 +38,14 @@ impl Row {
 /// A partly used card: its host's free CPU, its host and its index.
 pub type SharedCard = (u64, HostId, u16);
 
-/// The hosts of one product.
-pub struct Shelf {
+/// The hosts of one product: a row for each number of free cards, and a cell for each class of CPU.
+pub struct Grid {
     rows: Vec<Row>,
-    /// By their free thousandths. No set is empty.
+    /// The partly used cards, by their free thousandths. No set is empty.
     pub shared: BTreeMap<u16, BTreeSet<SharedCard>>,
 }
 
-impl Shelf {
+impl Grid {
     /// The rows whose hosts may have this many free cards, tightest first.
     pub fn rows(&self, cards: u32) -> impl Iterator<Item = &Row> {
         let rows = self.rows[(ROWS - 1).min(cards as usize)..].iter();
@@ -53,7 +53,7 @@ impl Shelf {
     }
 }
 
-impl Default for Shelf {
+impl Default for Grid {
     fn default() -> Self {
         let row = |_| Row {
             filled: 0,
@@ -70,37 +70,62 @@ impl Default for Shelf {
 type Cell = (ProductId, u8, u8);
 
 #[derive(Default)]
-pub struct Shelves {
+pub struct Buckets {
     /// By product id.
-    pub shelves: Vec<Shelf>,
+    pub grids: Vec<Grid>,
     /// The cell of each host that can take another pod, and its index there.
     places: Vec<Option<(Cell, u32)>>,
-    /// The entries that a host has in [`Shelf::shared`].
+    /// The entries that a host has in [`Grid::shared`].
     shared: Map<HostId, Vec<(u16, SharedCard)>>,
     cursor: u64,
 }
 
-impl Shelves {
+impl Buckets {
     pub fn catch_up(&mut self, ledger: &Ledger) {
-        self.shelves
-            .resize_with(ledger.catalog.product_limit(), Shelf::default);
+        self.grids
+            .resize_with(ledger.catalog.product_limit(), Grid::default);
         self.places.resize(ledger.id_limit() as usize, None);
         match ledger.journal.since(self.cursor) {
-            Some(changed) => changed.iter().for_each(|host| self.refile(*host, ledger)),
-            None => (0..ledger.id_limit()).for_each(|host| self.refile(host, ledger)),
+            Some(changed) => changed.iter().for_each(|host| self.update(*host, ledger)),
+            None => (0..ledger.id_limit()).for_each(|host| self.update(host, ledger)),
         }
         self.cursor = ledger.journal.end();
     }
 
-    fn refile(&mut self, host: HostId, ledger: &Ledger) {
+    /// Compares the buckets with the ledger, if they have caught up with it.
+    pub fn check_invariants(&self, ledger: &Ledger) -> Result<(), String> {
+        let is_current = self.cursor == ledger.journal.end();
+        for (host, place) in (0..).zip(&self.places).filter(|_| is_current) {
+            let room = ledger.room(host);
+            same(
+                "a host's bucket",
+                place.map(|(cell, _)| cell),
+                cell_of(room),
+            )?;
+            let Some(((product, row, class), at)) = *place else {
+                continue;
+            };
+            let cell =
+                &self.grids[product as usize].rows[usize::from(row)].cells[usize::from(class)];
+            same("the host in a bucket", cell.get(at as usize), Some(&host))?;
+            let fresh = (room.largest_part > 0).then(|| shared_cards(host, ledger));
+            same(
+                "a host's shared cards",
+                self.shared.get(&host),
+                fresh.as_ref(),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn update(&mut self, host: HostId, ledger: &Ledger) {
         let room = ledger.room(host);
-        let row = (ROWS - 1).min(room.cards.into()) as u8;
-        let new = (room.pods > 0).then_some((room.product, row, cpu_class(room.cpu) as u8));
+        let new = cell_of(room);
         let old = self.places[host as usize];
         if let Some(((product, ..), _)) = old
             && !self.shared.is_empty()
         {
-            let shared = &mut self.shelves[product as usize].shared;
+            let shared = &mut self.grids[product as usize].shared;
             for (free, card) in self.shared.remove(&host).into_iter().flatten() {
                 let cards = shared.entry(free).or_default();
                 if cards.remove(&card) && cards.is_empty() {
@@ -109,9 +134,8 @@ impl Shelves {
             }
         }
         if new.is_some() && room.largest_part > 0 {
-            let parts = ledger.host(host).parts.iter().filter(|part| part.free > 0);
-            let cards = Vec::from_iter(parts.map(|part| (part.free, (room.cpu, host, part.card))));
-            let shared = &mut self.shelves[room.product as usize].shared;
+            let cards = shared_cards(host, ledger);
+            let shared = &mut self.grids[room.product as usize].shared;
             for &(free, card) in &cards {
                 shared.entry(free).or_default().insert(card);
             }
@@ -122,7 +146,7 @@ impl Shelves {
             return;
         }
         if let Some(((product, row, class), at)) = old {
-            let row = &mut self.shelves[product as usize].rows[usize::from(row)];
+            let row = &mut self.grids[product as usize].rows[usize::from(row)];
             let cell = &mut row.cells[usize::from(class)];
             cell.swap_remove(at as usize);
             if let Some(moved) = cell.get(at as usize) {
@@ -132,11 +156,23 @@ impl Shelves {
             }
         }
         self.places[host as usize] = new.map(|place @ (product, row, class)| {
-            let row = &mut self.shelves[product as usize].rows[usize::from(row)];
+            let row = &mut self.grids[product as usize].rows[usize::from(row)];
             row.filled |= 1 << class;
             let cell = &mut row.cells[usize::from(class)];
             cell.push(host);
             (place, cell.len() as u32 - 1)
         });
     }
+}
+
+/// `None` for a host that takes no more pods.
+fn cell_of(room: &Room) -> Option<Cell> {
+    let row = (ROWS - 1).min(room.cards.into()) as u8;
+    (room.pods > 0).then_some((room.product, row, cpu_class(room.cpu) as u8))
+}
+
+fn shared_cards(host: HostId, ledger: &Ledger) -> Vec<(u16, SharedCard)> {
+    let cpu = ledger.room(host).cpu;
+    let parts = ledger.host(host).parts.iter().filter(|part| part.free > 0);
+    parts.map(|it| (it.free, (cpu, host, it.card))).collect()
 }

@@ -31,10 +31,10 @@ const NOTHING_COMES: f64 = 0.04;
 const ONE: i64 = 1 << 16;
 
 /// Workers that want more cards count as wanting this many.
-const MOST_CARDS: usize = 8;
+const MAX_CARDS: usize = 8;
 
 /// A gang counts as this many workers at most, so that one giant does not hide all the others.
-const MOST_WORKERS: u32 = 64;
+const MAX_WORKERS: u32 = 64;
 
 /// Cards and how many workers are assumed to have asked for them before any arrival, so that whole
 /// nodes are kept whole until there is much evidence that no one wants them.
@@ -51,9 +51,9 @@ pub fn cpu_class(millis: u64) -> usize {
 
 /// The shares of all GPU workers that accept one product.
 #[derive(Clone)]
-struct Takers {
+struct Requests {
     /// Those that need at most so many cards, and at most a class of CPU.
-    of_cards: [[u32; CPU_CLASSES]; MOST_CARDS + 1],
+    of_cards: [[u32; CPU_CLASSES]; MAX_CARDS + 1],
     /// Those that need at most so many thousandths of a card.
     of_part: [u32; CARD as usize],
 }
@@ -61,7 +61,7 @@ struct Takers {
 #[derive(Default)]
 pub struct Waste {
     /// By product id.
-    takers: Vec<Takers>,
+    requests: Vec<Requests>,
     /// The share of fractional workers that need at most each class of CPU.
     part_cpu: Vec<u32>,
     /// What becomes of a card that has so many thousandths free.
@@ -81,11 +81,11 @@ pub struct Parts {
 
 impl Waste {
     pub fn learn(mix: &Mix, ledger: &Ledger) -> Self {
-        let none = Takers {
-            of_cards: [[0; CPU_CLASSES]; MOST_CARDS + 1],
+        let none = Requests {
+            of_cards: [[0; CPU_CLASSES]; MAX_CARDS + 1],
             of_part: [0; CARD as usize],
         };
-        let mut takers = vec![none; ledger.catalog.product_limit()];
+        let mut requests = vec![none; ledger.catalog.product_limit()];
         let mut part_cpu = vec![0; CPU_CLASSES];
         let mut sizes = [0; CARD as usize];
         let (mut workers, mut gpu, mut cpu, mut memory) = (0, 0, 0, 0);
@@ -97,16 +97,16 @@ impl Waste {
                 Vec::from_iter(products.map(|(id, _)| id as usize))
             });
             let set = &demand.sets[0];
-            let weight = count as u32 * set.count.min(MOST_WORKERS);
+            let weight = count as u32 * set.count.min(MAX_WORKERS);
             let class = cpu_class(set.requests.cpu_millis);
             let (cards, part) = match set.cards {
-                Cards::Whole(cards) => (MOST_CARDS.min(cards as usize), None),
+                Cards::Whole(cards) => (MAX_CARDS.min(cards as usize), None),
                 Cards::Thousandths(part) => (1, Some(usize::from(part))),
             };
             for &product in products.iter() {
-                takers[product].of_cards[cards][class] += weight;
+                requests[product].of_cards[cards][class] += weight;
                 if let Some(part) = part {
-                    takers[product].of_part[part] += weight;
+                    requests[product].of_part[part] += weight;
                 }
             }
             if let Some(part) = part {
@@ -122,13 +122,13 @@ impl Waste {
         }
 
         workers += PRIOR.iter().map(|(_, count)| count).sum::<u32>();
-        for takers in &mut takers {
+        for requests in &mut requests {
             for (cards, count) in PRIOR {
-                takers.of_cards[cards][0] += count;
+                requests.of_cards[cards][0] += count;
             }
-            accumulate(&mut takers.of_part, workers);
+            accumulate(&mut requests.of_part, workers);
             let mut fewer = [0; CPU_CLASSES];
-            for row in &mut takers.of_cards {
+            for row in &mut requests.of_cards {
                 fewer = std::array::from_fn(|class| fewer[class] + row[class]);
                 *row = fewer;
                 accumulate(row, workers);
@@ -137,7 +137,7 @@ impl Waste {
         accumulate(&mut part_cpu, sizes.iter().sum());
         let rate = |amount| (gpu * ONE as u128).checked_div(amount).map(|r| r as i64);
         Self {
-            takers,
+            requests,
             part_cpu,
             left_over: left_over(&sizes),
             gpu_per_cpu: rate(cpu),
@@ -146,16 +146,16 @@ impl Waste {
     }
 
     pub fn knows_products(&self, ledger: &Ledger) -> bool {
-        self.takers.len() == ledger.catalog.product_limit()
+        self.requests.len() == ledger.catalog.product_limit()
     }
 
     /// The estimate for a node, less a term that falls by the same wherever a worker goes.
     #[inline]
     pub fn of(&self, room: &Room, parts: Parts) -> i64 {
         let class = cpu_class(room.cpu);
-        let takers = &self.takers[room.product as usize].of_cards;
+        let requests = &self.requests[room.product as usize].of_cards;
         let whole = i64::from(room.cards) * i64::from(CARD);
-        let usable = whole * i64::from(takers[MOST_CARDS.min(room.cards.into())][class])
+        let usable = whole * i64::from(requests[MAX_CARDS.min(room.cards.into())][class])
             + parts.usable * i64::from(self.part_cpu[class]) / ONE;
         let free = (whole + parts.free) * ONE;
         let short = |amount: u64, rate: Option<i64>| {
@@ -169,7 +169,7 @@ impl Waste {
 
     /// Adds a card with `free` thousandths to `parts` or, with a `sign` of -1, takes it out.
     pub fn count(&self, parts: &mut Parts, product: u32, free: u16, sign: i64) {
-        let share = self.takers[product as usize].of_part[usize::from(free)];
+        let share = self.requests[product as usize].of_part[usize::from(free)];
         parts.free += sign * i64::from(free);
         parts.usable += sign * i64::from(free) * i64::from(share);
         parts.left_over += sign * self.left_over[usize::from(free)];

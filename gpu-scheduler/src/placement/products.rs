@@ -8,11 +8,10 @@ use gpu_types::{
 };
 
 use crate::{
-    Cards, Reason, ReasonKind,
     cluster::{
         Catalog, Kind, Ledger, Need, Piece, Portion, Product, ProductId, Source, largest_part,
     },
-    model::{Ask, BILLION, CARD, Demand, LikeWorkers, Share, Size},
+    model::{Ask, BILLION, CARD, Cards, Demand, LikeWorkers, Reason, ReasonKind, Share, Size},
     wording,
 };
 
@@ -20,7 +19,7 @@ use crate::{
 type Order = (bool, u64, u64, u8);
 
 /// The products that the gang accepts, in tiers of preference.
-pub fn products(demand: &Demand, ledger: &Ledger) -> Result<Vec<Vec<Option<ProductId>>>, Reason> {
+pub fn serving(demand: &Demand, ledger: &Ledger) -> Result<Vec<Vec<Option<ProductId>>>, Reason> {
     if !demand.wants_gpus() && demand.gpu_types.is_empty() {
         return Ok(vec![vec![None]]);
     }
@@ -126,7 +125,7 @@ pub fn equip(need: &mut Need, set: &LikeWorkers, id: ProductId, catalog: &Catalo
 struct Serving {
     billionths: u64,
     memory: Option<u64>,
-    /// Of a consumable card's capacities.
+    /// How much it takes of each of a consumable card's capacities.
     amounts: Option<Box<[u64]>>,
 }
 

@@ -7,14 +7,14 @@ use crate::{Cards, Map, model::Demand};
 /// After this many arrivals, all earlier ones count half.
 const HALF_LIFE: u64 = 1 << 15;
 
-/// The most arrivals between two lessons, while the mix has few distinct demands.
-const LESSON_EVERY: u64 = 1024;
+/// The most arrivals between two updates of the estimate, while the mix has few distinct demands.
+const UPDATE_EVERY: u64 = 1024;
 
 #[derive(Default)]
 pub struct Mix {
     counts: Map<Arc<Demand>, u64>,
     arrivals: u64,
-    next_lesson: u64,
+    next_update: u64,
 }
 
 impl Mix {
@@ -36,11 +36,11 @@ impl Mix {
     }
 
     /// Whether enough has arrived to learn from it again: at first soon, later at a steady rate.
-    pub fn lesson_is_due(&mut self) -> bool {
-        let due = self.arrivals >= self.next_lesson;
+    pub fn update_is_due(&mut self) -> bool {
+        let due = self.arrivals >= self.next_update;
         if due {
-            let steady = LESSON_EVERY.max(self.counts.len() as u64);
-            self.next_lesson = self.arrivals + self.arrivals.clamp(1, steady);
+            let steady = UPDATE_EVERY.max(self.counts.len() as u64);
+            self.next_update = self.arrivals + self.arrivals.clamp(1, steady);
         }
         due
     }

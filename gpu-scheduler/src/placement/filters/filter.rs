@@ -1,0 +1,78 @@
+//! What a constraint implements, and what it is shown.
+
+use gpu_types::cluster::Node;
+
+use crate::{
+    cluster::{Cluster, Host, Need, Room},
+    placement::fit::{Fit, Rules, When},
+};
+
+/// A constraint. It implements [`accepts`](Self::accepts), [`slots`](Self::slots), or both.
+pub trait Filter {
+    /// Whether a node that it refuses may be accepted once pods end or the node recovers.
+    const PASSES_WITH_TIME: bool;
+
+    /// Judges the Node object alone. The answer is cached until the node changes.
+    fn accepts(_: &Rules, _: &Node) -> bool {
+        true
+    }
+
+    /// How many workers the node takes beside its pods. Any number from `most` up means no limit.
+    #[inline(always)]
+    fn slots(_: &Candidate, most: u64) -> u64 {
+        most
+    }
+
+    /// Which of several causes left the node only this many slots. It is handed back for wording.
+    fn cause(_: &Candidate, _slots: u64) -> u8 {
+        0
+    }
+
+    /// Words that follow "3 nodes" or "is", for nodes that take no worker.
+    fn refusal(case: &Case) -> String;
+
+    /// Words that follow "3 nodes", for nodes that take some workers and no more.
+    fn limit(case: &Case) -> String {
+        Self::refusal(case)
+    }
+}
+
+/// A host, and the worker that might go there.
+pub struct Candidate<'a> {
+    pub fit: &'a Fit,
+    pub need: &'a Need,
+    pub host: &'a Host,
+    /// What is free on the host, or all that it has unless the question is about `now`.
+    pub room: &'a Room,
+    pub now: bool,
+    pub cluster: &'a Cluster,
+}
+
+/// An obstacle that is to be put into words.
+pub struct Case<'a> {
+    pub fit: &'a Fit,
+    pub rules: &'a Rules,
+    pub when: When,
+    /// See [`Filter::cause`].
+    pub cause: u8,
+    /// Finds a node that has the obstacle, which may take a scan.
+    pub example: &'a dyn Fn() -> Option<&'a Node>,
+    pub cluster: &'a Cluster,
+}
+
+impl Case<'_> {
+    /// The word that an amount has before it when the question is about now.
+    pub fn free(&self) -> &str {
+        if self.when == When::Now { " free" } else { "" }
+    }
+}
+
+/// How many times `each` fits into `free`, or else `most` if at least that many times.
+#[inline(always)]
+pub fn times(each: u64, free: u64, most: u64) -> u64 {
+    // Dividing is slow, and seldom changes the count.
+    match each.saturating_mul(most) <= free && each < u64::MAX {
+        true => most,
+        false => free / each,
+    }
+}

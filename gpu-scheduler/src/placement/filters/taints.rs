@@ -1,0 +1,84 @@
+//! Taints and tolerations.
+
+use gpu_types::{
+    cluster::{Effect, Node, Taint},
+    names::gpu_taints,
+};
+
+use super::filter::{Case, Filter};
+use crate::placement::fit::Rules;
+
+/// The taint that the scheduler sees on a node that it avoids. The Node itself does not have it.
+pub const SUSPECT_TAINT: &str = "gpucloud.dev/suspect";
+
+/// The taints that stay until someone removes them.
+pub struct Taints;
+
+impl Filter for Taints {
+    const PASSES_WITH_TIME: bool = false;
+
+    fn accepts(rules: &Rules, node: &Node) -> bool {
+        lasting_taint(rules, node).is_none()
+    }
+
+    fn refusal(case: &Case) -> String {
+        ConditionTaints::refusal(case)
+    }
+}
+
+/// `spec.unschedulable`, which a pod can tolerate as a taint.
+pub struct Cordon;
+
+impl Filter for Cordon {
+    const PASSES_WITH_TIME: bool = true;
+
+    fn accepts(rules: &Rules, node: &Node) -> bool {
+        let taint = || Taint::new("node.kubernetes.io/unschedulable", Effect::NoSchedule);
+        !node.cordoned || tolerates(rules, &taint())
+    }
+
+    fn refusal(_: &Case) -> String {
+        "cordoned".into()
+    }
+}
+
+/// The other taints, which stand for a condition such as disk pressure.
+pub struct ConditionTaints;
+
+impl Filter for ConditionTaints {
+    const PASSES_WITH_TIME: bool = true;
+
+    fn accepts(rules: &Rules, node: &Node) -> bool {
+        node.taints.iter().all(|taint| tolerates(rules, taint))
+    }
+
+    fn refusal(case: &Case) -> String {
+        let taint = (case.example)().and_then(|node| {
+            let any = || node.taints.iter().find(|it| !tolerates(case.rules, it));
+            lasting_taint(case.rules, node).or_else(any)
+        });
+        match taint {
+            Some(taint) if taint.key == SUSPECT_TAINT => {
+                "avoided for a while, since several jobs failed there".into()
+            }
+            Some(taint) => format!("under an untolerated taint such as {taint}"),
+            None => "under an untolerated taint".into(),
+        }
+    }
+}
+
+fn lasting_taint<'a>(rules: &Rules, node: &'a Node) -> Option<&'a Taint> {
+    let is_condition = |key: &str| key.starts_with("node.kubernetes.io/") || key == SUSPECT_TAINT;
+    let mut taints = node.taints.iter();
+    taints.find(|taint| !is_condition(&taint.key) && !tolerates(rules, taint))
+}
+
+fn tolerates(rules: &Rules, taint: &Taint) -> bool {
+    let implied = match taint.effect {
+        Effect::PreferNoSchedule => !rules.strict_taints,
+        Effect::NoSchedule => (rules.gpu_resource.as_deref())
+            .is_some_and(|resource| gpu_taints(resource).any(|key| key == taint.key)),
+        _ => false,
+    };
+    implied || rules.pod.tolerations.iter().any(|t| t.tolerates(taint))
+}

@@ -1,0 +1,45 @@
+//! What one worker asks of a node, in the terms of this cluster.
+
+use std::sync::Arc;
+
+use gpu_types::cluster::{NodeRules, NodeSelector};
+
+use crate::cluster::{Need, ProductId};
+
+/// One kind of worker, on one GPU product.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Fit {
+    pub rules: RulesId,
+    /// `None` accepts every node.
+    pub product: Option<ProductId>,
+    /// The node that one of its volumes is already mounted on, or is being provisioned for.
+    pub pinned: Option<String>,
+    pub need: Need,
+}
+
+/// One GPU product that a gang could run on: a [`Fit`] for each of its sets.
+pub type Choice = Vec<Arc<Fit>>;
+
+/// The number of some [`Rules`] in the filters' cache.
+pub type RulesId = u32;
+
+/// What a worker asks of the Node object itself, whatever runs there.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Rules {
+    pub pod: NodeRules,
+    /// Workers tolerate the `NoSchedule` taints that go with their GPU resource.
+    pub gpu_resource: Option<Arc<str>>,
+    /// The labels of the topology levels that the gang must stay within.
+    pub labels: Vec<String>,
+    pub volumes: Vec<NodeSelector>,
+    /// Whether `PreferNoSchedule` counts as `NoSchedule`.
+    pub strict_taints: bool,
+}
+
+/// The state of the cluster that a question is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum When {
+    Now,
+    /// Nothing runs, and every node is healthy and uncordoned.
+    Idle,
+}

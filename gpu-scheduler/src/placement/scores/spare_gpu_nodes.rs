@@ -1,0 +1,21 @@
+//! A gang that needs no GPU prefers nodes that have none.
+
+use super::score::Score;
+use crate::{
+    cluster::{NO_CARDS, ProductId},
+    model::Demand,
+};
+
+#[derive(Default)]
+pub struct SpareGpuNodes;
+
+impl Score for SpareGpuNodes {
+    fn narrows(&self, demand: &Demand) -> bool {
+        // For a lone worker, the fragmentation score weighs the use of a GPU node's CPU.
+        !demand.wants_gpus() && demand.workers() > 1
+    }
+
+    fn narrow_products(&self, products: &mut Vec<Option<ProductId>>) {
+        *products = vec![Some(NO_CARDS)];
+    }
+}
