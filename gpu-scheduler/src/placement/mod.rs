@@ -10,6 +10,8 @@ mod products;
 mod request;
 mod scores;
 mod search;
+#[cfg(test)]
+mod tests;
 
 pub use check::ephemeral_claims;
 use filters::Filters;

@@ -5,6 +5,7 @@ mod charges;
 mod devices;
 mod fairness;
 mod histories;
+mod imports;
 mod lifecycle;
 mod packing;
 mod queues;
