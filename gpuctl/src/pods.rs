@@ -9,8 +9,6 @@ pub struct Admitted {
     /// The format.
     v: u32,
     pub queue: String,
-    /// Seconds since the Unix epoch.
-    pub start: u64,
 }
 
 impl Admitted {

@@ -1,9 +1,9 @@
 //! What the input files describe: a cluster, and jobs with their scripts.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use gpu_scheduler::{Gang, Placement, Reason, Task};
+use gpu_scheduler::workloads::{job, pods::PodGroup};
+use gpu_scheduler::{ClusterObject, Gang, Reason, Task};
 use gpu_types::cluster::{
     Claim, CsiNode, Namespace, Node, Pod, ResourceClaim, ResourceSlice, StorageClass, Volume,
 };
@@ -17,15 +17,14 @@ pub const DEFAULT: &str = "default";
 
 #[derive(Default)]
 pub struct Scenario {
-    /// Time 0 on the scheduler's clock. A snapshot's past comes before it.
-    pub origin: Duration,
+    /// When the snapshot was taken, since the Unix epoch, if the run starts from one.
+    pub taken_at: Option<Duration>,
     pub nodes: Vec<ScriptedNode>,
     /// In file order.
     pub jobs: Vec<Job>,
     pub topology: Option<GpuTopology>,
     pub queues: Vec<GpuQueue>,
-    pub recent_use: Vec<RecentUse>,
-    /// Those that occupy their nodes for the whole run.
+    /// The bound pods that belong to no simulated job.
     pub pods: Vec<Pod>,
     /// Sorted by name.
     pub namespaces: Vec<Namespace>,
@@ -38,12 +37,39 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    /// The queue that the job names, or else its namespace.
+    /// Time 0 on the scheduler's clock.
+    pub fn origin(&self) -> Duration {
+        self.taken_at.unwrap_or_default()
+    }
+
+    /// Every object that is there from the start, other than nodes and jobs.
+    pub fn objects(&self) -> impl Iterator<Item = ClusterObject<'_>> {
+        (self.topology.iter().map(ClusterObject::from))
+            .chain(self.namespaces.iter().map(Into::into))
+            .chain(self.queues.iter().map(Into::into))
+            .chain(self.storage_classes.iter().map(Into::into))
+            .chain(self.volumes.iter().map(Into::into))
+            .chain(self.claims.iter().map(Into::into))
+            .chain(self.csi_nodes.iter().map(Into::into))
+            .chain(self.resource_slices.iter().map(Into::into))
+            .chain(self.resource_claims.iter().map(Into::into))
+            .chain(self.pods.iter().map(Into::into))
+    }
+
+    /// When a terminating pod's grace period ends, which is what its `deletionTimestamp` says. Only
+    /// a snapshot ties such a time to the run.
+    pub fn gone_at(&self, pod: &Pod) -> Option<Time> {
+        let deadline = pod.deletion_timestamp?.as_duration().try_into();
+        Some(Time(deadline.unwrap_or_default()) - Time(self.taken_at?))
+    }
+
+    /// The queue that a job or else its namespace names. Unlike the scheduler, this also answers for
+    /// a job that is invalid, finished or not yet submitted.
     pub fn queue_of<'a>(&'a self, job: &'a Job) -> &'a str {
-        let named = match &job.demand {
-            Demand::Manifest(job) => job.spec.queue.as_deref(),
-            Demand::Task(_) => None,
-            Demand::Pods(pods) => pods.iter().find_map(|pod| pod.labels.get(QUEUE_LABEL)),
+        let named = match &job.workload {
+            Workload::Manifest(job) => job.spec.queue.as_deref(),
+            Workload::Task(_) => None,
+            Workload::Pods(pods) => pods.iter().find_map(|pod| pod.labels.get(QUEUE_LABEL)),
         };
         let of_namespace = || {
             let at = self
@@ -53,14 +79,6 @@ impl Scenario {
         };
         named.or_else(of_namespace).unwrap_or(GpuQueue::DEFAULT)
     }
-}
-
-/// What a snapshot says that a queue has used.
-pub struct RecentUse {
-    pub queue: String,
-    pub average: BTreeMap<String, f64>,
-    /// On the scheduler's clock.
-    pub at: Duration,
 }
 
 pub struct ScriptedNode {
@@ -80,7 +98,7 @@ impl ScriptedNode {
 pub struct Job {
     pub namespace: String,
     pub name: String,
-    pub demand: Demand,
+    pub workload: Workload,
     /// The cards of all its workers, as far as that is known before it is placed.
     pub gpus: f64,
     pub submit_at: Time,
@@ -89,21 +107,13 @@ pub struct Job {
     pub stops_in: Time,
     /// Its status says so, and a finished job never runs again.
     pub finished: bool,
-    pub past: Option<Box<Past>>,
+    /// When it was created, on the scheduler's clock, if it exists already in the snapshot.
+    pub created: Option<Duration>,
+    /// Its pods, if it runs in the snapshot.
+    pub bound_pods: Vec<Pod>,
 }
 
-/// What a snapshot says of a job. Times are on the scheduler's clock.
-pub struct Past {
-    pub created: Duration,
-    /// When its attempt began.
-    pub started: Duration,
-    /// The queue that it is charged to.
-    pub queue: Option<String>,
-    /// Its bound pods, if it runs. A GpuJob's are in rank order.
-    pub pods: Vec<Pod>,
-}
-
-pub enum Demand {
+pub enum Workload {
     Manifest(Box<GpuJob>),
     Task(Task),
     /// Pods that others created, without their nodes.
@@ -111,47 +121,52 @@ pub enum Demand {
 }
 
 impl Job {
+    /// A job that is submitted at time 0 and runs for ever.
+    pub fn new(namespace: &str, name: &str, workload: Workload) -> Self {
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+            workload,
+            gpus: 0.0,
+            submit_at: Time::ZERO,
+            runs_for: None,
+            stops_in: Time::ZERO,
+            finished: false,
+            created: None,
+            bound_pods: Vec::new(),
+        }
+    }
+
     pub fn id(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
 
+    /// The gang that it is while it waits.
     pub fn gang(&self) -> Result<Gang, Reason> {
-        match &self.demand {
-            Demand::Manifest(job) => Gang::from_job(&self.id(), job, None),
-            Demand::Task(task) => Ok(Gang::from_task(&self.id(), task)),
-            Demand::Pods(pods) => self.gang_of(pods),
+        let id = &*self.id();
+        match &self.workload {
+            Workload::Manifest(job) => Gang::from_job(id, job, None),
+            Workload::Task(task) => Ok(Gang::from_task(id, task)),
+            Workload::Pods(pods) => Gang::from_members(id, id, &Vec::from_iter(pods), &[]),
         }
     }
 
-    /// The gang as it runs in the snapshot, and each rank's node.
-    pub fn running_gang(&self, past: &Past) -> Option<(Gang, Placement)> {
-        let gang = match &self.demand {
-            Demand::Manifest(job) => {
-                Gang::from_job_pods(&self.id(), job, &Vec::from_iter(&past.pods))
-            }
-            _ => self.gang_of(&past.pods),
+    /// The gang of its bound pods, with the attempt that the snapshot records.
+    pub fn running_gang(&self) -> Option<Gang> {
+        let created = self.created?;
+        let (id, pods) = (self.id(), Vec::from_iter(&self.bound_pods));
+        let gang = match &self.workload {
+            Workload::Manifest(job) => job::Job::new(&id, job, &pods).bound_gang().ok(),
+            _ => PodGroup::new(&self.name, pods, |_| true).running_gang(&id.into(), None),
         };
-        let gang = gang.ok()?;
-        let nodes = gang.members().iter().filter_map(|pod| pod.node_name());
-        let placement = Placement::recorded(nodes, None);
-        Some((gang, placement))
-    }
-
-    fn gang_of(&self, pods: &[Pod]) -> Result<Gang, Reason> {
-        let id = self.id();
-        Gang::from_members(id.clone(), &id, &Vec::from_iter(pods), &[])
-    }
-
-    /// Its past, if it runs when the simulation begins.
-    pub fn running(&self) -> Option<&Past> {
-        self.past.as_deref().filter(|past| !past.pods.is_empty())
+        Some(gang?.submitted_at(created))
     }
 
     pub fn workers(&self) -> u32 {
-        match &self.demand {
-            Demand::Manifest(job) => job.spec.workers,
-            Demand::Task(_) => 1,
-            Demand::Pods(pods) => pods.len() as u32,
+        match &self.workload {
+            Workload::Manifest(job) => job.spec.workers,
+            Workload::Task(_) => 1,
+            Workload::Pods(pods) => pods.len() as u32,
         }
     }
 }

@@ -1,13 +1,12 @@
 //! The life of an attempt: its start, what cuts it short, and its end.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use gpu_scheduler::{Admission, Interruption, Placement, Stop};
+use gpu_scheduler::{AttemptPhase, Gang, Interruption, Placement, Reason, Stop};
 
 use super::{Event, Run};
 use crate::simulate::history::{Attempt, Outcome, State};
-use crate::simulate::scenario::{Demand, Past};
+use crate::simulate::scenario::Workload;
 use crate::simulate::time::Time;
 
 /// An attempt that holds cards.
@@ -21,55 +20,45 @@ pub(super) struct Live {
 impl Run<'_> {
     /// Lets a snapshot's running jobs go on where they are. One that cannot is submitted later.
     pub(super) fn resume_jobs(&mut self) {
-        let jobs = self.scenario.jobs.iter().enumerate();
-        for (index, past) in jobs.filter_map(|(index, job)| Some((index, job.running()?))) {
-            past.pods.iter().for_each(|pod| self.scheduler.set_pod(pod));
-            past.pods.iter().for_each(|pod| self.unready.set_pod(pod));
-            if self.resume(index, past).is_none() {
-                self.remove_pods(past);
+        for (job, script) in self.scenario.jobs.iter().enumerate() {
+            script.bound_pods.iter().for_each(|pod| self.add_pod(pod));
+            self.jobs[job].resumed = script.running_gang().is_some_and(|gang| {
+                let attempt = gang.observed().attempt().cloned();
+                attempt.is_some_and(|attempt| self.bind(job, gang, attempt).is_ok())
+            });
+            if !self.jobs[job].resumed {
+                self.remove_bound_pods(job);
             }
         }
     }
 
-    fn resume(&mut self, job: usize, past: &Past) -> Option<()> {
-        let script = &self.scenario.jobs[job];
-        let (id, (gang, placement)) = (script.id(), script.running_gang(past)?);
-        self.scheduler
-            .confirm(gang, past.created, &placement)
-            .ok()?;
-        if let Some(queue) = &past.queue {
-            let mut admission = self.scheduler.admission(&id)?;
-            if *admission.queue != **queue {
-                admission = Admission::new(queue);
-            }
-            self.scheduler.restore_admission(&id, &admission);
-        }
-        self.index.insert(id, job);
-        self.wait(job);
-        self.jobs[job].resumed = true;
-        self.begin(job, placement, past.started);
-        Some(())
-    }
-
-    fn remove_pods(&mut self, past: &Past) {
-        for scheduler in [&mut self.scheduler, &mut self.unready] {
-            for pod in &past.pods {
-                scheduler.remove_pod(&pod.namespace, &pod.name);
-                for claim in &pod.resource_claims {
-                    scheduler.remove_resource_claim(&pod.namespace, claim);
-                }
-            }
+    fn remove_bound_pods(&mut self, job: usize) {
+        for pod in &self.scenario.jobs[job].bound_pods {
+            self.remove_pod(pod);
         }
     }
 
-    pub(super) fn start(&mut self, job: usize, placement: Placement) {
-        self.begin(job, placement, self.clock());
+    /// Starts a gang where the scheduler has just placed it.
+    pub(super) fn start(&mut self, id: &str, placement: Placement) {
+        let (job, gang) = self.gangs[id].clone();
+        if let Err(reason) = self.bind(job, gang, gpu_scheduler::Attempt::new(placement)) {
+            self.jobs[job].explain(&reason);
+        }
     }
 
-    /// `bound` is on the scheduler's clock.
-    fn begin(&mut self, job: usize, placement: Placement, bound: Duration) {
-        let script = &self.scenario.jobs[job];
-        self.scheduler.report_bound(&script.id(), bound);
+    /// Tells the scheduler that an attempt's workers are bound: now, unless it records an earlier time.
+    fn bind(
+        &mut self,
+        job: usize,
+        gang: Gang,
+        mut attempt: gpu_scheduler::Attempt,
+    ) -> Result<(), Reason> {
+        let now = self.clock();
+        let bound_at = attempt.bound_at.map_or(now, |at| at.min(now));
+        attempt.bound_at = Some(bound_at);
+        let (id, placement) = (gang.id().clone(), attempt.placement.clone());
+        self.sync(job, gang.observed_as(attempt))?;
+
         let nodes = BTreeSet::from_iter(placement.workers.iter().map(|worker| &*worker.node));
         let (exit, count) = (None, nodes.len());
         for node in nodes {
@@ -78,23 +67,24 @@ impl Run<'_> {
             }
         }
         self.live.insert(job, Live { exit, nodes: count });
-        if let Some(runs_for) = script.runs_for {
-            let end = Time(bound) + runs_for - Time(self.scenario.origin);
+        if let Some(runs_for) = self.scenario.jobs[job].runs_for {
+            let end = Time(bound_at) + runs_for - Time(self.scenario.origin());
             self.set_exit(job, end, Outcome::Succeeded);
         }
-        self.record_start(job, placement);
+        self.record_start(job, &id, placement);
+        Ok(())
     }
 
-    pub(super) fn record_start(&mut self, job: usize, placement: Placement) {
-        let (script, history) = (&self.scenario.jobs[job], &mut self.jobs[job]);
+    pub(super) fn record_start(&mut self, job: usize, id: &str, placement: Placement) {
+        let history = &mut self.jobs[job];
         let mut gpus = 0.0;
-        if let Some(admission) = self.scheduler.admission(&script.id()) {
+        if let Some(admission) = self.scheduler.admission(id) {
             gpus = admission.gpu_billionths as f64 / 1e9;
             history.queue = admission.queue.to_string();
         }
         // What a share comes to depends on the card.
         history.gpus = history.gpus.max(gpus);
-        self.waiting -= 1;
+        self.waiting -= usize::from(history.state == State::Waiting);
         self.started += usize::from(history.attempts.is_empty());
         history.state = State::Running;
         history.attempts.push(Attempt {
@@ -146,12 +136,12 @@ impl Run<'_> {
             return;
         };
         live.nodes -= 1;
-        match (live.nodes, live.exit, &self.scenario.jobs[job].demand) {
+        match (live.nodes, live.exit, &self.scenario.jobs[job].workload) {
             (0, Some((_, outcome)), _) if outcome != Outcome::Succeeded => {
                 self.set_exit(job, self.now, outcome);
             }
             // The scheduler interrupts a GpuJob, once it has looked for spare nodes.
-            (.., Demand::Manifest(_)) => {}
+            (.., Workload::Manifest(_)) => {}
             _ => self.stop(job, Outcome::NodeLost, format!("lost its node {node}")),
         }
     }
@@ -169,31 +159,27 @@ impl Run<'_> {
         let Some((_, outcome)) = self.live.remove(&job).and_then(|live| live.exit) else {
             return;
         };
-        let (script, history) = (&self.scenario.jobs[job], &mut self.jobs[job]);
-        if let Some(attempt) = history.attempts.last_mut() {
-            (attempt.end, attempt.outcome) = (Some(self.now), Some(outcome));
-            for worker in &attempt.placement.workers {
-                if let Some(jobs) = self.at_risk.get_mut(&*worker.node) {
-                    jobs.remove(&job);
-                }
-            }
+        if self.jobs[job].resumed && self.jobs[job].attempts.len() == 1 {
+            self.remove_bound_pods(job);
         }
-        let has_pods = history.resumed && history.attempts.len() == 1;
-        if let Some(past) = script.running().filter(|_| has_pods) {
-            self.remove_pods(past);
-            // The scheduler knew the job by those pods.
-            if let Ok(gang) = script.gang() {
-                self.scheduler.submit(gang, past.created);
+        let Some(attempt) = self.jobs[job].attempts.last_mut() else {
+            return;
+        };
+        (attempt.end, attempt.outcome) = (Some(self.now), Some(outcome));
+        for worker in &attempt.placement.workers {
+            if let Some(jobs) = self.at_risk.get_mut(&*worker.node) {
+                jobs.remove(&job);
             }
         }
         self.jobs[job].state = match outcome {
             Outcome::Succeeded => State::Succeeded,
             Outcome::TimedOut => State::TimedOut,
             Outcome::Preempted | Outcome::NodeLost | Outcome::Resized => {
-                self.scheduler.restart(&script.id());
-                return self.wait(job);
+                let mut stopped = gpu_scheduler::Attempt::new(attempt.placement.clone());
+                stopped.phase = AttemptPhase::Stopped;
+                return self.enqueue(job, stopped.into());
             }
         };
-        self.scheduler.remove(&script.id());
+        self.forget(job);
     }
 }

@@ -2,60 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use gpu_scheduler::{Scheduler, Settings};
+use gpu_scheduler::{ObjectKind, Scheduler, Settings};
+use gpu_types::cluster::Pod;
 
 use super::Run;
 use crate::simulate::history::{QueueState, Standing};
 use crate::simulate::scenario::Scenario;
 
-/// A scheduler that knows all that never changes in a run.
+/// A scheduler that knows the scenario's objects, but no node or job yet.
 pub(super) fn scheduler(scenario: &Scenario, settings: Settings) -> Scheduler {
     let mut scheduler = Scheduler::new();
     scheduler.configure(settings);
-    scheduler.set_topology(scenario.topology.as_ref());
-    for namespace in &scenario.namespaces {
-        scheduler.set_namespace(namespace);
-    }
-    for queue in &scenario.queues {
-        scheduler.set_queue(queue);
-    }
-    for recent in &scenario.recent_use {
-        scheduler.restore_recent_use(&recent.queue, &recent.average, recent.at);
-    }
-    for class in &scenario.storage_classes {
-        scheduler.set_storage_class(class);
-    }
-    for volume in &scenario.volumes {
-        scheduler.set_volume(volume);
-    }
-    for claim in &scenario.claims {
-        scheduler.set_volume_claim(claim);
-    }
-    for node in &scenario.csi_nodes {
-        scheduler.set_csi_node(node);
-    }
-    add_devices_and_pods(scenario, &mut scheduler);
+    scenario.objects().for_each(|it| scheduler.sync_object(it));
     scheduler
-}
-
-pub(super) fn counter_of_unready(scenario: &Scenario) -> Scheduler {
-    let mut scheduler = Scheduler::new();
-    if scenario.nodes.iter().any(|node| !node.node.ready) {
-        add_devices_and_pods(scenario, &mut scheduler);
-    }
-    scheduler
-}
-
-fn add_devices_and_pods(scenario: &Scenario, scheduler: &mut Scheduler) {
-    for slice in &scenario.resource_slices {
-        scheduler.set_resource_slice(slice);
-    }
-    for claim in &scenario.resource_claims {
-        scheduler.set_resource_claim(claim);
-    }
-    for pod in &scenario.pods {
-        scheduler.set_pod(pod);
-    }
 }
 
 /// The declared queues, as they stand now.
@@ -85,18 +44,37 @@ pub(super) fn queues<'a>(
 impl Run<'_> {
     pub(super) fn node_up(&mut self, node: usize) {
         let node = &self.scenario.nodes[node].node;
-        self.scheduler.set_node(node);
-        if !node.ready {
-            self.unready.set_node(node);
+        self.scheduler.sync_object(node);
+        if let Some(unready) = self.unready.as_mut().filter(|_| !node.ready) {
+            unready.sync_object(node);
         }
     }
 
     pub(super) fn node_down(&mut self, node: usize) {
         let name = &*self.scenario.nodes[node].node.name;
-        self.scheduler.remove_node(name);
-        self.unready.remove_node(name);
+        self.remove_object(ObjectKind::Node, "", name);
         for job in self.at_risk.remove(name).unwrap_or_default() {
             self.lose_node(job, name);
         }
+    }
+
+    pub(super) fn add_pod(&mut self, pod: &Pod) {
+        self.schedulers().for_each(|it| it.sync_object(pod));
+    }
+
+    /// Removes a pod with its ResourceClaims, which would otherwise keep its devices.
+    pub(super) fn remove_pod(&mut self, pod: &Pod) {
+        self.remove_object(ObjectKind::Pod, &pod.namespace, &pod.name);
+        for claim in &pod.resource_claims {
+            self.remove_object(ObjectKind::ResourceClaim, &pod.namespace, claim);
+        }
+    }
+
+    fn remove_object(&mut self, kind: ObjectKind, namespace: &str, name: &str) {
+        (self.schedulers()).for_each(|it| it.remove_object(kind, namespace, name));
+    }
+
+    fn schedulers(&mut self) -> impl Iterator<Item = &mut Scheduler> {
+        [&mut self.scheduler].into_iter().chain(&mut self.unready)
     }
 }

@@ -8,7 +8,7 @@ mod replay;
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use gpu_scheduler::{Scheduler, Settings};
+use gpu_scheduler::{Gang, GangId, Observed, Reason, Scheduler, Settings};
 
 use super::history::{History, JobHistory, Sample, State};
 use super::scenario::Scenario;
@@ -20,6 +20,7 @@ pub use replay::Replay;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
     Exit(usize),
+    PodGone(usize),
     NodeDown(usize),
     NodeUp(usize),
     Submit(usize),
@@ -57,6 +58,8 @@ pub fn run(
 pub fn fill(scenario: &Scenario, progress: impl Fn(usize)) -> History<'_> {
     let mut run = Run::new(scenario, Settings::default());
     (0..scenario.nodes.len()).for_each(|node| run.node_up(node));
+    let terminating = (scenario.pods.iter()).filter(|pod| scenario.gone_at(pod).is_some());
+    terminating.for_each(|pod| run.remove_pod(pod));
     run.resume_jobs();
     run.sample();
     for (index, job) in scenario.jobs.iter().enumerate() {
@@ -64,7 +67,7 @@ pub fn fill(scenario: &Scenario, progress: impl Fn(usize)) -> History<'_> {
         if run.jobs[index].state == State::NotSubmitted {
             run.wait(index);
             match job.gang().and_then(|gang| run.scheduler.place_now(gang)) {
-                Ok(placement) => run.record_start(index, placement),
+                Ok(placement) => run.record_start(index, &job.id(), placement),
                 Err(reason) => run.jobs[index].explain(&reason),
             }
         }
@@ -79,12 +82,12 @@ struct Run<'a> {
     scheduler: Scheduler,
     /// Holds only the nodes that are not ready, to count what of the capacity is not up. The real
     /// scheduler has them too, so that it can name them in its reasons.
-    unready: Scheduler,
+    unready: Option<Scheduler>,
     now: Time,
     events: BTreeSet<(Time, Event)>,
     jobs: Vec<JobHistory<'a>>,
-    /// The position in `jobs` of each job that the scheduler has been given.
-    index: HashMap<String, usize>,
+    /// Each gang as it was last synced, with the position of its job in `jobs`.
+    gangs: HashMap<GangId, (usize, Gang)>,
     /// For each node that will go down, the jobs that have a worker there.
     at_risk: HashMap<&'a str, BTreeSet<usize>>,
     /// The attempts that hold cards, by job.
@@ -98,10 +101,11 @@ impl<'a> Run<'a> {
     /// With no nodes and no jobs yet.
     fn new(scenario: &'a Scenario, settings: Settings) -> Self {
         let failing = scenario.nodes.iter().filter(|node| node.down_at.is_some());
+        let has_unready = scenario.nodes.iter().any(|node| !node.node.ready);
         Self {
             scenario,
             scheduler: cluster::scheduler(scenario, settings),
-            unready: cluster::counter_of_unready(scenario),
+            unready: has_unready.then(|| cluster::scheduler(scenario, settings)),
             now: Time::ZERO,
             events: BTreeSet::new(),
             jobs: Vec::from_iter(
@@ -110,7 +114,7 @@ impl<'a> Run<'a> {
                     .iter()
                     .map(|job| JobHistory::new(job, scenario)),
             ),
-            index: HashMap::new(),
+            gangs: HashMap::new(),
             at_risk: failing
                 .map(|node| (&*node.node.name, BTreeSet::new()))
                 .collect(),
@@ -132,6 +136,10 @@ impl<'a> Run<'a> {
             events.extend(node.down_at.map(|at| (at, Event::NodeDown(index))));
             events.extend(node.up_at.map(|at| (at, Event::NodeUp(index))));
         }
+        for (index, pod) in scenario.pods.iter().enumerate() {
+            let gone_at = scenario.gone_at(pod);
+            (run.events).extend(gone_at.map(|at| (at, Event::PodGone(index))));
+        }
         run.resume_jobs();
         for (index, job) in scenario.jobs.iter().enumerate() {
             if run.jobs[index].state == State::NotSubmitted {
@@ -143,7 +151,7 @@ impl<'a> Run<'a> {
 
     /// The present, on the scheduler's clock.
     fn clock(&self) -> Duration {
-        self.scenario.origin + self.now.0
+        self.scenario.origin() + self.now.0
     }
 
     /// Applies what is due at `now` and one round of decisions. Returns when to go on, which may be
@@ -155,29 +163,30 @@ impl<'a> Run<'a> {
             eventful = true;
             match event {
                 Event::Exit(job) => self.exit(job),
+                Event::PodGone(pod) => self.remove_pod(&self.scenario.pods[pod]),
                 Event::NodeDown(node) => self.node_down(node),
                 Event::NodeUp(node) => self.node_up(node),
-                Event::Submit(job) => self.submit(job),
+                Event::Submit(job) => self.enqueue(job, Observed::Waiting),
             }
         }
         let decisions = self.scheduler.decide(self.clock());
         // Binding starts clocks that these decisions did not know of.
         let again = (!decisions.placed.is_empty()).then_some(now);
         for (id, placement) in decisions.placed {
-            self.start(self.index[&*id], placement);
+            self.start(&id, placement);
         }
         for (id, order) in &decisions.stop {
-            self.obey(self.index[&**id], order);
+            self.obey(self.gangs[id].0, order);
         }
         for (id, why) in &decisions.interrupted {
-            self.interrupt(self.index[&**id], why);
+            self.interrupt(self.gangs[id].0, why);
         }
         if eventful || again.is_some() {
             // What lasts no time at all is no state of the cluster.
             self.samples.pop_if(|sample| sample.at == now);
             self.sample();
         }
-        let origin = Time(self.scenario.origin);
+        let origin = Time(self.scenario.origin());
         let wake = decisions.wake_at.map(|at| Time(at) - origin);
         let event = self.events.first().map(|event| event.0);
         let times = [again, wake.filter(|&wake| wake > now), event];
@@ -189,18 +198,27 @@ impl<'a> Run<'a> {
         self.events.pop_first().map(|event| event.1)
     }
 
-    fn submit(&mut self, job: usize) {
-        let script = &self.scenario.jobs[job];
-        let submitted = script
-            .past
-            .as_ref()
-            .map_or(self.clock(), |past| past.created);
+    /// Makes a job wait for its first attempt, or for the next after one that has stopped.
+    fn enqueue(&mut self, job: usize, observed: Observed) {
         self.wait(job);
-        self.index.insert(script.id(), job);
-        match script.gang() {
-            Ok(gang) => self.scheduler.submit(gang, submitted),
-            Err(reason) => self.jobs[job].explain(&reason),
+        let script = &self.scenario.jobs[job];
+        let submitted = script.created.unwrap_or(self.clock());
+        let gang = script.gang().map(|gang| gang.submitted_at(submitted));
+        if let Err(reason) = gang.and_then(|gang| self.sync(job, gang.observed_as(observed))) {
+            self.forget(job);
+            self.jobs[job].explain(&reason);
         }
+    }
+
+    fn sync(&mut self, job: usize, gang: Gang) -> Result<(), Reason> {
+        self.gangs.insert(gang.id().clone(), (job, gang.clone()));
+        self.scheduler.sync(gang)
+    }
+
+    fn forget(&mut self, job: usize) {
+        let id = self.scenario.jobs[job].id();
+        self.scheduler.remove(&id);
+        self.gangs.remove(&*id);
     }
 
     fn wait(&mut self, job: usize) {
@@ -209,7 +227,8 @@ impl<'a> Run<'a> {
     }
 
     fn sample(&mut self) {
-        let (all, unready) = (self.scheduler.capacity(), self.unready.capacity());
+        let all = self.scheduler.capacity();
+        let unready = (self.unready.as_ref()).map_or_else(Default::default, Scheduler::capacity);
         let allocated = all.allocated_thousandths;
         self.samples.push(Sample {
             at: self.now,

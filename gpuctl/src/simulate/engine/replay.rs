@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::Run;
 use crate::simulate::history::Outcome;
 use crate::simulate::input;
-use crate::simulate::scenario::{Demand, Job, Scenario};
+use crate::simulate::scenario::{Job, Scenario, Workload};
 use crate::simulate::time::Time;
 
 /// Bounds the work on a cluster with a very long line.
@@ -35,7 +35,7 @@ impl Replay {
     /// `id` is `namespace/name`.
     pub fn new(snapshot: &Value, id: &str) -> anyhow::Result<Self> {
         let scenario = input::read_snapshot(snapshot)?;
-        let is_it = |job: &Job| matches!(job.demand, Demand::Manifest(_)) && job.id() == id;
+        let is_it = |job: &Job| matches!(job.workload, Workload::Manifest(_)) && job.id() == id;
         let job = scenario
             .jobs
             .iter()
@@ -55,8 +55,8 @@ impl Replay {
             .jobs
             .iter()
             .filter(|job| self.scenario.queue_of(job) == queue);
-        jobs.filter_map(|job| match &job.demand {
-            Demand::Manifest(job) => Some(&job.spec),
+        jobs.filter_map(|job| match &job.workload {
+            Workload::Manifest(job) => Some(&job.spec),
             _ => None,
         })
         .collect()
@@ -64,8 +64,8 @@ impl Replay {
 
     /// The job's spec, as the next [`outlook`](Self::outlook) takes it.
     pub fn spec(&mut self) -> &mut GpuJobSpec {
-        match &mut self.scenario.jobs[self.job].demand {
-            Demand::Manifest(job) => &mut job.spec,
+        match &mut self.scenario.jobs[self.job].workload {
+            Workload::Manifest(job) => &mut job.spec,
             _ => unreachable!("`new` chose a GpuJob"),
         }
     }

@@ -1,117 +1,105 @@
 //! Makes jobs of the pods that name our scheduler and belong to no GpuJob.
 
-use std::time::Duration;
+use std::collections::HashMap;
 
+use gpu_scheduler::records;
+use gpu_scheduler::workloads::pods::{PodGroup, group_of};
 use gpu_types::cluster::Pod;
-use gpu_types::names::{
-    GANG_BY_ANNOTATION, GANG_LABEL, GANG_SIZE_ANNOTATION, JOB_LABEL, SCHEDULER,
-};
+use jiff::Timestamp;
 
-use super::{Reader, Refusal, snapshot};
-use crate::pods::{Admitted, is_placeholder, job_of};
-use crate::simulate::scenario::{Demand, Job, Past};
-use crate::simulate::time::Time;
+use super::script::{self, JobScript};
+use super::{Reader, Refusal};
+use crate::simulate::scenario::{Job, Workload};
 
-/// Whether the scheduler has a say in the pod's fate. Only a snapshot's bound pods can be evicted.
-pub(super) fn is_member(reader: &Reader, pod: &Pod) -> bool {
-    pod.scheduler_name == SCHEDULER
-        && pod.labels.get(JOB_LABEL).is_none()
-        && !is_placeholder(pod)
-        && job_of(pod).is_none()
-        && !(pod.has_ended() || pod.gated || pod.deletion_timestamp.is_some())
-        && (pod.node_name.is_none() || reader.in_snapshot)
-}
-
-fn gang_of(pod: &Pod) -> Option<&str> {
-    let label = pod.annotations.get(GANG_BY_ANNOTATION);
-    pod.labels.get(label.unwrap_or(GANG_LABEL))
-}
-
-/// `script` has `submit-at`, `runs-for` and `stops-in`. Any pod may state them for its gang.
-pub(super) fn add(reader: &mut Reader, mut pod: Pod, script: [Option<Time>; 3]) -> Refusal {
-    let name = match gang_of(&pod) {
+/// The job that a pod is part of, as `pod/NAME` or `gang/LABEL=VALUE`, if the scheduler has a say in
+/// its fate. Only a snapshot's bound pods can be evicted.
+pub(super) fn job_name(reader: &Reader, pod: &Pod) -> Option<String> {
+    let is_active = !(pod.has_ended() || pod.gated || pod.deletion_timestamp.is_some());
+    let can_move = pod.node_name.is_none() || reader.in_snapshot;
+    let group = group_of(pod).filter(|_| is_active && can_move)?;
+    // A record that names no gang, as one written by hand may not, leaves that to the pod's labels.
+    let by_labels = || {
+        let mut unbound = pod.clone();
+        unbound.node_name = None;
+        group_of(&unbound)
+    };
+    let is_gang = |group: &String| *group != pod.name;
+    let gang = Some(group).filter(is_gang).or_else(by_labels);
+    Some(match gang.filter(is_gang) {
         Some(gang) => format!("gang/{gang}"),
         None => format!("pod/{}", pod.name),
-    };
-    let id = format!("{}/{name}", pod.namespace);
-    let (at, stated) = reader
-        .gangs
-        .entry(id)
-        .or_insert((reader.scenario.jobs.len(), script));
+    })
+}
+
+/// Adds a pod to the job of this name. Any pod may state the `script` for its gang.
+pub(super) fn add(reader: &mut Reader, name: &str, mut pod: Pod, script: JobScript) -> Refusal {
+    let (id, next) = (
+        format!("{}/{name}", pod.namespace),
+        reader.scenario.jobs.len(),
+    );
+    let (at, stated) = reader.gangs.entry(id).or_insert((next, script));
     for (stated, own) in stated.iter_mut().zip(script) {
         if own.is_some_and(|own| *stated.get_or_insert(own) != own) {
             return Err("another pod of its gang is scripted otherwise: make them agree".into());
         }
     }
-    let (at, [submit_at, runs_for, stops_in]) = (*at, *stated);
-    if at == reader.scenario.jobs.len() {
-        reader.add_job(Job {
-            namespace: pod.namespace.clone(),
-            name,
-            demand: Demand::Pods(Vec::new()),
-            gpus: 0.0,
-            submit_at: Time::ZERO,
-            runs_for: None,
-            stops_in: Time::ZERO,
-            finished: false,
-            past: reader
-                .in_snapshot
-                .then(|| past(reader.scenario.origin, &pod)),
-        })?;
-    }
-    let job = &mut reader.scenario.jobs[at];
-    (job.submit_at, job.runs_for) = (submit_at.unwrap_or_default(), runs_for);
-    job.stops_in = stops_in.unwrap_or_default();
-    job.past = job.past.take().filter(|_| submit_at.is_none());
+    let (at, script) = (*at, *stated);
+    // A pod that was written by hand may lack what an API server adds.
     if pod.uid.is_empty() {
         pod.uid = format!("{}/{}", pod.namespace, pod.name);
     }
-    if let Some(past) = job.past.as_mut().filter(|_| pod.node_name.is_some()) {
-        past.pods.push(pod.clone());
+    let origin = Timestamp::UNIX_EPOCH.checked_add(reader.scenario.origin());
+    pod.creation_timestamp = pod.creation_timestamp.or(origin.ok());
+    if at == next {
+        reader.add_job(Job {
+            created: reader.created(Some(records::created_at(&pod))),
+            ..Job::new(&pod.namespace, name, Workload::Pods(Vec::new()))
+        })?;
     }
-    if let Demand::Pods(pods) = &mut job.demand {
-        pod.node_name = None;
+    let job = &mut reader.scenario.jobs[at];
+    script::apply(job, script);
+    if let Workload::Pods(pods) = &mut job.workload {
         pods.push(pod);
     }
     Ok(())
 }
 
-fn past(origin: Duration, pod: &Pod) -> Box<Past> {
-    let created = pod.creation_timestamp.map_or(origin, snapshot::since_epoch);
-    let admitted = Admitted::of(pod);
-    let started = admitted.as_ref().map(|one| Duration::from_secs(one.start));
-    Box::new(Past {
-        created: created.min(origin),
-        started: started.unwrap_or(created).min(origin),
-        queue: admitted.map(|one| one.queue),
-        pods: Vec::new(),
-    })
-}
-
-/// A gang that is partly bound is placed afresh, and one that still lacks pods is passed over.
+/// A gang that is partly bound is placed afresh, and one that could not start is passed over.
 pub(super) fn finish(reader: &mut Reader) {
-    let mut incomplete = 0;
-    reader.scenario.jobs.retain_mut(|job| {
-        let Demand::Pods(pods) = &job.demand else {
+    let mut jobs = std::mem::take(&mut reader.scenario.jobs);
+    jobs.retain_mut(|job| {
+        let Workload::Pods(pods) = &mut job.workload else {
             return true;
         };
-        if let Some(past) = &mut job.past {
-            if past.pods.len() == pods.len() {
-                return true;
-            }
-            past.pods.clear();
+        if job.created.is_some() && pods.iter().all(|pod| pod.node_name.is_some()) {
+            job.bound_pods = pods.clone();
         }
-        let size = pods
-            .iter()
-            .find_map(|pod| pod.annotations.get(GANG_SIZE_ANNOTATION));
-        let whole = match size {
-            Some(size) => size.parse().is_ok_and(|size: usize| pods.len() >= size),
-            None => pods.iter().all(|pod| gang_of(pod).is_none()),
+        pods.iter_mut().for_each(|pod| pod.node_name = None);
+        let group = PodGroup::new(&job.name, &*pods, |_| true);
+        let can_run = !job.bound_pods.is_empty() || group.batch().is_ok();
+        let sort = match group.gang_name() {
+            Some(_) => "Pod of a gang that lacks pods or a gang-size",
+            None => "Pod whose gang labels or annotations are invalid",
         };
-        incomplete += if whole { 0 } else { pods.len() };
-        whole
+        (pods.iter().filter(|_| !can_run)).for_each(|_| reader.pass_over(sort));
+        can_run
     });
-    for _ in 0..incomplete {
-        reader.pass_over("Pod of a gang that lacks pods or a gang-size");
+    shorten_names(&mut jobs);
+    reader.scenario.jobs = jobs;
+}
+
+/// Calls each gang `gang/VALUE`, unless another label has that value in its namespace.
+fn shorten_names(jobs: &mut [Job]) {
+    let mut by_value = HashMap::<_, Vec<_>>::new();
+    for job in jobs {
+        if let (Workload::Pods(_), Some((_, value))) = (&job.workload, job.name.split_once('=')) {
+            let key = (job.namespace.clone(), value.to_owned());
+            by_value.entry(key).or_default().push(job);
+        }
+    }
+    for ((_, value), mut jobs) in by_value {
+        if let [only] = &mut jobs[..] {
+            only.name = format!("gang/{value}");
+        }
     }
 }

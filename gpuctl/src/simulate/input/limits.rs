@@ -6,6 +6,7 @@ use std::fmt;
 
 use anyhow::bail;
 
+use super::API_VERSION;
 use super::table::Table;
 use crate::simulate::scenario::Scenario;
 
@@ -83,12 +84,7 @@ pub(super) fn count_objects(
 ) -> anyhow::Result<()> {
     for (version, kind, before, limit) in [
         ("v1", "Node", so_far.nodes.len(), NODES),
-        (
-            super::manifests::API_VERSION,
-            "GpuJob",
-            so_far.jobs.len(),
-            JOBS,
-        ),
+        (API_VERSION, "GpuJob", so_far.jobs.len(), JOBS),
     ] {
         let count = before + types.iter().filter(|one| **one == (version, kind)).count();
         if count > limit.most {

@@ -1,40 +1,24 @@
-//! Reads Kubernetes objects, and the annotations that script them.
+//! Reads Kubernetes objects into the scenario.
 
+use gpu_scheduler::records;
 use gpu_types::cluster::{Claim, Pod, ResourceClaim};
 use gpu_types::manifest::{Document, Error};
-use gpu_types::{GpuJob, GpuQueue, GpuTopology, Invalid, Phase};
+use gpu_types::{GpuJob, GpuQueue, GpuTopology, Invalid};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
-use super::{Reader, gangs, snapshot};
-use crate::simulate::scenario::{DEFAULT, Demand, Job, ScriptedNode};
-use crate::simulate::time::Time;
+use super::script::{self, JOB_SCRIPT, NODE_SCRIPT};
+use super::{API_VERSION, Reader, gangs, metadata, namespace};
+use crate::simulate::scenario::{Job, ScriptedNode, Workload};
 
 const GROUP: &str = "gpucloud.dev";
-pub(super) const API_VERSION: &str = "gpucloud.dev/v1";
 const DRA: &str = "resource.k8s.io/v1";
-const SCRIPT: &str = "sim.gpucloud.dev/";
-const JOB_SCRIPT: [&str; 3] = ["submit-at", "runs-for", "stops-in"];
-const NODE_SCRIPT: [&str; 2] = ["down-at", "up-at"];
 
-pub(super) fn read(reader: &mut Reader, documents: &[Document]) -> Result<(), Error> {
-    for document in documents {
-        if !snapshot::takes(reader, document)? {
-            add(reader, document)?;
-        }
-    }
-    Ok(())
-}
-
-fn add(reader: &mut Reader, document: &Document) -> Result<(), Error> {
+pub(super) fn add(reader: &mut Reader, document: &Document) -> Result<(), Error> {
     let (version, kind) = (document.api_version(), document.kind());
+    let ours = version.split('/').next() == Some(GROUP);
     match (version, kind) {
         (API_VERSION, "GpuJob") => return job(reader, document),
         ("v1", "Node") => return node(reader, document),
-        _ => {}
-    }
-    let ours = version.split('/').next() == Some(GROUP);
-    match (version, kind) {
         (API_VERSION, "GpuTopology") => topology(reader, document)?,
         (API_VERSION, "GpuQueue") => queue(reader, document)?,
         (_, "GpuJob" | "GpuQueue" | "GpuTopology") => {
@@ -47,10 +31,11 @@ fn add(reader: &mut Reader, document: &Document) -> Result<(), Error> {
         }
         ("v1", "Pod") => {
             let pod: Pod = document.decode()?;
-            if gangs::is_member(reader, &pod) {
+            if let Some(name) = gangs::job_name(reader, &pod) {
                 claim(reader, document, "pod", &pod.namespace)?;
-                let script = script(document, JOB_SCRIPT)?;
-                return gangs::add(reader, pod, script).map_err(|why| document.error("", why));
+                let script = script::read(document, JOB_SCRIPT)?;
+                return gangs::add(reader, &name, pod, script)
+                    .map_err(|why| document.error("", why));
             } else if pod.node_name.is_none() {
                 reader.pass_over("Pod with no node");
             } else {
@@ -94,11 +79,11 @@ fn add(reader: &mut Reader, document: &Document) -> Result<(), Error> {
         }
         _ => reader.pass_over(&format!("{version} {kind}")),
     }
-    script(document, []).map(|[]| ())
+    script::read(document, []).map(|[]| ())
 }
 
 fn node(reader: &mut Reader, document: &Document) -> Result<(), Error> {
-    let [down_at, up_at] = script(document, NODE_SCRIPT)?;
+    let [down_at, up_at] = script::read(document, NODE_SCRIPT)?;
     name(document)?;
     let node = ScriptedNode {
         node: document.decode()?,
@@ -109,7 +94,7 @@ fn node(reader: &mut Reader, document: &Document) -> Result<(), Error> {
 }
 
 fn job(reader: &mut Reader, document: &Document) -> Result<(), Error> {
-    let [submit_at, runs_for, stops_in] = script(document, JOB_SCRIPT)?;
+    let script = script::read(document, JOB_SCRIPT)?;
     let mut job: GpuJob = document.decode_strict()?;
     let name = match (name(document), &job.metadata.generate_name) {
         (Err(_), Some(prefix)) => format!("{prefix}{}", reader.scenario.jobs.len() + 1),
@@ -122,35 +107,38 @@ fn job(reader: &mut Reader, document: &Document) -> Result<(), Error> {
         let verdict = job.validate();
         verdict.map_err(|invalid| refuse(document, &invalid))?;
     }
-    let past = snapshot::past(reader, &job);
-    let phase = job.status.take().map(|status| status.phase);
-    let finished = matches!(phase, Some(Phase::Succeeded | Phase::Failed));
+    let finished = job.status.iter().any(|it| it.phase.is_finished());
     if finished {
         reader.pass_over("GpuJob that has finished");
     }
     let share = job.spec.share.as_ref();
     let part = share.map_or(1.0, |share| share.fraction.unwrap_or_default());
-    let job = Job {
-        namespace: namespace(document).into(),
-        name,
-        gpus: part * f64::from(job.spec.gpus) * f64::from(job.spec.workers),
-        demand: Demand::Manifest(Box::new(job)),
-        submit_at: submit_at.unwrap_or_default(),
-        runs_for,
-        stops_in: stops_in.unwrap_or_default(),
+    let gpus = part * f64::from(job.spec.gpus) * f64::from(job.spec.workers);
+    let created = job.metadata.creation_timestamp.as_ref();
+    let created = reader.created(created.map(records::from_time));
+    let mut job = Job {
+        gpus,
         finished,
-        past: past.filter(|_| submit_at.is_none() && !finished),
+        created: created.filter(|_| !finished),
+        ..Job::new(
+            namespace(document),
+            &name,
+            Workload::Manifest(Box::new(job)),
+        )
     };
+    script::apply(&mut job, script);
     reader.add_job(job).map_err(|why| document.error("", why))
 }
 
 fn queue(reader: &mut Reader, document: &Document) -> Result<(), Error> {
-    let queue: GpuQueue = document.decode_strict()?;
+    let mut queue: GpuQueue = document.decode_strict()?;
     claim(reader, document, "queue", "")?;
     // A cluster may hold what only the operator can refuse, and then the run shows what it does.
     if !reader.in_snapshot {
         let verdict = queue.validate();
         verdict.map_err(|invalid| refuse(document, &invalid))?;
+        // The scheduler takes up recent use from the status, and only a snapshot's is on its clock.
+        queue.status = reader.replaced_queues.remove(name(document)?).flatten();
     }
     reader.scenario.queues.push(queue);
     Ok(())
@@ -193,70 +181,10 @@ fn refuse(document: &Document, invalid: &Invalid) -> Error {
 }
 
 fn name(document: &Document) -> Result<&str, Error> {
-    let name = text(&document.value()["metadata"]["name"]);
-    name.ok_or_else(|| {
+    metadata(document, "name").ok_or_else(|| {
         document.error(
             "metadata.name",
             "is required, in quotes if it looks like a number, yes or no",
         )
     })
-}
-
-pub(super) fn namespace(document: &Document) -> &str {
-    text(&document.value()["metadata"]["namespace"]).unwrap_or(DEFAULT)
-}
-
-fn text(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
-}
-
-/// The name in a key that is ours, or that was meant to be but has a wrong prefix or none.
-fn script_name(key: &str) -> Option<&str> {
-    key.strip_prefix(SCRIPT).or_else(|| {
-        let (prefix, name) = key.rsplit_once('/').unwrap_or(("", key));
-        let scripts = JOB_SCRIPT.contains(&name) || NODE_SCRIPT.contains(&name);
-        (scripts && (prefix.is_empty() || prefix.contains("gpucloud"))).then_some(name)
-    })
-}
-
-/// The values of the annotations that this kind takes. Any other of ours is an error, and so is
-/// one that stands where it would have no effect.
-fn script<const N: usize>(
-    document: &Document,
-    known: [&str; N],
-) -> Result<[Option<Time>; N], Error> {
-    let entries = |path: &'static str| {
-        let map = path
-            .split('.')
-            .fold(document.value(), |value, key| &value[key]);
-        let entries = map.as_object().into_iter().flatten();
-        entries.filter_map(move |(key, value)| {
-            Some((script_name(key)?, format!("{path}.{key}"), value))
-        })
-    };
-    let astray = [
-        "metadata",
-        "metadata.labels",
-        "spec.template.metadata.annotations",
-    ];
-    if let Some((_, field, _)) = astray.into_iter().flat_map(entries).next() {
-        return Err(document.error(&field, "has no effect here: put it in metadata.annotations"));
-    }
-    let mut times = [None; N];
-    for (key, field, value) in entries("metadata.annotations") {
-        if field != format!("metadata.annotations.{SCRIPT}{key}") {
-            let problem = format!("has no effect under this name: write {SCRIPT}{key}");
-            return Err(document.error(&field, problem));
-        }
-        let Some(index) = known.iter().position(|known| *known == key) else {
-            let problem = "unknown annotation: a GpuJob, or a pod that waits for our scheduler, takes \
-                           submit-at, runs-for and stops-in, and a Node down-at and up-at";
-            return Err(document.error(&field, problem));
-        };
-        let time = value
-            .as_str()
-            .map_or_else(|| value.to_string().parse(), str::parse);
-        times[index] = Some(time.map_err(|why| document.error(&field, why))?);
-    }
-    Ok(times)
 }

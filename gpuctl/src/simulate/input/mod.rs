@@ -6,20 +6,26 @@ mod gangs;
 mod limits;
 mod manifests;
 mod rows;
+mod script;
 mod snapshot;
 mod table;
+mod workers;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::bail;
-use gpu_types::manifest;
+use gpu_types::GpuQueueStatus;
+use gpu_types::manifest::{self, Document};
 
-use super::scenario::{Job, Scenario, ScriptedNode};
-use super::time::Time;
+use super::scenario::{DEFAULT, Job, Scenario, ScriptedNode};
 use limits::{JOBS, MAX_WORKERS, NODES};
+use script::JobScript;
 use table::Table;
+
+const API_VERSION: &str = "gpucloud.dev/v1";
 
 /// The scenario, and notes on what was passed over. `progress` hears each file's name.
 pub fn read(paths: &[PathBuf], progress: impl Fn(&str)) -> anyhow::Result<(Scenario, Vec<String>)> {
@@ -58,8 +64,12 @@ fn gather(files: &[File], progress: impl Fn(&str)) -> anyhow::Result<(Scenario, 
                 let documents = manifest::parse(file, &input.text)?;
                 let types = documents.iter().map(|one| (one.api_version(), one.kind()));
                 limits::count_objects(file, &Vec::from_iter(types), &reader.scenario)?;
-                snapshot::open(&mut reader, &documents, &files[at + 1..])?;
-                manifests::read(&mut reader, &documents)?;
+                let replaced = snapshot::open(&mut reader, &documents, &files[at + 1..])?;
+                for document in &documents {
+                    if !snapshot::skips(&mut reader, document, &replaced)? {
+                        manifests::add(&mut reader, document)?;
+                    }
+                }
             }
         }
         // As a failed export leaves it.
@@ -68,6 +78,16 @@ fn gather(files: &[File], progress: impl Fn(&str)) -> anyhow::Result<(Scenario, 
         }
     }
     reader.finish()
+}
+
+/// A field of an object's metadata, unless it is empty or no string.
+fn metadata<'a>(document: &'a Document, field: &str) -> Option<&'a str> {
+    let text = document.value()["metadata"][field].as_str();
+    text.filter(|text| !text.is_empty())
+}
+
+fn namespace(document: &Document) -> &str {
+    metadata(document, "namespace").unwrap_or(DEFAULT)
 }
 
 struct File {
@@ -105,12 +125,14 @@ struct Reader {
     scenario: Scenario,
     /// The file being read.
     file: Rc<str>,
+    /// Whether that file is the snapshot.
     in_snapshot: bool,
-    snapshot: Option<snapshot::Snapshot>,
+    /// The snapshot's queues that a later file replaces, which keep their recent use.
+    replaced_queues: HashMap<String, Option<GpuQueueStatus>>,
     /// The file that each object came from, by kind and name.
     origins: HashMap<(&'static str, String), Rc<str>>,
     /// Each gang of other pods by its id: its place among the jobs, and what its pods script.
-    gangs: HashMap<String, (usize, [Option<Time>; 3])>,
+    gangs: HashMap<String, (usize, JobScript)>,
     workers: u64,
     /// How many of each sort of object play no part.
     passed_over: BTreeMap<String, usize>,
@@ -154,6 +176,12 @@ impl Reader {
         }
     }
 
+    /// The [`Job::created`] of an object that states this time of creation.
+    fn created(&self, stated: Option<Duration>) -> Option<Duration> {
+        let taken_at = self.scenario.taken_at.filter(|_| self.in_snapshot)?;
+        Some(stated.map_or(taken_at, |time| time.min(taken_at)))
+    }
+
     fn pass_over(&mut self, sort: &str) {
         *self.passed_over.entry(sort.into()).or_default() += 1;
     }
@@ -164,7 +192,7 @@ impl Reader {
 
     fn finish(mut self) -> anyhow::Result<(Scenario, Vec<String>)> {
         gangs::finish(&mut self);
-        snapshot::assign_workers(&mut self);
+        workers::assign(&mut self);
         defaults::apply(&mut self.scenario)?;
 
         if !self.passed_over.is_empty() {

@@ -7,8 +7,7 @@ use gpu_types::cluster::Node;
 use super::Reader;
 use super::cells::Row;
 use super::table::{NODES, TASKS, Table, names};
-use crate::simulate::scenario::{DEFAULT, Demand, Job, ScriptedNode};
-use crate::simulate::time::Time;
+use crate::simulate::scenario::{DEFAULT, Job, ScriptedNode, Workload};
 
 /// Far beyond any machine, and small enough that sums over a cluster cannot overflow.
 const MAX_CPU_MILLIS: u64 = 1_000_000_000;
@@ -88,15 +87,10 @@ fn task(row: &Row) -> Result<Job, String> {
         return Err("deletion_time is before creation_time: correct it, or leave it empty for a task that never ends".into());
     }
     Ok(Job {
-        namespace: DEFAULT.into(),
-        name: name.into(),
-        demand: Demand::Task(task),
         gpus,
         submit_at: created,
         runs_for: deleted.map(|deleted| deleted - created),
-        stops_in: Time::ZERO,
-        finished: false,
-        past: None,
+        ..Job::new(DEFAULT, name, Workload::Task(task))
     })
 }
 
