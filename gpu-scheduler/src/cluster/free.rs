@@ -17,7 +17,7 @@ pub struct Free {
 }
 
 impl Free {
-    /// Of the resources that these needs have.
+    /// Measures the resources that any of these needs takes.
     pub fn of<'a>(host: HostId, needs: impl Iterator<Item = &'a Need>, ledger: &Ledger) -> Self {
         let (mut resources, mut product) = (Vec::new(), None);
         let (mut cpu, mut memory) = (false, false);

@@ -17,7 +17,7 @@ impl Scheduler {
             return gang;
         };
         // A domain is its whole path of labels, but an NVLink domain may straddle the wider ones.
-        let widest = if span.lens.is_some() {
+        let widest = if span.view.is_some() {
             span.required
         } else {
             1

@@ -232,7 +232,10 @@ impl Scheduler {
             .track(&pod.labels, false, || Who::Pod(key.into()));
         if let Some((host, need)) = &pod.occupies {
             self.vacate(*host, need, &[]);
-            let repelled = need.ties.iter().any(|ties| !ties.repels.is_empty());
+            let repelled = need
+                .extras
+                .iter()
+                .any(|extras| !extras.anti_affinity.is_empty());
             self.wake_selecting(&pod.labels, namespace, repelled);
         }
         pod.worker

@@ -1,4 +1,4 @@
-//! Nodes whose instances one job can use together, and the layouts that serve the most of a line.
+//! Nodes whose instances one job can use together, and the layouts that serve the most of the waiting work.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::repeat_n;
@@ -23,9 +23,9 @@ pub struct Pool<'a> {
     sort: Sort,
     /// Smallest first, and spelt as the nodes' driver does where that is known.
     profiles: Vec<(Profile, Shape)>,
-    /// The instances of busy nodes that no pod has and no want was promised.
+    /// The instances of busy nodes that no pod has and that are not set aside for a want.
     free: BTreeMap<Profile, usize>,
-    /// Those that a want may need beside new ones, and that only the plan can give out in order.
+    /// Free instances that a want may need beside new ones. Only the plan gives them out, in order.
     contested: BTreeSet<Profile>,
     /// The nodes that may be changed, each with its number of cards.
     idle: Vec<(&'a str, usize)>,
@@ -63,7 +63,7 @@ impl<'a> Pool<'a> {
             for (profile, _) in known.filter(|(profile, _)| profile.resembles(own)) {
                 *profile = own;
             }
-            // A replica of an instance is not one.
+            // A time-sliced replica of an instance does not count as an instance.
             if !is_idle && *replicas == 1 {
                 let units = usage.figures.units.get(&offer.resource);
                 let free = self.free.entry(own).or_default();
@@ -77,7 +77,7 @@ impl<'a> Pool<'a> {
         !self.idle.is_empty() && self.profile(size, types).is_some()
     }
 
-    /// Promises free instances to `want`, if they cover all of it and no older want may need them.
+    /// Sets free instances aside for `want`, if they cover all of it and no older want may need them.
     pub fn covers(&mut self, want: &Want) -> bool {
         let Some((profile, _)) = self.profile(want.size, &want.types) else {
             return false;
@@ -108,7 +108,7 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// The smallest that suffices.
+    /// The smallest profile that suffices.
     fn profile(&self, size: Size, types: &[String]) -> Option<(Profile, Shape)> {
         let sort = &self.sort;
         let slices = f64::from(sort.model.geometry().memory_slices());
@@ -130,7 +130,7 @@ impl<'a> Pool<'a> {
         Some(plan.new_cards)
     }
 
-    /// The cards for as much of the line as fits. A want that does not fit hides no later one.
+    /// The cards for as much of the waiting work as fits. A want that does not fit hides no later one.
     fn plan_mixed(&self, wants: &mut Vec<Want>, report: &mut Report) -> Vec<Vec<Instance>> {
         let cards: usize = self.idle.iter().map(|(_, cards)| cards).sum();
         let line = wants.iter().enumerate().filter_map(|(index, want)| {

@@ -20,7 +20,7 @@ pub struct Inventory {
     pub pods: Vec<Pod>,
     pub slices: Vec<ResourceSlice>,
     pub claims: Vec<ResourceClaim>,
-    /// These two are listed only when asked for.
+    /// Jobs and namespaces are listed only when asked for.
     pub jobs: Vec<GpuJob>,
     pub namespaces: Vec<Namespace>,
 }
@@ -61,7 +61,7 @@ impl Inventory {
     }
 
     fn of_files(files: &[PathBuf]) -> anyhow::Result<Self> {
-        // Dumps may overlap, and then the later one holds.
+        // Dumps may overlap, and then the later one counts.
         let mut documents = BTreeMap::new();
         for path in files {
             let text = manifest::read_text(path)?;

@@ -27,7 +27,7 @@ pub fn charge(
         let (product, each) = unit(resource, host, catalog)?;
         Some((product, each.saturating_mul(units)))
     });
-    let claims = need.ties.iter().flat_map(|ties| &ties.device_claims);
+    let claims = need.extras.iter().flat_map(|extras| &extras.device_claims);
     let devices = claims
         .filter_map(|key| pools.claim(key))
         .flat_map(|claim| &claim.devices);

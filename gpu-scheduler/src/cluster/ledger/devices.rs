@@ -1,4 +1,4 @@
-//! Who holds the DRA devices of one node: claims, and placed workers that have no claim yet.
+//! Who has the DRA devices of one node: claims, and placed workers that have no claim yet.
 
 use std::sync::Arc;
 
@@ -11,18 +11,18 @@ use super::{
 };
 use crate::model::CardList;
 
-/// In place of a worker's devices: its claim has been allocated, and counts in its stead.
+/// Stands for a worker's devices once its claim is allocated, since the claim then counts for them.
 pub const CLAIMED: &[u16] = &[u16::MAX];
 
-/// The lists are the truth, and `usage` is worked out from them after every change. So nothing is
+/// `usage` is worked out from the lists of workers and claims after every change. So nothing is
 /// lost when the driver publishes other devices, and any change can be undone exactly.
 #[derive(Clone, Default)]
 pub struct Devices {
     pub layout: Layout,
     /// The layout before the ResourceSlices last went away, which still says how large devices are.
     withdrawn: Layout,
-    /// What a [`CardList`] means here: a pool and a name, which outlive any layout, and the index
-    /// that the device has now.
+    /// The devices that the numbers in a [`CardList`] stand for: a pool and a name, which outlive any
+    /// layout, and the index that the device has now.
     handles: Vec<(String, String, Option<usize>)>,
     /// The placed workers. One without handles found too few devices free, and gets the next that are.
     pub(super) workers: Vec<(Arc<Portion>, CardList)>,
@@ -95,7 +95,8 @@ impl Devices {
         !self.grants.is_empty()
     }
 
-    /// Brings `usage` up to date. While pods hold cards through a device plugin, nothing says which.
+    /// Brings `usage` up to date. While pods have cards of a device plugin, no device is given out,
+    /// because nothing says which cards those are.
     pub fn settle(&mut self, supply: &Supply, plugin_in_use: bool) {
         for grant in self.grants.iter_mut().filter(|grant| !grant.follows_pod) {
             let is_used = self.claims_in_use.iter().any(|key| grant.is(key));
@@ -104,7 +105,7 @@ impl Devices {
         let mut usage = self.claimed(|_| true);
         for (portion, handles) in &self.workers {
             for at in self.indexes(handles) {
-                self.layout.hold(&mut usage, at, portion.amounts());
+                self.layout.allocate(&mut usage, at, portion.amounts());
             }
         }
         let mut debts = self.workers.iter().filter(|(_, cards)| cards.is_empty());
@@ -119,7 +120,7 @@ impl Devices {
             |grant: &&Grant| !grant.follows_pod || self.claims_in_use.iter().any(|k| grant.is(k));
         for grant in self.grants.iter().filter(is_live).filter(|it| counts(it)) {
             for (at, amounts) in &grant.devices {
-                self.layout.hold(&mut usage, *at, amounts.as_deref());
+                self.layout.allocate(&mut usage, *at, amounts.as_deref());
             }
         }
         usage
@@ -129,13 +130,13 @@ impl Devices {
         let (devices, amounts) = (supply.devices_of(portion.product), portion.amounts());
         let picks = (0..portion.count).map(|_| {
             let at = self.layout.choose(usage, devices, amounts)?;
-            self.layout.hold(usage, at, amounts);
+            self.layout.allocate(usage, at, amounts);
             Some(at)
         });
         picks.collect()
     }
 
-    /// How many holders of `amounts` a product's devices take, now or when nothing is held.
+    /// How many allocations of `amounts` a product's devices take, now or when nothing runs.
     pub fn count(&self, devices: &[usize], amounts: Option<&[u64]>, now: bool) -> u64 {
         match now {
             true if self.closed => 0,
@@ -209,7 +210,7 @@ impl Devices {
             && grant.devices.len() == grant.claim.devices.len()
             && grant.devices.iter().all(|(at, amounts)| {
                 let has_room = self.layout.room(&usage, *at, amounts.as_deref()) > 0;
-                self.layout.hold(&mut usage, *at, amounts.as_deref());
+                self.layout.allocate(&mut usage, *at, amounts.as_deref());
                 has_room && self.layout.published.devices[*at].usable
             })
     }

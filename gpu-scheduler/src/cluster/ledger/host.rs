@@ -316,12 +316,12 @@ impl Host {
         for &(resource, amount) in &need.others {
             self.others.entry(resource).book(amount, sign);
         }
-        if let Some(ties) = &need.ties {
-            edit(&mut self.ports, &ties.ports, arrives);
-            edit(&mut self.mounts, &ties.mounts, arrives);
-            if !ties.device_claims.is_empty() {
+        if let Some(extras) = &need.extras {
+            edit(&mut self.ports, &extras.ports, arrives);
+            edit(&mut self.mounts, &extras.mounts, arrives);
+            if !extras.device_claims.is_empty() {
                 let devices = self.devices.get_or_insert_default();
-                edit(&mut devices.claims_in_use, &ties.device_claims, arrives);
+                edit(&mut devices.claims_in_use, &extras.device_claims, arrives);
             }
         }
         match need.uncounted() {

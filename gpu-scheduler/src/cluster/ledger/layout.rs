@@ -1,4 +1,4 @@
-//! Which DRA devices of a node can be held together, and which one to give out next.
+//! Which DRA devices of a node can be allocated together, and which one to give out next.
 
 use std::sync::Arc;
 
@@ -25,13 +25,13 @@ pub struct Shape {
     pub billionths: u64,
 }
 
-/// What is held of a [`Layout`]. It may be more than there is: others allocate what they like.
+/// What is allocated of a [`Layout`]. It may be more than there is: others allocate what they like.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Usage {
     counters: Vec<u64>,
     cards: Vec<CardUse>,
-    /// The devices that have holders, each with the sum of their shares unless it is held whole.
-    held: Vec<(usize, Option<Vec<u64>>)>,
+    /// The allocated devices, each with the sum of its shares unless it is allocated whole.
+    devices: Vec<(usize, Option<Vec<u64>>)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -60,11 +60,11 @@ impl Layout {
         Usage {
             counters: vec![0; self.published.counters.len()],
             cards: vec![CardUse::default(); self.published.cards.len()],
-            held: Vec::new(),
+            devices: Vec::new(),
         }
     }
 
-    /// How many more holders of `amounts` a device takes.
+    /// How many more allocations of `amounts` a device takes.
     pub fn room(&self, usage: &Usage, at: usize, amounts: Amounts) -> u64 {
         let device = &self.published.devices[at];
         let used = match (usage.of(at), amounts) {
@@ -82,7 +82,7 @@ impl Layout {
         counts.min().unwrap_or(u32::MAX.into())
     }
 
-    /// Whether no other device is in the way of one that has no holder.
+    /// Whether no other device is in the way of one that is not allocated.
     fn is_clear(&self, usage: &Usage, at: usize) -> bool {
         let device = &self.published.devices[at];
         let card = usage.cards[device.card];
@@ -98,16 +98,16 @@ impl Layout {
             })
     }
 
-    /// Adds a holder, whether or not there is room.
-    pub fn hold(&self, usage: &mut Usage, at: usize, amounts: Amounts) {
-        if let Some((_, sum)) = usage.held.iter_mut().find(|(device, _)| *device == at) {
+    /// Adds an allocation, whether or not there is room.
+    pub fn allocate(&self, usage: &mut Usage, at: usize, amounts: Amounts) {
+        if let Some((_, sum)) = usage.devices.iter_mut().find(|(device, _)| *device == at) {
             *sum = sum.take().zip(amounts).map(|(sum, amounts)| {
                 let both = sum.iter().zip(amounts);
                 both.map(|(sum, more)| sum.saturating_add(*more)).collect()
             });
             return;
         }
-        usage.held.push((at, amounts.map(Vec::from)));
+        usage.devices.push((at, amounts.map(Vec::from)));
         let (device, place) = (&self.published.devices[at], self.shapes[at].place);
         for &(counter, amount) in &device.consumes {
             usage.counters[counter] = usage.counters[counter].saturating_add(amount);
@@ -119,13 +119,13 @@ impl Layout {
         card.place.media |= place.media;
     }
 
-    /// How many holders of `amounts` these like devices take together.
+    /// How many allocations of `amounts` these like devices take together.
     pub fn count(&self, usage: &Usage, devices: &[usize], amounts: Amounts) -> u64 {
         let mut usage = usage.clone();
         let each = devices.iter().map(|&at| {
             let room = self.room(&usage, at, amounts);
             if room > 0 {
-                self.hold(&mut usage, at, amounts);
+                self.allocate(&mut usage, at, amounts);
             }
             room
         });
@@ -150,7 +150,7 @@ impl Layout {
         ranked.min().map(|(.., at)| at)
     }
 
-    /// How much of a card a holder has. Of a share, its largest part of any capacity counts.
+    /// How much of a card an allocation is. Of a share, its largest part of any capacity counts.
     pub fn billionths(&self, at: usize, amounts: Amounts) -> u64 {
         let (whole, device) = (self.shapes[at].billionths, &self.published.devices[at]);
         let totals = device.capacities.iter().map(|capacity| capacity.total);
@@ -165,16 +165,17 @@ impl Layout {
         let mut full = usage.clone();
         for at in devices {
             if full.of(at).is_some() || self.is_clear(&full, at) {
-                self.hold(&mut full, at, None);
+                self.allocate(&mut full, at, None);
             }
         }
         self.allocated(&full) - self.allocated(usage)
     }
 
-    /// How much of all cards is held.
+    /// How much of all cards is allocated.
     pub fn allocated(&self, usage: &Usage) -> u64 {
-        let held = usage.held.iter();
-        held.map(|(at, sum)| self.billionths(*at, sum.as_deref()))
+        let devices = usage.devices.iter();
+        devices
+            .map(|(at, sum)| self.billionths(*at, sum.as_deref()))
             .sum()
     }
 }
@@ -188,9 +189,9 @@ pub fn largest_part(whole: u64, amounts: &[u64], totals: impl Iterator<Item = u6
 }
 
 impl Usage {
-    /// What is held of a device, if anything.
+    /// What is allocated of a device, if anything.
     pub fn of(&self, at: usize) -> Option<Amounts<'_>> {
-        let found = self.held.iter().find(|(device, _)| *device == at);
+        let found = self.devices.iter().find(|(device, _)| *device == at);
         found.map(|(_, sum)| sum.as_deref())
     }
 }

@@ -213,11 +213,11 @@ impl Ledger {
     }
 
     fn book(&mut self, id: HostId, need: &Need, cards: &[u16], sign: i128) {
-        if let Some(ties) = &need.ties {
+        if let Some(extras) = &need.extras {
             for claim in need.claims() {
                 count(&mut self.claim_users, claim, id, sign > 0);
             }
-            for term in &ties.repels {
+            for term in &extras.anti_affinity {
                 self.anti_affinity.track(term, id, sign > 0);
             }
         }

@@ -22,8 +22,8 @@ pub struct Need {
     /// `None` for a device plugin's whole cards, and for a task's thousandths.
     pub portion: Option<Arc<Portion>>,
     pub others: SmallVec<[(ResourceId, u64); 1]>,
-    /// `None` for the many pods that have none.
-    pub ties: Option<Arc<Ties>>,
+    /// `None` for the many pods that have no ports, volumes, anti-affinity or claims.
+    pub extras: Option<Arc<Extras>>,
 }
 
 /// What one worker takes of a piece of a card, or of DRA devices.
@@ -58,11 +58,11 @@ impl Portion {
 
 /// What a pod takes that is not an amount.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Ties {
+pub struct Extras {
     pub ports: Box<[HostPort]>,
     pub mounts: Box<[Mount]>,
-    /// Its anti-affinity, which also binds the pods that come after it.
-    pub repels: Box<[PodTerm]>,
+    /// The pod's anti-affinity terms, which also constrain the pods that come after it.
+    pub anti_affinity: Box<[PodTerm]>,
     /// The ResourceClaims of a pod that is bound.
     pub device_claims: Box<[ClaimKey]>,
 }
@@ -87,13 +87,13 @@ impl Need {
             PodVolume::Claim(name) => Mount::Claim((namespace.into(), name.clone())),
             PodVolume::Ephemeral { class, .. } => Mount::Own(class.clone()),
         };
-        let ties = Ties {
+        let extras = Extras {
             ports: constraints.host_ports.clone(),
             mounts: constraints.volumes.iter().map(mount).collect(),
-            repels: constraints.anti_affinity.clone(),
+            anti_affinity: constraints.anti_affinity.clone(),
             device_claims: Box::default(),
         };
-        let tied = ties.ports.len() + ties.mounts.len() + ties.repels.len() > 0;
+        let has_extras = extras.ports.len() + extras.mounts.len() + extras.anti_affinity.len() > 0;
         let others = requests.others();
         Self {
             cpu: requests.cpu_millis,
@@ -102,7 +102,7 @@ impl Need {
             card_resource: ResourceId::default(),
             portion: None,
             others: others.map(|(n, v)| (catalog.resource(n), v)).collect(),
-            ties: tied.then(|| Arc::new(ties)),
+            extras: has_extras.then(|| Arc::new(extras)),
         }
     }
 
@@ -120,7 +120,7 @@ impl Need {
     fn claiming(mut self, namespace: &str, claims: &[String]) -> Self {
         if !claims.is_empty() {
             let keys = claims.iter().map(|name| (namespace.into(), name.clone()));
-            Arc::make_mut(self.ties.get_or_insert_default()).device_claims = keys.collect();
+            Arc::make_mut(self.extras.get_or_insert_default()).device_claims = keys.collect();
         }
         self
     }
@@ -133,7 +133,7 @@ impl Need {
         }
     }
 
-    /// Its portion, unless the host counts that as cards.
+    /// The portion, unless it is also given as [`cards`](Self::cards) and booked as those.
     #[inline]
     pub fn uncounted(&self) -> Option<&Arc<Portion>> {
         self.portion
@@ -142,7 +142,7 @@ impl Need {
     }
 
     pub fn claims(&self) -> impl Iterator<Item = &ClaimKey> {
-        let mounts = self.ties.iter().flat_map(|ties| &ties.mounts);
+        let mounts = self.extras.iter().flat_map(|extras| &extras.mounts);
         mounts.filter_map(|mount| match mount {
             Mount::Claim(claim) => Some(claim),
             Mount::Own(_) => None,

@@ -13,7 +13,7 @@ use crate::Map;
 #[derive(Default)]
 pub struct Pools {
     node_of_slice: Map<String, String>,
-    /// A claim names only a device's pool. Each has its node and its number of slices.
+    /// A claim names only a device's pool. This gives each pool's node and number of slices.
     node_of_pool: Map<String, (String, usize)>,
     nodes: Map<String, Published>,
     claims: Map<ClaimKey, Arc<ResourceClaim>>,

@@ -18,10 +18,10 @@ pub struct Span {
     pub required: Level,
     pub preferred: Option<Level>,
     pub segment: Option<Segment>,
-    pub lens: Option<NvlinkView>,
+    pub view: Option<NvlinkView>,
 }
 
-/// How a gang that names the well-known NVLink level sees the others.
+/// Which topology levels count for a gang that names the well-known NVLink level.
 ///
 /// An NVLink domain is identified by its label alone, and may straddle network switches. So that it
 /// stays one domain, wider levels that split one are disregarded, unless the gang names them too.
@@ -124,7 +124,7 @@ impl Topology {
             segment.map_or(0, |s| s.within),
         ];
         let is_nvlink = |level: &Level| !self.declared && self.name(*level) == levels::NVLINK;
-        let lens = named
+        let view = named
             .into_iter()
             .find(is_nvlink)
             .map(|nvlink| NvlinkView { nvlink, named });
@@ -132,7 +132,7 @@ impl Topology {
             required,
             preferred,
             segment,
-            lens,
+            view,
         })
     }
 

@@ -39,8 +39,8 @@ impl NvlinkView {
 }
 
 impl Tree {
-    pub fn new(levels: &[TopologyLevel], lens: Option<NvlinkView>, ledger: &Ledger) -> Self {
-        let ignored = |level| lens.is_some_and(|lens| lens.ignores(level, levels, ledger));
+    pub fn new(levels: &[TopologyLevel], view: Option<NvlinkView>, ledger: &Ledger) -> Self {
+        let ignored = |level| view.is_some_and(|view| view.ignores(level, levels, ledger));
         let ignored: Vec<_> = (1..=levels.len()).map(ignored).collect();
         // A node that lacks a level's label is near only the nodes that its narrower labels put it
         // near, so it takes its step in the path from the next label that it has.

@@ -10,7 +10,7 @@ impl Filter for HostPorts {
 
     #[inline(always)]
     fn slots(on: &Candidate, most: u64) -> u64 {
-        let Some(ours) = on.need.ties.as_ref().filter(|it| !it.ports.is_empty()) else {
+        let Some(ours) = on.need.extras.as_ref().filter(|it| !it.ports.is_empty()) else {
             return most;
         };
         let conflicts = |port| ours.ports.iter().any(|it| it.conflicts_with(port));

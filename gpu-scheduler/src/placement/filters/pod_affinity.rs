@@ -148,7 +148,7 @@ impl Affinity {
         }
     }
 
-    /// A test of nodes for the worker `rank` of `set`, beside the workers placed so anti_affinity.
+    /// A test of nodes for the worker `rank` of `set`, beside the workers placed so far.
     pub fn test(&self, set: usize, rank: usize, cluster: &Cluster) -> impl Fn(&Node) -> bool {
         let (labels, namespace) = (
             self.gang.labels(rank, self.by_rank),

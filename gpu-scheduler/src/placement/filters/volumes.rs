@@ -48,7 +48,7 @@ impl Filter for AttachLimit {
 
     #[inline(always)]
     fn slots(on: &Candidate, most: u64) -> u64 {
-        let Some(ours) = on.need.ties.as_ref().filter(|it| !it.mounts.is_empty()) else {
+        let Some(ours) = on.need.extras.as_ref().filter(|it| !it.mounts.is_empty()) else {
             return most;
         };
         let present = if on.now { &on.host.mounts[..] } else { &[] };

@@ -9,10 +9,11 @@ use crate::{
     placement::filters::{Obstacle, Slots, Verdict},
 };
 
+/// A slot is room for one worker. There is a count for each domain of each level of a [`Tree`].
 pub struct SlotCounts {
     pub segment: Option<Segment>,
     layers: Vec<Layer>,
-    /// By leaf.
+    /// The verdict on each node, by its number in the tree.
     verdicts: Vec<Option<Verdict>>,
     /// How many nodes have each verdict.
     pub nodes_by_verdict: BTreeMap<Verdict, u32>,

@@ -1,7 +1,7 @@
 //! Places like workers in the fewest and tightest domains. Exact.
 //!
-//! [`choose_site`] chooses the one domain that the gang goes into, and [`Filler`] divides the gang among
-//! that domain's descendants.
+//! [`choose_site`] chooses the one domain that the gang goes into, and [`Filler`] divides the gang
+//! among that domain's descendants.
 
 use std::{cmp::Reverse, collections::BTreeSet, ops::Range};
 

@@ -27,15 +27,20 @@ impl Indexes {
 
     /// Drops the counts that depend on volumes, whose changes the ledger's journal does not record.
     pub fn forget_volumes(&mut self) {
-        let mounts = |fit: &Fit| fit.need.ties.iter().any(|ties| !ties.mounts.is_empty());
+        let mounts = |fit: &Fit| {
+            fit.need
+                .extras
+                .iter()
+                .any(|extras| !extras.mounts.is_empty())
+        };
         for (_, counts) in self.0.values_mut() {
             counts.cached.retain(|(fit, ..), _| !mounts(fit));
         }
     }
 
     pub fn get(&mut self, span: Span, cluster: &Cluster) -> (&Tree, &mut CountCache) {
-        let build = || Tree::new(cluster.topology.levels(), span.lens, &cluster.ledger);
-        let entry = self.0.entry(span.lens);
+        let build = || Tree::new(cluster.topology.levels(), span.view, &cluster.ledger);
+        let entry = self.0.entry(span.view);
         let (tree, counts) = entry.or_insert_with(|| (build(), CountCache::default()));
         (tree, counts)
     }
