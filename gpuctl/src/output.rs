@@ -69,7 +69,7 @@ pub fn json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
 }
 
 pub fn yaml(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    // By way of JSON, so that both formats hold the same data.
+    // YAML is made from the JSON value, so that both formats hold the same data.
     let value = serde_json::to_value(value)?;
     out.write_all(
         serde_saphyr::to_string(&value)
@@ -134,9 +134,9 @@ pub fn number(value: f64) -> String {
     text.trim_end_matches('0').trim_end_matches('.').into()
 }
 
-/// Up to `most` of the names, as in `a, b and 3 more`.
-pub fn first_few(names: &[&str], most: usize) -> String {
-    match names.split_at(names.len().min(most)) {
+/// Up to `max` of the names, as in `a, b and 3 more`.
+pub fn first_few(names: &[&str], max: usize) -> String {
+    match names.split_at(names.len().min(max)) {
         (all, []) => all.join(", "),
         (first, rest) => format!("{} and {} more", first.join(", "), rest.len()),
     }

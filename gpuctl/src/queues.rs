@@ -1,4 +1,4 @@
-//! `gpuctl queues`: the tree of queues, with what each is promised and what it holds.
+//! `gpuctl queues`: the tree of queues, with each one's quota and usage.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io::{self, Write};
@@ -43,7 +43,8 @@ pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<Exi
     Ok(ExitCode::SUCCESS)
 }
 
-/// A status leaves out both what is not used and what is not counted, and only the first is 0.
+/// Refuses a resource that queues do not count. A status omits it just as it omits an unused one,
+/// so it would wrongly show as 0.
 fn is_counted(resource: &str, queues: &[GpuQueue]) -> anyhow::Result<()> {
     let specs = queues.iter().map(|queue| &queue.spec);
     let quotas = specs.flat_map(|spec| [&spec.guarantee, &spec.limit, &spec.lending_limit]);
@@ -65,13 +66,13 @@ fn is_counted(resource: &str, queues: &[GpuQueue]) -> anyhow::Result<()> {
 
 struct Branch<'a> {
     queue: &'a GpuQueue,
-    /// The lines that lead to it.
+    /// The tree's lines that are drawn before its name.
     twig: String,
     /// The position of its parent.
     parent: Option<usize>,
 }
 
-/// Parents before their children. A queue whose parent is missing or in a cycle stands at the top.
+/// The queues, parents before children. One whose parent is missing or in a cycle is a root.
 fn tree(queues: &[GpuQueue]) -> Vec<Branch<'_>> {
     let names: HashSet<_> = queues.iter().map(ResourceExt::name_any).collect();
     let mut children = HashMap::<&str, Vec<&GpuQueue>>::new();

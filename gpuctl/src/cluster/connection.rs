@@ -57,7 +57,8 @@ impl Connection {
             if !file.contexts.is_empty() {
                 bail!("the kubeconfig has no current context: pass --context");
             }
-            // Only with no kubeconfig at all, so that a broken one never leads to another cluster.
+            // The pod's service account is used only if there is no kubeconfig at all, so that a
+            // broken one never leads to another cluster.
             let own = self.kubeconfig.is_none().then(Config::incluster);
             return own
                 .and_then(Result::ok)
@@ -93,7 +94,7 @@ fn usual_kubeconfig() -> anyhow::Result<Kubeconfig> {
         .map_err(unreadable)
 }
 
-/// Only the first line: the parser goes on to quote the file, which holds credentials.
+/// The first line of a kubeconfig's error. The rest quotes the file, which holds credentials.
 fn unreadable(error: KubeconfigError) -> anyhow::Error {
     let text = error.to_string();
     anyhow!(

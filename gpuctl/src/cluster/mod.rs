@@ -1,4 +1,4 @@
-//! A live cluster, behind calls that block and fail in one line.
+//! Blocking calls to a live cluster, whose errors are one line of text.
 
 mod connection;
 mod failure;
@@ -32,7 +32,7 @@ pub struct Cluster {
     client: kube::Client,
     server: String,
     patience: Duration,
-    /// `None` only while it is dropped.
+    /// `None` only while the `Cluster` is being dropped.
     runtime: Option<Runtime>,
 }
 
@@ -69,7 +69,7 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// That of `-n`, or else of the context.
+    /// The namespace of `-n`, or else of the context.
     pub fn namespace(&self) -> &str {
         self.client.default_namespace()
     }
@@ -83,7 +83,7 @@ impl Cluster {
         runtime.block_on(work)
     }
 
-    /// Bounds the wait for an answer, and words a failure.
+    /// Waits for an answer until the request timeout, and turns an error into a [`Failure`].
     async fn ask<T>(
         &self,
         kind: Option<Kind>,
@@ -113,8 +113,8 @@ impl Cluster {
         self.ask(None, self.client.request_stream(request)).await
     }
 
-    /// Words an error in reading a [`stream`](Self::stream).
-    pub fn broke(&self, error: std::io::Error) -> Failure {
+    /// The [`Failure`] for an error in reading a [`stream`](Self::stream).
+    pub fn stream_failure(&self, error: std::io::Error) -> Failure {
         Failure::unreachable(&self.server, error)
     }
 
@@ -260,7 +260,7 @@ pub fn decode<T: DeserializeOwned>(object: &Value) -> Option<T> {
         .ok()
 }
 
-/// As kubectl does before it prints an object.
+/// Removes `managedFields`, as kubectl does before it prints an object.
 pub fn drop_managed_fields(object: &mut Value) {
     if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
         metadata.remove("managedFields");

@@ -16,7 +16,7 @@ use crate::jobs::{between, condition};
 
 /// The name of the operator's Lease, and of its role's binding.
 pub const OPERATOR: &str = "gpujob-operator";
-/// Longer than a leader takes between renewals, by default.
+/// How long to wait for the lease to be renewed, which by default a leader does more often.
 const RENEWAL: Duration = Duration::from_secs(3);
 
 pub fn definitions(cluster: &Cluster) -> Result<Findings, Failure> {

@@ -6,7 +6,7 @@ use crate::nodes::{domain, levels};
 use crate::output;
 use crate::usage::{Inventory, NodeUsage, census};
 
-/// Without the pods, which no check needs.
+/// The cluster's inventory without its pods, which no check needs.
 fn inventory(cluster: &Cluster) -> Result<Inventory, Failure> {
     Ok(Inventory {
         nodes: cluster.list(Kind::NODE, None)?,

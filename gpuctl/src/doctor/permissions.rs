@@ -11,7 +11,7 @@ use crate::snapshot;
 /// A verb, a kind, and a subresource or nothing.
 type Permission = (&'static str, Kind, &'static str);
 
-/// What no job runs or is preempted without, besides watching what a snapshot holds.
+/// The writes that the operator needs to run and preempt jobs. It also watches a snapshot's kinds.
 const OPERATOR_WRITES: [Permission; 6] = [
     ("patch", Kind::JOB, "status"),
     ("patch", Kind::QUEUE, "status"),

@@ -22,9 +22,9 @@ use crate::cluster::{self, Cluster, Connection, Failure, Kind};
 use crate::output::{self, BadUsage};
 
 /// Each followed worker takes a connection, and a process may have about a thousand.
-const MOST_FOLLOWED: usize = 512;
+const MAX_FOLLOWED: usize = 512;
 /// A progress bar can be one line without end, so longer lines are split.
-const LONGEST_LINE: u64 = 1 << 20;
+const MAX_LINE_BYTES: u64 = 1 << 20;
 const PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
@@ -85,9 +85,9 @@ pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<Exi
     } else {
         arguments.rank.len()
     };
-    if arguments.follow && wanted > MOST_FOLLOWED {
+    if arguments.follow && wanted > MAX_FOLLOWED {
         bail!(BadUsage(format!(
-            "--follow takes up to {MOST_FOLLOWED} workers, and job {name} has {workers}: choose some with --rank"
+            "--follow takes up to {MAX_FOLLOWED} workers, and job {name} has {workers}: choose some with --rank"
         )));
     }
     let logs = Logs {
@@ -133,7 +133,7 @@ impl Logs<'_> {
         while !over {
             let mut look = pin!(async move {
                 sleep(pause).await;
-                self.look().await
+                self.job_and_workers().await
             });
             let seen = loop {
                 tokio::select! {
@@ -177,8 +177,8 @@ impl Logs<'_> {
         Ok(())
     }
 
-    /// The job before its pods, so that a job seen finished has no pod that was not seen.
-    async fn look(&self) -> Result<(Option<GpuJob>, Vec<Worker>), Failure> {
+    /// Reads the job and then its workers, so that no worker of a job that has finished is missed.
+    async fn job_and_workers(&self) -> Result<(Option<GpuJob>, Vec<Worker>), Failure> {
         let job: Option<GpuJob> = self.read(Kind::JOB, &self.arguments.job).await?;
         Ok((
             job.filter(|job| job.uid() == self.job.uid()),
@@ -235,7 +235,7 @@ impl Logs<'_> {
     fn has_started(&self, Worker { pod, .. }: &Worker) -> bool {
         match pod.main_container.as_deref() {
             Some(ContainerState::Running { .. } | ContainerState::Terminated { .. }) => true,
-            // The worker waits for the init containers, which are worth reading just then.
+            // An init container's log can be read while the worker's container still waits.
             waiting => {
                 waiting.is_some()
                     && self.arguments.container.is_some()
@@ -303,10 +303,10 @@ impl Logs<'_> {
             line.clear();
             let read = log
                 .as_mut()
-                .take(LONGEST_LINE)
+                .take(MAX_LINE_BYTES)
                 .read_until(b'\n', &mut line)
                 .await;
-            if read.map_err(|error| Stop::Cluster(self.cluster.broke(error)))? == 0 {
+            if read.map_err(|error| Stop::Cluster(self.cluster.stream_failure(error)))? == 0 {
                 return Ok(());
             }
             let (time, text) = split_time(&line);

@@ -15,7 +15,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use crate::cluster::{Cluster, Failure, Kind, object_name};
 
-/// How long a command that follows a job bears with a cluster that fails.
+/// How long a command that follows a job keeps retrying while the cluster fails.
 const OUTAGE: Duration = Duration::from_secs(120);
 
 /// A job's name, also as kubectl prints and takes it: `gj/train`.

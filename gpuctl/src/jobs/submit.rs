@@ -235,7 +235,7 @@ fn check(manifest: &Value) -> anyhow::Result<()> {
     Ok(job.validate()?)
 }
 
-/// Only what the flags state, so that the printed manifest is a good start for a file.
+/// The job's manifest. It has only what the flags state, so that it is a good start for a file.
 fn manifest(flags: &Arguments, namespace: Option<&str>) -> Value {
     let env = flags
         .env

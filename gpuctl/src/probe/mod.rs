@@ -75,16 +75,13 @@ enum Expect {
 }
 
 fn duration(
-    least: &'static str,
-    most: &'static str,
+    min: &'static str,
+    max: &'static str,
 ) -> impl Fn(&str) -> anyhow::Result<Duration> + Clone {
     move |text| {
-        let [least_length, length, most_length] = [least, text, most].map(|it| Span::new(it).get());
-        let (allowed, length) = (least_length?..=most_length?, length?);
-        ensure!(
-            allowed.contains(&length),
-            "it must be from {least} to {most}"
-        );
+        let [min_length, length, max_length] = [min, text, max].map(|it| Span::new(it).get());
+        let (allowed, length) = (min_length?..=max_length?, length?);
+        ensure!(allowed.contains(&length), "it must be from {min} to {max}");
         Ok(length)
     }
 }

@@ -13,7 +13,7 @@ pub struct History<'a> {
     pub jobs: Vec<JobHistory<'a>>,
     /// The cluster from each instant until the next. With `--fill`, after each arrival.
     pub samples: Vec<Sample>,
-    /// Those that the input declares.
+    /// The queues that the input declares.
     pub queues: BTreeMap<&'a str, QueueState<'a>>,
     pub end: Time,
     pub nodes: usize,
@@ -23,15 +23,15 @@ pub struct History<'a> {
 #[derive(Clone, Serialize)]
 pub struct QueueState<'a> {
     pub parent: Option<&'a str>,
-    pub last: Standing,
+    pub last: QueueUsage,
     /// What its status would say is wrong with it.
     pub problems: Vec<String>,
 }
 
-/// In GPUs, at the end of the run.
+/// A queue's usage at the end of the run, in GPUs.
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Standing {
+pub struct QueueUsage {
     pub usage: f64,
     pub borrowed: f64,
     pub fair_share: f64,
@@ -56,7 +56,7 @@ pub struct JobHistory<'a> {
     pub state: State,
     /// Why it waits at the end.
     pub waiting: Option<String>,
-    /// The kind of that reason.
+    /// The kind of the reason in `waiting`, as one word.
     pub reason: Option<&'static str>,
     /// Whether its first attempt began before the run.
     pub resumed: bool,
@@ -104,7 +104,7 @@ pub enum State {
     TimedOut,
 }
 
-/// A stay on one placement. It lasts until the cards are free again.
+/// One run of a job on one placement. It lasts until the cards are free again.
 #[derive(Serialize)]
 pub struct Attempt {
     pub start: Time,
@@ -112,7 +112,7 @@ pub struct Attempt {
     pub outcome: Option<Outcome>,
     /// Why it was told to stop.
     pub cause: Option<String>,
-    /// As quota charges them.
+    /// The GPUs that its queue is charged for it.
     pub gpus: f64,
     #[serde(rename = "workers", serialize_with = "workers")]
     pub placement: Placement,

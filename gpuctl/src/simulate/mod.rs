@@ -83,7 +83,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         })?
     };
     notes.iter().for_each(output::note);
-    // Created now, so that a wrong path does not cost a long run.
+    // The report's file is created first, so that a wrong path does not cost a long run.
     let page = arguments.report.as_deref();
     let page = page
         .map(|path| create(path, &arguments.files))
@@ -117,14 +117,14 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
             output::note(format_args!("GpuQueue {name}: {problem}"));
         }
     }
-    let summary = Summary::of(&history);
+    let (jobs, summary) = (&history.jobs, &Summary::of(&history));
+    let data = report::Json { jobs, summary };
 
     if let (Some(file), Some(path)) = (page, &arguments.report) {
-        report::html(file, &history, &summary).with_context(|| cannot_write(path))?;
+        report::html(file, &history, &data).with_context(|| cannot_write(path))?;
     }
-    let data = report::Json::new(&history, &summary);
     output::show(arguments.output, &data, |out| {
-        report::text(arguments.output, out, &history, &summary)
+        report::text(arguments.output, out, &history, summary)
     })?;
     Ok(ExitCode::SUCCESS)
 }

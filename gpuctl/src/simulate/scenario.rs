@@ -12,7 +12,7 @@ use gpu_types::{GpuJob, GpuQueue, GpuTopology};
 
 use super::time::Time;
 
-/// The namespace of what names none.
+/// The namespace of an object that names none.
 pub const DEFAULT: &str = "default";
 
 #[derive(Default)]
@@ -30,9 +30,9 @@ pub struct Scenario {
     pub namespaces: Vec<Namespace>,
     pub claims: Vec<Claim>,
     pub volumes: Vec<Volume>,
-    pub storage_classes: Vec<StorageClass>,
+    pub classes: Vec<StorageClass>,
     pub csi_nodes: Vec<CsiNode>,
-    pub resource_slices: Vec<ResourceSlice>,
+    pub slices: Vec<ResourceSlice>,
     pub resource_claims: Vec<ResourceClaim>,
 }
 
@@ -47,11 +47,11 @@ impl Scenario {
         (self.topology.iter().map(ClusterObject::from))
             .chain(self.namespaces.iter().map(Into::into))
             .chain(self.queues.iter().map(Into::into))
-            .chain(self.storage_classes.iter().map(Into::into))
+            .chain(self.classes.iter().map(Into::into))
             .chain(self.volumes.iter().map(Into::into))
             .chain(self.claims.iter().map(Into::into))
             .chain(self.csi_nodes.iter().map(Into::into))
-            .chain(self.resource_slices.iter().map(Into::into))
+            .chain(self.slices.iter().map(Into::into))
             .chain(self.resource_claims.iter().map(Into::into))
             .chain(self.pods.iter().map(Into::into))
     }
@@ -102,14 +102,14 @@ pub struct Job {
     /// The cards of all its workers, as far as that is known before it is placed.
     pub gpus: f64,
     pub submit_at: Time,
-    /// `None` is for ever.
+    /// How long an attempt needs to succeed. `None` is for ever.
     pub runs_for: Option<Time>,
     pub stops_in: Time,
-    /// Its status says so, and a finished job never runs again.
+    /// Whether its status says that it has finished. Such a job never runs again.
     pub finished: bool,
     /// When it was created, on the scheduler's clock, if it exists already in the snapshot.
     pub created: Option<Duration>,
-    /// Its pods, if it runs in the snapshot.
+    /// Its pods that have a node in the input. Unless it goes on running, they are gone at time 0.
     pub bound_pods: Vec<Pod>,
 }
 
@@ -141,6 +141,13 @@ impl Job {
         format!("{}/{}", self.namespace, self.name)
     }
 
+    pub fn manifest(&self) -> Option<&GpuJob> {
+        match &self.workload {
+            Workload::Manifest(job) => Some(job),
+            _ => None,
+        }
+    }
+
     /// The gang that it is while it waits.
     pub fn gang(&self) -> Result<Gang, Reason> {
         let id = &*self.id();
@@ -151,13 +158,14 @@ impl Job {
         }
     }
 
-    /// The gang of its bound pods, with the attempt that the snapshot records.
+    /// The gang of its bound pods with their recorded attempt, if it runs whole in the snapshot.
     pub fn running_gang(&self) -> Option<Gang> {
-        let created = self.created?;
+        let created = self.created.filter(|_| !self.bound_pods.is_empty())?;
         let (id, pods) = (self.id(), Vec::from_iter(&self.bound_pods));
-        let gang = match &self.workload {
-            Workload::Manifest(job) => job::Job::new(&id, job, &pods).bound_gang().ok(),
-            _ => PodGroup::new(&self.name, pods, |_| true).running_gang(&id.into(), None),
+        let gang = match self.manifest().map(|it| job::Job::new(&id, it, &pods)) {
+            Some(job) if job.workers().contains(&None) => None,
+            Some(job) => job.bound_gang().ok(),
+            None => PodGroup::new(&self.name, pods, |_| true).running_gang(&id.into(), None),
         };
         Some(gang?.submitted_at(created))
     }

@@ -13,7 +13,7 @@ use super::time::Time;
 pub struct Summary<'a> {
     pub end: Time,
     pub nodes: usize,
-    /// The most that were up at once.
+    /// The most GPUs that were up at once.
     pub gpus: u64,
     pub allocation: Allocation,
     #[serde(flatten)]
@@ -23,10 +23,10 @@ pub struct Summary<'a> {
 
 #[derive(Serialize)]
 pub struct Queue<'a> {
-    /// Of its own jobs and those below it.
+    /// The figures of its own jobs and of those in the queues below it.
     #[serde(flatten)]
     pub tally: Tally,
-    /// If it is declared.
+    /// Its state at the end, if the input declares it.
     #[serde(flatten)]
     pub state: Option<QueueState<'a>>,
 }
@@ -34,7 +34,7 @@ pub struct Queue<'a> {
 /// The allocated part of the GPUs that are up, from 0 to 1.
 #[derive(Serialize)]
 pub struct Allocation {
-    /// Over time, or the last value if no time passed.
+    /// The mean over time, or the last value if no time passed.
     pub mean: f64,
     pub peak: f64,
     pub last: f64,
@@ -52,10 +52,10 @@ pub struct Tally {
     pub not_submitted: usize,
     /// Attempts that were preempted or lost a node.
     pub evictions: usize,
-    /// The former.
+    /// Attempts that were preempted.
     pub preemptions: usize,
     pub gpu_hours: f64,
-    /// Of the jobs that started, if any did.
+    /// The waits of the jobs that started, if any did.
     pub waits: Option<Waits>,
 }
 
@@ -121,7 +121,7 @@ impl Tally {
         let attempts = || jobs.iter().flat_map(|job| &job.attempts);
         let ended = |outcome| attempts().filter(|a| a.outcome == Some(outcome)).count();
         let held = attempts().map(|a| a.gpus * (a.end.unwrap_or(end) - a.start).seconds());
-        // An empty `sum` is a negative zero.
+        // `sum` would give a negative zero for no attempts.
         let gpu_seconds = held.fold(0.0, |sum, one| sum + one);
         Self {
             jobs: jobs.len(),

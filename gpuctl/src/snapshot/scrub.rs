@@ -35,7 +35,7 @@ fn only(whole: &str) -> Value {
     shape(whole, Value::Null)
 }
 
-/// By kind.
+/// The shape of each kind of object.
 static SHAPES: LazyLock<Value> = LazyLock::new(|| {
     let metadata = only(
         "name namespace uid generation labels annotations ownerReferences creationTimestamp deletionTimestamp",

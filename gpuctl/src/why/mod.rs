@@ -1,6 +1,6 @@
-//! `gpuctl why`: a waiting job's place in line, what blocks it, and when and how it could start.
+//! `gpuctl why`: a waiting job's queue position, what blocks it, and when and how it could start.
 //!
-//! What blocks it is the operator's own word. The rest comes from running the same scheduler here,
+//! What blocks it is read from its status. The rest comes from running the same scheduler here,
 //! on a snapshot, if the user may read one.
 
 mod remedies;
@@ -22,7 +22,7 @@ use crate::simulate::Replay;
 use crate::snapshot;
 use remedies::Remedy;
 
-/// No start is foretold beyond this.
+/// How far ahead a replay looks for the job's start.
 const HORIZON: Duration = Duration::from_secs(90 * 86_400);
 
 #[derive(clap::Args)]
@@ -41,19 +41,19 @@ struct Report {
     namespace: String,
     name: String,
     phase: Phase,
-    /// Whether it has no place on nodes.
+    /// Whether it is pending and has no placement.
     is_waiting: bool,
     reason: Option<String>,
     message: String,
     queue: Option<String>,
-    /// Among the waiting jobs of its queue, from 1.
+    /// Its position among the waiting jobs of its queue, from 1.
     place: Option<usize>,
-    /// The same among those of its namespace, for a user who sees no others.
+    /// Its position among its own namespace's jobs in that queue, for a user who sees no others.
     place_in_namespace: Option<usize>,
     expected_start: Option<Timestamp>,
-    /// Whether the operator keeps nodes for that start, or it is only what the replay came to.
+    /// Whether the operator has reserved nodes for `expected_start`. If not, it is the replay's estimate.
     reserved: bool,
-    /// `None` if none could be tried, and then `note` says why.
+    /// The changes that let it start now. `None` if none could be tried, and then `note` says why.
     remedies: Option<Vec<Remedy>>,
     note: Option<String>,
 }
@@ -79,7 +79,7 @@ fn waits(job: &GpuJob) -> bool {
 
 fn place_in_namespace(cluster: &Cluster, job: &GpuJob) -> Option<usize> {
     let queue = |job: &GpuJob| job.status.as_ref()?.queue.clone();
-    let turn = |job: &GpuJob| {
+    let queue_order = |job: &GpuJob| {
         (
             Reverse(job.spec.priority),
             job.creation_timestamp(),
@@ -88,14 +88,15 @@ fn place_in_namespace(cluster: &Cluster, job: &GpuJob) -> Option<usize> {
     };
     let own = queue(job).filter(|_| !job.spec.suspend)?;
     let all: Vec<GpuJob> = cluster.list(Kind::JOB, Some(cluster.namespace())).ok()?;
-    let line = all
+    let pending = all
         .iter()
         .filter(|other| waits(other) && !other.spec.suspend && queue(other).as_ref() == Some(&own));
-    Some(1 + line.filter(|other| turn(other) < turn(job)).count())
+    let ahead = pending.filter(|other| queue_order(other) < queue_order(job));
+    Some(1 + ahead.count())
 }
 
 impl Report {
-    /// What the operator has written.
+    /// The report as far as the job's status gives it.
     fn of(job: &GpuJob) -> Self {
         let (status, waiting) = (jobs::status(job), waits(job));
         let admitted = condition(&status.conditions, "Admitted").filter(|_| waiting);
@@ -143,10 +144,10 @@ impl Report {
                  such as admission, or pods that are stopping"
             );
         }
-        let foretold = outlook
+        let estimate = outlook
             .start
             .and_then(|start| taken.checked_add(start).ok());
-        self.expected_start = self.expected_start.or(foretold);
+        self.expected_start = self.expected_start.or(estimate);
         self.remedies = Some(remedies::find(
             &mut replay,
             self.queue.as_deref(),

@@ -10,12 +10,12 @@ use serde::Serialize;
 
 use crate::simulate::Replay;
 
-/// Longest first.
+/// The time limits to try, longest first.
 const TIME_LIMITS: [&str; 12] = [
     "7d", "3d", "1d", "12h", "8h", "4h", "2h", "1h", "30m", "15m", "10m", "5m",
 ];
-/// Each trial loads the cluster anew.
-const MOST_QUEUES: usize = 8;
+/// The most queues to try, because each trial loads the cluster anew.
+const MAX_QUEUES: usize = 8;
 
 #[derive(Serialize)]
 pub struct Remedy {
@@ -37,16 +37,16 @@ impl fmt::Display for Remedy {
 
 struct Trials<'a> {
     replay: &'a mut Replay,
-    /// Those that are preempted whatever this job does.
-    doomed: Vec<String>,
+    /// The jobs that are preempted whatever this job does.
+    other_victims: Vec<String>,
     found: Vec<Remedy>,
 }
 
 pub fn find(replay: &mut Replay, queue: Option<&str>, namespace: &str) -> Vec<Remedy> {
-    let doomed = replay.outlook(Duration::ZERO).displaced;
+    let other_victims = replay.outlook(Duration::ZERO).displaced;
     let mut trials = Trials {
         replay,
-        doomed,
+        other_victims,
         found: Vec::new(),
     };
     if trials.replay.spec().suspend {
@@ -94,8 +94,8 @@ impl Trials<'_> {
             |spec, text| spec.time_limit = Some(Span::new(text)),
         );
 
-        let rivals = queue.map_or(Vec::new(), |queue| self.replay.jobs_in(queue));
-        let above = rivals.iter().map(|rival| rival.priority.saturating_add(1));
+        let priorities = queue.iter().flat_map(|it| self.replay.priorities_in(it));
+        let above = priorities.map(|priority| priority.saturating_add(1));
         let above = BTreeSet::from_iter(above.filter(|priority| *priority > spec.priority));
         self.least(
             above,
@@ -125,14 +125,14 @@ impl Trials<'_> {
             .filter(|queue| may_allow(&queue.spec))
             .map(ResourceExt::name_any);
         let others = others.filter(|name| Some(&**name) != own && !parents.contains(name));
-        for name in Vec::from_iter(others.take(MOST_QUEUES)) {
+        for name in Vec::from_iter(others.take(MAX_QUEUES)) {
             self.one(&format!("with queue: {name}"), |spec| {
                 spec.queue = Some(name.clone())
             });
         }
 
         let mut next = own.map(String::from);
-        for _ in 0..MOST_QUEUES {
+        for _ in 0..MAX_QUEUES {
             let mut queues = self.replay.queues().iter();
             let Some(at) = queues.position(|queue| queue.metadata.name == next) else {
                 break;
@@ -163,7 +163,7 @@ impl Trials<'_> {
         self.least([()], |()| change.into(), |spec, ()| edit(spec));
     }
 
-    /// Of `values`, which go from the smallest change to the greatest, the first that works.
+    /// Records the first of `values` that lets the job start. They go from the smallest change up.
     fn least<T: Copy>(
         &mut self,
         values: impl IntoIterator<Item = T>,
@@ -172,7 +172,7 @@ impl Trials<'_> {
     ) {
         let (values, before) = (Vec::from_iter(values), self.replay.spec().clone());
         let mut best = None;
-        // By halving. The last value that was seen to work is also the first in order.
+        // A binary search, in which the last value that is seen to work is also the first in order.
         let _ = values.partition_point(|&value| {
             edit(self.replay.spec(), value);
             let preempts = (*self.replay.spec() != before)
@@ -188,10 +188,12 @@ impl Trials<'_> {
         self.found.extend(best);
     }
 
-    /// Whom the job displaces, if it starts now.
+    /// The jobs that this one displaces, if it starts now.
     fn starts(&self) -> Option<Vec<String>> {
         let mut outlook = self.replay.outlook(Duration::ZERO);
-        outlook.displaced.retain(|job| !self.doomed.contains(job));
+        outlook
+            .displaced
+            .retain(|job| !self.other_victims.contains(job));
         outlook.start.map(|_| outlook.displaced)
     }
 }

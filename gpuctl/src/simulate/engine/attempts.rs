@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use gpu_scheduler::{AttemptPhase, Gang, Interruption, Placement, Reason, Stop};
+use gpu_scheduler::{AttemptPhase, Gang, Interruption, ObjectKind, Placement, Reason, Stop};
 
 use super::{Event, Run};
 use crate::simulate::history::{Attempt, Outcome, State};
 use crate::simulate::scenario::Workload;
 use crate::simulate::time::Time;
 
-/// An attempt that holds cards.
+/// An attempt that has not ended.
 pub(super) struct Live {
-    /// When and how it will end, as things stand. [`Run::events`] has the same time.
+    /// When and how it will end, unless something stops it first. [`Run::events`] has the same time.
     exit: Option<(Time, Outcome)>,
     /// How many of its nodes are still there.
     nodes: usize,
@@ -21,8 +21,8 @@ impl Run<'_> {
     /// Lets a snapshot's running jobs go on where they are. One that cannot is submitted later.
     pub(super) fn resume_jobs(&mut self) {
         for (job, script) in self.scenario.jobs.iter().enumerate() {
-            script.bound_pods.iter().for_each(|pod| self.add_pod(pod));
             self.jobs[job].resumed = script.running_gang().is_some_and(|gang| {
+                (script.bound_pods.iter()).for_each(|pod| self.cluster.add_pod(pod));
                 let attempt = gang.observed().attempt().cloned();
                 attempt.is_some_and(|attempt| self.bind(job, gang, attempt).is_ok())
             });
@@ -34,7 +34,7 @@ impl Run<'_> {
 
     fn remove_bound_pods(&mut self, job: usize) {
         for pod in &self.scenario.jobs[job].bound_pods {
-            self.remove_pod(pod);
+            self.cluster.remove_pod(pod);
         }
     }
 
@@ -78,11 +78,11 @@ impl Run<'_> {
     pub(super) fn record_start(&mut self, job: usize, id: &str, placement: Placement) {
         let history = &mut self.jobs[job];
         let mut gpus = 0.0;
-        if let Some(admission) = self.scheduler.admission(id) {
+        if let Some(admission) = self.cluster.scheduler.admission(id) {
             gpus = admission.gpu_billionths as f64 / 1e9;
             history.queue = admission.queue.to_string();
         }
-        // What a share comes to depends on the card.
+        // A share's size in GPUs depends on the card, so it is known only once the job is placed.
         history.gpus = history.gpus.max(gpus);
         self.waiting -= usize::from(history.state == State::Waiting);
         self.started += usize::from(history.attempts.is_empty());
@@ -114,8 +114,8 @@ impl Run<'_> {
         self.stop(job, outcome, why.to_string());
     }
 
-    /// The attempt can no longer succeed. It ends once its surviving workers have stopped, and for
-    /// the first cause that is worse than a change of size.
+    /// Stops a job's attempt, which ends once its surviving workers have stopped. The first outcome
+    /// is kept, unless that is only a change of size.
     fn stop(&mut self, job: usize, outcome: Outcome, cause: String) {
         let (Some(live), Some(attempt)) = (self.live.get(&job), self.jobs[job].attempts.last_mut())
         else {
@@ -131,7 +131,15 @@ impl Run<'_> {
         self.set_exit(job, at, outcome);
     }
 
-    pub(super) fn lose_node(&mut self, job: usize, node: &str) {
+    pub(super) fn node_down(&mut self, node: usize) {
+        let name = &*self.scenario.nodes[node].node.name;
+        self.cluster.remove(ObjectKind::Node, "", name);
+        for job in self.at_risk.remove(name).unwrap_or_default() {
+            self.lose_node(job, name);
+        }
+    }
+
+    fn lose_node(&mut self, job: usize, node: &str) {
         let Some(live) = self.live.get_mut(&job) else {
             return;
         };

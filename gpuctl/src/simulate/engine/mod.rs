@@ -5,18 +5,20 @@ mod attempts;
 mod cluster;
 mod replay;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
-use gpu_scheduler::{Gang, GangId, Observed, Reason, Scheduler, Settings};
+use gpu_scheduler::{Gang, GangId, Observed, Reason, Settings};
 
 use super::history::{History, JobHistory, Sample, State};
 use super::scenario::Scenario;
 use super::time::Time;
 use attempts::Live;
+use cluster::Cluster;
 pub use replay::Replay;
 
-/// What happens at one instant happens in this order, and then in file order.
+/// An event, with the index of its job, pod or node. The events of one instant happen in the order
+/// of these variants, and then in file order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
     Exit(usize),
@@ -26,7 +28,7 @@ enum Event {
     Submit(usize),
 }
 
-/// Runs the scenario. `progress` hears how many jobs have started, and the time.
+/// Runs the scenario. `progress` is called with the number of jobs that have started, and the time.
 pub fn run(
     scenario: &Scenario,
     settings: Settings,
@@ -46,7 +48,7 @@ pub fn run(
     let last = run.samples.last().map_or(Time::ZERO, |sample| sample.at);
     for (job, history) in scenario.jobs.iter().zip(&mut run.jobs) {
         if history.state == State::Waiting
-            && let Some(reason) = run.scheduler.reason(&job.id())
+            && let Some(reason) = run.cluster.scheduler.reason(&job.id())
         {
             history.explain(&reason);
         }
@@ -54,19 +56,27 @@ pub fn run(
     run.into_history(until.filter(|_| goes_on).unwrap_or(last), false)
 }
 
-/// Offers each job once, at time 0 and with every node up. `progress` hears how many were tried.
+/// Offers each job once, at time 0 and with every node up. `progress` is given the number tried.
 pub fn fill(scenario: &Scenario, progress: impl Fn(usize)) -> History<'_> {
     let mut run = Run::new(scenario, Settings::default());
-    (0..scenario.nodes.len()).for_each(|node| run.node_up(node));
-    let terminating = (scenario.pods.iter()).filter(|pod| scenario.gone_at(pod).is_some());
-    terminating.for_each(|pod| run.remove_pod(pod));
+    for node in &scenario.nodes {
+        run.cluster.add_node(&node.node);
+    }
+    for pod in &scenario.pods {
+        if scenario.gone_at(pod).is_some() {
+            run.cluster.remove_pod(pod);
+        }
+    }
     run.resume_jobs();
     run.sample();
     for (index, job) in scenario.jobs.iter().enumerate() {
         run.jobs[index].submitted = Time::ZERO;
         if run.jobs[index].state == State::NotSubmitted {
             run.wait(index);
-            match job.gang().and_then(|gang| run.scheduler.place_now(gang)) {
+            match job
+                .gang()
+                .and_then(|gang| run.cluster.scheduler.place_now(gang))
+            {
                 Ok(placement) => run.record_start(index, &job.id(), placement),
                 Err(reason) => run.jobs[index].explain(&reason),
             }
@@ -79,10 +89,7 @@ pub fn fill(scenario: &Scenario, progress: impl Fn(usize)) -> History<'_> {
 
 struct Run<'a> {
     scenario: &'a Scenario,
-    scheduler: Scheduler,
-    /// Holds only the nodes that are not ready, to count what of the capacity is not up. The real
-    /// scheduler has them too, so that it can name them in its reasons.
-    unready: Option<Scheduler>,
+    cluster: Cluster,
     now: Time,
     events: BTreeSet<(Time, Event)>,
     jobs: Vec<JobHistory<'a>>,
@@ -90,7 +97,7 @@ struct Run<'a> {
     gangs: HashMap<GangId, (usize, Gang)>,
     /// For each node that will go down, the jobs that have a worker there.
     at_risk: HashMap<&'a str, BTreeSet<usize>>,
-    /// The attempts that hold cards, by job.
+    /// The attempts that have not ended, by job.
     live: HashMap<usize, Live>,
     samples: Vec<Sample>,
     waiting: usize,
@@ -98,22 +105,16 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    /// With no nodes and no jobs yet.
+    /// A run with no nodes and no jobs yet.
     fn new(scenario: &'a Scenario, settings: Settings) -> Self {
         let failing = scenario.nodes.iter().filter(|node| node.down_at.is_some());
-        let has_unready = scenario.nodes.iter().any(|node| !node.node.ready);
+        let jobs = scenario.jobs.iter();
         Self {
             scenario,
-            scheduler: cluster::scheduler(scenario, settings),
-            unready: has_unready.then(|| cluster::scheduler(scenario, settings)),
+            cluster: Cluster::new(scenario, settings),
             now: Time::ZERO,
             events: BTreeSet::new(),
-            jobs: Vec::from_iter(
-                scenario
-                    .jobs
-                    .iter()
-                    .map(|job| JobHistory::new(job, scenario)),
-            ),
+            jobs: jobs.map(|job| JobHistory::new(job, scenario)).collect(),
             gangs: HashMap::new(),
             at_risk: failing
                 .map(|node| (&*node.node.name, BTreeSet::new()))
@@ -125,12 +126,12 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Just before time 0, with all that the annotations script still to come.
+    /// A run just before time 0, with every scripted event still to come.
     fn scripted(scenario: &'a Scenario, settings: Settings) -> Self {
         let mut run = Self::new(scenario, settings);
         for (index, node) in scenario.nodes.iter().enumerate() {
             if node.starts_up() {
-                run.node_up(index);
+                run.cluster.add_node(&node.node);
             }
             let events = &mut run.events;
             events.extend(node.down_at.map(|at| (at, Event::NodeDown(index))));
@@ -163,14 +164,14 @@ impl<'a> Run<'a> {
             eventful = true;
             match event {
                 Event::Exit(job) => self.exit(job),
-                Event::PodGone(pod) => self.remove_pod(&self.scenario.pods[pod]),
+                Event::PodGone(pod) => self.cluster.remove_pod(&self.scenario.pods[pod]),
                 Event::NodeDown(node) => self.node_down(node),
-                Event::NodeUp(node) => self.node_up(node),
+                Event::NodeUp(node) => self.cluster.add_node(&self.scenario.nodes[node].node),
                 Event::Submit(job) => self.enqueue(job, Observed::Waiting),
             }
         }
-        let decisions = self.scheduler.decide(self.clock());
-        // Binding starts clocks that these decisions did not know of.
+        let decisions = self.cluster.scheduler.decide(self.clock());
+        // Binding starts time limits that this pass did not know of, so another follows at once.
         let again = (!decisions.placed.is_empty()).then_some(now);
         for (id, placement) in decisions.placed {
             self.start(&id, placement);
@@ -182,7 +183,7 @@ impl<'a> Run<'a> {
             self.interrupt(self.gangs[id].0, why);
         }
         if eventful || again.is_some() {
-            // What lasts no time at all is no state of the cluster.
+            // Only an instant's last sample is kept, because the states before it last no time.
             self.samples.pop_if(|sample| sample.at == now);
             self.sample();
         }
@@ -212,12 +213,12 @@ impl<'a> Run<'a> {
 
     fn sync(&mut self, job: usize, gang: Gang) -> Result<(), Reason> {
         self.gangs.insert(gang.id().clone(), (job, gang.clone()));
-        self.scheduler.sync(gang)
+        self.cluster.scheduler.sync(gang)
     }
 
     fn forget(&mut self, job: usize) {
         let id = self.scenario.jobs[job].id();
-        self.scheduler.remove(&id);
+        self.cluster.scheduler.remove(&id);
         self.gangs.remove(&*id);
     }
 
@@ -227,20 +228,19 @@ impl<'a> Run<'a> {
     }
 
     fn sample(&mut self) {
-        let all = self.scheduler.capacity();
-        let unready = (self.unready.as_ref()).map_or_else(Default::default, Scheduler::capacity);
-        let allocated = all.allocated_thousandths;
+        let (gpus, allocated) = self.cluster.gpus();
         self.samples.push(Sample {
             at: self.now,
-            gpus: all.cards.saturating_sub(unready.cards),
-            allocated: allocated.saturating_sub(unready.allocated_thousandths) as f64 / 1000.0,
+            gpus,
+            allocated,
             waiting: self.waiting,
         });
     }
 
     fn into_history(mut self, end: Time, filled: bool) -> History<'a> {
+        let queues = self.scenario.queues.iter();
         History {
-            queues: cluster::queues(self.scenario, &mut self.scheduler),
+            queues: BTreeMap::from_iter(queues.filter_map(|it| self.cluster.queue_state(it))),
             jobs: self.jobs,
             samples: self.samples,
             end,

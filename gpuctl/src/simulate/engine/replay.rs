@@ -13,9 +13,10 @@ use crate::simulate::input;
 use crate::simulate::scenario::{Job, Scenario, Workload};
 use crate::simulate::time::Time;
 
-/// Bounds the work on a cluster with a very long line.
-const MOST_STEPS: usize = 50_000;
+/// Bounds a replay's work on a cluster with very many waiting jobs.
+const MAX_STEPS: usize = 50_000;
 
+/// A snapshot, and the index of the job in question.
 pub struct Replay {
     scenario: Scenario,
     job: usize,
@@ -23,19 +24,19 @@ pub struct Replay {
 
 /// What becomes of the job if nothing new arrives, and every job runs to its time limit.
 pub struct Outlook {
-    /// In its queue, from 1.
+    /// Its position in its queue, from 1.
     pub place: Option<usize>,
-    /// From the time of the snapshot.
+    /// When it starts, counted from the time of the snapshot.
     pub start: Option<Duration>,
     /// The jobs that are preempted or shrunk until then, as `namespace/name`.
     pub displaced: Vec<String>,
 }
 
 impl Replay {
-    /// `id` is `namespace/name`.
+    /// A replay for the GpuJob `id`, which is `namespace/name`.
     pub fn new(snapshot: &Value, id: &str) -> anyhow::Result<Self> {
         let scenario = input::read_snapshot(snapshot)?;
-        let is_it = |job: &Job| matches!(job.workload, Workload::Manifest(_)) && job.id() == id;
+        let is_it = |job: &Job| job.manifest().is_some() && job.id() == id;
         let job = scenario
             .jobs
             .iter()
@@ -48,18 +49,11 @@ impl Replay {
         &mut self.scenario.queues
     }
 
-    /// The specs of the GpuJobs in a queue.
-    pub fn jobs_in(&self, queue: &str) -> Vec<&GpuJobSpec> {
-        let jobs = self
-            .scenario
-            .jobs
-            .iter()
-            .filter(|job| self.scenario.queue_of(job) == queue);
-        jobs.filter_map(|job| match &job.workload {
-            Workload::Manifest(job) => Some(&job.spec),
-            _ => None,
-        })
-        .collect()
+    /// The priorities of the GpuJobs in a queue.
+    pub fn priorities_in(&self, queue: &str) -> impl Iterator<Item = i32> {
+        let is_in_queue = move |job: &&Job| self.scenario.queue_of(job) == queue;
+        let jobs = self.scenario.jobs.iter().filter(is_in_queue);
+        jobs.filter_map(|job| Some(job.manifest()?.spec.priority))
     }
 
     /// The job's spec, as the next [`outlook`](Self::outlook) takes it.
@@ -70,13 +64,17 @@ impl Replay {
         }
     }
 
-    /// Looks no further ahead than `horizon`.
+    /// Plays the snapshot until the job starts, and no further than `horizon`.
     pub fn outlook(&self, horizon: Duration) -> Outlook {
         let mut run = Run::scripted(&self.scenario, Settings::default());
         let mut next = run.step(Time::ZERO);
         let id = self.scenario.jobs[self.job].id();
-        let place = run.scheduler.queue_position(&id).map(|(_, place)| place);
-        for _ in 0..MOST_STEPS {
+        let place = run
+            .cluster
+            .scheduler
+            .queue_position(&id)
+            .map(|(_, place)| place);
+        for _ in 0..MAX_STEPS {
             match next.filter(|at| at.0 <= horizon) {
                 Some(now) if run.jobs[self.job].attempts.is_empty() => next = run.step(now),
                 _ => break,

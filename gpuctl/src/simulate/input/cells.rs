@@ -4,9 +4,8 @@ use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use csv::StringRecord;
+use csv::{ReaderBuilder, StringRecord};
 
-use super::table::records;
 use crate::simulate::time::Time;
 
 pub(super) struct Row<'a> {
@@ -41,12 +40,12 @@ impl<'a> Row<'a> {
             .ok_or_else(|| format!("{column} is empty: fill it in"))
     }
 
-    pub fn count(&self, column: &str, most: u64) -> Result<u64, String> {
+    pub fn count(&self, column: &str, max: u64) -> Result<u64, String> {
         let text = self.required(column)?;
-        let number = self.number(column, text, most)?;
+        let number = self.number(column, text, max)?;
         let number = number.filter(|number| number.fract() == 0.0);
         number.map(|number| number as u64).ok_or_else(|| {
-            format!("{column} is {text:?}: write a whole number from 0 to {most}, in digits only")
+            format!("{column} is {text:?}: write a whole number from 0 to {max}, in digits only")
         })
     }
 
@@ -54,17 +53,17 @@ impl<'a> Row<'a> {
         let Some(text) = self.text(column) else {
             return Ok(None);
         };
-        let most = Time::MAX_SECONDS;
-        let seconds = self.number(column, text, most)?.ok_or_else(|| {
-            format!("{column} is {text:?}: write seconds from 0 to {most}, such as 3600 or 0.5")
+        let max = Time::MAX_SECONDS;
+        let seconds = self.number(column, text, max)?.ok_or_else(|| {
+            format!("{column} is {text:?}: write seconds from 0 to {max}, such as 3600 or 0.5")
         })?;
         // Whole microseconds, so that 0.1 + 0.2 is the same instant as 0.3.
         let micros = (seconds * 1e6).round() as u64;
         Ok(Some(Time(Duration::from_micros(micros))))
     }
 
-    /// A number from 0 to `most`, if it is one. The error is for one with two readings.
-    fn number(&self, column: &str, text: &str, most: u64) -> Result<Option<f64>, String> {
+    /// A number from 0 to `max`, if it is one. The error is for one with two readings.
+    fn number(&self, column: &str, text: &str, max: u64) -> Result<Option<f64>, String> {
         let (whole, mark, fraction) = self.split(text).unwrap_or((text, '.', ""));
         if is_ambiguous(whole, fraction) && !self.is_decimal_mark(column, mark) {
             return Err(format!(
@@ -83,10 +82,10 @@ impl<'a> Row<'a> {
         };
         Ok(number
             .ok()
-            .filter(|number| (0.0..=most as f64).contains(number)))
+            .filter(|number| (0.0..=max as f64).contains(number)))
     }
 
-    /// Where the comma is the decimal mark, spreadsheets do not split cells with it.
+    /// Splits a number at its decimal mark, which is never the comma of a comma-separated file.
     fn split<'t>(&self, text: &'t str) -> Option<(&'t str, char, &'t str)> {
         let at = |mark| {
             text.split_once(mark)
@@ -116,7 +115,17 @@ impl<'a> Row<'a> {
     }
 }
 
-/// The two times come from one clock, so either shows how both are written.
+/// Splits a table's text into rows of trimmed cells.
+pub(super) fn records(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
+    ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .trim(csv::Trim::All)
+        .from_reader(text.as_bytes())
+}
+
+/// The columns that share a notation. The two times come from one clock, so they count as one.
 fn family(column: &str) -> &str {
     if column.ends_with("_time") {
         "time"
@@ -125,7 +134,7 @@ fn family(column: &str) -> &str {
     }
 }
 
-/// 64.000 is 64 in one country and 64000 in the next.
+/// Whether a number reads in two ways: 64.000 is 64 in one country and 64000 in the next.
 fn is_ambiguous(whole: &str, fraction: &str) -> bool {
     fraction.len() == 3 && digits(fraction) && leads(whole)
 }

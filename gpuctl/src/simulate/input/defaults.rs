@@ -11,8 +11,7 @@ const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 pub(super) fn apply(scenario: &mut Scenario) -> serde_json::Result<()> {
     let of_pods = scenario.pods.iter().map(|pod| &pod.namespace);
     let of_jobs = scenario.jobs.iter().map(|job| &job.namespace);
-    let mut absent = BTreeSet::new();
-    absent.extend(of_pods.chain(of_jobs));
+    let mut absent = BTreeSet::from_iter(of_pods.chain(of_jobs));
     for namespace in &scenario.namespaces {
         absent.remove(&namespace.name);
     }
@@ -27,7 +26,7 @@ pub(super) fn apply(scenario: &mut Scenario) -> serde_json::Result<()> {
     }
 
     // Of several defaults, the scheduler too takes the first by name.
-    let defaults = scenario.storage_classes.iter().filter(|one| one.is_default);
+    let defaults = scenario.classes.iter().filter(|one| one.is_default);
     let default = defaults.map(|class| &class.name).min();
     for claim in &mut scenario.claims {
         // An empty name asks for no class, and stays.

@@ -1,6 +1,6 @@
 //! How much one run takes, and counts that refuse more before time is spent on decoding it.
 //!
-//! The counts may fall short but never run over. The reader has the last word as it adds objects.
+//! These counts may be too low but never too high. The reader checks exactly as it adds objects.
 
 use std::fmt;
 
@@ -10,27 +10,27 @@ use super::API_VERSION;
 use super::table::Table;
 use crate::simulate::scenario::Scenario;
 
-/// Displays as the refusal.
+/// The most nodes or jobs that a run takes. It displays as the error for exceeding it.
 pub(super) struct Limit {
-    pub most: usize,
+    pub max: usize,
     of: &'static str,
 }
 
 pub(super) const NODES: Limit = Limit {
-    most: 100_000,
+    max: 100_000,
     of: "nodes",
 };
 pub(super) const JOBS: Limit = Limit {
-    most: 1_000_000,
+    max: 1_000_000,
     of: "jobs",
 };
-/// Over all jobs. A short file can ask for far more workers than its placements would fit memory.
+/// The most workers of all jobs together. A short file can ask for more placements than fit in memory.
 pub(super) const MAX_WORKERS: u64 = 10_000_000;
 
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { most, of } = self;
-        write!(f, "a run takes at most {most} {of}: simulate fewer")
+        let Self { max, of } = self;
+        write!(f, "a run takes at most {max} {of}: simulate fewer")
     }
 }
 
@@ -44,7 +44,7 @@ pub(super) fn count_rows<'a>(tables: impl Iterator<Item = Table<'a>>) -> anyhow:
         };
         for offset in table.row_offsets() {
             *count += 1;
-            if *count > limit.most {
+            if *count > limit.max {
                 return Err(table.error(offset, limit));
             }
         }
@@ -75,8 +75,8 @@ pub(super) fn skim(text: &str) -> Vec<(&str, &str)> {
     types
 }
 
-/// `types` has each object's `apiVersion` and `kind`. The error has no line, because finding one
-/// parses the whole file.
+/// Refuses a file with too many objects, given each one's `apiVersion` and `kind`. The error has no
+/// line, because finding one parses the whole file.
 pub(super) fn count_objects(
     file: &str,
     types: &[(&str, &str)],
@@ -87,7 +87,7 @@ pub(super) fn count_objects(
         (API_VERSION, "GpuJob", so_far.jobs.len(), JOBS),
     ] {
         let count = before + types.iter().filter(|one| **one == (version, kind)).count();
-        if count > limit.most {
+        if count > limit.max {
             bail!(
                 "{file}: with this file there are {count} {}, but {limit}",
                 limit.of

@@ -1,16 +1,17 @@
 //! Reads Kubernetes objects into the scenario.
 
 use gpu_scheduler::records;
-use gpu_types::cluster::{Claim, Pod, ResourceClaim};
+use gpu_types::cluster::Pod;
 use gpu_types::manifest::{Document, Error};
 use gpu_types::{GpuJob, GpuQueue, GpuTopology, Invalid};
 use serde::de::DeserializeOwned;
 
 use super::script::{self, JOB_SCRIPT, NODE_SCRIPT};
 use super::{API_VERSION, Reader, gangs, metadata, namespace};
-use crate::simulate::scenario::{Job, ScriptedNode, Workload};
+use crate::simulate::scenario::{Job, Scenario, ScriptedNode, Workload};
 
 const GROUP: &str = "gpucloud.dev";
+const STORAGE: &str = "storage.k8s.io/v1";
 const DRA: &str = "resource.k8s.io/v1";
 
 pub(super) fn add(reader: &mut Reader, document: &Document) -> Result<(), Error> {
@@ -19,6 +20,7 @@ pub(super) fn add(reader: &mut Reader, document: &Document) -> Result<(), Error>
     match (version, kind) {
         (API_VERSION, "GpuJob") => return job(reader, document),
         ("v1", "Node") => return node(reader, document),
+        ("v1", "Pod") => return pod(reader, document),
         (API_VERSION, "GpuTopology") => topology(reader, document)?,
         (API_VERSION, "GpuQueue") => queue(reader, document)?,
         (_, "GpuJob" | "GpuQueue" | "GpuTopology") => {
@@ -29,55 +31,37 @@ pub(super) fn add(reader: &mut Reader, document: &Document) -> Result<(), Error>
                 format!("unknown kind: {API_VERSION} has GpuJob, GpuQueue and GpuTopology");
             return Err(document.error("kind", problem));
         }
-        ("v1", "Pod") => {
-            let pod: Pod = document.decode()?;
-            if let Some(name) = gangs::job_name(reader, &pod) {
-                claim(reader, document, "pod", &pod.namespace)?;
-                let script = script::read(document, JOB_SCRIPT)?;
-                return gangs::add(reader, &name, pod, script)
-                    .map_err(|why| document.error("", why));
-            } else if pod.node_name.is_none() {
-                reader.pass_over("Pod with no node");
-            } else {
-                claim(reader, document, "pod", &pod.namespace)?;
-                reader.scenario.pods.push(pod);
-            }
+        ("v1", "PersistentVolumeClaim") => plain(reader, document, "claim", |it| &mut it.claims)?,
+        ("v1", "PersistentVolume") => plain(reader, document, "volume", |it| &mut it.volumes)?,
+        ("v1", "Namespace") => plain(reader, document, "namespace", |it| &mut it.namespaces)?,
+        (STORAGE, "StorageClass") => {
+            plain(reader, document, "storage class", |it| &mut it.classes)?
         }
-        ("v1", "PersistentVolumeClaim") => {
-            let volume_claim: Claim = document.decode()?;
-            claim(reader, document, "claim", &volume_claim.namespace)?;
-            reader.scenario.claims.push(volume_claim);
-        }
-        ("v1", "PersistentVolume") => {
-            let volume = global(reader, document, "volume")?;
-            reader.scenario.volumes.push(volume);
-        }
-        ("v1", "Namespace") => {
-            let namespace = global(reader, document, "namespace")?;
-            reader.scenario.namespaces.push(namespace);
-        }
-        ("storage.k8s.io/v1", "StorageClass") => {
-            let class = global(reader, document, "storage class")?;
-            reader.scenario.storage_classes.push(class);
-        }
-        ("storage.k8s.io/v1", "CSINode") => {
-            let csi_node = global(reader, document, "CSINode")?;
-            reader.scenario.csi_nodes.push(csi_node);
-        }
-        (DRA, "ResourceSlice") => {
-            let slice = global(reader, document, "ResourceSlice")?;
-            reader.scenario.resource_slices.push(slice);
-        }
-        (DRA, "ResourceClaim") => {
-            let device_claim: ResourceClaim = document.decode()?;
-            claim(reader, document, "ResourceClaim", &device_claim.namespace)?;
-            reader.scenario.resource_claims.push(device_claim);
-        }
+        (STORAGE, "CSINode") => plain(reader, document, "CSINode", |it| &mut it.csi_nodes)?,
+        (DRA, "ResourceSlice") => plain(reader, document, "ResourceSlice", |it| &mut it.slices)?,
+        (DRA, "ResourceClaim") => plain(reader, document, "ResourceClaim", |it| {
+            &mut it.resource_claims
+        })?,
         // Passing over an older version would leave its cards out, or free.
         (_, "ResourceSlice" | "ResourceClaim") if version.starts_with("resource.k8s.io/") => {
             return Err(document.error("apiVersion", format!("must be {DRA}")));
         }
         _ => reader.pass_over(&format!("{version} {kind}")),
+    }
+    script::read(document, []).map(|[]| ())
+}
+
+fn pod(reader: &mut Reader, document: &Document) -> Result<(), Error> {
+    let pod: Pod = document.decode()?;
+    if let Some(name) = gangs::job_name(reader, &pod) {
+        register(reader, document, "pod")?;
+        let script = script::read(document, JOB_SCRIPT)?;
+        return gangs::add(reader, &name, pod, script).map_err(|why| document.error("", why));
+    } else if pod.node_name.is_none() {
+        reader.pass_over("Pod with no node");
+    } else {
+        register(reader, document, "pod")?;
+        reader.scenario.pods.push(pod);
     }
     script::read(document, []).map(|[]| ())
 }
@@ -104,8 +88,7 @@ fn job(reader: &mut Reader, document: &Document) -> Result<(), Error> {
     job.metadata.namespace = Some(namespace(document).into());
     // In a cluster an invalid job waits with its reason, and stops no other.
     if !reader.in_snapshot {
-        let verdict = job.validate();
-        verdict.map_err(|invalid| refuse(document, &invalid))?;
+        job.validate().map_err(|it| refuse(document, it))?;
     }
     let finished = job.status.iter().any(|it| it.phase.is_finished());
     if finished {
@@ -116,15 +99,12 @@ fn job(reader: &mut Reader, document: &Document) -> Result<(), Error> {
     let gpus = part * f64::from(job.spec.gpus) * f64::from(job.spec.workers);
     let created = job.metadata.creation_timestamp.as_ref();
     let created = reader.created(created.map(records::from_time));
+    let workload = Workload::Manifest(Box::new(job));
     let mut job = Job {
         gpus,
         finished,
         created: created.filter(|_| !finished),
-        ..Job::new(
-            namespace(document),
-            &name,
-            Workload::Manifest(Box::new(job)),
-        )
+        ..Job::new(namespace(document), &name, workload)
     };
     script::apply(&mut job, script);
     reader.add_job(job).map_err(|why| document.error("", why))
@@ -132,11 +112,10 @@ fn job(reader: &mut Reader, document: &Document) -> Result<(), Error> {
 
 fn queue(reader: &mut Reader, document: &Document) -> Result<(), Error> {
     let mut queue: GpuQueue = document.decode_strict()?;
-    claim(reader, document, "queue", "")?;
-    // A cluster may hold what only the operator can refuse, and then the run shows what it does.
+    register(reader, document, "queue")?;
+    // A cluster may hold a queue that only the operator finds invalid. The run shows what it does.
     if !reader.in_snapshot {
-        let verdict = queue.validate();
-        verdict.map_err(|invalid| refuse(document, &invalid))?;
+        queue.validate().map_err(|it| refuse(document, it))?;
         // The scheduler takes up recent use from the status, and only a snapshot's is on its clock.
         queue.status = reader.replaced_queues.remove(name(document)?).flatten();
     }
@@ -146,37 +125,34 @@ fn queue(reader: &mut Reader, document: &Document) -> Result<(), Error> {
 
 fn topology(reader: &mut Reader, document: &Document) -> Result<(), Error> {
     let topology: GpuTopology = document.decode_strict()?;
-    topology
-        .validate()
-        .map_err(|invalid| refuse(document, &invalid))?;
-    claim(reader, document, "topology", "")?;
+    topology.validate().map_err(|it| refuse(document, it))?;
+    register(reader, document, "topology")?;
     reader.scenario.topology = Some(topology);
     Ok(())
 }
 
-/// An object outside any namespace.
-fn global<T: DeserializeOwned>(
+/// Adds an object that goes to the scheduler as it is to its `list`. Messages call it a `kind`.
+fn plain<T: DeserializeOwned>(
     reader: &mut Reader,
     document: &Document,
     kind: &'static str,
-) -> Result<T, Error> {
-    claim(reader, document, kind, "")?;
-    document.decode()
-}
-
-fn claim(
-    reader: &mut Reader,
-    document: &Document,
-    kind: &'static str,
-    namespace: &str,
+    list: fn(&mut Scenario) -> &mut Vec<T>,
 ) -> Result<(), Error> {
-    let id = format!("{namespace}/{}", name(document)?);
-    reader
-        .claim(kind, id)
-        .map_err(|why| document.error("", why))
+    register(reader, document, kind)?;
+    list(&mut reader.scenario).push(document.decode()?);
+    Ok(())
 }
 
-fn refuse(document: &Document, invalid: &Invalid) -> Error {
+fn register(reader: &mut Reader, document: &Document, kind: &'static str) -> Result<(), Error> {
+    let namespace = match document.kind() {
+        "Pod" | "PersistentVolumeClaim" | "ResourceClaim" => namespace(document),
+        _ => "",
+    };
+    let id = format!("{namespace}/{}", name(document)?);
+    (reader.register(kind, id)).map_err(|why| document.error("", why))
+}
+
+fn refuse(document: &Document, invalid: Invalid) -> Error {
     document.error(&invalid.field, &invalid.problem)
 }
 

@@ -27,7 +27,7 @@ use table::Table;
 
 const API_VERSION: &str = "gpucloud.dev/v1";
 
-/// The scenario, and notes on what was passed over. `progress` hears each file's name.
+/// The scenario, and notes on what was passed over. `progress` is called with each file's name.
 pub fn read(paths: &[PathBuf], progress: impl Fn(&str)) -> anyhow::Result<(Scenario, Vec<String>)> {
     let files: Vec<_> = paths
         .iter()
@@ -72,7 +72,7 @@ fn gather(files: &[File], progress: impl Fn(&str)) -> anyhow::Result<(Scenario, 
                 }
             }
         }
-        // As a failed export leaves it.
+        // A failed export leaves an empty file, which should not go unnoticed.
         if reader.objects_seen() == before {
             reader.notes.push(format!("{file} holds nothing"));
         }
@@ -92,7 +92,7 @@ fn namespace(document: &Document) -> &str {
 
 struct File {
     name: Rc<str>,
-    /// In lower case.
+    /// The name's extension, in lower case.
     extension: String,
     text: String,
 }
@@ -131,7 +131,7 @@ struct Reader {
     replaced_queues: HashMap<String, Option<GpuQueueStatus>>,
     /// The file that each object came from, by kind and name.
     origins: HashMap<(&'static str, String), Rc<str>>,
-    /// Each gang of other pods by its id: its place among the jobs, and what its pods script.
+    /// Each gang of other pods by its id: its index among the jobs, and the script that its pods state.
     gangs: HashMap<String, (usize, JobScript)>,
     workers: u64,
     /// How many of each sort of object play no part.
@@ -139,22 +139,22 @@ struct Reader {
     notes: Vec<String>,
 }
 
-/// The caller adds the file and line.
+/// Why an object is refused, if it is. The caller adds the file and line.
 type Refusal = Result<(), String>;
 
 impl Reader {
     fn add_node(&mut self, node: ScriptedNode) -> Refusal {
-        if self.scenario.nodes.len() == NODES.most {
+        if self.scenario.nodes.len() == NODES.max {
             return Err(NODES.to_string());
         }
-        self.claim("node", node.node.name.clone())?;
+        self.register("node", node.node.name.clone())?;
         self.scenario.nodes.push(node);
         Ok(())
     }
 
     fn add_job(&mut self, job: Job) -> Refusal {
         self.workers += u64::from(job.workers());
-        if self.scenario.jobs.len() == JOBS.most {
+        if self.scenario.jobs.len() == JOBS.max {
             return Err(JOBS.to_string());
         }
         if self.workers > MAX_WORKERS {
@@ -162,12 +162,13 @@ impl Reader {
                 "a run takes at most {MAX_WORKERS} workers in all: simulate fewer or smaller jobs"
             ));
         }
-        self.claim("job", job.id())?;
+        self.register("job", job.id())?;
         self.scenario.jobs.push(job);
         Ok(())
     }
 
-    fn claim(&mut self, kind: &'static str, name: String) -> Refusal {
+    /// Notes which file an object comes from, and refuses a second of its kind and name.
+    fn register(&mut self, kind: &'static str, name: String) -> Refusal {
         match self.origins.insert((kind, name), self.file.clone()) {
             Some(file) => Err(format!(
                 "{file} already has a {kind} of this name: rename or remove one"

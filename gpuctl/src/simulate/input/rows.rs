@@ -36,7 +36,7 @@ pub(super) fn read(reader: &mut Reader, table: &Table) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A spreadsheet's row of sums would otherwise pass for one huge node or task.
+/// A row's name. A spreadsheet's row of sums is refused, or it would pass for one huge node or task.
 fn name<'a>(row: &'a Row, column: &str) -> Result<&'a str, String> {
     let name = row.required(column)?;
     if ["total", "totals", "subtotal", "grand total"]

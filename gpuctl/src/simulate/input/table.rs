@@ -4,16 +4,16 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use anyhow::anyhow;
-use csv::{ReaderBuilder, StringRecord};
+use csv::StringRecord;
 
-use super::cells::Row;
+use super::cells::{Row, records};
 
 /// How many lines of titles and comments may come before the header.
 const PREAMBLE: usize = 50;
 /// Bounds the search for a header in a file that is one long line of JSON.
-const LONGEST_HEADER: usize = 1 << 16;
+const MAX_HEADER_BYTES: usize = 1 << 16;
 /// An unknown column this few edits from an absent one is taken for a misspelling of it.
-const SLIP: usize = 2;
+const MAX_TYPOS: usize = 2;
 
 pub(super) struct Columns {
     pub required: [&'static str; 4],
@@ -35,12 +35,12 @@ impl Columns {
             .into_iter()
             .chain(self.optional.iter().copied())
     }
+}
 
-    fn matches(&self, header: &StringRecord) -> usize {
-        self.all()
-            .filter(|column| header.iter().any(|cell| names(cell, column)))
-            .count()
-    }
+/// How many of `columns` a header names.
+fn count_named(header: &StringRecord, columns: impl IntoIterator<Item = &'static str>) -> usize {
+    let is_named = |column: &&str| header.iter().any(|cell| names(cell, column));
+    columns.into_iter().filter(is_named).count()
 }
 
 pub(super) fn no_header() -> String {
@@ -86,10 +86,11 @@ impl<'a> Table<'a> {
         let lines = lines.take(PREAMBLE);
         // A comment is the header only if rows follow it before a plain header does.
         let mut commented: Option<Self> = None;
-        for (start, line) in lines.filter(|(_, line)| line.len() < LONGEST_HEADER) {
+        for (start, line) in lines.filter(|(_, line)| line.len() < MAX_HEADER_BYTES) {
             let table = b",;\t|".iter().find_map(|&delimiter| {
                 let header = records(line, delimiter).into_records().next()?.ok()?;
-                (NODES.matches(&header).max(TASKS.matches(&header)) >= 3).then_some(Self {
+                let fits = |columns: &Columns| count_named(&header, columns.all()) >= 3;
+                (fits(&NODES) || fits(&TASKS)).then_some(Self {
                     file,
                     text,
                     start,
@@ -113,13 +114,8 @@ impl<'a> Table<'a> {
 
     pub fn holds_nodes(&self) -> bool {
         let fit = |columns: &Columns| {
-            let required = columns.required.iter();
-            (
-                required
-                    .filter(|c| self.header.iter().any(|cell| names(cell, c)))
-                    .count(),
-                columns.matches(&self.header),
-            )
+            let required = count_named(&self.header, columns.required);
+            (required, count_named(&self.header, columns.all()))
         };
         fit(&NODES) > fit(&TASKS)
     }
@@ -239,11 +235,11 @@ impl<'a> Table<'a> {
         Ok(positions)
     }
 
-    /// Passing over a misspelt column would change the result.
+    /// Refuses a misspelling of an `absent` column, because passing over it would change the result.
     fn refuse_misspelling(&self, absent: &str, columns: &Columns) -> Result<(), String> {
         let wanted: String = letters(absent).collect();
         let misspelt = self.header.iter().find(|cell| {
-            strsim::osa_distance(&String::from_iter(letters(cell)), &wanted) <= SLIP
+            strsim::osa_distance(&String::from_iter(letters(cell)), &wanted) <= MAX_TYPOS
                 && !columns.all().any(|column| names(cell, column))
         });
         misspelt.map_or(Ok(()), |cell| {
@@ -264,13 +260,4 @@ impl<'a> Table<'a> {
                 .count();
         anyhow!("{}:{}: {why}", self.file, breaks + 1)
     }
-}
-
-pub(super) fn records(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
-    ReaderBuilder::new()
-        .has_headers(false)
-        .flexible(true)
-        .delimiter(delimiter)
-        .trim(csv::Trim::All)
-        .from_reader(text.as_bytes())
 }

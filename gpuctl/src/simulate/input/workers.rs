@@ -1,20 +1,17 @@
 //! Finds the workers of the simulated GpuJobs among the bound pods.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use gpu_scheduler::workloads::job::{Job, owner_of};
-use gpu_types::cluster::Pod;
+use gpu_scheduler::workloads::job::owner_of;
 
 use super::Reader;
-use crate::simulate::scenario::Workload;
+use crate::simulate::scenario::Job;
 
-/// A snapshot's job with a whole attempt keeps its workers. Any other job is placed afresh, so its
-/// workers are dropped, or it would count twice. Terminating pods stay until they are gone.
+/// Gives each job its workers, so that a job that is placed afresh does not count twice. Terminating
+/// workers serve no job, and keep their nodes until they are gone.
 pub(super) fn assign(reader: &mut Reader) {
     let scenario = &mut reader.scenario;
-    let ids = scenario.jobs.iter().map(|job| job.id());
-    let jobs: HashMap<_, usize> = ids.zip(0..).collect();
-    let mut workers = HashMap::<usize, Vec<Pod>>::new();
+    let jobs: HashMap<_, usize> = scenario.jobs.iter().map(Job::id).zip(0..).collect();
     for mut pod in std::mem::take(&mut scenario.pods) {
         let owner = owner_of(&pod).filter(|_| scenario.gone_at(&pod).is_none());
         let id = owner.map(|owner| format!("{}/{}", pod.namespace, owner.name));
@@ -22,28 +19,13 @@ pub(super) fn assign(reader: &mut Reader) {
             (Some((id, job)), Some(owner)) => {
                 // The scheduler knows a simulated job by this id.
                 owner.uid.clone_from(id);
-                workers.entry(*job).or_default().push(pod);
+                scenario.jobs[*job].bound_pods.push(pod);
             }
             _ => scenario.pods.push(pod),
         }
     }
-
-    let mut dropped = Vec::new();
-    for (job, mut pods) in workers {
-        let job = &mut scenario.jobs[job];
-        if let (Workload::Manifest(manifest), Some(_)) = (&job.workload, job.created) {
-            let (id, all) = (job.id(), Vec::from_iter(&pods));
-            let ranks = Job::new(&id, manifest, &all).workers().into_iter();
-            let whole: Option<Vec<_>> = ranks.map(Option::<&Pod>::cloned).collect();
-            job.bound_pods = whole.unwrap_or_default();
-        }
-        let kept: HashSet<_> = job.bound_pods.iter().map(|pod| &pod.name).collect();
-        dropped.extend(pods.extract_if(.., |pod| !kept.contains(&pod.name)));
-    }
-    let mut claims = HashSet::new();
-    for pod in &dropped {
-        claims.extend((pod.resource_claims.iter()).map(|name| (&*pod.namespace, &**name)));
+    let afresh = (scenario.jobs.iter()).filter(|job| job.running_gang().is_none());
+    for _ in 0..afresh.map(|job| job.bound_pods.len()).sum() {
         reader.pass_over("Pod of a simulated GpuJob");
     }
-    (reader.scenario.resource_claims).retain(|it| !claims.contains(&(&it.namespace, &it.name)));
 }

@@ -14,28 +14,21 @@ use super::summary::Summary;
 
 #[derive(Serialize)]
 pub struct Json<'a> {
-    jobs: &'a [JobHistory<'a>],
-    summary: &'a Summary<'a>,
+    pub jobs: &'a [JobHistory<'a>],
+    pub summary: &'a Summary<'a>,
 }
 
-impl<'a> Json<'a> {
-    pub fn new(history: &'a History, summary: &'a Summary) -> Self {
-        let jobs = &history.jobs;
-        Self { jobs, summary }
-    }
-}
-
-pub fn html(file: File, history: &History, summary: &Summary) -> io::Result<()> {
+pub fn html(file: File, history: &History, result: &Json) -> io::Result<()> {
     #[derive(Serialize)]
     struct Data<'a, S> {
         #[serde(flatten)]
-        result: Json<'a>,
+        result: &'a Json<'a>,
         filled: bool,
         samples: Vec<S>,
     }
     let samples = history.samples.iter();
     let data = serde_json::to_string(&Data {
-        result: Json::new(history, summary),
+        result,
         filled: history.filled,
         samples: samples
             .map(|s| (s.at, s.gpus, s.allocated, s.waiting))

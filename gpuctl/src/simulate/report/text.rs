@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use crate::output::{Format, first_few, number, table, table_for};
-use crate::simulate::history::{History, JobHistory, Standing, State};
+use crate::simulate::history::{History, JobHistory, QueueUsage, State};
 use crate::simulate::summary::{Queue, Summary, Waits};
 use crate::simulate::time::Time;
 
@@ -79,7 +79,7 @@ fn queues(format: Format, out: &mut dyn Write, summary: &Summary) -> io::Result<
     }
     let rows = summary.queues.iter().map(|(name, Queue { tally, state })| {
         let last =
-            |of: fn(&Standing) -> f64| state.as_ref().map_or("-".into(), |s| number(of(&s.last)));
+            |of: fn(&QueueUsage) -> f64| state.as_ref().map_or("-".into(), |s| number(of(&s.last)));
         [
             name.to_string(),
             state.as_ref().and_then(|s| s.parent).unwrap_or("-").into(),

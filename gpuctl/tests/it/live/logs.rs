@@ -1,4 +1,4 @@
-//! Reading logs through the real API server, from a stand-in for the kubelet's log endpoint.
+//! Reading logs through the real API server, from a mock of the kubelet's log endpoint.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;

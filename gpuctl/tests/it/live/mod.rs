@@ -24,9 +24,10 @@ use tokio::task::JoinHandle;
 
 use crate::{Ran, gpuctl};
 
-/// An operator serves the whole cluster, so tests take turns. It holds the last one's namespace.
-static TURN: Mutex<Option<String>> = Mutex::const_new(None);
-/// Not the shared one, whose tests count on having no operator.
+/// An operator serves the whole cluster, so tests run one at a time. The lock holds the last one's
+/// namespace.
+static ONE_AT_A_TIME: Mutex<Option<String>> = Mutex::const_new(None);
+/// A control plane apart from the shared one, whose tests count on having no operator.
 static PLANE: OnceCell<ControlPlane> = OnceCell::const_new();
 
 /// Calls block, so a test needs a runtime with a thread for the operator and the kubelets.
@@ -35,7 +36,7 @@ struct Site {
     namespace: String,
     kubelets: Kubelets,
     operator: Option<JoinHandle<()>>,
-    _turn: MutexGuard<'static, Option<String>>,
+    _lock: MutexGuard<'static, Option<String>>,
 }
 
 impl Drop for Site {
@@ -47,7 +48,7 @@ impl Drop for Site {
 impl Site {
     /// With the chart, and no operator, node, job or queue. The images `succeeds` and `fails` do so.
     async fn empty() -> Option<Self> {
-        let mut turn = TURN.lock().await;
+        let mut lock = ONE_AT_A_TIME.lock().await;
         let start = async || {
             ControlPlane::builder()
                 .start_for_test()
@@ -60,7 +61,7 @@ impl Site {
             install_crd(&plane.client(), &crd).await.unwrap();
         }
         let namespace = fresh_namespace(&plane.client()).await.unwrap();
-        let previous = turn.replace(namespace.clone());
+        let previous = lock.replace(namespace.clone());
         let script = |pod: &Pod| match pod.spec.as_ref().unwrap().containers[0].image.as_deref() {
             Some("succeeds") => Run::succeed_after(Duration::from_millis(200)),
             Some("fails") => Run::exit_after(Duration::from_millis(200), 7),
@@ -74,7 +75,7 @@ impl Site {
             namespace,
             kubelets,
             operator: None,
-            _turn: turn,
+            _lock: lock,
         };
         if let Some(previous) = previous {
             site.kubectl(&format!(
