@@ -14,6 +14,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use tokio::time::Instant;
 
+use crate::controller::Shares;
 use crate::informer::Untyped;
 use crate::key::Key;
 use crate::queue::Queue;
@@ -38,6 +39,7 @@ pub(crate) struct Metrics {
 pub(crate) struct ControllerMetrics {
     name: String,
     queue: Queue<Key>,
+    shares: Option<Arc<Mutex<Shares>>>,
     workers: Vec<Mutex<Worker>>,
     pub successes: Counter,
     pub requeues: Counter,
@@ -93,6 +95,13 @@ impl ControllerMetrics {
         self.workers.len()
     }
 
+    /// How many keys wait, by priority: in the queue, or for their namespace's share.
+    fn depths(&self) -> [usize; 3] {
+        let queued = self.queue.measure().0;
+        let backlog = self.shares.as_ref().map_or([0; 3], |it| it.lock().depths());
+        std::array::from_fn(|lane| queued[lane] + backlog[lane])
+    }
+
     pub fn started(&self, worker: usize, now: Instant, waited: Duration) {
         let mut worker = self.workers[worker].lock();
         worker.busy_since = Some(now);
@@ -126,11 +135,13 @@ impl Metrics {
         &self,
         name: &str,
         queue: Queue<Key>,
+        shares: Option<Arc<Mutex<Shares>>>,
         workers: usize,
     ) -> Arc<ControllerMetrics> {
         let metrics = Arc::new(ControllerMetrics {
             name: name.to_owned(),
             queue,
+            shares,
             workers: (0..workers).map(|_| Mutex::default()).collect(),
             successes: Counter::default(),
             requeues: Counter::default(),
@@ -199,7 +210,7 @@ const PER_CONTROLLER: [Definition; 15] = {
         ("controller_runtime_active_workers", Gauge, "Reconciles that are running",
             |it| one(ConstGauge::new(it.running().count() as i64))),
         ("workqueue_depth", Gauge, "Keys that wait for a worker", |it| {
-            let depths = it.queue.measure().0.map(|depth| ConstGauge::new(depth as i64));
+            let depths = it.depths().map(|depth| ConstGauge::new(depth as i64));
             each("priority", ["-100", "0", "100"].into_iter().zip(depths))
         }),
         ("workqueue_adds", Counter, "Keys that became ready to run",

@@ -111,10 +111,17 @@ struct Report {
     metadata: ObjectMeta,
     field: String,
     cause: String,
+    json: Box<[u8]>,
 }
 
 impl Quarantined {
-    pub(crate) fn new(kind: &str, metadata: ObjectMeta, field: String, cause: String) -> Self {
+    pub(crate) fn new(
+        kind: &str,
+        metadata: ObjectMeta,
+        field: String,
+        cause: String,
+        json: &[u8],
+    ) -> Self {
         let key = Key::new(
             metadata.namespace.as_deref().unwrap_or_default(),
             metadata.name.as_deref().unwrap_or_default(),
@@ -125,6 +132,7 @@ impl Quarantined {
             metadata,
             field,
             cause,
+            json: json.into(),
         }))
     }
 
@@ -136,6 +144,15 @@ impl Quarantined {
     /// The metadata of its newest state.
     pub fn metadata(&self) -> &ObjectMeta {
         &self.0.metadata
+    }
+
+    /// Decodes its newest state as another type, such as one with only the fields that must be acted
+    /// on whatever is wrong with the rest.
+    ///
+    /// # Errors
+    /// If that type does not fit either. Always for a Secret, whose contents are not kept.
+    pub fn decode<T: serde::de::DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_slice(&self.0.json)
     }
 
     /// The field at fault and what is wrong with it, fit for the object's status.

@@ -90,8 +90,14 @@ async fn send(
     // A disruption budget refuses with a 429 that waiting will not cure.
     let is_eviction = head.uri.path().ends_with("/eviction");
     let mut retries = if is_eviction { 0 } else { RETRIES };
+    let mut segments = head
+        .uri
+        .path()
+        .split('/')
+        .skip_while(|it| *it != "namespaces");
+    let namespace = segments.nth(1).unwrap_or_default();
     loop {
-        let slot = observers.throttle.slot().await;
+        let slot = observers.throttle.slot(namespace).await;
         if is_write {
             observers.fence.check()?;
         }

@@ -2,6 +2,7 @@
 
 mod finalizer;
 mod reconciler;
+mod shares;
 mod source;
 mod worker;
 
@@ -13,6 +14,7 @@ use kube_client::Resource;
 
 use self::finalizer::Finalizer;
 pub use self::reconciler::{Action, Context, Reconciler};
+pub(crate) use self::shares::Shares;
 pub use self::source::Source;
 use self::source::{Relation, Route};
 pub(crate) use self::worker::Running;
@@ -46,6 +48,7 @@ pub(crate) struct Plan {
     routes: Vec<Route>,
     queue: Queue<Key>,
     concurrency: usize,
+    fair_by_namespace: bool,
     timeout: Option<Duration>,
     resync: Option<Duration>,
 }
@@ -63,6 +66,7 @@ impl<T: Send + Sync + 'static> Controller<T> {
             routes: vec![objects.route(Relation::Same)],
             queue: Queue::new(),
             concurrency: 8,
+            fair_by_namespace: false,
             timeout: None,
             resync: None,
         };
@@ -124,6 +128,16 @@ impl<T: Send + Sync + 'static> Controller<T> {
     /// Reconciles up to this many different keys at once: from 1 to 10,000, and 8 by default.
     pub fn concurrency(mut self, reconciles: usize) -> Self {
         self.plan.concurrency = reconciles;
+        self
+    }
+
+    /// Keeps a namespace whose reconciles are slow, as behind an admission webhook, from holding up
+    /// the others: it starts another reconcile only while it runs fewer than there are idle workers.
+    ///
+    /// So one namespace alone gets half of the [`concurrency`](Self::concurrency), a second half of
+    /// the rest, and busy ones tend to equal shares. Cluster-scoped objects count as one namespace.
+    pub fn fair_by_namespace(mut self) -> Self {
+        self.plan.fair_by_namespace = true;
         self
     }
 

@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use futures::{FutureExt, poll};
 use kube_client::Client;
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 use super::source::{Enqueuer, Relation, Route};
-use super::{Action, Context, Dispatch, Plan};
+use super::{Action, Context, Dispatch, Plan, Shares};
 use crate::cache::Sink;
 use crate::client::{Collector, Ledger, wait_for_all};
 use crate::error::{Error, NextTry, Result, describe_panic};
@@ -40,6 +41,7 @@ pub(crate) struct Running {
     primary: Arc<Untyped>,
     sources: Vec<Arc<Enqueuer>>,
     queue: Queue<Key>,
+    shares: Option<Arc<Mutex<Shares>>>,
     timeout: Option<Duration>,
     resync: Option<Duration>,
     dispatch: Box<dyn Dispatch>,
@@ -85,19 +87,27 @@ impl Running {
             let queue = queue.clone();
             Arc::new(Enqueuer { route, queue })
         };
+        let shares =
+            (plan.fair_by_namespace).then(|| Arc::new(Shares::new(plan.concurrency).into()));
         Self {
             ledger: Arc::new(Ledger::new(
                 plan.primary.resource.clone(),
                 owned,
                 queue.clone(),
             )),
-            metrics: metrics.controller(&plan.name, queue.clone(), plan.concurrency),
+            metrics: metrics.controller(
+                &plan.name,
+                queue.clone(),
+                shares.clone(),
+                plan.concurrency,
+            ),
             sources: plan.routes.into_iter().map(source).collect(),
             name: plan.name,
             primary: plan.primary,
             timeout: plan.timeout,
             resync: plan.resync,
             queue,
+            shares,
             dispatch,
             client,
             recorder,
@@ -156,6 +166,16 @@ impl Running {
             if self.stopping.load(Ordering::Relaxed) {
                 break;
             }
+            let (guard, _share) = match &self.shares {
+                Some(shares) => match shares.lock().admit(guard) {
+                    Some(guard) => {
+                        let share = Taken(shares, guard.key().clone());
+                        (guard, Some(share))
+                    }
+                    None => continue,
+                },
+                None => (guard, None),
+            };
             let barriers = self.ledger.take_standing(guard.key());
             if barriers.is_empty() {
                 let span = tracing::info_span!(
@@ -251,6 +271,15 @@ impl Running {
             self.metrics.panics.inc();
             Err(describe_panic(&*panic).into())
         })
+    }
+}
+
+/// A worker that a key has taken from its namespace's share, until this is dropped.
+struct Taken<'a>(&'a Mutex<Shares>, Key);
+
+impl Drop for Taken<'_> {
+    fn drop(&mut self) {
+        self.0.lock().release(&self.1);
     }
 }
 

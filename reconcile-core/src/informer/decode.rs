@@ -116,7 +116,9 @@ fn report(
     offset: usize,
     mut cause: String,
 ) -> Quarantined {
+    let mut kept = json;
     if resource.is("", "secrets") {
+        kept = &[];
         cause = "the value, which is not shown, is not of the expected type".into();
     }
     let metadata = lookup(json, ["metadata"]).and_then(|json| serde_json::from_slice(json).ok());
@@ -128,5 +130,11 @@ fn report(
         resource_version: present(&head.version),
         ..ObjectMeta::default()
     });
-    Quarantined::new(&resource.api.kind, metadata, field_at(json, offset), cause)
+    Quarantined::new(
+        &resource.api.kind,
+        metadata,
+        field_at(json, offset),
+        cause,
+        kept,
+    )
 }

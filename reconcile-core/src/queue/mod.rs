@@ -225,6 +225,10 @@ impl<K: Clone + Eq + Hash> Guard<K> {
         self.held.again(Outcome::NotRun, reason, None);
     }
 
+    pub(crate) fn priority(&self) -> Priority {
+        self.held.item.priority
+    }
+
     pub(crate) fn reason(&self) -> &'static str {
         self.held.item.reason
     }

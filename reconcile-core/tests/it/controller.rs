@@ -467,3 +467,33 @@ async fn after_many_quick_reconciles_those_that_wait_still_run_side_by_side() {
         .await
         .unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_namespace_takes_half_of_the_workers_and_its_backlog_runs_once_in_order() {
+    let cluster = Cluster::new();
+    let other = cluster.namespace("other").await;
+    let (probe, calls) = probe(async |call: Call<ConfigMap>| {
+        if call.key.namespace() == Some("default") {
+            sleep(secs(10)).await;
+        }
+        Ok(Action::done())
+    });
+    let running = run(
+        &cluster,
+        |it, _| it.concurrency(4).fair_by_namespace(),
+        probe,
+    )
+    .await;
+    for name in ["a", "b", "c", "d", "e"] {
+        cluster.create(name, "1").await;
+    }
+    create(&other, &map("quick", "1")).await;
+    idle().await;
+    assert_eq!(calls.take(), ["a", "b", "quick"]);
+    let depth = r#"workqueue_depth{controller="maps",name="maps",priority="1"} 3"#;
+    assert_metric(&running.monitor, depth);
+
+    cluster.set("c", "2").await;
+    sleep(secs(60)).await;
+    assert_eq!(calls.take(), ["c", "d", "e"]);
+}

@@ -366,6 +366,8 @@ async fn an_object_that_stops_decoding_is_quarantined_and_never_looks_deleted() 
         (&report.metadata().uid, report.metadata().labels.is_some()),
         (&uid, true)
     );
+    let stored: serde_json::Value = report.decode().unwrap();
+    assert_eq!(stored["data"], json!({"value": 7}));
     let report = maps.get(&key("never-good")).unwrap_err();
     assert_eq!(
         report.error(),
