@@ -5,15 +5,16 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::iter::successors;
 use std::sync::Arc;
 
-use gpu_types::cluster::{Claim, CsiNode, Namespace, Node, Owner, Pod, StorageClass, Volume};
+use gpu_scheduler::workloads::job::owner_of;
+use gpu_types::cluster::{
+    Claim, CsiNode, Namespace, Node, Pod, ResourceClaim, ResourceSlice, StorageClass, Volume,
+};
 use gpu_types::{GpuJob, GpuQueue, GpuTopology, names};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::api::{core::v1 as core, storage::v1 as storage};
+use k8s_openapi::api::{core::v1 as core, resource::v1 as resource, storage::v1 as storage};
+use kube::ResourceExt;
 use kube::core::Expression;
-use kube::{Resource, ResourceExt};
 use reconcile_core::{Index, Informer, Key, Manager, Watch};
-
-use crate::claims::Dra;
 
 pub(crate) struct Caches {
     pub jobs: Informer<GpuJob>,
@@ -23,11 +24,16 @@ pub(crate) struct Caches {
     /// Every scheduler's pods.
     pub pods: Informer<Pod>,
     pub namespaces: Informer<Namespace>,
-    pub claims: Informer<Claim>,
+    pub volume_claims: Informer<Claim>,
     pub volumes: Informer<Volume>,
-    pub classes: Informer<StorageClass>,
+    pub storage_classes: Informer<StorageClass>,
     pub csi_nodes: Informer<CsiNode>,
-    pub dra: Dra,
+    /// The three DRA kinds are empty on a cluster that does not serve `resource.k8s.io/v1`.
+    pub resource_slices: Informer<ResourceSlice>,
+    pub resource_claims: Informer<ResourceClaim>,
+    pub device_classes: Informer<resource::DeviceClass>,
+    /// Only the claims of workers.
+    pub claims_by_pool: Index<ResourceClaim>,
     /// Only those of jobs.
     pub services: Informer<core::Service>,
     pods_by_job: Index<Pod>,
@@ -38,8 +44,8 @@ pub(crate) struct Caches {
 impl Caches {
     pub fn new(manager: &Manager) -> Self {
         let pods = manager.projection::<core::Pod, Pod>(Watch::all());
-        let pods_by_job =
-            pods.index(|pod: &Pod| Some(Key::new(&pod.namespace, &job_of(pod)?.name).to_string()));
+        let pods_by_job = pods
+            .index(|pod: &Pod| Some(Key::new(&pod.namespace, &owner_of(pod)?.name).to_string()));
         let of_jobs = Watch::all().labels(Expression::Exists(names::JOB_LABEL.into()));
         let services = manager.informer(of_jobs);
         let services_by_job = services.index(|service: &core::Service| {
@@ -48,6 +54,12 @@ impl Caches {
         });
         let budgets = manager.informer::<PodDisruptionBudget>(Watch::all());
         let budgets_by_namespace = budgets.index(|budget: &PodDisruptionBudget| budget.namespace());
+        let optional = || Watch::all().optional();
+        let resource_claims = manager.projection::<resource::ResourceClaim, _>(optional());
+        let claims_by_pool = resource_claims.index(|claim: &ResourceClaim| {
+            let first = claim.devices.first().filter(|_| claim.worker.is_some());
+            first.map(|device| device.pool.clone())
+        });
         Self {
             services,
             services_by_job,
@@ -57,11 +69,14 @@ impl Caches {
             topologies: manager.informer(Watch::all()),
             nodes: manager.projection::<core::Node, _>(Watch::all()),
             namespaces: manager.projection::<core::Namespace, _>(Watch::all()),
-            claims: manager.projection::<core::PersistentVolumeClaim, _>(Watch::all()),
+            volume_claims: manager.projection::<core::PersistentVolumeClaim, _>(Watch::all()),
             volumes: manager.projection::<core::PersistentVolume, _>(Watch::all()),
-            classes: manager.projection::<storage::StorageClass, _>(Watch::all()),
+            storage_classes: manager.projection::<storage::StorageClass, _>(Watch::all()),
             csi_nodes: manager.projection::<storage::CSINode, _>(Watch::all()),
-            dra: Dra::new(manager, pods.clone()),
+            resource_slices: manager.projection::<resource::ResourceSlice, _>(optional()),
+            device_classes: manager.informer(optional()),
+            resource_claims,
+            claims_by_pool,
             pods,
             pods_by_job,
         }
@@ -107,9 +122,7 @@ impl Caches {
     }
 }
 
-/// The GpuJob whose worker a pod is.
-pub(crate) fn job_of(pod: &Pod) -> Option<&Owner> {
-    let is_job =
-        |it: &&Owner| it.kind == GpuJob::kind(&()) && it.api_version == GpuJob::api_version(&());
-    pod.owner.as_deref().filter(is_job)
+/// A job's UID, which is its gang's id.
+pub(crate) fn uid_of(job: &GpuJob) -> &str {
+    job.metadata.uid.as_deref().unwrap_or_default()
 }

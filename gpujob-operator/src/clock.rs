@@ -6,8 +6,6 @@
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
 static START: LazyLock<(Instant, Duration)> = LazyLock::new(|| {
@@ -32,12 +30,7 @@ pub(crate) fn left_until(instant: Instant) -> Option<Duration> {
     Some(instant.saturating_duration_since(Instant::now())).filter(|left| !left.is_zero())
 }
 
-/// A time as a status holds it, which is in whole seconds.
-pub(crate) fn to_status(time: Duration) -> Time {
-    let seconds = time.as_secs().try_into().unwrap_or(i64::MAX);
-    Time(Timestamp::from_second(seconds).unwrap_or(Timestamp::MAX))
-}
-
-pub(crate) fn from_status(time: &Time) -> Duration {
-    Duration::from_secs(time.0.as_second().try_into().unwrap_or(0))
+/// A backoff: `first` doubled so many `times`, up to `max`.
+pub(crate) fn doubled(first: Duration, times: u32, max: Duration) -> Duration {
+    (first * (1 << times.min(16))).min(max)
 }

@@ -1,10 +1,15 @@
-//! The operator that runs GpuJobs as gangs.
+//! The operator that runs GpuJobs, and other pods that name its scheduler, as gangs.
 //!
-//! The `board` keeps the scheduler up to date with the cluster and holds its decisions. Two
-//! controllers carry them out: `job` for GpuJobs, and `pods` for the pods that others make. To follow
-//! a job from submission to binding, read `job/waiting.rs` and then `job/attempt.rs`. Beside them,
-//! `queue` writes the queues' status, `claims` allocates DRA devices, `autoscale` asks for nodes,
-//! and `monitor` reports.
+//! | Module | Job |
+//! |---|---|
+//! | `workloads` | One controller for each kind: reads it as a gang, and writes its status |
+//! | `scheduling` | Owns the scheduler: the cluster's changes in, decisions out |
+//! | `launcher` | Carries decisions out for every kind alike: record, create, check, bind, stop |
+//! | `queues`, `claims`, `autoscaling`, `metrics` | Small controllers beside that path |
+//!
+//! To follow a job from submission to binding, read `workloads/job/waiting.rs`, then
+//! `workloads/job/attempt.rs`, with `launcher/mod.rs` beside them. The stored formats are in
+//! [`gpu_scheduler::records`].
 //!
 //! ```no_run
 //! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
@@ -17,32 +22,31 @@
 //! # Ok(()) }
 //! ```
 
-mod autoscale;
-mod board;
+mod autoscaling;
 mod caches;
 mod claims;
 mod clock;
-mod job;
-mod monitor;
-mod pods;
-mod queue;
+mod controllers;
+mod launcher;
+mod metrics;
+mod queues;
 mod requests;
+mod scheduling;
 mod settings;
-mod why;
+mod telemetry;
+mod workloads;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use reconcile_core::queue::Backoff;
 use reconcile_core::{Controller, Manager};
 
-use crate::board::{Board, State};
 use crate::caches::Caches;
-use crate::job::JobController;
-use crate::monitor::Monitor;
-use crate::pods::PodController;
-use crate::queue::QueueController;
+use crate::launcher::Launcher;
+use crate::metrics::Metrics;
+use crate::queues::QueueController;
+use crate::scheduling::{SharedScheduler, State};
 pub use crate::settings::{ScaleUp, Settings};
+use crate::telemetry::Telemetry;
 
 /// The operator's name, and that of its Lease.
 pub const NAME: &str = "gpujob-operator";
@@ -51,67 +55,46 @@ pub const NAME: &str = "gpujob-operator";
 /// runs, so that a copy on a laptop cannot schedule beside the one in the cluster.
 pub const LEASE_NAMESPACE: &str = "kube-system";
 
-/// How many jobs are reconciled at once.
-const CONCURRENCY: usize = 32;
-
-/// A reconcile can be cut short anywhere and run again, so this only bounds a request that hangs.
-const LONGEST_RECONCILE: Duration = Duration::from_secs(120);
-
-/// How long a gang's GPUs are held while the requests that start it fail without progress.
-const LONGEST_STALL: Duration = Duration::from_secs(60);
-
-/// How long they are held for its volumes to be provisioned.
-const LONGEST_PROVISIONING: Duration = Duration::from_secs(600);
-
-/// A gang that fails to start holds GPUs meanwhile, so it never waits long to try again, however
-/// many others fail.
-const RETRIES: Backoff = Backoff::new(Duration::from_millis(10), Duration::from_secs(15));
-
 /// Adds the operator to `manager`. Only one may run on a cluster at a time, so give the manager an
 /// [election](Manager::elect) unless something else ensures that.
 pub fn install(manager: &mut Manager, settings: Settings) {
-    let settings = Arc::new(settings);
     let caches = Arc::new(Caches::new(manager));
-    let controller = Controller::new("gpujob", &caches.jobs)
-        .owns(&caches.pods)
-        .owns(&caches.services)
-        .concurrency(CONCURRENCY)
-        .timeout(LONGEST_RECONCILE)
-        .rate_limiter(RETRIES);
+    let telemetry = Arc::new(Telemetry::new(manager, caches.clone()));
+    let scheduler = Arc::new(SharedScheduler::default());
+    let launcher = Arc::new(Launcher {
+        scheduler: scheduler.clone(),
+        caches: caches.clone(),
+        client: manager.client(),
+    });
+
+    let metrics = Metrics {
+        caches: caches.clone(),
+        telemetry: telemetry.clone(),
+        scheduler: Arc::downgrade(&scheduler),
+    };
+    manager.register_metrics(|registry| registry.register_collector(Box::new(metrics)));
     let queues = Controller::new("gpuqueue", &caches.queues).concurrency(4);
-    let monitor = Arc::new(Monitor::new(manager, caches.clone()));
-    let board = Arc::new(Board::new(
-        caches.clone(),
-        monitor.clone(),
-        controller.trigger(),
-        queues.trigger(),
-    ));
-    monitor.serve(manager, &board);
-    manager.add(queues, QueueController::new(board.clone()));
-    let jobs = JobController::new(
-        caches.clone(),
-        board.clone(),
-        settings.clone(),
-        controller.trigger(),
-    );
-    manager.add(controller, jobs);
-    claims::install(manager, &caches.dra);
-    let wants = autoscale::install(manager, caches.clone(), board.clone(), &settings);
-    let pods = PodController::install(manager, caches.clone(), board.clone(), wants);
+    let queue_trigger = queues.trigger();
+    let reconciler = QueueController {
+        scheduler: scheduler.clone(),
+        written: Default::default(),
+    };
+    manager.add(queues, reconciler);
+    claims::install(manager, caches.clone());
+    let short_of_nodes =
+        autoscaling::install(manager, caches.clone(), scheduler.clone(), &settings);
+
+    let mut feeds = scheduling::cluster_feeds(&caches);
+    feeds.extend([
+        workloads::job::install(manager, launcher.clone(), telemetry.clone(), &settings),
+        workloads::pods::install(manager, launcher, short_of_nodes),
+    ]);
     manager.leader_task("scheduler", move |stop| async move {
-        let recover = |board: &mut State| {
-            for queue in caches.queues.list() {
-                queue::restore(board, &queue, &settings);
-            }
-            pods.recover_placed(board);
-            job::restore(board, &caches);
-            pods.recover_waiting(board);
-        };
+        let state = State::new(caches, telemetry, &settings, queue_trigger);
         tokio::select! {
             biased;
-            () = stop.requested() => {}
-            () = board.run(&settings, recover) => {}
+            () = stop.requested() => Ok(()),
+            failure = scheduler.run(state, feeds) => failure,
         }
-        Ok(())
     });
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 pub struct Settings {
     /// How long a queue's past use takes to count half as much against it.
     pub usage_half_life: Duration,
-    /// How long the first job in line waits, with no known start, before nodes are drained for it.
+    /// How long the first waiting job waits, with no known start, before nodes are drained for it.
     pub drain_after: Duration,
     /// How long a node is unready before its jobs' workers move.
     pub lost_node_timeout: Duration,

@@ -16,7 +16,8 @@ spec:
   variables:
     - name: changed
       expression: >-
-        ["gpucloud.dev/admission", "gpucloud.dev/placement", "gpucloud.dev/reservation"].filter(key,
+        ["gpucloud.dev/admission", "gpucloud.dev/charged-to", "gpucloud.dev/placement",
+        "gpucloud.dev/reservation"].filter(key,
         object.metadata.?annotations[?key].orValue("") !=
         (oldObject == null ? "" : oldObject.metadata.?annotations[?key].orValue("")))
   validations:

@@ -21,7 +21,8 @@ pub use job::{
     Ending, EndingCause, JobRecord, Unreadable, job_admission, job_bound_at, set_job_admission,
 };
 pub use nomination::{
-    RESERVATION, decode_nomination, encode_nomination, pod_reservation, reservation_for_pod,
+    RESERVATION, decode_nomination, encode_nomination, job_nomination, pod_reservation,
+    reservation_for_pod,
 };
 pub use pod::{
     ADMISSION, CHARGED_TO, PLACEMENT, PodAdmission, PodPlacement, created_at, recorded_queue,

@@ -1,6 +1,6 @@
 //! A waiting gang's nomination, as the cluster stores it: one line of JSON.
 
-use gpu_types::cluster::Pod;
+use gpu_types::{GpuJob, cluster::Pod};
 use serde::{Deserialize, Serialize};
 
 use super::values::{NodeRuns, VERSION, from_seconds};
@@ -55,6 +55,11 @@ pub fn decode_nomination(text: &str) -> Option<Nomination> {
     nomination.victims = victims.map(|(id, keeps)| (id.into(), keeps)).collect();
     nomination.start = stored.start.map(from_seconds);
     Some(nomination)
+}
+
+/// The nomination in a job's `status.reservation`.
+pub fn job_nomination(job: &GpuJob) -> Option<Nomination> {
+    decode_nomination(job.status.as_ref()?.reservation.as_deref()?)
 }
 
 /// The encoded nomination that was stored on this very pod, and not on one that it was copied from.

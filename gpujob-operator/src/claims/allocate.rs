@@ -1,27 +1,25 @@
 //! Creates a worker's claim, and writes the allocation and the reservation as a scheduler must.
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
 
-use futures::{StreamExt, TryStreamExt};
 use gpu_types::cluster::{Allocated, Pod, ResourceClaim};
 use gpu_types::names;
-use kube::api::{Patch, PatchParams, PostParams};
+use k8s_openapi::api::resource::v1 as resource;
+use kube::api::{Patch, PatchParams};
 use kube::{Client, Error};
 use reconcile_core::Key;
 use serde_json::{Value, json};
 
-use super::release::release;
-use super::{Dra, FINALIZER, claims_in, is_for};
-use crate::requests;
+use super::release::{FINALIZER, is_for, is_spent, release};
+use crate::caches::Caches;
+use crate::requests::{self, Interrupted};
 
 /// The name of a claim's one request.
 const REQUEST: &str = "gpu";
 
 /// The class of NVIDIA's MIG devices. That of its cards has the driver's name.
 const MIG_CLASS: &str = "mig.nvidia.com";
-
-/// How many spent claims are deleted at once.
-const IN_FLIGHT: usize = 32;
 
 /// The devices that the scheduler has chosen for one worker.
 pub(crate) struct Wanted<'a> {
@@ -48,109 +46,149 @@ pub(crate) enum Refusal {
     Altered(String),
 }
 
-impl Dra {
-    /// Deletes the spent claims that may hold what is wanted. The scheduler counts their devices as
-    /// free, and other schedulers must never see a device in two claims.
-    pub async fn make_way(&self, client: &Client, wanted: &[Wanted<'_>]) -> Result<(), Error> {
-        let pools = wanted.iter().flat_map(|it| it.devices).map(|it| &it.pool);
-        let pools = BTreeSet::from_iter(pools).into_iter();
-        let beside = pools.flat_map(|pool| self.claims_by_pool.get(pool));
-        let namesakes = wanted.iter().filter_map(|it| self.namesake(it.pod));
-        let spent = beside.chain(namesakes).filter(|claim| self.is_spent(claim));
-        let releases = spent.map(|claim| async move { release(client, &claim).await });
-        let releases = futures::stream::iter(releases.collect::<Vec<_>>());
-        releases.buffer_unordered(IN_FLIGHT).try_collect().await
-    }
+/// Whether a worker's claim has its devices and may be used.
+pub(crate) fn is_ready(caches: &Caches, pod: &Pod) -> bool {
+    let claim = claim_named_after(caches, pod);
+    claim.is_some_and(|it| is_for(&it, pod) && !it.deleting && it.reserved_for.contains(&pod.uid))
+}
 
-    /// Gives a worker its devices. It can be cut short anywhere and run again.
-    pub async fn allocate(
-        &self,
-        client: &Client,
-        wanted: &Wanted<'_>,
-    ) -> Result<Option<Refusal>, Error> {
-        let name = || wanted.pod.name.clone();
-        let uid = match self.namesake(wanted.pod) {
-            Some(claim) if is_for(&claim, wanted.pod) && !claim.deleting => Ok(claim.uid.clone()),
-            Some(claim) if !self.is_spent(&claim) => return Ok(Some(Refusal::NameTaken(name()))),
-            _ => create(client, wanted).await,
-        };
-        let stored = match uid {
-            Ok(uid) => self.write_allocation(client, wanted, &uid).await,
-            Err(error) => Err(error),
-        };
-        let stored = match stored {
-            Ok(stored) => stored,
-            Err(error) => match requests::refusal(&error) {
-                Some(refusal) => return Ok(Some(Refusal::Refused(refusal.into()))),
-                None => return Err(error),
-            },
-        };
-        // Without its feature gate the server drops a share's size and still answers 200. That only
-        // does no harm where the share was the whole device.
-        let mut unshared = wanted.devices.to_vec();
-        unshared
-            .iter_mut()
-            .for_each(|device| device.consumed = None);
-        let refusal = if stored.devices == unshared && wanted.is_share() {
-            Refusal::ShareDropped(name())
-        } else if stored.devices != unshared && stored.devices != wanted.devices {
-            Refusal::Altered(name())
-        } else {
-            return Ok(None);
-        };
-        release(client, &stored).await?;
-        Ok(Some(refusal))
-    }
-
-    async fn write_allocation(
-        &self,
-        client: &Client,
-        wanted: &Wanted<'_>,
-        uid: &str,
-    ) -> Result<ResourceClaim, Error> {
-        let Wanted { pod, node, .. } = wanted;
-        let result = |device: &Allocated| {
-            let mut result = json!({
-                "request": REQUEST,
-                "driver": names::GPU_DRIVER,
-                "pool": device.pool,
-                "device": device.device,
-            });
-            if let Some(consumed) = &device.consumed {
-                // It must be a UUID that no other share of the device has.
-                result["shareID"] = json!(pod.uid);
-                result["consumedCapacity"] = quantities(consumed);
+/// Gives workers their devices, or returns the first refusal with its worker's node. It can be cut
+/// short anywhere and run again.
+pub(crate) async fn allocate_all<'a>(
+    client: &Client,
+    caches: &Caches,
+    wanted: &[Wanted<'a>],
+) -> Result<Option<(&'a str, Refusal)>, Interrupted> {
+    release_spent(client, caches, wanted).await?;
+    let refused = OnceLock::new();
+    let allocate = |at: usize| {
+        let (wanted, refused) = (&wanted[at], &refused);
+        async move {
+            if refused.get().is_none()
+                && let Some(refusal) = allocate(client, caches, wanted).await?
+            {
+                let _ = refused.set((wanted.node, refusal));
             }
-            result
-        };
-        // The driver reads its configuration from the allocation alone.
-        let class = self.classes.get(&Key::cluster(wanted.class()));
-        let class = class.ok().flatten();
-        let config = class.iter().flat_map(|it| it.spec.config.iter().flatten());
-        let config = config
-            .map(|it| json!({"source": "FromClass", "requests": [REQUEST], "opaque": it.opaque}));
-        let on_node = json!({"key": "metadata.name", "operator": "In", "values": [node]});
-        let patch = Patch::Merge(json!({
-            "metadata": {"uid": uid},
-            "status": {
-                "allocation": {
-                    "devices": {
-                        "results": Value::from_iter(wanted.devices.iter().map(result)),
-                        "config": Value::from_iter(config),
-                    },
-                    "nodeSelector": {"nodeSelectorTerms": [{"matchFields": [on_node]}]},
+            Ok(())
+        }
+    };
+    let sent = requests::for_each(0..wanted.len(), allocate).await;
+    refused
+        .into_inner()
+        .map_or(sent.map(|()| None), |it| Ok(Some(it)))
+}
+
+/// The claim that has this pod's name, whoever made it.
+fn claim_named_after(caches: &Caches, pod: &Pod) -> Option<Arc<ResourceClaim>> {
+    let key = Key::new(&pod.namespace, &pod.name);
+    caches.resource_claims.get(&key).ok()?
+}
+
+/// Deletes the spent claims that may hold what is wanted. The scheduler counts their devices as free,
+/// and other schedulers must never see a device in two claims.
+async fn release_spent(
+    client: &Client,
+    caches: &Caches,
+    wanted: &[Wanted<'_>],
+) -> Result<(), Error> {
+    let pools = BTreeSet::from_iter(wanted.iter().flat_map(|it| it.devices).map(|it| &it.pool));
+    let mut spent = Vec::from_iter(pools.iter().flat_map(|it| caches.claims_by_pool.get(it)));
+    spent.extend(
+        wanted
+            .iter()
+            .filter_map(|it| claim_named_after(caches, it.pod)),
+    );
+    spent.retain(|claim| is_spent(caches, claim));
+    Ok(requests::for_each(0..spent.len(), |at| release(client, &spent[at])).await?)
+}
+
+async fn allocate(
+    client: &Client,
+    caches: &Caches,
+    wanted: &Wanted<'_>,
+) -> Result<Option<Refusal>, Error> {
+    let name = || wanted.pod.name.clone();
+    let uid = match claim_named_after(caches, wanted.pod) {
+        Some(claim) if is_for(&claim, wanted.pod) && !claim.deleting => Ok(claim.uid.clone()),
+        Some(claim) if !is_spent(caches, &claim) => return Ok(Some(Refusal::NameTaken(name()))),
+        _ => create(client, wanted).await,
+    };
+    let stored = match uid {
+        Ok(uid) => write_allocation(client, caches, wanted, &uid).await,
+        Err(error) => Err(error),
+    };
+    let stored = match stored {
+        Ok(stored) => stored,
+        Err(error) => match requests::refusal(&error) {
+            Some(refusal) => return Ok(Some(Refusal::Refused(refusal.into()))),
+            None => return Err(error),
+        },
+    };
+    // Without its feature gate the server drops a share's size and still answers 200. That only
+    // does no harm where the share was the whole device.
+    let mut unshared = wanted.devices.to_vec();
+    unshared
+        .iter_mut()
+        .for_each(|device| device.consumed = None);
+    let refusal = if stored.devices == unshared && wanted.is_share() {
+        Refusal::ShareDropped(name())
+    } else if stored.devices != unshared && stored.devices != wanted.devices {
+        Refusal::Altered(name())
+    } else {
+        return Ok(None);
+    };
+    release(client, &stored).await?;
+    Ok(Some(refusal))
+}
+
+async fn write_allocation(
+    client: &Client,
+    caches: &Caches,
+    wanted: &Wanted<'_>,
+    uid: &str,
+) -> Result<ResourceClaim, Error> {
+    let Wanted { pod, node, .. } = wanted;
+    let result = |device: &Allocated| {
+        let mut result = json!({
+            "request": REQUEST,
+            "driver": names::GPU_DRIVER,
+            "pool": device.pool,
+            "device": device.device,
+        });
+        if let Some(consumed) = &device.consumed {
+            // It must be a UUID that no other share of the device has.
+            result["shareID"] = json!(pod.uid);
+            result["consumedCapacity"] = quantities(consumed);
+        }
+        result
+    };
+    // The driver reads its configuration from the allocation alone.
+    let class = caches.device_classes.get(&Key::cluster(wanted.class()));
+    let class = class.ok().flatten();
+    let config = class.iter().flat_map(|it| it.spec.config.iter().flatten());
+    let config =
+        config.map(|it| json!({"source": "FromClass", "requests": [REQUEST], "opaque": it.opaque}));
+    let on_node = json!({"key": "metadata.name", "operator": "In", "values": [node]});
+    let patch = Patch::Merge(json!({
+        "metadata": {"uid": uid},
+        "status": {
+            "allocation": {
+                "devices": {
+                    "results": Value::from_iter(wanted.devices.iter().map(result)),
+                    "config": Value::from_iter(config),
                 },
-                "reservedFor": [{"resource": "pods", "name": pod.name, "uid": pod.uid}],
+                "nodeSelector": {"nodeSelectorTerms": [{"matchFields": [on_node]}]},
             },
-        }));
-        let params = PatchParams {
-            field_manager: Some(crate::NAME.into()),
-            ..PatchParams::default()
-        };
-        let request =
-            claims_in(&pod.namespace).patch_subresource("status", &pod.name, &params, &patch);
-        client.request(request.map_err(Error::BuildRequest)?).await
-    }
+            "reservedFor": [{"resource": "pods", "name": pod.name, "uid": pod.uid}],
+        },
+    }));
+    let params = PatchParams {
+        field_manager: Some(crate::NAME.into()),
+        ..PatchParams::default()
+    };
+    let claims = requests::in_namespace::<resource::ResourceClaim>(&pod.namespace);
+    let request = claims.patch_subresource("status", &pod.name, &params, &patch);
+    requests::send(client, request).await
 }
 
 /// Returns the new claim's UID.
@@ -186,14 +224,9 @@ async fn create(client: &Client, wanted: &Wanted<'_>) -> Result<String, Error> {
         },
         "spec": {"devices": {"requests": [{"name": REQUEST, "exactly": request}]}},
     });
-    let params = PostParams {
-        dry_run: false,
-        field_manager: Some(crate::NAME.into()),
-    };
-    let request = claims_in(&pod.namespace).create(&params, claim.to_string().into());
-    let created: ResourceClaim = client
-        .request(request.map_err(Error::BuildRequest)?)
-        .await?;
+    let claims = requests::in_namespace::<resource::ResourceClaim>(&pod.namespace);
+    let request = claims.create(&requests::post_params(), claim.to_string().into());
+    let created: ResourceClaim = requests::send(client, request).await?;
     Ok(created.uid)
 }
 

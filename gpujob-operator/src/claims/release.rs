@@ -6,31 +6,40 @@
 use std::sync::Arc;
 
 use gpu_types::cluster::{Pod, ResourceClaim};
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use k8s_openapi::api::resource::v1 as resource;
+use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::{Client, Error};
 use reconcile_core::{Action, Context, Controller, Key, Manager, Reconciler, async_trait};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Dra, FINALIZER, claims_in};
+use crate::caches::Caches;
+use crate::controllers;
+use crate::requests::{self, send};
+
+/// While it is on a claim, kube-controller-manager takes the devices back after the last pod too.
+pub(super) const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
+
+/// How many claims of one namespace are released at once.
+const CONCURRENCY: usize = 32;
 
 /// How often a claim that others keep changing is read again before that counts as a failure.
 const TRIES: usize = 4;
 
-struct Releaser(Dra);
+struct Releaser(Arc<Caches>);
 
 /// Adds the controller that releases claims.
-pub(crate) fn install(manager: &mut Manager, dra: &Dra) {
+pub(crate) fn install(manager: &mut Manager, caches: Arc<Caches>) {
     let own_claim = |pod: &Pod| {
         let has_one = pod.resource_claims.contains(&pod.name);
         has_one.then(|| Key::new(&pod.namespace, &pod.name))
     };
-    let controller = Controller::new("resourceclaim", &dra.claims)
-        .watches(&dra.pods, own_claim)
-        .rate_limiter(crate::RETRIES)
-        .timeout(crate::LONGEST_RECONCILE)
-        .concurrency(crate::CONCURRENCY);
-    manager.add(controller, Releaser(dra.clone()));
+    let controller = Controller::new("resourceclaim", &caches.resource_claims);
+    let controller = controller.watches(&caches.pods, own_claim);
+    manager.add(
+        controllers::for_tenants(controller, CONCURRENCY),
+        Releaser(caches),
+    );
 }
 
 #[async_trait]
@@ -42,11 +51,23 @@ impl Reconciler for Releaser {
         claim: Arc<ResourceClaim>,
         cx: &Context<'_>,
     ) -> reconcile_core::Result<Action> {
-        if self.0.is_spent(&claim) {
+        if is_spent(&self.0, &claim) {
             release(cx.client(), &claim).await?;
         }
         Ok(Action::done())
     }
+}
+
+/// Whether it is a worker's claim, and that worker has ended or is gone. A claim is made only for a
+/// pod that the cache has shown, so the cache cannot merely be behind.
+pub(super) fn is_spent(caches: &Caches, claim: &ResourceClaim) -> bool {
+    let pod = caches.pods.get(&Key::new(&claim.namespace, &claim.name));
+    claim.worker.is_some()
+        && pod.is_ok_and(|pod| pod.is_none_or(|pod| !is_for(claim, &pod) || pod.has_ended()))
+}
+
+pub(super) fn is_for(claim: &ResourceClaim, pod: &Pod) -> bool {
+    claim.worker.as_ref().is_some_and(|it| it.pod == pod.uid)
 }
 
 /// Returns once the claim holds no device.
@@ -64,23 +85,15 @@ pub(super) async fn release(client: &Client, claim: &ResourceClaim) -> Result<()
 /// Deletes first: a claim that had lost only its finalizer would keep its devices for good if the
 /// operator were removed just then.
 async fn delete(client: &Client, claim: &ResourceClaim) -> Result<(), Error> {
-    let (claims, name) = (claims_in(&claim.namespace), &claim.name);
-    let this_one = DeleteParams::default().preconditions(Preconditions {
-        uid: Some(claim.uid.clone()),
-        resource_version: None,
-    });
-    let request = claims.delete(name, &this_one);
-    let left: Value = client
-        .request(request.map_err(Error::BuildRequest)?)
-        .await?;
+    let claims = requests::in_namespace::<resource::ResourceClaim>(&claim.namespace);
+    let (name, params) = (&claim.name, PatchParams::default());
+    let this_one = DeleteParams::default().preconditions(requests::only(&claim.uid, None));
+    let left: Value = send(client, claims.delete(name, &this_one)).await?;
     let Some(finalizers) = left["metadata"]["finalizers"].as_array() else {
         return Ok(());
     };
     let others: Vec<_> = finalizers.iter().filter(|it| *it != FINALIZER).collect();
-    let (mut version, params) = (
-        left["metadata"]["resourceVersion"].clone(),
-        PatchParams::default(),
-    );
+    let mut version = left["metadata"]["resourceVersion"].clone();
     // kube-scheduler looks at its waiting pods again when a claim loses its allocation, but not when
     // one vanishes. And someone else's finalizer may keep the claim.
     if left["status"]["allocation"].is_object() {
@@ -89,17 +102,12 @@ async fn delete(client: &Client, claim: &ResourceClaim) -> Result<(), Error> {
             "status": {"allocation": null, "reservedFor": null, "devices": null},
         }));
         let request = claims.patch_subresource("status", name, &params, &patch);
-        let emptied: Value = client
-            .request(request.map_err(Error::BuildRequest)?)
-            .await?;
+        let emptied: Value = send(client, request).await?;
         version = emptied["metadata"]["resourceVersion"].clone();
     }
     if others.len() < finalizers.len() {
         let patch = json!({"metadata": {"resourceVersion": version, "finalizers": others}});
-        let request = claims.patch(name, &params, &Patch::Merge(patch));
-        let IgnoredAny = client
-            .request(request.map_err(Error::BuildRequest)?)
-            .await?;
+        let IgnoredAny = send(client, claims.patch(name, &params, &Patch::Merge(patch))).await?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use kube::Error;
 
-/// How many of one job's requests are in flight at once.
+/// How many of one gang's requests are in flight at once.
 pub(super) const IN_FLIGHT: usize = 32;
 
 /// The first error among many requests.
@@ -16,10 +16,26 @@ pub(crate) struct Interrupted {
     pub progressed: bool,
 }
 
+impl From<Error> for Interrupted {
+    fn from(error: Error) -> Self {
+        Self {
+            error,
+            item: 0,
+            progressed: false,
+        }
+    }
+}
+
+impl From<Interrupted> for Error {
+    fn from(failure: Interrupted) -> Self {
+        failure.error
+    }
+}
+
 /// Sends the request for each item until one fails. Those in flight are then awaited, not dropped,
 /// so that their outcome is known.
 pub(crate) async fn for_each<F>(
-    items: Vec<usize>,
+    items: impl IntoIterator<Item = usize>,
     send: impl Fn(usize) -> F,
 ) -> Result<(), Interrupted>
 where

@@ -1,26 +1,28 @@
-//! The requests that evict and delete pods.
+//! The requests that evict, delete and end pods.
 
 use futures::StreamExt;
 use gpu_types::cluster::Pod;
-use kube::api::{DeleteParams, PostParams, Preconditions};
-use kube::{Client, Error};
+use k8s_openapi::api::core::v1 as core;
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
+use kube::{Client, Error, Result};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::many::IN_FLIGHT;
-use super::{for_each, pods_in, refusal, unless_gone};
+use super::answers::{refusal, unless_gone};
+use super::many::{IN_FLIGHT, for_each};
+use super::send::{in_namespace, only, send};
 
 /// Deletes, with their grace period, those of `pods` that are not being deleted yet.
-pub(crate) async fn delete(client: &Client, pods: &[&Pod]) -> Result<(), Error> {
+pub(crate) async fn delete(client: &Client, pods: &[&Pod]) -> Result<()> {
     delete_if(client, pods, false).await
 }
 
 /// As [`delete`], but only pods that are as the cache has them: a change may have been to their owner.
-pub(crate) async fn delete_unchanged(client: &Client, pods: &[&Pod]) -> Result<(), Error> {
+pub(crate) async fn delete_unchanged(client: &Client, pods: &[&Pod]) -> Result<()> {
     delete_if(client, pods, true).await
 }
 
-async fn delete_if(client: &Client, pods: &[&Pod], unchanged: bool) -> Result<(), Error> {
+async fn delete_if(client: &Client, pods: &[&Pod], unchanged: bool) -> Result<()> {
     let living = pods.iter().filter(|pod| pod.deletion_timestamp.is_none());
     let requests: Vec<_> = living
         .map(|pod| delete_one(client, pod, unchanged))
@@ -28,21 +30,30 @@ async fn delete_if(client: &Client, pods: &[&Pod], unchanged: bool) -> Result<()
     // One pod that may not be deleted must not keep the others on their GPUs, so all are sent.
     let answers = futures::stream::iter(requests).buffer_unordered(IN_FLIGHT);
     let answers: Vec<_> = answers.collect().await;
-    answers
-        .into_iter()
-        .filter_map(Result::err)
-        .next_back()
-        .map_or(Ok(()), Err)
+    answers.into_iter().collect()
 }
 
-async fn delete_one(client: &Client, pod: &Pod, unchanged: bool) -> Result<(), Error> {
-    let preconditions = Preconditions {
-        uid: Some(pod.uid.clone()),
-        resource_version: unchanged.then(|| pod.resource_version.clone()),
+async fn delete_one(client: &Client, pod: &Pod, unchanged: bool) -> Result<()> {
+    let this_one = only(&pod.uid, unchanged.then(|| pod.resource_version.clone()));
+    let params = DeleteParams::default().preconditions(this_one);
+    let request = in_namespace::<core::Pod>(&pod.namespace).delete(&pod.name, &params);
+    unless_gone::<IgnoredAny>(send(client, request).await)
+}
+
+/// Has the kubelets end bound pods, by a deadline that has passed. If that is refused, deletes them.
+pub(crate) async fn terminate(client: &Client, pods: &[&Pod]) -> Result<()> {
+    let end = |at: usize| async move {
+        let (pod, params) = (pods[at], PatchParams::default());
+        let patch = json!({"metadata": {"uid": pod.uid}, "spec": {"activeDeadlineSeconds": 1}});
+        let pods = in_namespace::<core::Pod>(&pod.namespace);
+        let request = pods.patch_metadata(&pod.name, &params, &Patch::Merge(patch));
+        unless_gone::<IgnoredAny>(send(client, request).await)
     };
-    let params = DeleteParams::default().preconditions(preconditions);
-    let request = pods_in(&pod.namespace).delete(&pod.name, &params);
-    unless_gone::<IgnoredAny>(client.request(request.map_err(Error::BuildRequest)?).await)
+    let running = Vec::from_iter((0..pods.len()).filter(|at| !pods[*at].all_exited));
+    match for_each(running, end).await {
+        Err(failure) if refusal(&failure.error).is_some() => delete(client, pods).await,
+        sent => Ok(sent?),
+    }
 }
 
 /// How the eviction of a gang ended.
@@ -56,7 +67,7 @@ pub(crate) enum Evicted {
 ///
 /// A gang that has lost one pod does no more work, so from then on a pod that a disruption budget
 /// holds back is deleted.
-pub(crate) async fn evict_gang(client: &Client, pods: &[&Pod]) -> Result<Evicted, Error> {
+pub(crate) async fn evict_gang(client: &Client, pods: &[&Pod]) -> Result<Evicted> {
     let is_leaving = |pod: &Pod| pod.deletion_timestamp.is_some();
     let broken = pods.iter().any(|pod| is_leaving(pod) && !pod.has_ended());
     let mut rest: Vec<_> = pods
@@ -78,25 +89,25 @@ pub(crate) async fn evict_gang(client: &Client, pods: &[&Pod]) -> Result<Evicted
             None => Ok(()),
         }
     };
-    let sent = for_each((0..rest.len()).collect(), remove).await;
-    sent.map(|()| Evicted::All).map_err(|stop| stop.error)
+    for_each(0..rest.len(), remove).await?;
+    Ok(Evicted::All)
 }
 
 /// Returns the refusal of a disruption budget or a webhook, if there is one.
-async fn evict_one(client: &Client, pod: &Pod) -> Result<Option<String>, Error> {
+async fn evict_one(client: &Client, pod: &Pod) -> Result<Option<String>> {
     let eviction = json!({
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name, "namespace": pod.namespace},
         "deleteOptions": {"preconditions": {"uid": pod.uid}},
     });
-    let request = pods_in(&pod.namespace).create_subresource(
-        "eviction",
-        &pod.name,
-        &PostParams::default(),
-        eviction.to_string().into(),
+    let (pods, body) = (
+        in_namespace::<core::Pod>(&pod.namespace),
+        eviction.to_string(),
     );
-    match client.request(request.map_err(Error::BuildRequest)?).await {
+    let request =
+        pods.create_subresource("eviction", &pod.name, &PostParams::default(), body.into());
+    match send(client, request).await {
         Ok(IgnoredAny) => Ok(None),
         Err(Error::Api(status)) if status.code == 404 => Ok(None),
         // A budget answers 429, as throttling does, and two budgets answer 500.

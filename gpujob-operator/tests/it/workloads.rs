@@ -87,7 +87,11 @@ async fn a_batch_job_runs_as_a_gang_and_a_deployment_reclaims_from_it() {
         cluster.try_kubectl(&harmless).await.ok()
     })
     .await;
-    for forgery in ["gpucloud.dev/admission-", "gpucloud.dev/reservation=mine"] {
+    for forgery in [
+        "gpucloud.dev/admission-",
+        "gpucloud.dev/charged-to=theirs",
+        "gpucloud.dev/reservation=mine",
+    ] {
         let refusal = cluster.try_kubectl(&annotate(forgery)).await.unwrap_err();
         assert!(refusal.contains("only the scheduler writes"), "{refusal}");
     }

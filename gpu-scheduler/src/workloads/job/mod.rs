@@ -45,12 +45,16 @@ impl<'a> Job<'a> {
         let Self { id, job, .. } = self;
         let record = match JobRecord::of(job) {
             None => {
-                let stored = job.status.as_ref().and_then(|it| it.reservation.as_deref());
-                let nomination = stored.and_then(records::decode_nomination);
-                return Ok(Gang::from_job(id, job, None)?.observed_as(nomination));
+                return Ok(Gang::from_job(id, job, None)?.observed_as(records::job_nomination(job)));
             }
             Some(Ok(record)) if record.is_for(&job.spec) && job.validate().is_ok() => record,
-            Some(_) => return self.bound_gang(),
+            Some(_) => {
+                let gang = self.bound_gang()?;
+                // Without a sound record and spec, its pods cannot be made again.
+                let mut terms = gang.terms().clone();
+                terms.restartable = false;
+                return Ok(gang.with_terms(terms));
+            }
         };
         let mut attempt = self.attempt(record.placement());
         if record.ending.is_some()

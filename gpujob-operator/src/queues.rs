@@ -1,0 +1,97 @@
+//! The queue controller: writes each GpuQueue's figures and problems into its status.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpu_scheduler::workloads::one_line;
+use gpu_scheduler::{QueueReport, records};
+use gpu_types::{GpuQueue, GpuQueueStatus};
+use parking_lot::Mutex;
+use reconcile_core::{
+    Action, Context, Key, Reconciler, Result, async_trait, conditions, set_status,
+};
+
+use crate::clock;
+use crate::scheduling::SharedScheduler;
+
+/// The least time between two writes that change only a queue's figures.
+const PACE: Duration = Duration::from_secs(3);
+
+pub(crate) struct QueueController {
+    pub scheduler: Arc<SharedScheduler>,
+    /// When each queue's status was last written.
+    pub written: Mutex<HashMap<Key, Duration>>,
+}
+
+#[async_trait]
+impl Reconciler for QueueController {
+    type Object = GpuQueue;
+
+    async fn reconcile(&self, queue: Arc<GpuQueue>, cx: &Context<'_>) -> Result<Action> {
+        let report = self.scheduler.with(|state| {
+            state.decide_now();
+            // Until a new leader has gathered the waiting jobs, its figures would be wrong.
+            let is_ready = state.has_decided();
+            is_ready.then(|| state.scheduler_for_reports().queue_report(cx.key().name()))?
+        });
+        let Some(report) = report.await else {
+            return Ok(Action::requeue_after(PACE));
+        };
+        let old = queue.status.clone().unwrap_or_default();
+        let mut status = status(&queue, &report);
+        // The average follows from the last one for as long as the usage stays, so an idle cluster
+        // writes nothing.
+        if status == old {
+            return Ok(Action::done());
+        }
+        let last = self.written.lock().get(cx.key()).copied();
+        if status.conditions == old.conditions
+            && let Some(wait) = last.and_then(|last| clock::until(last + PACE))
+        {
+            return Ok(Action::requeue_after(wait));
+        }
+        status.recent_use = Some(records::encode_recent_use(&report.recent_use, clock::now()));
+        set_status(cx.client(), &*queue, &status).await?;
+        self.written.lock().insert(cx.key().clone(), clock::now());
+        Ok(Action::done())
+    }
+
+    async fn absent(&self, cx: &Context<'_>) -> Result<Action> {
+        self.written.lock().remove(cx.key());
+        Ok(Action::done())
+    }
+}
+
+fn status(queue: &GpuQueue, report: &QueueReport) -> GpuQueueStatus {
+    let amounts = |all: &BTreeMap<String, u128>| {
+        let amounts = all
+            .iter()
+            .map(|(name, it)| (name.clone(), records::quantity(*it)));
+        amounts.collect()
+    };
+    let problems: Vec<_> = report.problems.iter().map(ToString::to_string).collect();
+    let generation = queue.metadata.generation;
+
+    let mut status = queue.status.clone().unwrap_or_default();
+    status.message = one_line(&problems.join("; "));
+    status.observed_generation = generation;
+    status.usage = amounts(&report.usage);
+    status.borrowed = amounts(&report.borrowed);
+    status.fair_share = amounts(&report.fair_share);
+    status.running_jobs = report.running.try_into().unwrap_or(u32::MAX);
+    status.waiting_jobs = report.waiting.try_into().unwrap_or(u32::MAX);
+    let ready = match report.problems.first() {
+        Some(problem) => (false, problem.kind().as_str(), &*status.message),
+        None => (true, "Sound", "it has its place in the tree"),
+    };
+    let suspended = match queue.spec.suspend {
+        true => (true, "Suspended", "it starts nothing new"),
+        false => (false, "Open", "spec.suspend is not set"),
+    };
+    for (kind, (holds, reason, message)) in [("Ready", ready), ("Suspended", suspended)] {
+        let condition = conditions::new(kind, holds, reason, message, generation);
+        conditions::set(&mut status.conditions, condition);
+    }
+    status
+}

@@ -1,0 +1,63 @@
+//! Passes the informers' changes to the scheduler.
+
+use std::task::{Context, Poll};
+
+use futures::StreamExt;
+use gpu_scheduler::{ClusterObject, ObjectKind};
+use reconcile_core::{Event, Informer};
+
+use super::state::State;
+use crate::caches::Caches;
+
+/// Applies every change so far, and has the context woken for the next.
+pub(crate) type Feed = Box<dyn FnMut(&mut State, &mut Context<'_>) + Send>;
+
+/// The feed of an informer's events. It subscribes at its first use, when this replica leads.
+pub(crate) fn feed<T: Send + Sync + 'static>(
+    informer: &Informer<T>,
+    mut on_event: impl FnMut(&mut State, Event<T>) + Send + 'static,
+) -> Feed {
+    let (informer, mut events) = (informer.clone(), None);
+    Box::new(move |state, cx| {
+        let events = events.get_or_insert_with(|| informer.subscribe());
+        while let Poll::Ready(Some(event)) = events.poll_next_unpin(cx) {
+            on_event(state, event);
+        }
+    })
+}
+
+/// The feeds of everything but workloads. They must come before those of the gangs placed on them.
+pub(crate) fn cluster_feeds(caches: &Caches) -> Vec<Feed> {
+    vec![
+        objects(&caches.topologies, ObjectKind::Topology),
+        objects(&caches.namespaces, ObjectKind::Namespace),
+        objects(&caches.queues, ObjectKind::Queue),
+        objects(&caches.storage_classes, ObjectKind::StorageClass),
+        objects(&caches.volumes, ObjectKind::Volume),
+        objects(&caches.volume_claims, ObjectKind::VolumeClaim),
+        objects(&caches.csi_nodes, ObjectKind::CsiNode),
+        objects(&caches.resource_slices, ObjectKind::ResourceSlice),
+        objects(&caches.resource_claims, ObjectKind::ResourceClaim),
+        objects(&caches.nodes, ObjectKind::Node),
+        objects(&caches.pods, ObjectKind::Pod),
+    ]
+}
+
+fn objects<T>(informer: &Informer<T>, kind: ObjectKind) -> Feed
+where
+    T: PartialEq + Send + Sync + 'static,
+    for<'a> &'a T: Into<ClusterObject<'a>>,
+{
+    feed(informer, move |state, event| match event {
+        // Such as a node's heartbeat.
+        Event::Updated { old, new, .. } if old == new => {}
+        Event::Added { new, .. } | Event::Updated { new, .. } => {
+            state.scheduler_mut().sync_object(&*new);
+        }
+        Event::Deleted { key, .. } => {
+            let namespace = key.namespace().unwrap_or_default();
+            (state.scheduler_mut()).remove_object(kind, namespace, key.name());
+        }
+        _ => {}
+    })
+}

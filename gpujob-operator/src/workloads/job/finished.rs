@@ -1,0 +1,58 @@
+//! A job that has ended: free its GPUs, keep its logs, and delete it when its time is up.
+
+use std::time::Duration;
+
+use gpu_scheduler::records;
+use gpu_types::GpuJob;
+use kube::ResourceExt;
+use reconcile_core::Result;
+
+use super::reconcile::{Reconcile, Requeue};
+use super::service;
+use crate::{clock, requests};
+
+/// How long past its grace period a kubelet has to end a pod. It is longer than Kubernetes takes to
+/// notice a dead node.
+const HALTING_PATIENCE: Duration = Duration::from_secs(60);
+
+pub(super) async fn run(it: &mut Reconcile<'_>) -> Result<Requeue> {
+    it.withdraw().await;
+    let ended = (it.job.status.as_ref()).and_then(|status| status.completion_time.as_ref());
+    let ended = ended.map_or(Duration::ZERO, records::from_time);
+    let halting = halt(it, ended).await;
+    let unpublished = service::unpublish(it).await;
+
+    let ttl = (it.job.spec.ttl_after_finished.as_ref()).and_then(|ttl| ttl.get().ok());
+    let left = ttl.map(|ttl| clock::until(ended.saturating_add(ttl)));
+    if left == Some(None) {
+        // Only this version of the job, since its TTL may have been edited meanwhile.
+        let (job, version) = (&**it.job, it.job.resource_version());
+        let params = requests::only(it.id, version);
+        let params = kube::api::DeleteParams::background().preconditions(params);
+        requests::unless_gone(it.api::<GpuJob>().delete(&job.name_any(), &params).await)?;
+        return Ok(None);
+    }
+    unpublished?;
+    Ok(halting?.into_iter().chain(left.flatten()).min())
+}
+
+/// Has the kubelets end the pods that still run. Unlike deleted pods, they keep their logs. Those
+/// that have not ended in time, counted from `since`, are deleted after all.
+///
+/// Returns how much of that time is left, while any pod is awaited.
+pub(super) async fn halt(it: &mut Reconcile<'_>, since: Duration) -> Result<Requeue> {
+    let (client, alive) = (it.client(), it.pods.iter().filter(|pod| !pod.has_ended()));
+    let (bound, unbound): (Vec<_>, Vec<_>) = alive.partition(|pod| pod.node_name.is_some());
+    requests::delete(client, &unbound).await?;
+    let Some(grace) = bound.iter().map(|pod| pod.grace_seconds).max() else {
+        return Ok(None);
+    };
+    let left = clock::until(since + Duration::from_secs(grace.into()) + HALTING_PATIENCE);
+    if left.is_none() {
+        requests::delete(client, &bound).await?;
+    } else if !it.memory.halted {
+        requests::terminate(client, &bound).await?;
+        it.memory.halted = true;
+    }
+    Ok(left)
+}

@@ -1,0 +1,196 @@
+//! The controller for GpuJobs: finds out which stage of its life a job is in, and hands it to that.
+//!
+//! | Stage | The job has |
+//! |---|---|
+//! | `waiting` | No placement |
+//! | `attempt` | A placement, whose workers start or run |
+//! | `restart` | A placement whose attempt has broken |
+//! | `stopping` | A placement, and an order to give it up |
+//! | `finished` | Succeeded or failed |
+//!
+//! Everything that must outlive a crash is in the job's status and its pods. A status is written
+//! before the pods are changed to match it, and only if the job is as it was read, so each stage can
+//! be cut short anywhere and run again.
+
+mod attempt;
+mod dry_run;
+mod dry_run_cache;
+mod finished;
+mod memory;
+mod reconcile;
+mod registration;
+mod restart;
+mod service;
+mod status;
+mod stopping;
+mod unreadable;
+mod waiting;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpu_scheduler::records::JobRecord;
+use gpu_types::GpuJob;
+use gpu_types::cluster::Pod;
+use kube::{Api, ResourceExt};
+use reconcile_core::{
+    Action, Context, Controller, Manager, Quarantined, Reconciler, Result, async_trait,
+};
+
+use self::dry_run::DryRuns;
+use self::memory::Memory;
+use self::reconcile::{Reconcile, Requeue};
+use self::registration::Registration;
+use super::memories::Memories;
+use crate::caches::uid_of;
+use crate::launcher::Launcher;
+use crate::scheduling::Feed;
+use crate::telemetry::Telemetry;
+use crate::{Settings, controllers, requests};
+
+/// How many jobs of one namespace are reconciled at once.
+const CONCURRENCY: usize = 32;
+
+struct JobController {
+    launcher: Arc<Launcher>,
+    telemetry: Arc<Telemetry>,
+    registration: Arc<Registration>,
+    dry_runs: DryRuns,
+    ready_timeout: Duration,
+    memories: Memories<Memory>,
+}
+
+/// Adds the controller, and returns the feed that registers jobs with the scheduler.
+pub(crate) fn install(
+    manager: &mut Manager,
+    launcher: Arc<Launcher>,
+    telemetry: Arc<Telemetry>,
+    settings: &Settings,
+) -> Feed {
+    let caches = launcher.caches.clone();
+    let controller = Controller::new("gpujob", &caches.jobs);
+    let controller = controller.owns(&caches.pods).owns(&caches.services);
+    let registration = Registration::new(caches, controller.trigger());
+    let reconciler = JobController {
+        dry_runs: DryRuns::new(launcher.client.clone(), controller.trigger()),
+        registration: registration.clone(),
+        ready_timeout: settings.ready_timeout,
+        memories: Memories::default(),
+        launcher,
+        telemetry,
+    };
+    manager.add(
+        controllers::for_tenants(controller, CONCURRENCY),
+        reconciler,
+    );
+    registration.feed()
+}
+
+#[async_trait]
+impl Reconciler for JobController {
+    type Object = GpuJob;
+
+    async fn reconcile(&self, job: Arc<GpuJob>, cx: &Context<'_>) -> Result<Action> {
+        self.visit(&job, None, cx).await
+    }
+
+    async fn quarantined(&self, job: Quarantined, cx: &Context<'_>) -> Result<Action> {
+        let readable = Arc::new(unreadable::salvage(&job));
+        (self.visit(&readable, Some(&unreadable::message(&job)), cx)).await
+    }
+
+    async fn absent(&self, cx: &Context<'_>) -> Result<Action> {
+        self.memories.remove(cx.key());
+        let scheduler = &self.launcher.scheduler;
+        (scheduler.with(|state| self.registration.forget_deleted(state, cx.key()))).await;
+        let pods = self.launcher.caches.pods_of(cx.key());
+        remove_strays(cx, pods.iter().map(|pod| &**pod).collect()).await?;
+        Ok(Action::done())
+    }
+}
+
+impl JobController {
+    async fn visit(
+        &self,
+        job: &Arc<GpuJob>,
+        unreadable: Option<&str>,
+        cx: &Context<'_>,
+    ) -> Result<Action> {
+        let (id, launcher) = (uid_of(job), &*self.launcher);
+        let begin = launcher.scheduler.with(|state| {
+            self.registration.forget_deleted(state, cx.key());
+            state.start_waiting_for(id);
+        });
+        begin.await;
+        let (memory, pods) = (
+            self.memories.of(cx.key()),
+            launcher.caches.pods_of(cx.key()),
+        );
+        let mut memory = memory.lock().await;
+        memory.reset_unless_for(job);
+        let pods = pods.iter().map(|pod| &**pod);
+        let (pods, strays): (Vec<_>, _) = pods.partition(|pod| owner_uid(pod) == id);
+        let mut reconcile = Reconcile {
+            id,
+            job,
+            unreadable,
+            pods: &pods,
+            memory: &mut memory,
+            launcher,
+            telemetry: &self.telemetry,
+        };
+        let again = self.run_stage(&mut reconcile).await;
+        remove_strays(cx, strays).await?;
+        again.map(controllers::requeue)
+    }
+
+    async fn run_stage(&self, it: &mut Reconcile<'_>) -> Result<Requeue> {
+        let job = it.job;
+        if job.metadata.deletion_timestamp.is_some() {
+            it.withdraw().await;
+            // `kubectl delete --cascade=orphan` asks for the pods to stay.
+            if !job.finalizers().iter().any(|it| it == "orphan") {
+                requests::delete(it.client(), it.pods).await?;
+            }
+            return Ok(None);
+        }
+        if job.status.as_ref().is_some_and(|it| it.phase.is_finished()) {
+            return finished::run(it).await;
+        }
+        let Some(record) = JobRecord::of(job) else {
+            return waiting::run(it, &self.dry_runs).await;
+        };
+        if stopping::run(it, record.as_ref().ok()).await? {
+            return Ok(None);
+        }
+        match record {
+            Ok(record) => match record.ending {
+                None => attempt::run(it, &record, self.ready_timeout).await,
+                Some(ending) => restart::run(it, &record, ending).await,
+            },
+            Err(problem) => {
+                it.sync().await;
+                it.write(status::with_message(job, &problem.to_string()))
+                    .await
+            }
+        }
+    }
+}
+
+fn owner_uid(pod: &Pod) -> &str {
+    pod.owner.as_ref().map_or("", |owner| &owner.uid)
+}
+
+/// Deletes pods whose job is gone. The garbage collector would too, but it can be minutes behind.
+async fn remove_strays(cx: &Context<'_>, mut pods: Vec<&Pod>) -> Result<()> {
+    pods.retain(|pod| pod.deletion_timestamp.is_none());
+    let Some(first) = pods.first() else {
+        return Ok(());
+    };
+    // Ending someone's training is too much to do on a cache's word.
+    let jobs = Api::<GpuJob>::namespaced(cx.client().clone(), &first.namespace);
+    let living = jobs.get_metadata_opt(cx.key().name()).await?;
+    let living = living.and_then(|job| job.metadata.uid);
+    pods.retain(|pod| living.as_deref() != Some(owner_uid(pod)));
+    Ok(requests::delete_unchanged(cx.client(), &pods).await?)
+}

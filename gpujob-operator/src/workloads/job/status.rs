@@ -1,0 +1,266 @@
+//! The status for each stage of a job's life. Nothing here talks to a cluster.
+
+use std::collections::HashSet;
+
+use gpu_scheduler::records::{self, EndingCause, JobRecord};
+use gpu_scheduler::workloads::{Why, job::Tally};
+use gpu_types::{GpuJob, GpuJobStatus, Phase};
+use reconcile_core::conditions;
+
+use crate::{caches::uid_of, clock, scheduling::State};
+
+/// The reason of `Ready` only after it has been true, which is how that is remembered.
+const NO_LONGER_READY: &str = "WorkersNotReady";
+
+/// The number of the job's latest attempt, or 0.
+pub(super) fn attempt(job: &GpuJob) -> u32 {
+    job.status.as_ref().and_then(|it| it.attempt).unwrap_or(0)
+}
+
+pub(super) fn restarts(job: &GpuJob) -> u32 {
+    job.status.as_ref().and_then(|it| it.restarts).unwrap_or(0)
+}
+
+/// Whether all workers of the current attempt have been ready together.
+pub(super) fn has_been_ready(status: &GpuJobStatus) -> bool {
+    let ready = conditions::find(&status.conditions, "Ready");
+    ready.is_some_and(|ready| ready.status == "True" || ready.reason == NO_LONGER_READY)
+}
+
+pub(super) fn is_delayed_by(job: &GpuJob, why: &Why) -> bool {
+    let ready = (job.status.as_ref()).and_then(|it| conditions::find(&it.conditions, "Ready"));
+    ready.is_some_and(|ready| ready.reason == why.reason)
+}
+
+/// Whether `new` tells more than how many workers have come how far.
+pub(super) fn is_news(job: &GpuJob, new: &GpuJobStatus) -> bool {
+    let outline = |status: &GpuJobStatus| {
+        let conditions = status.conditions.iter();
+        let conditions =
+            Vec::from_iter(conditions.map(|it| (it.status.clone(), it.reason.clone())));
+        (status.phase, status.observed_generation, conditions)
+    };
+    job.status.as_ref().map(outline) != Some(outline(new))
+}
+
+pub(super) fn waiting(job: &GpuJob, why: &Why) -> GpuJobStatus {
+    let mut status = build(
+        job,
+        Phase::Pending,
+        why,
+        &[("Admitted", false), ("Ready", false)],
+    );
+    status.placement = None;
+    let displaced = conditions::find(&status.conditions, "Preempted");
+    if let Some(displaced) = displaced.filter(|it| it.status == "True" && it.message != why.message)
+    {
+        status.message = format!("{}; {}", displaced.message, why.message);
+    }
+    status
+}
+
+pub(super) fn replaced(job: &GpuJob) -> GpuJobStatus {
+    let why = "its spec has changed, so its workers are being replaced";
+    waiting(job, &Why::new("SpecChanged", why))
+}
+
+/// Says who displaced the job, until it is placed again.
+pub(super) fn preempted(job: &GpuJob, why: &Why) -> GpuJobStatus {
+    let mut status = waiting(job, why);
+    status.message.clone_from(&why.message);
+    set(job, &mut status, "Preempted", true, why);
+    status
+}
+
+/// Begins the next attempt.
+pub(super) fn placed(job: &GpuJob, record: &JobRecord) -> GpuJobStatus {
+    let tally = Tally {
+        workers: record.workers() as usize,
+        ..Tally::default()
+    };
+    let mut status = under_way(job, record, &tally, None);
+    status.attempt = Some(attempt(job).saturating_add(1));
+    status.workers = Some(record.workers());
+    status.restarts = Some(restarts(job));
+    status.start_time = None;
+    status
+}
+
+/// The job keeps its placement, and its workers do not run for this reason.
+pub(super) fn delayed(job: &GpuJob, why: &Why) -> GpuJobStatus {
+    build(job, Phase::Pending, why, &[("Ready", false)])
+}
+
+/// The attempt breaks now, and its workers are to be stopped.
+pub(super) fn ending(
+    job: &GpuJob,
+    record: &JobRecord,
+    cause: EndingCause,
+    why: &Why,
+) -> GpuJobStatus {
+    let mut status = delayed(job, why);
+    status.placement = Some(record.ended_by(cause, clock::now()).encode());
+    match &job.status {
+        Some(old) if cause == EndingCause::LastFailure => status.phase = old.phase,
+        // Its time limit no longer runs.
+        _ => status.start_time = None,
+    }
+    status
+}
+
+/// The workers start or run. With a `spec_problem`, they were made from an earlier spec.
+pub(super) fn under_way(
+    job: &GpuJob,
+    record: &JobRecord,
+    tally: &Tally,
+    spec_problem: Option<String>,
+) -> GpuJobStatus {
+    let (all, nodes, done) = (
+        count(tally.workers),
+        describe_nodes(record),
+        tally.done.len(),
+    );
+    let was_running = job.status.iter().any(|it| it.phase == Phase::Running);
+    let is_running = tally.started == tally.workers || was_running;
+    let mut message = match &tally.obstacle {
+        _ if is_running && done > 0 => format!("running on {nodes}; {done} of {all} succeeded"),
+        _ if is_running => format!("running {all} on {nodes}"),
+        Some(obstacle) => format!("starting {all} on {nodes}; {obstacle}"),
+        None => format!("starting {all} on {nodes}"),
+    };
+    message.extend(spec_problem.map(|problem| format!("; the edit is not applied: {problem}")));
+    let (phase, why) = match is_running {
+        true => (Phase::Running, Why::new("Running", message)),
+        false => (Phase::Pending, Why::new("Starting", message)),
+    };
+    let mut status = build(job, phase, &why, &[]);
+    status.placement = Some(record.with_done(&tally.done).encode());
+    let placed = Why::new("Placed", format!("placed on {nodes}"));
+    set(job, &mut status, "Admitted", true, &placed);
+    if is_running && tally.ready < tally.workers {
+        let reason = match has_been_ready(&status) {
+            true => NO_LONGER_READY,
+            false => "WorkersNotReadyYet",
+        };
+        let why = Why::new(reason, format!("{} of {all} ready", tally.ready));
+        set(job, &mut status, "Ready", false, &why);
+    } else {
+        set(job, &mut status, "Ready", is_running, &why);
+    }
+    status
+}
+
+pub(super) fn succeeded(job: &GpuJob, record: &JobRecord) -> GpuJobStatus {
+    let workers = count(record.workers() as usize);
+    let why = Why::new("Succeeded", format!("{workers} succeeded"));
+    let mut status = build(job, Phase::Succeeded, &why, &[("Complete", true)]);
+    // To Flux and Helm, an object whose Ready is false is still in progress.
+    status.conditions.retain(|it| it.type_ != "Ready");
+    status
+}
+
+pub(super) fn failed(job: &GpuJob, why: &Why) -> GpuJobStatus {
+    // Stalled is how Flux and Helm tell a failure.
+    let conditions = [("Ready", false), ("Failed", true), ("Stalled", true)];
+    build(job, Phase::Failed, why, &conditions)
+}
+
+/// Changes nothing but the message.
+pub(super) fn with_message(job: &GpuJob, message: &str) -> GpuJobStatus {
+    let mut status = job.status.clone().unwrap_or_default();
+    status.message = message.into();
+    status
+}
+
+/// Adds how the job stands in its queue, which every write carries.
+pub(super) fn add_queue_state(job: &GpuJob, status: &mut GpuJobStatus, state: &State) {
+    let (id, scheduler) = (uid_of(job), state.scheduler());
+    let is_placed = status.placement.is_some();
+    let waits = !is_placed && !status.phase.is_finished();
+    if let Some(queue) = scheduler.queue_of(id) {
+        status.queue = Some(queue.to_string());
+    }
+    status.reservation = state.nomination(id).filter(|_| waits).map(String::from);
+    status.expected_start = (scheduler.expected_start(id).filter(|_| waits)).map(records::to_time);
+    if !is_placed {
+        records::set_job_admission(status, None);
+    } else if let Some(admission) = scheduler.admission(id) {
+        records::set_job_admission(status, Some(&admission));
+    }
+
+    let mut update = |kind, holds, reason, message| {
+        if holds || conditions::find(&status.conditions, kind).is_some() {
+            set(job, status, kind, holds, &Why::new(reason, message));
+        }
+    };
+    if waits && job.spec.suspend {
+        update("Suspended", true, "Suspended", "spec.suspend is set");
+    } else if !job.spec.suspend {
+        update("Suspended", false, "Resumed", "spec.suspend is not set");
+    }
+    if is_placed {
+        update("Preempted", false, "Placed", "it has been placed again");
+    }
+}
+
+/// The job's status with this phase, and with `why` as its message and the reason of `conditions`.
+fn build(job: &GpuJob, phase: Phase, why: &Why, conditions: &[(&str, bool)]) -> GpuJobStatus {
+    let mut status = with_message(job, &why.message);
+    (status.phase, status.observed_generation) = (phase, job.metadata.generation);
+    if phase.is_finished() {
+        status.placement = None;
+        status.completion_time = Some(records::to_time(clock::now()));
+    }
+    for (kind, holds) in conditions {
+        set(job, &mut status, kind, *holds, why);
+    }
+    status
+}
+
+fn set(job: &GpuJob, status: &mut GpuJobStatus, kind: &str, holds: bool, why: &Why) {
+    let condition = conditions::new(
+        kind,
+        holds,
+        why.reason,
+        &why.message,
+        job.metadata.generation,
+    );
+    conditions::set(&mut status.conditions, condition);
+}
+
+fn count(workers: usize) -> String {
+    match workers {
+        1 => "1 worker".into(),
+        _ => format!("{workers} workers"),
+    }
+}
+
+/// As in "a, b, c and 5 more".
+fn describe_nodes(record: &JobRecord) -> String {
+    const SHOWN: usize = 3;
+    let mut seen = HashSet::new();
+    let nodes: Vec<_> = record.nodes().filter(|node| seen.insert(*node)).collect();
+    match nodes.split_at_checked(SHOWN) {
+        Some((shown, rest)) if rest.len() > 1 => {
+            format!("{} and {} more", shown.join(", "), rest.len())
+        }
+        _ => nodes.join(", "),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gpu_scheduler::Placement;
+    use gpu_types::GpuJobSpec;
+
+    use super::*;
+
+    #[test]
+    fn nodes_are_named_once_and_only_a_few() {
+        for (nodes, expected) in [("aaba", "a, b"), ("abcde", "a, b, c and 2 more")] {
+            let placement = Placement::recorded(nodes.chars().map(String::from), None);
+            let record = JobRecord::new(&GpuJobSpec::new("i"), &placement);
+            assert_eq!(describe_nodes(&record), expected);
+        }
+    }
+}

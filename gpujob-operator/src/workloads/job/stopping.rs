@@ -1,0 +1,54 @@
+//! A placed job that must stop: suspended, out of time, or preempted.
+
+use gpu_scheduler::Stop;
+use gpu_scheduler::records::{EndingCause, JobRecord};
+use gpu_scheduler::workloads::{Why, job::attempt_of};
+use gpu_types::cluster::{Pod, PodPhase};
+use reconcile_core::Result;
+
+use super::reconcile::Reconcile;
+use super::{restart, status};
+
+/// Ends the attempt if it must end, and says whether it did. The next reconcile frees the room. A job
+/// whose record cannot be read has none here, and is stopped all the same.
+pub(super) async fn run(it: &mut Reconcile<'_>, record: Option<&JobRecord>) -> Result<bool> {
+    let (id, job) = (it.id, it.job);
+    let order = match it.scheduling(|state| state.stop_order(id)).await {
+        Some(order @ Stop::TimedOut { .. }) => order,
+        _ if job.spec.suspend => Stop::Suspended,
+        Some(order @ Stop::Preempted { .. }) => order,
+        _ => return Ok(false),
+    };
+    let mut workers = it.pods.to_vec();
+    workers.retain(|pod| attempt_of(pod) == Some(status::attempt(job)));
+    let ending = record.and_then(|record| record.ending);
+    let has_succeeded = !workers.is_empty() && workers.iter().all(has_succeeded);
+    if has_succeeded || ending.is_some_and(|it| it.cause == EndingCause::LastFailure) {
+        return Ok(false);
+    }
+    let why = |reason| Why::new(reason, order.to_string());
+    let status = match order {
+        Stop::TimedOut { .. } => status::failed(job, &why("TimedOut")),
+        // It is shrinking, and its workers are already being stopped.
+        Stop::Preempted { keep: 1.., .. } if ending.is_some() => return Ok(false),
+        Stop::Preempted { keep, .. } => {
+            // Here the pods go before the status is written, since a budget may refuse. After a crash
+            // in between, the preemptor's nomination brings the order back.
+            if !it.launcher.stop(id, &order, &workers).await? {
+                return Ok(false);
+            }
+            if let Some(record) = record.filter(|_| keep > 0) {
+                restart::after_disruption(it, record, &why("Preempted")).await?;
+                return Ok(true);
+            }
+            status::preempted(job, &why("Preempted"))
+        }
+        _ => status::waiting(job, &why("Suspended")),
+    };
+    it.write(status).await.map(|_| true)
+}
+
+/// Whether a worker had finished its work before it could be stopped.
+fn has_succeeded(pod: &&Pod) -> bool {
+    pod.phase == PodPhase::Succeeded && pod.deletion_timestamp.is_none() && pod.disruption.is_none()
+}

@@ -1,0 +1,89 @@
+//! A job without a placement: clear away its old pods, learn what admission makes of its workers,
+//! and ask for a place.
+
+use gpu_scheduler::{Gang, records};
+use reconcile_core::Result;
+
+use super::dry_run::DryRuns;
+use super::reconcile::{Reconcile, Requeue, SLOW_TO_STOP, STOPPING_POLL};
+use super::status;
+use crate::launcher::Outcome;
+use crate::requests;
+
+pub(super) async fn run(it: &mut Reconcile<'_>, dry_runs: &DryRuns) -> Result<Requeue> {
+    let deleted = requests::delete(it.client(), it.pods).await;
+    let again = enqueue(it, dry_runs).await;
+    deleted?;
+    again
+}
+
+async fn enqueue(it: &mut Reconcile<'_>, dry_runs: &DryRuns) -> Result<Requeue> {
+    let (id, job, lingering) = (it.id, it.job, it.lingering());
+    if let Some((why, _)) = lingering
+        .as_ref()
+        .filter(|(_, waited)| *waited >= SLOW_TO_STOP)
+    {
+        it.withdraw().await;
+        it.write(status::waiting(job, why)).await?;
+        return Ok(Some(STOPPING_POLL));
+    }
+    if let Some(pause) = it.memory.launch.pause() {
+        // The status still tells what went wrong.
+        it.withdraw().await;
+        return Ok(Some(pause));
+    }
+    let is_waiting = it.scheduling(|state| {
+        // Its preemptor does not wait for a dry run.
+        if state.stop_order(id).is_some() {
+            state.withdraw(id);
+        }
+        state.is_waiting(id)
+    });
+    let is_waiting = is_waiting.await;
+    let (admitted, launch) = (&mut it.memory.admitted, &mut it.memory.launch);
+    let gang = match admitted.poll(dry_runs, job, it.unreadable, is_waiting, launch) {
+        Ok(Some(gang)) => gang.observed_as(records::job_nomination(job)),
+        // The dry run's answer wakes it. Until then an edited job keeps its room or its nomination.
+        Ok(None) => return Ok(None),
+        Err(why) => {
+            it.withdraw().await;
+            it.write(status::waiting(job, &why)).await?;
+            return Ok(Some(it.memory.launch.pause().unwrap_or_default()));
+        }
+    };
+    if lingering.is_some() || it.memory.offered_under.is_some() {
+        sync_while_clearing(it, &gang).await;
+    }
+    if lingering.is_some() {
+        // The status still tells why the last attempt ended, and no new one starts beside it.
+        let written = it.write(job.status.clone().unwrap_or_default()).await;
+        it.memory.launch.track(written)?;
+        return Ok(Some(STOPPING_POLL));
+    }
+    it.memory.offered_under = None;
+    Ok(match it.launcher.enqueue(it, &gang).await? {
+        Outcome::Done => None,
+        _ => it.memory.admitted.review_in(),
+    })
+}
+
+/// Keeps the job in the pending queue while its old pods stop. An offer that waits for them must not
+/// outlast the queues' terms that allowed it.
+async fn sync_while_clearing(it: &mut Reconcile<'_>, gang: &Gang) {
+    let (id, caches, earlier) = (it.id, &it.launcher.caches, it.memory.offered_under);
+    let gang = gang.clone().avoiding(&it.memory.launch.avoided_nodes);
+    let terms = it.scheduling(|state| {
+        let scheduler = state.scheduler();
+        let admission = scheduler.offer(id).and_then(|_| scheduler.admission(id));
+        let mut terms = admission.map(|it| caches.terms_of_queue(&it.queue));
+        if terms
+            .take_if(|now| earlier.is_some_and(|it| it != *now))
+            .is_some()
+        {
+            state.withdraw(id);
+        }
+        let _ = state.sync(gang);
+        terms
+    });
+    it.memory.offered_under = terms.await;
+}
