@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use gpu_scheduler::{Gang, GangId, Scheduler};
+use gpu_scheduler::{Gang, GangId, ObjectKind, Scheduler};
 use gpu_types::GpuJob;
 use serde_json::{Value, json};
 
@@ -63,7 +63,7 @@ fn workloads() -> Vec<Workload> {
 
 fn scheduler(cluster: &Cluster) -> Scheduler {
     let mut scheduler = Scheduler::new();
-    scheduler.set_topology(Some(&cluster::topology()));
+    scheduler.sync_object(&cluster::topology());
     cluster
         .nodes
         .iter()
@@ -71,7 +71,7 @@ fn scheduler(cluster: &Cluster) -> Scheduler {
     cluster
         .pods
         .iter()
-        .for_each(|(_, pod)| scheduler.set_pod(pod));
+        .for_each(|(_, pod)| scheduler.sync_object(pod));
     scheduler
 }
 
@@ -89,7 +89,7 @@ fn decision(cluster: &Cluster, workload: &Workload) -> Option<f64> {
         let ended = (running.len() > workload.running).then(|| running.pop_front());
         // A pod ends anywhere in the cluster, so that the indexes have cold nodes to catch up on.
         let (_, pod) = random.choice(&cluster.pods).unwrap();
-        scheduler.remove_pod(&pod.namespace, &pod.name);
+        scheduler.remove_object(ObjectKind::Pod, &pod.namespace, &pod.name);
         let (time, decisions) = timed(|| {
             ended.flatten().inspect(|id| scheduler.remove(id));
             scheduler.submit(gang, NOW);
@@ -97,7 +97,7 @@ fn decision(cluster: &Cluster, workload: &Workload) -> Option<f64> {
         });
         all_placed &= decisions.placed.len() == 1 && decisions.waiting.is_empty();
         // It starts again, which keeps the cluster as full as it was.
-        scheduler.set_pod(pod);
+        scheduler.sync_object(pod);
         time
     });
     all_placed.then_some(time)
@@ -136,9 +136,9 @@ fn event(nodes: usize, waiting: usize, distinct: usize) -> f64 {
     }
     assert_eq!(scheduler.decide(NOW).waiting.len(), waiting);
     measure(ROUNDS, 64, |_| {
-        scheduler.set_pod(&pod);
+        scheduler.sync_object(&pod);
         let (time, decisions) = timed(|| {
-            scheduler.remove_pod("default", "small");
+            scheduler.remove_object(ObjectKind::Pod, "default", "small");
             scheduler.decide(NOW)
         });
         assert!(decisions.placed.is_empty() && decisions.waiting.is_empty());

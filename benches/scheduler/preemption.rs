@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use gpu_scheduler::{Gang, Placement, Scheduler};
+use gpu_scheduler::{Attempt, Gang, ObjectKind, Placement, Scheduler};
 use gpu_types::{
     GpuJob, GpuQueue, Worker,
     cluster::{Node, Pod},
@@ -22,7 +22,7 @@ struct Shape {
     queues: Vec<GpuQueue>,
     /// In the order in which they started.
     running: Vec<Running>,
-    claimant: Gang,
+    preemptor: Gang,
 }
 
 struct Running {
@@ -101,14 +101,14 @@ fn kueue() -> Shape {
         let job = named_job(&format!("job-{at}"), spec(workers, cores, gib, at));
         running.push(Running::new(&job, &nodes));
     }
-    let mut claimant = spec(200, 5, 50, running.len());
-    claimant["template"] = json!({"spec": {"nodeSelector": {"eighth": "0"}}});
+    let mut preemptor = spec(200, 5, 50, running.len());
+    preemptor["template"] = json!({"spec": {"nodeSelector": {"eighth": "0"}}});
     let ample = thirty_resources(100_000, 1_000_000);
     Shape {
         nodes: nodes.collect(),
         queues: vec![queue("main", json!({"guarantee": ample, "limit": ample}))],
         running,
-        claimant: gang(&named_job("claimant", claimant)),
+        preemptor: gang(&named_job("preemptor", preemptor)),
     }
 }
 
@@ -120,7 +120,7 @@ fn kai(nodes: usize, workers: usize, kept: usize) -> Shape {
         Running::new(&job, &[at % nodes])
     });
     let guaranteed = |cards: usize| json!({"guarantee": {"gpu": cards.to_string()}});
-    let claimant = json!({"queue": "owner", "workers": workers, "gpus": 8});
+    let preemptor = json!({"queue": "owner", "workers": workers, "gpus": 8});
     Shape {
         nodes: (0..nodes).map(plain_node).collect(),
         queues: vec![
@@ -128,49 +128,53 @@ fn kai(nodes: usize, workers: usize, kept: usize) -> Shape {
             queue("owner", guaranteed(8 * workers)),
         ],
         running: running.collect(),
-        claimant: gang(&named_job("claimant", claimant)),
+        preemptor: gang(&named_job("preemptor", preemptor)),
     }
 }
 
 impl Shape {
-    /// As an operator has it after a restart, with no index built for the claimant.
+    /// As an operator has it after a restart, with no index built for the preemptor.
     fn scheduler(&self) -> Scheduler {
         let mut scheduler = Scheduler::new();
         self.nodes.iter().for_each(|node| scheduler.set_node(node));
-        self.queues.iter().for_each(|one| scheduler.set_queue(one));
+        self.queues
+            .iter()
+            .for_each(|one| scheduler.sync_object(one));
         for (job, second) in self.running.iter().zip(0..) {
             let at = Duration::from_secs(second);
-            job.pods.iter().for_each(|pod| scheduler.set_pod(pod));
-            let adopted = scheduler.confirm(job.gang.clone(), at, &job.placement);
-            adopted.unwrap();
-            scheduler.report_bound(job.gang.id(), at);
+            job.pods.iter().for_each(|pod| scheduler.sync_object(pod));
+            let mut attempt = Attempt::new(job.placement.clone());
+            attempt.bound_at = Some(at);
+            let gang = job.gang.clone().submitted_at(at);
+            scheduler.sync(gang.observed_as(attempt)).unwrap();
         }
         assert!(scheduler.decide(NOW).stop.is_empty());
         scheduler
     }
 
-    /// Medians. The claimant must be placed if anyone was evicted.
+    /// Medians. The preemptor must be placed if anyone was evicted.
     fn measure(&self) -> Figures {
-        let pods = self.running.iter().map(|job| (job.gang.id(), &job.pods));
-        let pods: HashMap<_, _> = pods.collect();
+        let jobs = self.running.iter().map(|job| (job.gang.id(), job));
+        let jobs: HashMap<_, _> = jobs.collect();
         let (mut victims, mut decide, mut in_all) = (0, Vec::new(), Vec::new());
         for _ in 0..ROUNDS {
             let mut scheduler = self.scheduler();
             let (first, chosen) = timed(|| {
-                scheduler.submit(self.claimant.clone(), NOW);
+                scheduler.submit(self.preemptor.clone(), NOW);
                 scheduler.decide(NOW)
             });
             let (second, after) = timed(|| {
                 for (victim, _) in &chosen.stop {
-                    scheduler.requeue(victim);
-                    for pod in pods[victim] {
-                        scheduler.remove_pod(&pod.namespace, &pod.name);
+                    let job = jobs[victim];
+                    scheduler.submit(job.gang.clone(), NOW);
+                    for pod in &job.pods {
+                        scheduler.remove_object(ObjectKind::Pod, &pod.namespace, &pod.name);
                     }
                 }
                 scheduler.decide(NOW)
             });
             victims = chosen.stop.len();
-            let placed = after.placed.iter().any(|(id, _)| id == self.claimant.id());
+            let placed = after.placed.iter().any(|(id, _)| id == self.preemptor.id());
             assert!(chosen.placed.is_empty() && placed == (victims > 0));
             decide.push(first);
             in_all.push(first + second);

@@ -1,8 +1,8 @@
-//! A full cluster with many queues and a long line, while jobs come and go.
+//! A full cluster with many queues and many waiting jobs, while jobs come and go.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
-use gpu_scheduler::{Gang, GangId, Scheduler, Stop};
+use gpu_scheduler::{Attempt, Gang, GangId, Scheduler, Stop};
 use serde_json::json;
 
 use crate::cluster::{named_job, plain_node, queue};
@@ -17,7 +17,7 @@ struct Cluster {
     random: fastrand::Rng,
     teams: usize,
     now: Duration,
-    made: usize,
+    gangs: HashMap<GangId, Gang>,
     running: Vec<GangId>,
     evictions: usize,
 }
@@ -28,7 +28,7 @@ impl Cluster {
         let mut scheduler = Scheduler::new();
         (0..NODES).for_each(|at| scheduler.set_node(&plain_node(at)));
         for at in 0..teams / TEAMS_IN_DEPARTMENT {
-            scheduler.set_queue(&queue(&format!("department-{at}"), json!({})));
+            scheduler.sync_object(&queue(&format!("department-{at}"), json!({})));
         }
         for at in 0..teams {
             let guarantee = 6 * NODES / teams;
@@ -38,14 +38,14 @@ impl Cluster {
                 "limit": {"gpu": (8 * guarantee).to_string()},
                 "weight": 1 + at % 3,
             });
-            scheduler.set_queue(&queue(&format!("team-{at}"), spec));
+            scheduler.sync_object(&queue(&format!("team-{at}"), spec));
         }
         Self {
             scheduler,
             random: fastrand::Rng::with_seed(5),
             teams,
             now: Duration::ZERO,
-            made: 0,
+            gangs: HashMap::new(),
             running: Vec::new(),
             evictions: 0,
         }
@@ -64,9 +64,10 @@ impl Cluster {
             "priority": i32::from(random.u8(..10) == 0),
             "timeLimit": format!("{}h", random.u8(1..=24)),
         });
-        self.made += 1;
-        let name = format!("job-{}", self.made);
-        Gang::from_job(&name, &named_job(&name, spec), None).unwrap()
+        let name = format!("job-{}", self.gangs.len() + 1);
+        let gang = Gang::from_job(&name, &named_job(&name, spec), None).unwrap();
+        self.gangs.insert(gang.id().clone(), gang.clone());
+        gang
     }
 
     /// Decides and carries out the decisions until there are none. Victims stop at once.
@@ -76,12 +77,16 @@ impl Cluster {
             let (scheduler, now) = (&mut self.scheduler, self.now);
             let (time, decisions) = timed(|| {
                 let decisions = scheduler.decide(now);
-                for (id, _) in &decisions.placed {
-                    scheduler.report_bound(id, now);
+                for (id, placement) in &decisions.placed {
+                    let mut attempt = Attempt::new(placement.clone());
+                    attempt.bound_at = Some(now);
+                    scheduler
+                        .sync(self.gangs[id].clone().observed_as(attempt))
+                        .unwrap();
                 }
                 for (id, stop) in &decisions.stop {
                     assert!(matches!(stop, Stop::Preempted { .. }));
-                    scheduler.requeue(id);
+                    scheduler.submit(self.gangs[id].clone(), now);
                 }
                 decisions
             });
@@ -122,7 +127,7 @@ pub fn report() {
         let mut cold = Duration::ZERO;
         // The second batch replaces the jobs that the first has started.
         for _ in 0..2 {
-            let missing = (waiting + cluster.running.len()).saturating_sub(cluster.made);
+            let missing = (waiting + cluster.running.len()).saturating_sub(cluster.gangs.len());
             let gangs = Vec::from_iter((0..missing).map(|_| cluster.gang()));
             let submit = |gang| cluster.scheduler.submit(gang, Duration::ZERO);
             cold += timed(|| gangs.into_iter().for_each(submit)).0;

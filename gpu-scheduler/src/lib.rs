@@ -2,7 +2,8 @@
 //!
 //! Tell a [`Scheduler`] what changes in the cluster, submit a [`Gang`] for each job, and call
 //! [`Scheduler::decide`]. Each gang gets a [`Placement`] for all of its workers, or a [`Reason`]
-//! to wait. The same calls always give the same decisions.
+//! to wait. From then on, [`Scheduler::sync`] says what has become of it. The same calls always give
+//! the same decisions.
 //!
 //! ```
 //! use std::time::Duration;
@@ -28,37 +29,59 @@
 //! # Ok::<(), gpu_scheduler::Reason>(())
 //! ```
 
-// A gang passes through the modules in this order:
+// Each module imports only those above it. docs/architecture.md follows a gang through them.
 //
-// gang       who its workers are
-// demand     what they ask for
-// policy     its queue, priority and limits
-// scheduler  its state and its place in line
-// quota      whether its queue permits it, and whose turn it is
-// fit        what one of its workers needs of a node, in this cluster's terms
-// search     where all of its workers go, by `topology` and `packing`, or why nowhere
-// ledger     what it then holds
+// wording, txn       numbers in messages; the transaction behind every what-if
+// model              gangs, and the decisions about them
+// records, workloads what is stored in a cluster; how each kind of workload becomes a gang
+// budget             the bound on searches that find nothing
+// cluster, health, quota, placement, pending, running, nominations
+//                    the parts, each of which owns its data
+// state              the parts together, and the changes that concern several
+// rules, report      what a gang may have; why it waits, and how queues stand
+// sync, actions      changes in; what a pass can do
+// pass, scheduler    the actions in order; the public face
 
+/// Returns an error with this message unless the condition holds.
+macro_rules! ensure {
+    ($holds:expr, $($message:tt)+) => {
+        if !$holds {
+            return Err(format!($($message)+));
+        }
+    };
+}
+
+mod actions;
+mod budget;
 mod cluster;
+mod health;
 mod model;
-#[allow(dead_code)]
+mod nominations;
+mod pass;
+mod pending;
 mod placement;
 mod quota;
 pub mod records;
+mod report;
+mod rules;
+mod running;
 mod scheduler;
-#[allow(dead_code)]
+mod state;
+mod sync;
 mod txn;
 mod wording;
 pub mod workloads;
 
 pub use cluster::{GpuCapacity, GpuHolding, GpuStock, GpuUsage, NodeGpuUsage, gpu_usage};
+pub use health::Suspicion;
 pub use model::{
     Admission, Attempt, AttemptPhase, Cards, ClusterObject, Decisions, Gang, GangId, Interruption,
     Member, Nomination, NominationKind, ObjectKind, Observed, Order, Placement, Preemptible,
     Reason, ReasonKind, Settings, Stop, Terms, Worker,
 };
 pub use quota::QueueReport;
-pub use scheduler::{PendingVolumeClaim, Scheduler, Suspicion};
+pub use report::binding::PendingVolumeClaim;
+pub use scheduler::Scheduler;
 pub use workloads::Task;
 
 /// No decision may depend on the order in which one of these is iterated.

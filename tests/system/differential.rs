@@ -95,7 +95,7 @@ async fn we_accept_the_nodes_that_kube_scheduler_accepts() {
         .await
         .unwrap()
     {
-        ours.set_namespace(&cluster::Namespace::try_from(&namespace).unwrap());
+        ours.sync_object(&cluster::Namespace::try_from(&namespace).unwrap());
     }
     for index in 0..NODES {
         let node = Api::<Node>::all(client.clone())
@@ -110,7 +110,7 @@ async fn we_accept_the_nodes_that_kube_scheduler_accepts() {
             .create(&post, &generated::occupant(index, node, &mut random))
             .await
             .unwrap();
-        ours.set_pod(&cluster::Pod::try_from(&pod).unwrap());
+        ours.sync_object(&cluster::Pod::try_from(&pod).unwrap());
     }
 
     // Its pods come through one watch, so it knows the occupants before any later pod. Its nodes do not.

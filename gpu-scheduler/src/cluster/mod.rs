@@ -46,7 +46,6 @@ impl Cluster {
 
     /// Recomputes every account, total and index from the nodes and from `occupants`, which must be
     /// all that is taken, each with its host and cards. The error names the first that differs.
-    #[allow(dead_code)]
     pub fn check_invariants<'a>(
         &self,
         occupants: impl Iterator<Item = (HostId, &'a Need, &'a [u16])>,
@@ -82,7 +81,6 @@ impl Change {
     }
 
     /// Lets nothing more onto a host, whatever leaves it.
-    #[allow(dead_code)]
     pub fn close(host: HostId) -> Self {
         Self::PodLimit(host, 0)
     }

@@ -18,6 +18,9 @@ use super::{
 /// Identifies a gang. For a GpuJob it is the job's UID, by which its pods name their owner.
 pub type GangId = Arc<str>;
 
+/// A gang's place among its equals: when it was submitted, then the order in which gangs were first synced.
+pub(crate) type Position = (Duration, u64);
+
 /// The pods of one role.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct PodSet {

@@ -15,7 +15,7 @@ mod terms;
 pub use demand::Cards;
 pub(crate) use demand::{Ask, CARD, Demand, LikeWorkers, Wanted, gpu_request};
 pub use gang::{Gang, GangId};
-pub(crate) use gang::{PodSet, reads_rank};
+pub(crate) use gang::{PodSet, Position, reads_rank};
 pub use member::Member;
 pub use object::{ClusterObject, ObjectKind};
 pub use observed::{Admission, Attempt, AttemptPhase, Nomination, NominationKind, Observed};

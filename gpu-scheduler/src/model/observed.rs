@@ -43,6 +43,8 @@ impl From<Option<Nomination>> for Observed {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Attempt {
+    /// Tells it from the gang's earlier attempts.
+    pub number: u32,
     /// The node of each rank.
     pub placement: Placement,
     /// What its queue granted. Without it, a gang that the scheduler placed keeps what it was granted,
@@ -58,6 +60,7 @@ impl Attempt {
     /// An active attempt that is not bound yet, with no recorded admission.
     pub fn new(placement: Placement) -> Self {
         Self {
+            number: 0,
             placement,
             admission: None,
             bound_at: None,

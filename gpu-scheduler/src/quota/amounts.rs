@@ -7,7 +7,6 @@ use smallvec::SmallVec;
 use crate::{
     cluster::{HostId, Ledger, Need, ProductId, ResourceId},
     model::{Demand, Wanted},
-    placement::Choice,
 };
 
 /// An index into [`Columns`] and into every [`Amounts`].
@@ -20,8 +19,14 @@ pub const GPU: Column = 0;
 pub const UNIT: u128 = 1_000_000_000;
 
 /// Billionths by [`Column`]. Those past the end are zero.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub struct Amounts(SmallVec<[u128; 2]>);
+
+impl PartialEq for Amounts {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
 
 impl Amounts {
     pub fn get(&self, column: Column) -> u128 {
@@ -35,7 +40,7 @@ impl Amounts {
         &mut self.0[column]
     }
 
-    /// Those that are not zero.
+    /// The amounts that are not zero.
     pub fn iter(&self) -> impl Iterator<Item = (Column, u128)> {
         let all = self.0.iter().copied().enumerate();
         all.filter(|(_, amount)| *amount > 0)
@@ -205,20 +210,24 @@ impl Columns {
         self.add_need(sum, 1, need);
     }
 
-    /// What a gang would be charged if it ran in this way.
-    pub fn price(&self, demand: &Demand, choice: &Choice, ledger: &Ledger) -> Amounts {
+    /// What workers would be charged: so many of each need, on a GPU product.
+    pub fn estimate<'a>(
+        &self,
+        workers: impl Iterator<Item = (u32, Option<ProductId>, &'a Need)>,
+        ledger: &Ledger,
+    ) -> Amounts {
         let mut sum = Amounts::default();
-        for (set, fit) in demand.sets.iter().zip(choice) {
-            if let Some(product) = fit.product {
-                let amount = u128::from(fit.need.billionths()) * u128::from(set.count);
+        for (count, product, need) in workers {
+            if let Some(product) = product {
+                let amount = u128::from(need.billionths()) * u128::from(count);
                 self.add_gpus(&mut sum, product, amount, ledger);
             }
-            self.add_need(&mut sum, set.count, &fit.need);
+            self.add_need(&mut sum, count, need);
         }
         sum
     }
 
-    /// The same for a gang that no node suits, as far as its demand tells.
+    /// What a gang that no node suits would be charged, as far as its demand tells.
     pub fn guess(&self, demand: &Demand, ledger: &Ledger) -> Amounts {
         let mut sum = Amounts::default();
         let cards = u128::from(demand.whole_cards()) * UNIT;

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use gpu_types::{GpuQueue, Span, cluster::Quantity};
 
 use super::{
-    Amounts, Declared, GPU, Queue, QueueId, ROOT, Tense, Tree,
+    Amounts, Counting, Declared, GPU, Queue, QueueId, ROOT, Tree,
     amounts::{Column, Decimal},
     not_found,
 };
@@ -13,14 +13,14 @@ use crate::{Reason, ReasonKind, cluster::Ledger};
 
 /// Every charge walks the path to the root.
 const MAX_DEPTH: usize = 32;
-/// Every review of the line orders those in which gangs wait.
+/// Every review of the waiting gangs orders all the queues that have any.
 const MAX_QUEUES: usize = 10_000;
 
 /// Amounts of the columns that a spec names.
 type Named = Vec<(Column, u128)>;
 
 impl Tree {
-    /// Follows the declarations. It leaves all books empty, for the caller to fill again.
+    /// Follows the declarations. It leaves all accounts empty, for the caller to fill again.
     pub fn build(&mut self, ledger: &mut Ledger) {
         self.outdated = false;
         let excess = self.excess();
@@ -55,6 +55,8 @@ impl Tree {
         self.queues
             .iter_mut()
             .for_each(|queue| queue.limited |= self.withholds);
+        self.columns.learn(ledger);
+        self.capacity = self.columns.capacity(0..ledger.id_limit(), ledger);
     }
 
     fn parent_name(&self, id: QueueId) -> Option<&str> {
@@ -117,24 +119,24 @@ impl Tree {
     /// Reads the specs from a queue down. Returns the columns that its guarantee names.
     fn shape(&mut self, id: QueueId, ledger: &mut Ledger) -> BTreeSet<Column> {
         let [guarantee, lending] = self.read_spec(id, ledger);
-        let (mut named_below, mut promised) = (BTreeSet::new(), Amounts::default());
+        let (mut named_below, mut guaranteed) = (BTreeSet::new(), Amounts::default());
         for child in self[id].children.clone() {
             named_below.extend(self.shape(child, ledger));
-            promised.add(&self[child].guarantee);
+            guaranteed.add(&self[child].guarantee);
             for column in 0..self.columns.count() {
-                let idle = self[child].idle(Tense::Soon, column);
+                let idle = self[child].idle(Counting::Soon, column);
                 let unlent = self.queues[id].unlent.iter_mut();
                 unlent.for_each(|unlent| *unlent.at(column) += idle);
             }
         }
 
-        let over = guarantee.iter().find(|(c, own)| promised.get(*c) > *own);
-        let over_promised = over.map(|&(column, own)| {
+        let over = guarantee.iter().find(|(c, own)| guaranteed.get(*c) > *own);
+        let overcommitted = over.map(|&(column, own)| {
             let message = format!(
                 "the children of queue {} are guaranteed {} {} in all, and it has only {}; raise \
                  its guarantee, or lower theirs",
                 self[id].name,
-                Decimal(promised.get(column)),
+                Decimal(guaranteed.get(column)),
                 self.columns.name(column),
                 Decimal(own),
             );
@@ -144,9 +146,9 @@ impl Tree {
         let typed = guarantee
             .iter()
             .filter(|(c, _)| self.columns.gpu_type(*c).is_some());
-        *promised.at(GPU) = promised.get(GPU).max(typed.map(|(_, own)| own).sum());
+        *guaranteed.at(GPU) = guaranteed.get(GPU).max(typed.map(|(_, own)| own).sum());
         for &(column, own) in &guarantee {
-            *promised.at(column) = own;
+            *guaranteed.at(column) = own;
         }
 
         let queue = &mut self.queues[id];
@@ -155,9 +157,9 @@ impl Tree {
         let types = (0..self.columns.count()).filter(|it| self.columns.gpu_type(*it).is_some());
         let implied = types.filter_map(|column| Some((column, cards?.1)));
         for (column, lent) in implied.chain(lending.iter().copied()) {
-            *queue.withheld.at(column) = promised.get(column).saturating_sub(lent);
+            *queue.withheld.at(column) = guaranteed.get(column).saturating_sub(lent);
         }
-        (queue.guarantee, queue.over_promised) = (promised, over_promised);
+        (queue.guarantee, queue.overcommitted) = (guaranteed, overcommitted);
         queue.counted = match named_below.is_empty() {
             true => vec![GPU],
             false => named_below.iter().copied().collect(),

@@ -1,8 +1,9 @@
 //! Each queue's recent use: an average of its usage in which the past fades.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use super::{Amounts, Book, QueueId, Tree, amounts::Column};
+use super::{Account, Amounts, Tree, UNIT, amounts::Column};
+use crate::cluster::Ledger;
 
 #[derive(Default)]
 pub struct History {
@@ -38,8 +39,8 @@ impl Tree {
         for id in self.touched.drain(..) {
             let queue = &mut self.queues[id];
             queue.touched = false;
-            let mut level = queue.books[Book::Used as usize].clone();
-            level.subtract(&queue.books[Book::Claimed as usize]);
+            let mut level = queue.accounts[Account::Used as usize].clone();
+            level.subtract(&queue.accounts[Account::Nominated as usize]);
             if level != queue.history.level {
                 let average = queue.history.at(now, self.half_life);
                 let average = (0..self.columns.count()).map(average).collect();
@@ -52,8 +53,29 @@ impl Tree {
         }
     }
 
-    pub fn restore_history(&mut self, id: QueueId, average: Vec<f64>, since: Duration) {
-        let history = &mut self.queues[id].history;
-        (history.average, history.since) = (average, since);
+    /// Takes up a queue's recorded `average`, in whole units at the time `since`, and the `usage` that it
+    /// has had from then on.
+    pub fn restore_history(
+        &mut self,
+        name: &str,
+        average: &BTreeMap<String, f64>,
+        usage: &BTreeMap<String, u128>,
+        since: Duration,
+        ledger: &mut Ledger,
+    ) {
+        let mut history = History {
+            since,
+            ..History::default()
+        };
+        for (resource, units) in average.iter().filter(|(_, units)| **units > 0.0) {
+            let column = self.columns.intern(resource, ledger);
+            (history.average).resize(history.average.len().max(column + 1), 0.0);
+            history.average[column] = units * UNIT as f64;
+        }
+        for (resource, billionths) in usage.iter().filter(|(_, amount)| **amount > 0) {
+            *history.level.at(self.columns.intern(resource, ledger)) = *billionths;
+        }
+        let id = self.intern(name);
+        self.queues[id].history = history;
     }
 }

@@ -1,4 +1,4 @@
-//! The tree of queues: what each is promised, and what each is charged. It knows no gang.
+//! The tree of queues: what each is guaranteed, and what each is charged. It knows no gang.
 
 mod amounts;
 mod build;
@@ -15,9 +15,13 @@ pub use amounts::{Amounts, Columns, GPU, UNIT};
 use gpu_types::{GpuQueue, GpuQueueSpec, cluster::Labels};
 use history::History;
 pub use report::QueueReport;
-pub use rules::{Ask, Refusal};
+pub use rules::Ask;
 
-use crate::{Map, Reason, ReasonKind};
+use crate::{
+    Map,
+    cluster::Ledger,
+    model::{Reason, ReasonKind, Settings},
+};
 
 /// An index into the tree. A name keeps its id, also while no GpuQueue has it.
 pub type QueueId = usize;
@@ -25,31 +29,31 @@ pub type QueueId = usize;
 /// The whole cluster.
 pub const ROOT: QueueId = 0;
 
-/// The plain sums that a queue keeps of itself and all below it.
+/// The sums that a queue keeps of the charges to itself and to all below it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Book {
-    /// Gangs that run and are to stay, and claimants.
+pub enum Account {
+    /// Gangs that run and are to stay, and preemptors.
     Used,
     /// The part of `Used` that cannot be preempted.
     Shielded,
-    /// The part of `Used` that claimants have yet to get.
-    Claimed,
+    /// The part of `Used` that preemptors have yet to get.
+    Nominated,
     /// Workers that are on their way out. They count against limits only.
-    Leaving,
+    Stopping,
 }
 
-/// Which workers count.
+/// Which workers a sum counts, besides those that run and are to stay.
 #[derive(Clone, Copy)]
-enum Tense {
-    /// Claimants, but not those that are leaving.
+enum Counting {
+    /// Preemptors, but not workers that are stopping.
     Soon,
-    /// Both.
+    /// Preemptors and workers that are stopping.
     Throughout,
-    /// Those that are leaving, but not claimants.
+    /// Workers that are stopping, but not preemptors.
     Present,
 }
 
-impl Tense {
+impl Counting {
     const ALL: [Self; 3] = [Self::Soon, Self::Throughout, Self::Present];
 }
 
@@ -71,7 +75,7 @@ pub struct Queue {
     pub depth: usize,
     /// Why it has no place in the tree. It then admits nothing, and none of its gangs is preempted.
     pub fault: Option<Reason>,
-    over_promised: Option<Reason>,
+    overcommitted: Option<Reason>,
     guarantee: Amounts,
     limits: Vec<(Column, u128)>,
     /// The part of its guarantee that it does not lend.
@@ -79,14 +83,14 @@ pub struct Queue {
     /// The columns by which its children are compared.
     counted: Vec<Column>,
     pub weight: u32,
-    /// These three take its ancestors into account.
+    /// The longest `minRuntime` and the shortest `maxTimeLimit` of itself and its ancestors.
     pub min_runtime: Duration,
     pub max_time_limit: Option<Duration>,
     /// Whether a limit or a lending limit can refuse it anything.
     pub limited: bool,
-    /// By [`Tense`], what the queues below it withhold and do not use.
+    /// By [`Counting`], what the queues below it withhold and do not use.
     unlent: [Amounts; 3],
-    books: [Amounts; 4],
+    accounts: [Amounts; 4],
     history: History,
     /// Whether it is in [`Tree::touched`].
     touched: bool,
@@ -115,7 +119,7 @@ impl Default for Tree {
             ids: Map::default(),
             columns: Columns::default(),
             capacity: Amounts::default(),
-            half_life: crate::Settings::default().usage_half_life,
+            half_life: Settings::default().usage_half_life,
             declared: 0,
             withholds: false,
             outdated: true,
@@ -139,35 +143,34 @@ impl Queue {
         self.declared.as_ref().map(|declared| &declared.spec)
     }
 
-    fn book(&self, book: Book, column: Column) -> u128 {
-        self.books[book as usize].get(column)
+    fn balance(&self, account: Account, column: Column) -> u128 {
+        self.accounts[account as usize].get(column)
     }
 
     /// What its gangs hold.
-    fn held(&self, tense: Tense, column: Column) -> u128 {
-        let book = |book| self.book(book, column);
-        match tense {
-            Tense::Soon => book(Book::Used),
-            Tense::Throughout => book(Book::Used) + book(Book::Leaving),
-            Tense::Present => {
-                (book(Book::Used) + book(Book::Leaving)).saturating_sub(book(Book::Claimed))
-            }
+    fn held(&self, counting: Counting, column: Column) -> u128 {
+        let book = |account| self.balance(account, column);
+        match counting {
+            Counting::Soon => book(Account::Used),
+            Counting::Throughout => book(Account::Used) + book(Account::Stopping),
+            Counting::Present => (book(Account::Used) + book(Account::Stopping))
+                .saturating_sub(book(Account::Nominated)),
         }
     }
 
-    /// The same, but each child counts for at least what it withholds.
-    fn usage(&self, tense: Tense, column: Column) -> u128 {
-        self.held(tense, column) + self.unlent[tense as usize].get(column)
+    /// What its gangs hold, but each child counts for at least what it withholds.
+    fn usage(&self, counting: Counting, column: Column) -> u128 {
+        self.held(counting, column) + self.unlent[counting as usize].get(column)
     }
 
     /// What it counts for in its parent's usage.
-    fn charge(&self, tense: Tense, column: Column) -> u128 {
-        self.usage(tense, column).max(self.withheld.get(column))
+    fn charge(&self, counting: Counting, column: Column) -> u128 {
+        self.usage(counting, column).max(self.withheld.get(column))
     }
 
     /// What it and those below it withhold and do not use.
-    fn idle(&self, tense: Tense, column: Column) -> u128 {
-        self.charge(tense, column) - self.held(tense, column)
+    fn idle(&self, counting: Counting, column: Column) -> u128 {
+        self.charge(counting, column) - self.held(counting, column)
     }
 }
 
@@ -231,7 +234,7 @@ impl Tree {
     }
 
     /// The queue of this name, if it starts jobs of this namespace.
-    pub fn entrance(
+    pub fn open_queue(
         &self,
         name: &str,
         namespace: &str,
@@ -267,6 +270,25 @@ impl Tree {
         Ok(id)
     }
 
+    /// Whether a queue exists, and it and its ancestors take jobs of this namespace when they are open.
+    pub fn is_for(&self, name: &str, namespace: &str, labels: &Labels) -> bool {
+        let allows = |at| {
+            self[at]
+                .spec()
+                .is_none_or(|it| it.allows(namespace, labels))
+        };
+        (self.id(name)).is_some_and(|id| self.exists(id) && self.path(id).all(allows))
+    }
+
+    pub fn is_declared(&self, name: &str) -> bool {
+        self.id(name).is_some_and(|id| self[id].declared.is_some())
+    }
+
+    /// Whether a queue is declared, or is `default` while none is.
+    pub fn exists(&self, id: QueueId) -> bool {
+        id != ROOT && (self[id].declared.is_some() || self[id].fault.is_none())
+    }
+
     /// Names the queue `at` for a gang of `leaf`.
     fn subject(&self, at: QueueId, leaf: QueueId) -> String {
         match at == leaf {
@@ -275,38 +297,42 @@ impl Tree {
         }
     }
 
-    pub fn add(&mut self, book: Book, id: QueueId, charge: &Amounts) {
-        self.enter(book, id, charge, u128::saturating_add);
+    pub fn add(&mut self, account: Account, id: QueueId, charge: &Amounts) {
+        self.book(account, id, charge, true);
     }
 
-    pub fn subtract(&mut self, book: Book, id: QueueId, charge: &Amounts) {
-        self.enter(book, id, charge, u128::saturating_sub);
+    pub fn subtract(&mut self, account: Account, id: QueueId, charge: &Amounts) {
+        self.book(account, id, charge, false);
     }
 
-    fn enter(
-        &mut self,
-        book: Book,
-        id: QueueId,
-        charge: &Amounts,
-        by: impl Fn(u128, u128) -> u128,
-    ) {
-        let tenses = if self.withholds { &Tense::ALL[..] } else { &[] };
+    /// Adds a charge to an account of a queue and of its ancestors, or else subtracts it.
+    pub fn book(&mut self, account: Account, id: QueueId, charge: &Amounts, adds: bool) {
+        let ways = if self.withholds {
+            &Counting::ALL[..]
+        } else {
+            &[]
+        };
         for (column, amount) in charge.iter() {
             // What the child on the path left idle, before and after.
             let (mut at, mut idle) = (id, [(0, 0); 3]);
             loop {
                 let queue = &mut self.queues[at];
                 let mut before = [0; 3];
-                for &tense in tenses {
-                    before[tense as usize] = queue.idle(tense, column);
+                for &counting in ways {
+                    before[counting as usize] = queue.idle(counting, column);
                 }
-                let sum = queue.books[book as usize].at(column);
-                *sum = by(*sum, amount);
-                for &tense in tenses {
-                    let (was, is) = idle[tense as usize];
-                    let unlent = queue.unlent[tense as usize].at(column);
+                let sum = queue.accounts[account as usize].at(column);
+                *sum = if adds {
+                    sum.saturating_add(amount)
+                } else {
+                    sum.saturating_sub(amount)
+                };
+                for &counting in ways {
+                    let (was, is) = idle[counting as usize];
+                    let unlent = queue.unlent[counting as usize].at(column);
                     *unlent = *unlent + is - was;
-                    idle[tense as usize] = (before[tense as usize], queue.idle(tense, column));
+                    idle[counting as usize] =
+                        (before[counting as usize], queue.idle(counting, column));
                 }
                 if !std::mem::replace(&mut queue.touched, true) {
                     self.touched.push(at);
@@ -317,6 +343,44 @@ impl Tree {
                 at = queue.parent;
             }
         }
+    }
+
+    /// `charges` has every charge that should be in an account.
+    pub fn check_invariants<'a>(
+        &self,
+        charges: impl Iterator<Item = (Account, QueueId, &'a Amounts)>,
+        ledger: &Ledger,
+    ) -> Result<(), String> {
+        let mut accounts = vec![<[Amounts; 4]>::default(); self.id_limit()];
+        for (account, queue, charge) in charges {
+            for at in self.path(queue).chain([ROOT]) {
+                accounts[at][account as usize].add(charge);
+            }
+        }
+        for (queue, right) in self.queues.iter().zip(accounts) {
+            let name = &queue.name;
+            ensure!(
+                queue.accounts == right,
+                "queue {name:?} has {:?}, not {right:?}",
+                queue.accounts
+            );
+            for (counting, unlent) in Counting::ALL.into_iter().zip(&queue.unlent) {
+                let is_right = (0..self.columns.count()).all(|column| {
+                    let idle = queue
+                        .children
+                        .iter()
+                        .map(|it| self[*it].idle(counting, column));
+                    unlent.get(column) == idle.sum()
+                });
+                ensure!(is_right, "what queue {name:?} does not lend is miscounted");
+            }
+        }
+        let capacity = self.columns.capacity(0..ledger.id_limit(), ledger);
+        ensure!(
+            self.outdated || self.capacity == capacity,
+            "the cluster's capacity is miscounted"
+        );
+        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Amounts, Book, GPU, QueueId, ROOT, Tense, Tree, UNIT, amounts::Column};
+use super::{Account, Amounts, Counting, GPU, QueueId, ROOT, Tree, UNIT, amounts::Column};
 use crate::{Reason, ReasonKind, cluster::Ledger};
 
 /// The state of a queue and all below it.
@@ -67,7 +67,7 @@ impl Tree {
             for &id in order[1..].iter().rev() {
                 let queue = &self[id];
                 let limit = queue.limits.iter().find(|limit| limit.0 == column);
-                let used = queue.book(Book::Used, column);
+                let used = queue.balance(Account::Used, column);
                 let all = demand[id].saturating_add(used);
                 demand[id] = limit.map_or(all, |limit| all.min(limit.1));
                 let more = demand[id].saturating_sub(used);
@@ -105,7 +105,7 @@ impl Tree {
     /// All of a report but the counts of gangs and the recent use.
     pub fn report(&self, id: QueueId, fair_share: &Amounts, ledger: &Ledger) -> QueueReport {
         let queue = &self[id];
-        let usage = |column| queue.held(Tense::Present, column);
+        let usage = |column| queue.held(Counting::Present, column);
         let name = |column| self.columns.name(column).to_string();
         let counted = |amount: &dyn Fn(Column) -> u128| {
             let columns = self.counted(id);
@@ -133,7 +133,7 @@ impl Tree {
             );
             Reason::new(ReasonKind::NoMatchingGpus, message)
         });
-        let problems = queue.fault.iter().chain(&queue.over_promised).cloned();
+        let problems = queue.fault.iter().chain(&queue.overcommitted).cloned();
         QueueReport {
             usage: self.shown(id).map(|c| (name(c), usage(c))).collect(),
             borrowed: counted(&|column| usage(column).saturating_sub(queue.guarantee.get(column))),
@@ -152,10 +152,5 @@ impl Tree {
             )
         };
         self.counted(id).chain([GPU]).map(entry).collect()
-    }
-
-    /// Whether a queue has a report: it is declared, or it is `default` and none is.
-    pub fn exists(&self, id: QueueId) -> bool {
-        id != ROOT && (self[id].declared.is_some() || self[id].fault.is_none())
     }
 }

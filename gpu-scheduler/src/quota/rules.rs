@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Amounts, Book, QueueId, ROOT, Tense, Tree,
+    Account, Amounts, Counting, QueueId, ROOT, Tree,
     amounts::{Column, Decimal},
 };
 use crate::{Reason, ReasonKind};
@@ -14,7 +14,18 @@ pub struct Ask<'a> {
     pub queue: QueueId,
     pub charge: &'a Amounts,
     /// Whether the gang may not be preempted, and so needs room in the guarantee.
-    pub firm: bool,
+    pub non_preemptible: bool,
+}
+
+impl<'a> Ask<'a> {
+    /// The charge of a gang that may be preempted.
+    pub fn new(queue: QueueId, charge: &'a Amounts) -> Self {
+        Self {
+            queue,
+            charge,
+            non_preemptible: false,
+        }
+    }
 }
 
 /// Why a charge is not permitted.
@@ -26,38 +37,39 @@ pub struct Refusal {
     /// The amount that is in use, and the most that may be.
     used: u128,
     most: u128,
-    /// Whether it is the guarantee that has no room for a firm gang.
+    /// Whether it is the guarantee that has no room for a gang that may not be preempted.
     pub unshielded: bool,
 }
 
 impl Tree {
     /// The usage of `at` with a charge to a queue at or below it.
-    fn usage_with(&self, tense: Tense, at: QueueId, ask: Ask, column: Column) -> u128 {
+    fn usage_with(&self, counting: Counting, at: QueueId, ask: Ask, column: Column) -> u128 {
         let below = self.path(ask.queue).take_while(|id| *id != at);
         let rise = below.fold(ask.charge.get(column), |step, id| {
-            (self[id].usage(tense, column) + step).saturating_sub(self[id].charge(tense, column))
+            (self[id].usage(counting, column) + step)
+                .saturating_sub(self[id].charge(counting, column))
         });
-        self[at].usage(tense, column) + rise
+        self[at].usage(counting, column) + rise
     }
 
-    /// Why a charge would not be permitted once the workers that are leaving have gone.
+    /// Why a charge would not be permitted once the workers that are stopping have gone.
     pub fn refusal_soon(&self, ask: Ask) -> Option<Refusal> {
-        self.refusal(Tense::Soon, ask)
+        self.refusal(Counting::Soon, ask)
     }
 
     /// Why a charge is not permitted now.
     pub fn refusal_now(&self, ask: Ask) -> Option<Refusal> {
-        self.refusal(Tense::Throughout, ask)
+        self.refusal(Counting::Throughout, ask)
     }
 
-    /// Whether a claimant, which is charged already, can start beside the workers that are leaving.
-    pub fn may_collect(&self, ask: Ask) -> bool {
-        self.refusal(Tense::Present, Ask { firm: false, ..ask })
+    /// Whether a preemptor, which is charged already, can start beside the workers that are stopping.
+    pub fn permits_nominated(&self, ask: Ask) -> bool {
+        self.refusal(Counting::Present, Ask::new(ask.queue, ask.charge))
             .is_none()
     }
 
-    fn refusal(&self, tense: Tense, ask: Ask) -> Option<Refusal> {
-        if let Some(refusal) = ask.firm.then(|| self.unshielded(ask)).flatten() {
+    fn refusal(&self, counting: Counting, ask: Ask) -> Option<Refusal> {
+        if let Some(refusal) = ask.non_preemptible.then(|| self.unshielded(ask)).flatten() {
             return Some(refusal);
         }
         self[ask.queue].limited.then_some(())?;
@@ -71,28 +83,30 @@ impl Tree {
         for at in self.path(ask.queue) {
             let queue = &self[at];
             for &(column, limit) in &queue.limits {
-                let (amount, usage) = (ask.charge.get(column), queue.usage(tense, column));
-                let held = queue.held(tense, column);
+                let (amount, usage) = (ask.charge.get(column), queue.usage(counting, column));
+                let held = queue.held(counting, column);
                 if amount > 0 && held + amount > limit {
                     return Some(refusal(at, column, held, limit));
                 }
-                if self.usage_with(tense, at, ask, column) > limit.max(usage) {
+                if self.usage_with(counting, at, ask, column) > limit.max(usage) {
                     return Some(refusal(at, column, usage, limit));
                 }
             }
         }
-        // Unless something is withheld, it is for the nodes to say whether there is room. A claimant
+        // Unless something is withheld, it is for the nodes to say whether there is room. A preemptor
         // and its victims are never on them together.
-        let (root, tenses) = match tense {
+        let (root, ways) = match counting {
             _ if !self.withholds => return None,
-            Tense::Throughout => (&self[ROOT], [Some(Tense::Soon), Some(Tense::Present)]),
-            tense => (&self[ROOT], [Some(tense), None]),
+            Counting::Throughout => (&self[ROOT], [Some(Counting::Soon), Some(Counting::Present)]),
+            counting => (&self[ROOT], [Some(counting), None]),
         };
-        tenses.into_iter().flatten().find_map(|tense| {
+        ways.into_iter().flatten().find_map(|counting| {
             ask.charge.iter().find_map(|(column, amount)| {
-                let (usage, capacity) = (root.usage(tense, column), self.capacity.get(column));
-                let bearable = capacity.max(usage).max(root.held(tense, column) + amount);
-                let over = self.usage_with(tense, ROOT, ask, column) > bearable;
+                let (usage, capacity) = (root.usage(counting, column), self.capacity.get(column));
+                let bearable = capacity
+                    .max(usage)
+                    .max(root.held(counting, column) + amount);
+                let over = self.usage_with(counting, ROOT, ask, column) > bearable;
                 over.then(|| refusal(ROOT, column, usage, capacity))
             })
         })
@@ -102,7 +116,7 @@ impl Tree {
     pub fn is_out_of_reach(&self, ask: Ask) -> bool {
         let mut limits = self.path(ask.queue).flat_map(|at| &self[at].limits);
         limits.any(|&(column, limit)| ask.charge.get(column) > limit)
-            || ask.firm && self.unshielded(ask).is_some()
+            || ask.non_preemptible && self.unshielded(ask).is_some()
     }
 
     /// Why the guarantees up the path have no room to shield this charge.
@@ -110,7 +124,7 @@ impl Tree {
         self.has_queues().then_some(())?;
         self.path(ask.queue).find_map(|by| {
             self.asked(by, ask.charge).find_map(|column| {
-                let used = self[by].book(Book::Shielded, column);
+                let used = self[by].balance(Account::Shielded, column);
                 let most = self[by].guarantee.get(column);
                 let over = used + ask.charge.get(column) > most;
                 over.then_some(Refusal {
@@ -151,7 +165,7 @@ impl Tree {
         self[self[at].parent].counted.iter().copied()
     }
 
-    /// Those of them that a charge has.
+    /// The [counted](Self::counted) columns that a charge has.
     fn asked(&self, at: QueueId, charge: &Amounts) -> impl Iterator<Item = Column> {
         self.counted(at).filter(|column| charge.get(*column) > 0)
     }
@@ -164,7 +178,7 @@ impl Tree {
     /// Whether the charge counts at `at`, and leaves it within its guarantee.
     pub fn within(&self, at: QueueId, ask: Ask) -> bool {
         let fits = |column| {
-            self.usage_with(Tense::Soon, at, ask, column) <= self[at].guarantee.get(column)
+            self.usage_with(Counting::Soon, at, ask, column) <= self[at].guarantee.get(column)
         };
         self.counts(at, ask.charge) && self.asked(at, ask.charge).all(fits)
     }
@@ -173,7 +187,7 @@ impl Tree {
     pub fn has_slack(&self, at: QueueId) -> bool {
         let queue = &self[at];
         let mut counted = self.counted(at);
-        counted.any(|column| queue.book(Book::Used, column) < queue.guarantee.get(column))
+        counted.any(|column| queue.balance(Account::Used, column) < queue.guarantee.get(column))
     }
 
     /// Whether the loss of `charge` has taken a queue from above its guarantee to below it.
@@ -181,7 +195,7 @@ impl Tree {
         let queue = &self[at];
         self.asked(at, charge).any(|column| {
             let (left, owed) = (
-                queue.usage(Tense::Soon, column),
+                queue.usage(Counting::Soon, column),
                 queue.guarantee.get(column),
             );
             left < owed && owed < left + charge.get(column)
@@ -191,7 +205,7 @@ impl Tree {
     pub(super) fn borrowed(&self, at: QueueId, column: Column) -> u128 {
         let queue = &self[at];
         queue
-            .usage(Tense::Soon, column)
+            .usage(Counting::Soon, column)
             .saturating_sub(queue.guarantee.get(column))
     }
 
@@ -210,7 +224,7 @@ impl Tree {
         self.borrows_any(at, branch, |_| true)
     }
 
-    /// Whether a gang of `at` with this charge has a part in it.
+    /// Whether a gang of `at` with this charge has a part in what `branch` borrows.
     pub fn borrows_for(&self, at: QueueId, branch: QueueId, charge: &Amounts) -> bool {
         self.borrows_any(at, branch, |column| charge.get(column) > 0)
     }
@@ -231,17 +245,17 @@ impl Tree {
         self.dominant(at, |column| self.borrowed(at, column) as f64)
     }
 
-    /// The same with one more charge.
+    /// A queue's [share](Self::share) with one more charge.
     pub fn share_with(&self, at: QueueId, ask: Ask) -> f64 {
         let guarantee = &self[at].guarantee;
         self.dominant(at, |column| {
-            let usage = self.usage_with(Tense::Soon, at, ask, column);
+            let usage = self.usage_with(Counting::Soon, at, ask, column);
             usage.saturating_sub(guarantee.get(column)) as f64
         })
     }
 
     /// Who gets surplus first: the share, with recent use counted as if it were borrowed.
-    pub fn standing(&self, at: QueueId, now: Duration) -> f64 {
+    pub fn share_with_recent_use(&self, at: QueueId, now: Duration) -> f64 {
         if self[at].weight == 0 {
             return f64::INFINITY;
         }

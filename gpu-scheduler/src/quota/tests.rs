@@ -5,7 +5,7 @@ use std::time::Duration;
 use gpu_types::{GpuQueue, cluster::Labels};
 use serde_json::{Value, from_value, json};
 
-use super::{Amounts, Ask, Book, GPU, ROOT, Tense, Tree, UNIT, amounts::Decimal};
+use super::{Account, Amounts, Ask, Counting, GPU, ROOT, Tree, UNIT, amounts::Decimal};
 use crate::{ReasonKind, cluster::Ledger};
 
 /// `queues` maps names to specs.
@@ -29,7 +29,7 @@ fn gpus(billionths: u128) -> Amounts {
 }
 
 fn charge(tree: &mut Tree, name: &str, billionths: u128) {
-    tree.add(Book::Used, tree.id(name).unwrap(), &gpus(billionths));
+    tree.add(Account::Used, tree.id(name).unwrap(), &gpus(billionths));
 }
 
 /// The most whole cards that a queue is permitted on top of what it has.
@@ -40,7 +40,7 @@ fn headroom(tree: &Tree, name: &str) -> u128 {
         tree.refusal_now(Ask {
             queue,
             charge,
-            firm: false,
+            non_preemptible: false,
         })
         .is_none()
     };
@@ -64,8 +64,8 @@ fn a_lending_limit_keeps_idle_guarantee_from_others() {
     assert_eq!(headroom(&tree, "a"), 10);
     charge(&mut tree, "b", 10 * UNIT);
     assert_eq!(headroom(&tree, "a"), 10);
-    assert_eq!(tree[ROOT].usage(Tense::Soon, GPU), 11 * UNIT);
-    tree.add(Book::Leaving, tree.id("a").unwrap(), &gpus(3 * UNIT));
+    assert_eq!(tree[ROOT].usage(Counting::Soon, GPU), 11 * UNIT);
+    tree.add(Account::Stopping, tree.id("a").unwrap(), &gpus(3 * UNIT));
     assert_eq!(headroom(&tree, "a"), 7);
 }
 
@@ -88,7 +88,7 @@ fn fractions_add_up_exactly() {
         let ask = Ask {
             queue,
             charge,
-            firm: false,
+            non_preemptible: false,
         };
         Some(tree.explain(ask, tree.refusal_now(ask)?).to_string())
     };
@@ -148,22 +148,22 @@ fn a_fault_closes_a_queue_and_those_below_it() {
         "orphan": {"parent": "gone"}, "bad": {"limit": {"gpus": "1"}}, "sound": {},
     });
     let tree = tree(8, queues);
-    let entrance = |name| tree.entrance(name, "default", &Labels::default());
+    let open_queue = |name| tree.open_queue(name, "default", &Labels::default());
     let cases = [
         ("under", "form a cycle, under -> x -> y -> x"),
         ("orphan", "has the parent gone, which does not exist"),
         ("bad", "queue bad is invalid"),
     ];
     for (name, words) in cases {
-        let reason = entrance(name).unwrap_err();
+        let reason = open_queue(name).unwrap_err();
         assert_eq!(reason.kind(), ReasonKind::InvalidQueue);
         assert!(reason.to_string().contains(words), "{reason}");
     }
     assert_eq!(
-        entrance("default").unwrap_err().kind(),
+        open_queue("default").unwrap_err().kind(),
         ReasonKind::QueueNotFound
     );
-    assert!(entrance("sound").is_ok());
+    assert!(open_queue("sound").is_ok());
 }
 
 #[test]
@@ -176,7 +176,7 @@ fn recent_use_halves_with_each_half_life() {
     charge(&mut tree, "a", 8 * UNIT);
     tree.record_usage(hours(0));
     assert_eq!(tree.recent_use(a, hours(1))["gpu"], 4.0);
-    tree.subtract(Book::Used, a, &gpus(8 * UNIT));
+    tree.subtract(Account::Used, a, &gpus(8 * UNIT));
     tree.record_usage(hours(2));
     assert_eq!(tree.recent_use(a, hours(2))["gpu"], 6.0);
     assert_eq!(tree.recent_use(a, hours(4))["gpu"], 1.5);

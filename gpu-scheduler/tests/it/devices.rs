@@ -4,7 +4,7 @@ mod quota;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use gpu_scheduler::{Gang, Placement, ReasonKind, Scheduler};
+use gpu_scheduler::{Gang, ObjectKind, Placement, ReasonKind};
 use gpu_types::{
     GpuJob, Worker,
     cluster::{Allocated, Pod, PodPhase, ResourceClaim},
@@ -14,6 +14,7 @@ use gpujob_testkit::dra::{self, H100_MIB, card, consumable, slice};
 use proptest::prelude::*;
 use serde_json::{Value, from_value, json};
 
+use crate::harness::Harness;
 use crate::{
     build::{bound, gang, job, other, seeded},
     shares::{fill, place},
@@ -22,8 +23,8 @@ use crate::{
 const NOW: Duration = Duration::ZERO;
 
 /// One node, `n`, whose device plugin advertises so many cards.
-fn cluster(slices: &[Value], plugin_cards: u32) -> Scheduler {
-    let mut scheduler = Scheduler::new();
+fn cluster(slices: &[Value], plugin_cards: u32) -> Harness {
+    let mut scheduler = Harness::thorough();
     let allocatable = json!({"cpu": 64, "nvidia.com/gpu": plugin_cards});
     let node = json!({"metadata": {"name": "n"}, "status": {"allocatable": allocatable}});
     scheduler.set_node(&from_value(node).unwrap());
@@ -33,18 +34,18 @@ fn cluster(slices: &[Value], plugin_cards: u32) -> Scheduler {
     scheduler
 }
 
-fn foreign(scheduler: &mut Scheduler, name: &str, device: &str, memory_mib: Option<u64>) {
+fn foreign(scheduler: &mut Harness, name: &str, device: &str, memory_mib: Option<u64>) {
     let claim = dra::allocated(name, "n", device, memory_mib);
     scheduler.set_resource_claim(&from_value(claim).unwrap());
 }
 
-fn devices(scheduler: &Scheduler, id: &str) -> Vec<String> {
+fn devices(scheduler: &Harness, id: &str) -> Vec<String> {
     let ranks = scheduler.pending_devices(id).into_iter();
     let all = ranks.flat_map(|(_, devices)| devices);
     all.map(|allocated| allocated.device).collect()
 }
 
-fn cards_that_fit(scheduler: &mut Scheduler) -> usize {
+fn cards_that_fit(scheduler: &mut Harness) -> usize {
     let fits = |at: &usize| place(scheduler, &format!("card{at}"), json!({})).is_ok();
     let count = (0..100).take_while(fits).count();
     (0..count).for_each(|at| scheduler.remove(&format!("card{at}")));
@@ -59,7 +60,7 @@ struct Started {
 }
 
 impl Started {
-    fn new(scheduler: &mut Scheduler, name: &str, spec: Value) -> Option<Self> {
+    fn new(scheduler: &mut Harness, name: &str, spec: Value) -> Option<Self> {
         let job = job(name, spec);
         let placement = scheduler.place_now(gang(&job)).ok()?;
         let worker = Worker::default().on(placement.gpu_resource.as_deref().unwrap());
@@ -78,13 +79,13 @@ impl Started {
         self.job.metadata.uid.as_deref().unwrap()
     }
 
-    fn confirm(&self, scheduler: &mut Scheduler) -> Result<(), gpu_scheduler::Reason> {
+    fn confirm(&self, scheduler: &mut Harness) -> Result<(), gpu_scheduler::Reason> {
         let gang = Gang::from_job_pods(self.id(), &self.job, &[&self.pod]).unwrap();
         scheduler.confirm(gang, NOW, &self.placement)
     }
 
     /// The claim that the operator would write now.
-    fn claim(&self, scheduler: &Scheduler) -> ResourceClaim {
+    fn claim(&self, scheduler: &Harness) -> ResourceClaim {
         let name = &self.pod.name;
         let owner = json!({"kind": "Pod", "name": name, "uid": self.pod.uid, "controller": true});
         let labels = json!({names::JOB_UID_LABEL: self.id(), names::RANK_LABEL: "0"});
@@ -106,7 +107,7 @@ fn whole_cards_keep_clear_of_others_claims_and_of_taints() {
     let waiting = scheduler.decide(NOW).waiting;
     assert_eq!(waiting[0].1.kind(), ReasonKind::InsufficientResources);
 
-    scheduler.remove_resource_claim("default", "theirs");
+    scheduler.delete(ObjectKind::ResourceClaim, "theirs");
     let (_, placed) = scheduler.decide(NOW).placed.remove(0);
     assert_eq!(placed.gpu_resource.as_deref(), Some("gpu.nvidia.com/gpu"));
     assert_eq!(placed.workers[0].cards(), [0, 1, 3]);
@@ -123,7 +124,7 @@ fn only_the_newest_complete_generation_of_a_pool_counts() {
         scheduler.set_resource_slice(&from_value(slices[at].clone()).unwrap());
         assert_eq!(cards_that_fit(&mut scheduler), cards);
     }
-    scheduler.remove_resource_slice("n-gpu-0");
+    scheduler.delete(ObjectKind::ResourceSlice, "n-gpu-0");
     assert_eq!(cards_that_fit(&mut scheduler), 0);
 }
 
@@ -202,16 +203,16 @@ fn the_mig_layout_follows_demand_with_counters_and_without() {
 #[test]
 fn a_node_that_publishes_both_ways_is_counted_once() {
     let mut scheduler = cluster(&[slice("n", (0..4).map(card))], 4);
-    let counts = |it: &mut Scheduler| (it.capacity().cards, cards_that_fit(it));
+    let counts = |it: &mut Harness| (it.capacity().cards, cards_that_fit(it));
     assert_eq!(counts(&mut scheduler), (4, 4));
     scheduler.set_pod(&other("plugin", "n", 1, 1));
     assert_eq!(counts(&mut scheduler), (4, 3));
     // Neither way can now keep clear of the other's card.
     foreign(&mut scheduler, "theirs", "gpu-0", None);
     assert_eq!(counts(&mut scheduler), (4, 0));
-    scheduler.remove_pod("default", "plugin");
+    scheduler.delete(ObjectKind::Pod, "plugin");
     assert_eq!(counts(&mut scheduler), (4, 3));
-    scheduler.remove_resource_claim("default", "theirs");
+    scheduler.delete(ObjectKind::ResourceClaim, "theirs");
     let placed = place(&mut scheduler, "all", json!({"gpus": 4})).unwrap();
     assert_eq!(placed.gpu_resource.as_deref(), Some(names::NVIDIA_GPU));
 }
@@ -221,9 +222,9 @@ fn a_claim_keeps_its_card_from_the_device_plugin_while_the_slices_are_gone() {
     for slices in [vec![], vec![slice("n", (0..4).map(card))]] {
         let mut scheduler = cluster(&slices, 4);
         foreign(&mut scheduler, "theirs", "gpu-0", None);
-        scheduler.remove_resource_slice("n-gpus");
+        scheduler.delete(ObjectKind::ResourceSlice, "n-gpus");
         assert_eq!(cards_that_fit(&mut scheduler), 0);
-        scheduler.remove_resource_claim("default", "theirs");
+        scheduler.delete(ObjectKind::ResourceClaim, "theirs");
         assert_eq!(cards_that_fit(&mut scheduler), 4);
     }
 }
@@ -233,7 +234,7 @@ fn a_share_counts_once_from_its_placement_to_the_end_of_its_pod() {
     let slices = [slice("n", [consumable(0, 80_000)])];
     let mut scheduler = cluster(&slices, 0);
     let started = Started::new(&mut scheduler, "a", json!({"share": {"fraction": 0.25}})).unwrap();
-    let taken = |scheduler: &Scheduler| scheduler.capacity().allocated_thousandths;
+    let taken = |scheduler: &Harness| scheduler.capacity().allocated_thousandths;
     let claim = started.claim(&scheduler);
     scheduler.set_resource_claim(&claim);
     assert_eq!(taken(&scheduler), 250);
@@ -267,8 +268,8 @@ fn a_failed_workers_device_is_kept_for_its_restart() {
 
         let again = Gang::from_job("a", &started.job, Some(&pod)).unwrap();
         assert!(scheduler.interrupt(again, NOW, &started.placement));
-        scheduler.remove_pod(&pod.namespace, &pod.name);
-        scheduler.remove_resource_claim(&pod.namespace, &pod.name);
+        scheduler.delete(ObjectKind::Pod, &pod.name);
+        scheduler.delete(ObjectKind::ResourceClaim, &pod.name);
         assert_eq!(scheduler.decide(NOW).placed, []);
         scheduler.restart("a");
         assert_eq!(
@@ -357,7 +358,7 @@ proptest! {
                     }
                     _ => {
                         let (started, ..) = jobs.remove(which);
-                        scheduler.remove_pod("default", &started.pod.name);
+                        scheduler.delete(ObjectKind::Pod, &started.pod.name);
                         scheduler.remove(started.id());
                     }
                 }
@@ -369,8 +370,8 @@ proptest! {
             prop_assert!(is_sound(held.iter()), "{held:?}");
         }
         for (started, ..) in jobs {
-            scheduler.remove_pod("default", &started.pod.name);
-            scheduler.remove_resource_claim("default", &started.pod.name);
+            scheduler.delete(ObjectKind::Pod, &started.pod.name);
+            scheduler.delete(ObjectKind::ResourceClaim, &started.pod.name);
             scheduler.remove(started.id());
         }
         prop_assert_eq!(cards_that_fit(&mut scheduler), 3);

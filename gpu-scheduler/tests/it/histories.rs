@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use gpu_scheduler::{Decisions, Gang, Placement, ReasonKind, Scheduler, Terms};
+use gpu_scheduler::{Decisions, Gang, ObjectKind, Placement, ReasonKind, Terms};
 use gpu_types::{
     GpuTopology, GpuTopologySpec, TopologyLevel,
     cluster::{Pod, PodPhase},
 };
 use proptest::{collection::vec, option, prelude::*};
 
+use crate::harness::Harness;
 use crate::{
     build::{bound, gang, other, seeded, worker},
     reference::{Ask, LEVELS, Machine, Reference, ask, machine},
@@ -57,7 +58,7 @@ struct Job {
 
 #[derive(Default)]
 struct World {
-    scheduler: Scheduler,
+    scheduler: Harness,
     machines: Vec<Option<Machine>>,
     /// Every bound pod, by name.
     pods: BTreeMap<String, Pod>,
@@ -80,7 +81,7 @@ impl World {
     }
 
     fn remove_pod(&mut self, name: &str) {
-        self.scheduler.remove_pod("default", name);
+        self.scheduler.delete(ObjectKind::Pod, name);
         self.pods.remove(name);
     }
 
@@ -153,13 +154,13 @@ impl World {
     fn set_node(&mut self, at: usize, machine: Option<Machine>) {
         match &machine {
             Some(machine) => self.scheduler.set_node(&machine.node(at)),
-            None => self.scheduler.remove_node(&at.to_string()),
+            None => self.scheduler.delete(ObjectKind::Node, &at.to_string()),
         }
         self.machines[at] = machine;
     }
 
     fn restart(&mut self) {
-        self.scheduler = Scheduler::new();
+        self.scheduler = Harness::thorough();
         self.pods
             .values()
             .for_each(|pod| self.scheduler.set_pod(pod));
@@ -167,7 +168,7 @@ impl World {
             .iter()
             .map(|name| TopologyLevel::new(*name, *name));
         let topology = GpuTopology::new("default", GpuTopologySpec::new(levels));
-        self.scheduler.set_topology(Some(&topology));
+        self.scheduler.set_topology(&topology);
         for (at, machine) in self.machines.clone().into_iter().enumerate() {
             self.set_node(at, machine);
         }

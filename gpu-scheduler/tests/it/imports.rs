@@ -277,7 +277,6 @@ fn cycles_in(files: &[(&str, &str)]) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "some modules are still in cycles"]
 fn no_module_is_in_a_cycle_with_a_sibling() {
     let mut found = Vec::new();
     for name in ["gpu-scheduler", "gpujob-operator"] {

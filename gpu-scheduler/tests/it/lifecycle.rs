@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpu_scheduler::{Gang, Placement, ReasonKind, Scheduler};
+use gpu_scheduler::{Gang, ObjectKind, Placement, ReasonKind};
 use gpu_types::{
     GpuJob,
     cluster::{Claim, Pod, PodPhase, Resources},
@@ -10,11 +10,12 @@ use gpu_types::{
 use serde_json::{Value, from_value, json};
 
 use crate::build::{bound, gang, job, node, nodes_of, other, worker};
+use crate::harness::Harness;
 
 const NOW: Duration = Duration::ZERO;
 
-fn cluster(gpus: &[u32]) -> Scheduler {
-    let mut scheduler = Scheduler::new();
+fn cluster(gpus: &[u32]) -> Harness {
+    let mut scheduler = Harness::thorough();
     for (at, gpus) in (1..).zip(gpus) {
         scheduler.set_node(&node(&format!("n{at}"), *gpus));
     }
@@ -22,7 +23,7 @@ fn cluster(gpus: &[u32]) -> Scheduler {
 }
 
 /// Decides, and lists what was placed as `id: nodes`, then who was told to wait as `id: Kind`.
-fn decide(scheduler: &mut Scheduler) -> Vec<String> {
+fn decide(scheduler: &mut Harness) -> Vec<String> {
     let decisions = scheduler.decide(NOW);
     let placed = decisions
         .placed
@@ -35,7 +36,7 @@ fn decide(scheduler: &mut Scheduler) -> Vec<String> {
     placed.chain(waiting).collect()
 }
 
-fn submit(scheduler: &mut Scheduler, name: &str, spec: Value) -> GpuJob {
+fn submit(scheduler: &mut Harness, name: &str, spec: Value) -> GpuJob {
     let job = job(name, spec);
     scheduler.submit(gang(&job), NOW);
     job
@@ -49,7 +50,7 @@ fn on(nodes: &[&str]) -> Placement {
     Placement::recorded(nodes, Some("nvidia.com/gpu"))
 }
 
-fn cards_taken(scheduler: &Scheduler) -> u64 {
+fn cards_taken(scheduler: &Harness) -> u64 {
     scheduler.capacity().allocated_thousandths / 1000
 }
 
@@ -111,7 +112,7 @@ fn confirming_fails_when_another_scheduler_took_the_room() {
         refused.unwrap_err().to_string(),
         "n1, the node of worker 1, is short of free GPUs"
     );
-    scheduler.remove_pod("default", "thief");
+    scheduler.delete(ObjectKind::Pod, "thief");
     assert_eq!(
         (decide(&mut scheduler).len(), cards_taken(&scheduler)),
         (0, 0)
@@ -150,13 +151,13 @@ fn workers_that_admission_made_unlike_are_placed_largest_first() {
     scheduler.set_pod(&other("busy", "n2", 0, 10));
     scheduler.submit(actual(&job, &pods), NOW);
     assert_eq!(decide(&mut scheduler), ["a: SearchLimit"]);
-    scheduler.remove_pod("default", "busy");
+    scheduler.delete(ObjectKind::Pod, "busy");
     assert_eq!(decide(&mut scheduler), ["a: n2*2 n1"]);
 }
 
 #[test]
 fn pods_on_another_vendors_nodes_must_ask_for_its_resource() {
-    let mut scheduler = Scheduler::new();
+    let mut scheduler = Harness::thorough();
     let amd = json!({"metadata": {"name": "n1"}, "status": {"capacity": {"amd.com/gpu": 8}}});
     scheduler.set_node(&from_value(amd).unwrap());
     let job = job("a", json!({}));
@@ -195,7 +196,7 @@ fn claims_that_wait_for_a_consumer_are_listed_until_they_are_bound() {
     scheduler
         .confirm(actual(&job, &pods), NOW, &on(&["n1"]))
         .unwrap();
-    let pending = |scheduler: &Scheduler| {
+    let pending = |scheduler: &Harness| {
         let claims = scheduler.pending_volume_claims("a").into_iter();
         Vec::from_iter(claims.map(|claim| (claim.name, claim.select_node)))
     };
@@ -249,7 +250,7 @@ fn inter_pod_constraints_wake_a_gang_when_the_pod_comes_or_goes() {
     scheduler.set_pod(&db);
     submit(&mut scheduler, "far", term("podAntiAffinity"));
     assert_eq!(decide(&mut scheduler), ["near: n1", "far: PodAffinity"]);
-    scheduler.remove_pod("default", "db");
+    scheduler.delete(ObjectKind::Pod, "db");
     assert_eq!(decide(&mut scheduler), ["far: n1"]);
 }
 
@@ -275,7 +276,7 @@ fn like_gangs_that_repel_each_other_take_turns_and_unlike_ones_pass_them() {
     scheduler.set_pod(&pod);
     scheduler.remove("a");
     assert_eq!(decide(&mut scheduler), [""; 0]);
-    scheduler.remove_pod("default", &pod.name);
+    scheduler.delete(ObjectKind::Pod, &pod.name);
     assert_eq!(decide(&mut scheduler), ["b: n1"]);
     scheduler.remove("b");
     assert_eq!(decide(&mut scheduler), ["c: n1"]);
@@ -304,7 +305,7 @@ fn absurd_requests_neither_overflow_nor_stay_on_the_books() {
         ["greedy: ExceedsCluster", "a: InsufficientResources"]
     );
     for name in ["x", "y", "z"] {
-        scheduler.remove_pod("default", name);
+        scheduler.delete(ObjectKind::Pod, name);
     }
     assert_eq!(decide(&mut scheduler), ["a: n1"]);
 }

@@ -4,6 +4,7 @@ mod build;
 mod charges;
 mod devices;
 mod fairness;
+mod harness;
 mod histories;
 mod imports;
 mod lifecycle;

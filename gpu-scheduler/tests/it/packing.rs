@@ -1,11 +1,12 @@
 //! Whole and fractional cards on table nodes.
 
-use gpu_scheduler::{Cards, Gang, Scheduler, Task};
+use gpu_scheduler::{Cards, Gang, Task};
 use gpu_types::cluster::Node;
 use proptest::{collection::vec, prelude::*};
 use serde_json::json;
 
 use crate::build::{node, seeded};
+use crate::harness::Harness;
 
 fn task(id: &str, cards: Cards, cores: u64) -> Gang {
     let (cpu_millis, models) = (cores * 1000, Vec::new());
@@ -14,7 +15,7 @@ fn task(id: &str, cards: Cards, cores: u64) -> Gang {
 
 #[test]
 fn sixteen_halves_go_two_to_a_card() {
-    let mut scheduler = Scheduler::new();
+    let mut scheduler = Harness::new();
     scheduler.set_node(&node("n1", 8));
     let mut on_card = [0; 8];
     for at in 0..16 {
@@ -31,7 +32,7 @@ fn sixteen_halves_go_two_to_a_card() {
 
 #[test]
 fn a_device_plugin_node_takes_no_fraction() {
-    let mut scheduler = Scheduler::new();
+    let mut scheduler = Harness::new();
     let mut plugin = node("n1", 8);
     plugin.divisible = false;
     scheduler.set_node(&plugin);
@@ -41,7 +42,7 @@ fn a_device_plugin_node_takes_no_fraction() {
 
 #[test]
 fn small_jobs_leave_whole_nodes_whole() {
-    let mut scheduler = Scheduler::new();
+    let mut scheduler = Harness::new();
     (0..4).for_each(|at| scheduler.set_node(&node(&format!("n{at}"), 8)));
     for (at, cards) in [1, 2, 1, 4, 1, 2, 4, 1, 8, 8].into_iter().enumerate() {
         let gang = task(&at.to_string(), Cards::Whole(cards), 4);
@@ -51,7 +52,7 @@ fn small_jobs_leave_whole_nodes_whole() {
 
 #[test]
 fn cpu_is_kept_beside_cards_once_arrivals_show_that_they_need_it() {
-    let mut scheduler = Scheduler::new();
+    let mut scheduler = Harness::new();
     scheduler.set_node(&Node::from_table("lean", 20_000, 0, 2, "T4"));
     scheduler.set_node(&Node::from_table("rich", 100_000, 0, 4, "T4"));
     scheduler
@@ -64,7 +65,7 @@ fn cpu_is_kept_beside_cards_once_arrivals_show_that_they_need_it() {
 
 #[test]
 fn a_task_names_its_models_exactly() {
-    let mut scheduler = Scheduler::new();
+    let mut scheduler = Harness::new();
     scheduler.set_node(&Node::from_table("n1", 0, 0, 1, "A100-80G"));
     let mut place = |model: &str| {
         let (cards, models) = (Cards::Whole(1), vec![model.into()]);
@@ -76,7 +77,7 @@ fn a_task_names_its_models_exactly() {
 
 #[test]
 fn fractions_share_a_card_also_when_anti_affinity_steers_them() {
-    let mut scheduler = Scheduler::new();
+    let mut scheduler = Harness::new();
     scheduler.set_node(&node("n1", 1));
     let term = json!({"labelSelector": {}, "topologyKey": "kubernetes.io/hostname"});
     let terms = json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]});
@@ -117,7 +118,7 @@ proptest! {
         memories in vec(prop_oneof![9 => 0..8u64, 1 => 30..200u64], 60),
         tasks in vec((any_task(), prop::option::weighted(0.2, 0..100usize)), 200),
     ) {
-        let mut scheduler = Scheduler::new();
+        let mut scheduler = Harness::new();
         let mut free = Vec::new();
         for (at, memory) in memories.into_iter().enumerate() {
             let model = if at % 4 == 0 { "A10" } else { "T4" };

@@ -5,15 +5,16 @@
 
 use std::{collections::BTreeMap, fs, path::Path, time::Duration};
 
-use gpu_scheduler::{Gang, Scheduler};
+use gpu_scheduler::Gang;
 use gpu_types::{GpuJob, manifest};
 
 use crate::build::nodes_of;
+use crate::harness::Harness;
 
 /// The jobs whose answer is not the expected one.
 fn run(path: &Path) -> Result<Vec<String>, Box<dyn std::error::Error>> {
     let file = path.file_name().unwrap().to_str().unwrap();
-    let mut scheduler = Scheduler::new();
+    let mut scheduler = Harness::thorough();
     let mut expected = Vec::new();
     for document in manifest::parse(file, &manifest::read_text(path)?)? {
         match document.kind() {
@@ -23,7 +24,7 @@ fn run(path: &Path) -> Result<Vec<String>, Box<dyn std::error::Error>> {
             "PersistentVolume" => scheduler.set_volume(&document.decode()?),
             "StorageClass" => scheduler.set_storage_class(&document.decode()?),
             "CSINode" => scheduler.set_csi_node(&document.decode()?),
-            "GpuTopology" => scheduler.set_topology(Some(&document.decode_strict()?)),
+            "GpuTopology" => scheduler.set_topology(&document.decode_strict()?),
             _ => {
                 let job: GpuJob = document.decode_strict()?;
                 let name = job.metadata.name.clone().unwrap();

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use gpu_scheduler::{Gang, Placement, Reason, ReasonKind, Scheduler};
+use gpu_scheduler::{Gang, ObjectKind, Placement, Reason, ReasonKind};
 use gpu_types::cluster::{Node, Pod};
 use serde_json::{Value, from_value, json};
 
 use crate::build::{gang, job, node, nodes_of};
+use crate::harness::Harness;
 
 /// Labels and resources are given without `nvidia.com/`.
 pub fn nvidia(name: &str, labels: &str, resources: &str) -> Node {
@@ -25,8 +26,8 @@ pub fn nvidia(name: &str, labels: &str, resources: &str) -> Node {
     .unwrap()
 }
 
-pub fn cluster(nodes: &[Node]) -> Scheduler {
-    let mut scheduler = Scheduler::new();
+pub fn cluster(nodes: &[Node]) -> Harness {
+    let mut scheduler = Harness::thorough();
     nodes.iter().for_each(|node| scheduler.set_node(node));
     scheduler
 }
@@ -45,12 +46,12 @@ pub fn sliced(name: &str, resource: &str) -> Node {
     nvidia(name, labels, &format!("{resource}=4"))
 }
 
-pub fn place(scheduler: &mut Scheduler, name: &str, spec: Value) -> Result<Placement, Reason> {
+pub fn place(scheduler: &mut Harness, name: &str, spec: Value) -> Result<Placement, Reason> {
     scheduler.place_now(gang(&job(name, spec)))
 }
 
 /// The resource of each job with this share, until one does not fit.
-pub fn fill(scheduler: &mut Scheduler, share: Value) -> Vec<String> {
+pub fn fill(scheduler: &mut Harness, share: Value) -> Vec<String> {
     let placed = (0..100)
         .map_while(|at| place(scheduler, &format!("{share}{at}"), json!({"share": share})).ok());
     let resource = |placed: Placement| placed.gpu_resource.unwrap();
@@ -158,7 +159,7 @@ fn other_pods_replicas_count_and_their_end_wakes_a_gang_of_shares() {
         scheduler.decide(Duration::ZERO).waiting[0].1.to_string(),
         "needs room for 6 workers with a free GPU share of 0.25 each; the cluster has room for 5"
     );
-    scheduler.remove_pod("default", "other");
+    scheduler.delete(ObjectKind::Pod, "other");
     assert_eq!(
         nodes_of(&scheduler.decide(Duration::ZERO).placed[0].1),
         "a*4 b*2"

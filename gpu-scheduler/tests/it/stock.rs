@@ -1,13 +1,13 @@
 //! The figures by type that the metrics show.
 
-use gpu_scheduler::Scheduler;
 use gpu_types::cluster::Node;
 
 use crate::build::{node, other};
+use crate::harness::Harness;
 
 #[test]
 fn free_cards_are_fragmented_only_on_open_nodes_that_are_partly_used() {
-    let mut scheduler = Scheduler::new();
+    let mut scheduler = Harness::new();
     let mut cordoned = node("cordoned", 8);
     cordoned.cordoned = true;
     let t4 = Node::from_table("t4", 8000, 1 << 30, 4, "T4");

@@ -138,6 +138,7 @@ impl<'a> Job<'a> {
 
     fn attempt(self, placement: Placement) -> Attempt {
         let (status, mut attempt) = (self.job.status.as_ref(), Attempt::new(placement));
+        attempt.number = status.and_then(|it| it.attempt).unwrap_or(0);
         attempt.admission = status.and_then(records::job_admission);
         attempt.bound_at = status.and_then(records::job_bound_at);
         attempt

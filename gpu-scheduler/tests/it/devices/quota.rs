@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use gpu_scheduler::{Decisions, ReasonKind, Scheduler};
+use gpu_scheduler::{Decisions, ObjectKind, ReasonKind};
 use gpu_types::GpuQueue;
 use gpujob_testkit::dra::{self, H100_MIB, card, consumable, slice};
 use serde_json::{Value, from_value, json};
 
+use crate::harness::Harness;
 use crate::{
     build::{bound, gang, job},
     devices::{self, Started},
@@ -15,11 +16,11 @@ use crate::{
 
 const NOW: Duration = Duration::ZERO;
 
-fn queue(scheduler: &mut Scheduler, name: &str, spec: Value) {
+fn queue(scheduler: &mut Harness, name: &str, spec: Value) {
     scheduler.set_queue(&GpuQueue::new(name, from_value(spec).unwrap()));
 }
 
-fn submit(scheduler: &mut Scheduler, name: &str, spec: Value) -> Decisions {
+fn submit(scheduler: &mut Harness, name: &str, spec: Value) -> Decisions {
     scheduler.submit(gang(&job(name, spec)), NOW);
     scheduler.decide(NOW)
 }
@@ -31,7 +32,7 @@ fn ids<T>(list: &[(gpu_scheduler::GangId, T)]) -> Vec<&str> {
 }
 
 /// Takes a job as far as the operator would: its claim allocated, and its pod bound.
-fn run(scheduler: &mut Scheduler, name: &str, spec: Value) -> Started {
+fn run(scheduler: &mut Harness, name: &str, spec: Value) -> Started {
     let started = Started::new(scheduler, name, spec).unwrap();
     if !started.pod.resource_claims.is_empty() {
         scheduler.set_resource_claim(&started.claim(scheduler));
@@ -42,9 +43,9 @@ fn run(scheduler: &mut Scheduler, name: &str, spec: Value) -> Started {
     started
 }
 
-fn end(scheduler: &mut Scheduler, started: &Started) {
+fn end(scheduler: &mut Harness, started: &Started) {
     scheduler.remove(started.id());
-    scheduler.remove_pod("default", &started.pod.name);
+    scheduler.delete(ObjectKind::Pod, &started.pod.name);
 }
 
 #[test]
@@ -55,7 +56,7 @@ fn a_part_is_charged_as_what_it_takes_before_and_after_a_restart() {
     );
     let thirds = "gpu.product=NVIDIA-H100-PCIe gpu.count=1 gpu.replicas=3";
     let thirds = [shares::nvidia("n", thirds, "gpu=3")];
-    let cases: [(&dyn Fn() -> Scheduler, _, _); 6] = [
+    let cases: [(&dyn Fn() -> Harness, _, _); 6] = [
         (
             &|| shares::cluster(&[mixed()]),
             json!({"memory": "1Gi"}),
@@ -120,7 +121,7 @@ fn a_worker_that_is_adopted_without_its_slices_is_charged_the_same_as_with_them(
         second.set_resource_claim(&started.claim(&first));
         second.set_pod(&bound(&started.pod, "n"));
         started.confirm(&mut second).unwrap();
-        let thousandths = |scheduler: &mut Scheduler| {
+        let thousandths = |scheduler: &mut Harness| {
             scheduler.decide(NOW);
             let usage = scheduler.queue_report("default").unwrap().usage;
             usage.get("gpu").map_or(0, |gpu| gpu / 1_000_000)

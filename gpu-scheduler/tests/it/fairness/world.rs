@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use gpu_scheduler::{Nomination, NominationKind, Scheduler, Stop};
+use gpu_scheduler::{Nomination, NominationKind, Stop};
 use gpu_types::{GpuTopology, GpuTopologySpec, TopologyLevel};
 use proptest::prelude::*;
 
 use super::oracle::{Oracle, Stay};
 use super::sample::Sample;
 use crate::build::gang;
+use crate::harness::Harness;
 
 /// Far more than a sample needs if the scheduler comes to rest.
 const MOST_STEPS: usize = 1000;
@@ -22,7 +23,7 @@ enum Event {
 }
 
 pub struct World<'a> {
-    scheduler: Scheduler,
+    scheduler: Harness,
     events: BTreeSet<(u64, Event)>,
     pub now: u64,
     pub cluster: Oracle<'a>,
@@ -68,9 +69,9 @@ pub fn play<'a>(
 
 impl<'a> World<'a> {
     fn new(sample: &'a Sample) -> Self {
-        let mut scheduler = Scheduler::new();
+        let mut scheduler = Harness::thorough();
         let racks = GpuTopologySpec::new([TopologyLevel::new("rack", "rack")]);
-        scheduler.set_topology(Some(&GpuTopology::new(GpuTopology::NAME, racks)));
+        scheduler.set_topology(&GpuTopology::new(GpuTopology::NAME, racks));
         for (at, machine) in sample.machines.iter().enumerate() {
             scheduler.set_node(&machine.node(at));
         }

@@ -5,11 +5,14 @@ mod reservation;
 
 use std::time::Duration;
 
-use gpu_scheduler::{Decisions, Gang, NominationKind, Placement, ReasonKind, Scheduler, Stop};
+use gpu_scheduler::{
+    Decisions, Gang, Nomination, NominationKind, ObjectKind, Placement, ReasonKind, Stop,
+};
 use gpu_types::{GpuQueue, cluster::Pod};
 use serde_json::{Value, from_value, json};
 
 use crate::build::{bound, gang, job, node, other, worker};
+use crate::harness::Harness;
 
 const CARD: u128 = 1_000_000_000;
 
@@ -17,25 +20,31 @@ fn at(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
-fn set_queue(scheduler: &mut Scheduler, name: &str, spec: Value) {
+fn set_queue(scheduler: &mut Harness, name: &str, spec: Value) {
     scheduler.set_queue(&GpuQueue::new(name, from_value(spec).unwrap()));
 }
 
 /// Nodes n0, n1... of 8 cards. Queue `owner` is guaranteed 8, and `guest` nothing.
-fn cluster(nodes: usize) -> Scheduler {
-    let mut scheduler = Scheduler::new();
+fn cluster(nodes: usize) -> Harness {
+    let mut scheduler = Harness::new();
     (0..nodes).for_each(|n| scheduler.set_node(&node(&format!("n{n}"), 8)));
     set_queue(&mut scheduler, "owner", json!({"guarantee": {"gpu": "8"}}));
     set_queue(&mut scheduler, "guest", json!({}));
     scheduler
 }
 
-fn submit(scheduler: &mut Scheduler, name: &str, spec: Value) {
+fn submit(scheduler: &mut Harness, name: &str, spec: Value) {
     scheduler.submit(gang(&job(name, spec)), at(0));
 }
 
+/// Syncs a waiting job with the nomination that an earlier scheduler made.
+fn resubmit(scheduler: &mut Harness, name: &str, spec: Value, nomination: Nomination) {
+    let gang = gang(&job(name, spec)).observed_as(Some(nomination));
+    scheduler.sync(gang).unwrap();
+}
+
 /// Submits a job that starts at once, and binds its pods.
-fn run(scheduler: &mut Scheduler, name: &str, spec: Value, now: u64) -> Vec<Pod> {
+fn run(scheduler: &mut Harness, name: &str, spec: Value, now: u64) -> Vec<Pod> {
     let job = job(name, spec);
     scheduler.submit(gang(&job), at(now));
     let decisions = scheduler.decide(at(now));
@@ -55,11 +64,11 @@ fn stopped(decisions: &Decisions) -> Vec<&str> {
     decisions.stop.iter().map(|(id, _)| &**id).collect()
 }
 
-fn kind(scheduler: &mut Scheduler, id: &str) -> ReasonKind {
+fn kind(scheduler: &mut Harness, id: &str) -> ReasonKind {
     scheduler.reason(id).unwrap().kind()
 }
 
-fn reserves(scheduler: &Scheduler, id: &str) -> bool {
+fn reserves(scheduler: &Harness, id: &str) -> bool {
     let promise = scheduler.nomination(id);
     promise.is_some_and(|it| it.kind == NominationKind::Reservation)
 }
@@ -81,7 +90,7 @@ fn pods_that_are_left_behind_count_against_the_limit() {
     submit(&mut scheduler, "next", guest(4));
     assert!(scheduler.decide(at(1)).placed.is_empty());
     assert_eq!(kind(&mut scheduler, "next"), ReasonKind::OverQuota);
-    scheduler.remove_pod("default", &pods[0].name);
+    scheduler.delete(ObjectKind::Pod, &pods[0].name);
     assert_eq!(placed(&scheduler.decide(at(2))), ["next"]);
 }
 
@@ -138,7 +147,7 @@ fn deleting_or_shrinking_a_queue_loses_no_job() {
         (vec![], ReasonKind::OverQuota)
     );
 
-    scheduler.remove_queue("guest");
+    scheduler.delete(ObjectKind::Queue, "guest");
     submit(&mut scheduler, "claimant", owner(8));
     assert!(scheduler.decide(at(3)).stop.is_empty());
     assert_eq!(kind(&mut scheduler, "waiting"), ReasonKind::QueueNotFound);
@@ -198,7 +207,10 @@ fn a_report_has_usage_shares_counts_and_problems() {
 fn recent_use_that_is_restored_counts_against_a_queue() {
     let mut scheduler = cluster(1);
     set_queue(&mut scheduler, "owner", json!({}));
-    scheduler.restore_recent_use("guest", &[("gpu".into(), 4.0)].into(), at(0));
+    scheduler.delete(ObjectKind::Queue, "guest");
+    let status = json!({"recentUse": {"at": "1970-01-01T00:00:00Z", "average": {"gpu": "4"}}});
+    let recorded = json!({"metadata": {"name": "guest"}, "spec": {}, "status": status});
+    scheduler.set_queue(&from_value(recorded).unwrap());
     submit(&mut scheduler, "first", guest(8));
     submit(&mut scheduler, "second", owner(8));
     assert_eq!(placed(&scheduler.decide(at(86_400))), ["second"]);
@@ -214,7 +226,7 @@ fn an_elastic_job_grows_only_while_its_queue_is_open() {
     set_queue(&mut scheduler, "guest", json!({"limit": {"gpu": "8"}}));
     let elastic = json!({"queue": "guest", "gpus": 8, "workers": 3, "minWorkers": 1});
     assert_eq!(run(&mut scheduler, "elastic", elastic, 0).len(), 1);
-    scheduler.remove_queue("guest");
+    scheduler.delete(ObjectKind::Queue, "guest");
     assert!(scheduler.decide(at(1)).interrupted.is_empty());
     set_queue(&mut scheduler, "guest", json!({"suspend": true}));
     assert!(scheduler.decide(at(2)).interrupted.is_empty());
@@ -225,13 +237,14 @@ fn an_elastic_job_grows_only_while_its_queue_is_open() {
 #[test]
 fn pods_that_are_stopping_are_charged_again_after_a_restart() {
     let mut pod = run(&mut cluster(1), "victim", guest(4), 0).remove(0);
+    pod.annotations = [("gpucloud.dev/charged-to", "guest")].into_iter().collect();
     pod.deletion_timestamp = Some("2026-01-01T00:00:00Z".parse().unwrap());
     let mut after = cluster(1);
     set_queue(&mut after, "guest", json!({"limit": {"gpu": "4"}}));
     after.set_pod(&pod);
     submit(&mut after, "victim", guest(4));
     assert!(after.decide(at(1)).placed.is_empty());
-    after.remove_pod("default", &pod.name);
+    after.delete(ObjectKind::Pod, &pod.name);
     assert_eq!(placed(&after.decide(at(2))), ["victim"]);
 }
 
@@ -318,7 +331,7 @@ fn a_job_that_ends_changes_the_reason_of_only_the_front_of_a_long_line() {
     (line.iter().enumerate()).for_each(|(n, name)| submit(&mut scheduler, name, small(n)));
     assert_eq!(scheduler.decide(at(1)).waiting.len(), 201);
 
-    scheduler.remove_pod("default", &worker(&job("ends", json!({})), 0, 1).name);
+    scheduler.delete(ObjectKind::Pod, &worker(&job("ends", json!({})), 0, 1).name);
     scheduler.remove("ends");
     // Each has the reason of all that are like it worked out again.
     let new = ["new-0", "new-1", "new-2"];
@@ -332,6 +345,6 @@ fn a_job_that_ends_changes_the_reason_of_only_the_front_of_a_long_line() {
     assert_eq!(kind(&mut scheduler, "small-199"), ReasonKind::Reserved);
 
     // That waiting cannot help is news for all.
-    scheduler.remove_node("n0");
+    scheduler.delete(ObjectKind::Node, "n0");
     assert_eq!(scheduler.decide(at(3)).waiting.len(), 204);
 }

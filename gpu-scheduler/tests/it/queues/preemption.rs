@@ -18,12 +18,12 @@ fn a_claimant_starts_when_its_victims_pods_are_gone() {
     assert_eq!(kind(&mut scheduler, "claimant"), ReasonKind::Preempting);
 
     ["v1", "v2"].iter().for_each(|id| scheduler.requeue(id));
-    scheduler.remove_pod("default", &pods[0].name);
+    scheduler.delete(ObjectKind::Pod, &pods[0].name);
     let decisions = scheduler.decide(at(11));
     assert_eq!((placed(&decisions), stopped(&decisions)), (vec![], vec![]));
     assert_eq!(scheduler.capacity().allocated_thousandths, 4000);
 
-    scheduler.remove_pod("default", &pods[1].name);
+    scheduler.delete(ObjectKind::Pod, &pods[1].name);
     assert_eq!(placed(&scheduler.decide(at(12))), ["claimant"]);
     assert_eq!(scheduler.queue_report("guest").unwrap().usage["gpu"], 0);
 }
@@ -47,18 +47,22 @@ fn a_hold_survives_a_restart() {
     after
         .confirm(gang(&job("slow", owner(4))), at(0), &recorded)
         .unwrap();
-    after.restore_admission("slow", &admission);
+    after.edit_attempt("slow", |attempt| attempt.admission = Some(admission));
     submit(&mut after, "gone", guest(4));
-    submit(&mut after, "claimant", owner(8));
-    assert!(after.restore_promise("claimant", &promise, at(20)));
+    resubmit(&mut after, "claimant", owner(8), promise.clone());
     let decisions = after.decide(at(20));
+    let restored = after.nomination("claimant").unwrap();
+    assert_eq!(
+        (restored.nodes, restored.victims),
+        (promise.nodes, promise.victims)
+    );
     assert_eq!(
         (placed(&decisions), stopped(&decisions)),
         (vec![], vec!["slow"])
     );
 
     after.remove("slow");
-    after.remove_pod("default", &pods[1].name);
+    after.delete(ObjectKind::Pod, &pods[1].name);
     assert_eq!(placed(&after.decide(at(21))), ["claimant"]);
 }
 
@@ -72,9 +76,14 @@ fn a_hold_whose_room_will_not_come_is_not_restored_and_stops_no_one() {
     let mut after = cluster(1);
     run(&mut after, "victim", guest(4), 0);
     after.set_pod(&crate::build::other("foreign", "n0", 1, 0));
-    submit(&mut after, "claimant", owner(8));
-    assert!(!after.restore_promise("claimant", &before.nomination("claimant").unwrap(), at(2)));
+    resubmit(
+        &mut after,
+        "claimant",
+        owner(8),
+        before.nomination("claimant").unwrap(),
+    );
     assert!(after.decide(at(2)).stop.is_empty());
+    assert_eq!(after.nomination("claimant"), None);
     assert_eq!(after.stopping("victim"), None);
 }
 
@@ -143,7 +152,7 @@ fn a_claimant_starts_elsewhere_if_room_comes_free_first() {
     run(&mut scheduler, "slow", guest(8), 1);
     submit(&mut scheduler, "claimant", owner(8));
     assert_eq!(stopped(&scheduler.decide(at(10))), ["slow"]);
-    scheduler.remove_pod("default", &pods[0].name);
+    scheduler.delete(ObjectKind::Pod, &pods[0].name);
     scheduler.remove("short");
     assert_eq!(placed(&scheduler.decide(at(11))), ["claimant"]);
 }
@@ -191,7 +200,7 @@ fn a_victim_is_charged_for_a_pod_that_joins_it_after_its_order() {
         scheduler.set_pod(&pod);
         pod
     });
-    let confirm = |scheduler: &mut Scheduler, pods: &[&Pod]| {
+    let confirm = |scheduler: &mut Harness, pods: &[&Pod]| {
         let gang = Gang::from_members("gang", "gang", pods, &[]).unwrap();
         let placement = Placement::recorded(pods.iter().map(|_| "n0"), None);
         scheduler.confirm(gang, at(0), &placement).unwrap();

@@ -43,9 +43,11 @@ fn a_reservation_survives_a_restart() {
     );
 
     let mut after = world();
-    assert!(after.restore_promise("large", &promise, at(9)));
+    after.remove("large");
+    resubmit(&mut after, "large", guest(8), promise.clone());
     after.submit(gang(&job("small", guest(1))), at(9));
     assert!(after.decide(at(9)).placed.is_empty());
+    assert_eq!(after.nomination("large"), Some(promise));
     assert_eq!(kind(&mut after, "small"), ReasonKind::Reserved);
 }
 

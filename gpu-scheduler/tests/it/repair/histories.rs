@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use gpu_scheduler::{Gang, Placement, Scheduler};
+use gpu_scheduler::{Gang, ObjectKind, Placement};
 use gpu_types::{
     GpuJob,
     cluster::{Pod, PodPhase},
@@ -11,6 +11,7 @@ use proptest::{collection::vec, prelude::*};
 use serde_json::{from_value, json};
 
 use crate::build::{bound, gang, job, node, seeded, worker};
+use crate::harness::Harness;
 
 const NODES: usize = 5;
 const GPUS: u32 = 4;
@@ -50,7 +51,7 @@ struct Job {
 }
 
 struct World {
-    scheduler: Scheduler,
+    scheduler: Harness,
     now: Duration,
     jobs: BTreeMap<String, Job>,
     /// Whether each node takes new pods.
@@ -60,7 +61,7 @@ struct World {
 impl World {
     fn new() -> Self {
         let mut world = Self {
-            scheduler: Scheduler::new(),
+            scheduler: Harness::thorough(),
             now: Duration::ZERO,
             jobs: BTreeMap::new(),
             open: [false; NODES],
@@ -110,7 +111,7 @@ impl World {
             Change::Stop(at) => self.pick(at, true).iter().for_each(|id| self.stop_one(id)),
             Change::RemoveNode(at) => {
                 self.open[at] = false;
-                self.scheduler.remove_node(&at.to_string());
+                self.scheduler.delete(ObjectKind::Node, &at.to_string());
             }
             Change::SetNode(at, cordoned) => {
                 let mut node = node(&at.to_string(), GPUS);
@@ -131,7 +132,7 @@ impl World {
         self.interrupt(id);
         let job = self.jobs.get_mut(id).unwrap();
         let pod = job.pods.pop().unwrap();
-        self.scheduler.remove_pod(&pod.namespace, &pod.name);
+        self.scheduler.delete(ObjectKind::Pod, &pod.name);
         if job.pods.is_empty() {
             (job.placement, job.stopping) = (None, false);
             self.scheduler.restart(id);
@@ -141,7 +142,7 @@ impl World {
     fn remove(&mut self, id: &str) {
         self.scheduler.remove(id);
         for pod in self.jobs.remove(id).unwrap().pods {
-            self.scheduler.remove_pod(&pod.namespace, &pod.name);
+            self.scheduler.delete(ObjectKind::Pod, &pod.name);
         }
     }
 

@@ -4,13 +4,14 @@ mod histories;
 
 use std::time::Duration;
 
-use gpu_scheduler::{Decisions, Interruption, Placement, ReasonKind, Scheduler};
+use gpu_scheduler::{Decisions, Interruption, ObjectKind, Placement, ReasonKind};
 use gpu_types::GpuJob;
 use gpu_types::cluster::{Node, PodPhase};
 use proptest::prelude::*;
 use serde_json::{Value, from_value, json};
 
 use crate::build::{bound, gang, job, node, nodes_of, other, seeded, worker};
+use crate::harness::Harness;
 
 /// Its name's first letter is its block, and the first two are its rack.
 fn located(name: &str, gpus: u32) -> Node {
@@ -21,7 +22,7 @@ fn located(name: &str, gpus: u32) -> Node {
 }
 
 struct Cluster {
-    scheduler: Scheduler,
+    scheduler: Harness,
     now: Duration,
 }
 
@@ -30,8 +31,8 @@ impl Cluster {
     fn new(nodes: &str) -> Self {
         let levels = ["block", "rack"].map(|name| json!({"name": name, "label": name}));
         let topology = json!({"metadata": {"name": "default"}, "spec": {"levels": levels}});
-        let mut scheduler = Scheduler::new();
-        scheduler.set_topology(Some(&from_value(topology).unwrap()));
+        let mut scheduler = Harness::new();
+        scheduler.set_topology(&from_value(topology).unwrap());
         let now = Duration::ZERO;
         let mut cluster = Self { scheduler, now };
         cluster.add(nodes);
@@ -71,7 +72,7 @@ impl Cluster {
     /// Removes nodes under the gang `train`, and returns where it restarts.
     fn lose(&mut self, nodes: &str) -> Option<Placement> {
         let nodes = nodes.split_whitespace();
-        nodes.for_each(|name| self.scheduler.remove_node(name));
+        nodes.for_each(|name| self.scheduler.delete(ObjectKind::Node, name));
         let decisions = self.decide();
         assert_eq!((decisions.interrupted.len(), decisions.placed), (1, vec![]));
         self.restart()
@@ -124,6 +125,7 @@ fn a_gang_whose_time_runs_out_as_it_restarts_goes_through_the_line() {
     let placement = cluster.start("train", spec.clone());
     let train = gang(&job("train", spec));
     assert!(cluster.scheduler.interrupt(train, cluster.now, &placement));
+    cluster.now += Duration::from_secs(1);
     cluster.scheduler.report_bound("train", cluster.now);
     cluster.submit("urgent", json!({"workers": 2, "priority": 1}));
     cluster.scheduler.restart("train");
@@ -204,6 +206,7 @@ fn a_failed_workers_room_is_kept_and_a_finished_ones_is_not() {
             .interrupt(gang(&train), Duration::ZERO, &placement)
     );
     assert_eq!(cluster.decide().placed, []);
+    assert!(cluster.scheduler.has_room_to_restart("train"));
     assert_eq!(nodes_of(&cluster.restart().unwrap()), "aa1 aa3");
 }
 
@@ -220,7 +223,7 @@ fn a_node_that_another_schedulers_pod_has_filled_is_not_waited_for() {
             .scheduler
             .interrupt(train, Duration::ZERO, &placement)
     );
-    cluster.scheduler.remove_pod("default", "first");
+    cluster.scheduler.delete(ObjectKind::Pod, "first");
     cluster.scheduler.set_pod(&other("second", "aa2", 1, 0));
     assert_eq!(nodes_of(&cluster.restart().unwrap()), "aa1");
 }

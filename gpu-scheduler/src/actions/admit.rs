@@ -1,0 +1,190 @@
+//! Starts a waiting gang for which there is free room and quota.
+
+use std::time::Duration;
+
+use crate::{
+    model::{Gang, GangId, Placement, Position, Reason},
+    nominations::{Time, same_product},
+    pending::{Candidate, Entry, GroupId, GroupKey, Status},
+    placement::{Failure, Plan, Request, search_limit},
+    report::reasons,
+    rules::{
+        backfill,
+        limits::{self, Refused},
+        room::{self, NoRoom},
+    },
+    state::{State, affinity, forecast, placed, routing, waiting},
+};
+
+/// How many preemptors look for other room after a change.
+const MAX_DIVERTED: usize = 8;
+
+pub enum Outcome {
+    Started,
+    /// It failed on inter-pod constraints, and now waits in this group with the gangs that do alike.
+    Moved(GroupId),
+    /// Only a nomination is in the way.
+    Fenced,
+    Failed,
+}
+
+/// Starts a queued gang if it can. If not, notes what has to change before it is tried again.
+pub fn queued(
+    state: &mut State,
+    candidate: &Candidate,
+    request: &Request,
+    yields: bool,
+) -> Outcome {
+    let Candidate {
+        gang, key, entry, ..
+    } = candidate;
+    let is_short = |window| entry.length <= window && entry.length < Duration::MAX;
+    let yields = yields && !backfill::window(state).is_some_and(is_short);
+    if yields && state.pending.classes.is_fenced(key.class) {
+        return Outcome::Fenced;
+    }
+    let narrowed = match limits::permitted(state, gang, *key, request, yields) {
+        Ok(narrowed) => narrowed,
+        Err(Refused::Reserved) => return Outcome::Fenced,
+        Err(Refused::By(queue)) => {
+            state.pending.classes.set_over_quota(entry.group, queue);
+            return Outcome::Failed;
+        }
+    };
+    let (reason, fenced) =
+        match room::find(state, gang, narrowed.as_ref().unwrap_or(request), yields) {
+            Ok(plan) => {
+                placed::start(state, &gang.id, key.queue, plan);
+                return Outcome::Started;
+            }
+            Err(NoRoom::Failure(Failure::Affinity(likeness, reason))) => {
+                let class = state.pending.classes.class_of(&gang.demand, Some(likeness));
+                if class != key.class {
+                    let group = state
+                        .pending
+                        .classes
+                        .groups
+                        .id_of(GroupKey { class, ..*key });
+                    (state.pending).set_status(&gang.id, Status::Queued(Entry { group, ..*entry }));
+                    return Outcome::Moved(group);
+                }
+                (Some(reason), false)
+            }
+            Err(NoRoom::Failure(Failure::Shared(reason))) => (Some(reason), false),
+            Err(NoRoom::Failure(Failure::NoRoom)) => (None, false),
+            Err(NoRoom::Fenced) => (None, true),
+        };
+    // With fewer GPU types to choose from, its failure says nothing about the rest of its class.
+    if narrowed.is_none() {
+        (state.pending.classes).set_unschedulable(key.class, reason, fenced);
+    }
+    if fenced {
+        Outcome::Fenced
+    } else {
+        Outcome::Failed
+    }
+}
+
+/// Starts the preemptors whose room and quota are free, and adds them to `placed`.
+pub fn preemptors(state: &mut State, placed: &mut Vec<GangId>) {
+    for (position, id) in state.nominations.ready.clone() {
+        // One that has started may have taken room that another counted as free.
+        forecast::show(state, Time::Now);
+        if !state.nominations.ready.contains_key(&position) {
+            continue;
+        }
+        if on_its_site(state, &id).is_some() {
+            placed.push(id);
+        } else if !state.running.any_stopping() {
+            waiting::requeue(state, &id);
+        }
+    }
+    // Those that would wait longest, unless they have only just been nominated.
+    let last = state.nominations.expiries.iter().rev().take(MAX_DIVERTED);
+    let last = last.map(|(_, id)| id.clone());
+    let due = |id: &GangId| state.preemption_budget.due && !state.nominations.changed.contains(id);
+    for id in Vec::from_iter(last.filter(due)) {
+        placed.extend(elsewhere(state, &id).map(|()| id));
+    }
+    forecast::show(state, Time::Now);
+}
+
+/// A preemptor's gang and request, if quota lets it start beside the workers that are still stopping.
+fn permitted_preemptor(state: &mut State, id: &str) -> Option<(Gang, Request)> {
+    let nominee = &state.nominations.preemptor(id)?.nominee;
+    state.quota.permits_nominated(nominee.ask()).then_some(())?;
+    let gang = state.gang(id)?.clone();
+    let request = state.request(&gang.demand).ok()?;
+    Some((gang, request))
+}
+
+/// Starts a preemptor on its nominated hosts, if all that a placement needs holds there now.
+fn on_its_site(state: &mut State, id: &str) -> Option<()> {
+    let (gang, request) = permitted_preemptor(state, id)?;
+    let nominee = state.nominations.nominee(id)?;
+    let (queue, hosts) = (nominee.key.queue, nominee.site.hosts.clone());
+    let choice = same_product(&request, &nominee.site.choice)?;
+    for host in &hosts {
+        state.outlook.clear(*host, &mut state.cluster);
+    }
+    let (ranks, affinity) = (
+        Vec::from_iter((0..).zip(hosts.clone())),
+        affinity::of(state, &gang),
+    );
+    (state.placer.check(
+        &gang,
+        choice,
+        &ranks,
+        |_| false,
+        affinity,
+        &mut state.cluster,
+    ))
+    .ok()?;
+    let shared = (state.cluster.ledger.host(hosts[0])).tightest_part(choice[0].need.cards);
+    placed::start(
+        state,
+        id,
+        queue,
+        Plan {
+            choice,
+            hosts,
+            shared,
+        },
+    );
+    Some(())
+}
+
+/// Starts a preemptor in room that has come free outside its nomination, if there is enough.
+fn elsewhere(state: &mut State, id: &str) -> Option<()> {
+    forecast::show(state, Time::Now);
+    let (gang, request) = permitted_preemptor(state, id)?;
+    let nominee = state.nominations.nominee(id)?;
+    let request = request.only(|it| state.charge_for(&gang.demand, it) == nominee.charge)?;
+    let (queue, yields) = (nominee.key.queue, state.nominations.reservation.is_some());
+    let plan = room::find(state, &gang, &request, yields).ok()?;
+    placed::start(state, id, queue, plan);
+    Some(())
+}
+
+/// Starts a gang that is in no part ahead of all others and of any reservation, or says why not.
+pub fn at_once(state: &mut State, gang: Gang, position: Position) -> Result<Placement, Reason> {
+    state.placer.observe(&gang.demand);
+    state.pending.classes.drop_empty();
+    let (queue, _) = routing::route(state, &gang)?;
+    let key = waiting::group_key(state, &gang, queue);
+    let request = state.request_of(key.class)?;
+    let Ok(narrowed) = limits::permitted(state, &gang, key, &request, false) else {
+        return Err(reasons::over_quota(state, &gang.demand, key, &request));
+    };
+    let request = narrowed.as_ref().unwrap_or(&request);
+    let plan = room::find(state, &gang, request, false).map_err(|why| match why {
+        NoRoom::Fenced => reasons::fenced(state, false),
+        NoRoom::Failure(Failure::Shared(reason) | Failure::Affinity(_, reason)) => reason,
+        NoRoom::Failure(Failure::NoRoom) => (state.placer)
+            .explain(&gang.demand, request, &state.cluster)
+            .unwrap_or_else(|| search_limit(&gang.demand)),
+    })?;
+    let id = gang.id.clone();
+    placed::place(state, gang, position, queue, plan);
+    Ok(placed::offer(state, &id))
+}

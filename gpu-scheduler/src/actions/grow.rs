@@ -1,0 +1,223 @@
+//! Gives elastic gangs the room that the waiting gangs leave over.
+//!
+//! Such a gang waits at its minimum size, so quota, preemption and reservations treat it like any other.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    Set,
+    cluster::HostId,
+    model::{Decisions, Gang, GangId, Interruption, Preemptible},
+    nominations::Time,
+    placement::{Choice, Fit, Plan, Whereabouts},
+    quota::{Amounts, Ask, QueueId},
+    rules::{backfill, relocation, room},
+    running::{RunningGang, Source, Stage},
+    state::{State, affinity, forecast, placed, routing},
+    txn::Reversible,
+};
+
+/// The pause between one growth and the next, each of which restarts all workers. It doubles.
+const FIRST_PAUSE: Duration = Duration::from_secs(60);
+const MAX_DOUBLINGS: u32 = 4;
+
+/// Enlarges the gangs that this pass has `placed` and that are not `seen` yet, which costs them no
+/// restart. Says whether it has enlarged any.
+pub fn enlarge_new(state: &mut State, placed: &[GangId], seen: &mut Set<GangId>) -> bool {
+    let mut enlarged = false;
+    for id in placed {
+        let gang = &state.running[id];
+        if !may_grow(state, gang) || !seen.insert(id.clone()) {
+            continue;
+        }
+        let before = gang.assignment.workers();
+        if gang.source == Source::ThisPass {
+            place_larger(state, id);
+        } else if let Some(extras) = find_extras(state, id) {
+            // It is restarting, so its ranks are to stay where they are.
+            placed::edit(state, id, |state, gang| add_ranks(state, gang, extras));
+        }
+        enlarged |= state.running[id].assignment.workers() > before;
+    }
+    enlarged
+}
+
+/// Takes more room for the running gangs that can use it, and asks them to restart. Unless something
+/// has `changed`, there is no more room than at the last pass.
+pub fn enlarge_running(state: &mut State, changed: bool, decisions: &mut Decisions) {
+    if !changed && state.backlog.next_growth.is_none_or(|at| at > state.now) {
+        return;
+    }
+    let mut paused_until = Vec::new();
+    for id in Vec::from_iter(state.running.index.growable.values().cloned()) {
+        let gang = &state.running[&id];
+        if gang.bound_at.is_none() || !may_grow(state, gang) {
+            continue;
+        }
+        let (times, last) = gang.grown;
+        let pause = (times.checked_sub(1)).map(|it| FIRST_PAUSE * (1 << it.min(MAX_DOUBLINGS)));
+        let from = pause.map(|pause| last.saturating_add(pause));
+        if let Some(from) = from.filter(|from| *from > state.now) {
+            paused_until.push(from);
+        } else if let Some(extras) = find_extras(state, &id) {
+            placed::edit(state, &id, |state, gang| {
+                add_ranks(state, gang, extras);
+                let workers = gang.assignment.workers();
+                let why = Interruption::Growing { workers };
+                decisions.interrupted.push((id.clone(), why.clone()));
+                placed::begin_restart(state, gang, Some(why));
+                gang.grown = (times.saturating_add(1), state.now);
+            });
+        }
+    }
+    state.backlog.next_growth = paused_until.into_iter().min();
+}
+
+/// Whether a gang can use more workers, and its queue would still take it.
+fn may_grow(state: &State, gang: &RunningGang) -> bool {
+    let (queue, namespace) = (&state.quota[gang.queue].name, &gang.gang.demand.namespace);
+    gang.can_grow() && routing::open_queue(state, queue, namespace).is_ok()
+}
+
+fn add_ranks(state: &mut State, gang: &mut RunningGang, extras: Vec<(HostId, Arc<Fit>)>) {
+    for (host, fit) in extras {
+        placed::move_rank(state, gang, gang.assignment.workers(), host, &fit);
+    }
+    placed::replan_workers(state, gang);
+}
+
+/// Places a new gang again, at the largest size that fits anywhere.
+fn place_larger(state: &mut State, id: &str) {
+    let Some(running) = placed::take(state, id) else {
+        return;
+    };
+    let (assignment, payer) = (&running.assignment, Payer::of(&running));
+    placed::unassign(state, assignment);
+    (assignment.live_ranks()).for_each(|(_, host)| state.host_changed(host));
+    let fits = assignment
+        .ranks
+        .iter()
+        .filter_map(|rank| match &rank.stage {
+            Stage::Assigned(fit, _) => Some(fit.clone()),
+            _ => None,
+        });
+    let mut choice = Choice::from_iter(fits);
+    choice.dedup_by(|a, b| Arc::ptr_eq(a, b));
+    let mut hosts = Vec::from_iter(assignment.live_ranks().map(|(_, host)| host));
+    let yields = state.nominations.reservation.is_some();
+    largest(&assignment.gang, |workers| {
+        let larger = assignment.gang.resized(workers);
+        let request = state.request(&larger.demand).ok();
+        let request = request.and_then(|all| {
+            all.only(|it| payer.may_add(state, state.charge_for(&larger.demand, it)))
+        });
+        let plan = (request.as_ref()).and_then(|it| room::find(state, &larger, it, yields).ok());
+        (plan.map(|plan| (choice, hosts) = (plan.choice.clone(), plan.hosts))).is_some()
+    });
+    let shared = (state.cluster.ledger.host(hosts[0])).tightest_part(choice[0].need.cards);
+    let (choice, shared) = (&choice, shared.filter(|_| hosts.len() == 1));
+    placed::reassign(
+        state,
+        running,
+        Plan {
+            choice,
+            hosts,
+            shared,
+        },
+    );
+}
+
+/// Room for as many more workers beside a placed gang's own as it may have, in rank order.
+fn find_extras(state: &mut State, id: &str) -> Option<Vec<(HostId, Arc<Fit>)>> {
+    forecast::show(state, Time::Now);
+    let running = &state.running[id];
+    let (assignment, payer) = (&running.assignment, Payer::of(running));
+    // A worker that has finished would have to run again. And the restart begins a new time limit,
+    // which a reservation has not counted on.
+    let reserved = (state.nominations.reservation.as_ref()).map(|it| &it.nominee.site);
+    let ranks = assignment.ranks.iter().map(|rank| {
+        let stays = !rank.is_over() && reserved.is_none_or(|site| !site.has(rank.host));
+        stays.then_some(Whereabouts::Assigned(rank.host))
+    });
+    let mut ranks: Vec<_> = ranks.collect::<Option<_>>()?;
+    let (had, product) = (assignment.workers(), assignment.product);
+    let gang = assignment.gang.resized(had);
+    let request = state.request(&gang.demand_of(0..gang.max_workers())).ok()?;
+    let choice = (relocation::by_product(&request, product).into_iter())
+        .find(|choice| relocation::staying(state, &gang.demand, &ranks, choice) == ranks)?;
+    let cards = gang.demand_of(had..had + gang.step()).whole_cards();
+    (choice[0]
+        .product
+        .is_none_or(|it| state.cluster.ledger.free_cards(it) >= cards))
+    .then_some(())?;
+
+    // The gang stays charged, so only the extra workers are asked for.
+    let size = largest(&gang, |workers| {
+        let mut charge = state.charge_for(&gang.demand_of(0..workers), choice);
+        charge.subtract(&state.charge_for(&gang.demand, choice));
+        payer.may_add(state, charge)
+    });
+    let larger = (size > had).then(|| gang.resized(size))?;
+    ranks.resize(size as usize, Whereabouts::Missing);
+    let (affinity, mut txn) = (affinity::of(state, &larger), state.begin());
+    for host in Vec::from_iter(txn.nominations.hosts()) {
+        txn.close(host);
+    }
+    let State {
+        placer, cluster, ..
+    } = &mut *txn;
+    let hosts = placer.beside(&larger.demand, &ranks, &request, choice, affinity, cluster)?;
+    let stays = |(host, rank): (&Option<_>, &_)| host.map(Whereabouts::Assigned) == Some(*rank);
+    (hosts.iter().zip(&ranks).take(had as usize).all(stays)).then_some(())?;
+    let extras = hosts
+        .into_iter()
+        .zip(larger.demand.set_of_each_rank())
+        .skip(had as usize);
+    // Like workers close up behind a missing one. Unlike ones would change their pod set.
+    let extras = extras.take_while(|(host, _)| host.is_some() || choice.len() == 1);
+    let extras =
+        Vec::from_iter(extras.filter_map(|(host, set)| Some((host?, choice[set].clone()))));
+    (!extras.is_empty()).then_some(extras)
+}
+
+/// The queue that a gang's extra workers are charged to.
+#[derive(Clone, Copy)]
+struct Payer {
+    queue: QueueId,
+    non_preemptible: bool,
+}
+
+impl Payer {
+    fn of(gang: &RunningGang) -> Self {
+        Self {
+            queue: gang.queue,
+            non_preemptible: gang.shielded || gang.gang.terms.preemptible == Preemptible::No,
+        }
+    }
+
+    /// Whether the queue, and the reservation's, have room for this charge.
+    fn may_add(self, state: &mut State, charge: Amounts) -> bool {
+        let ask = Ask {
+            non_preemptible: self.non_preemptible,
+            ..Ask::new(self.queue, &charge)
+        };
+        state.quota.refusal_now(ask).is_none() && !backfill::takes_reserved_quota(state, ask, false)
+    }
+}
+
+/// The largest size that `fits`, in whole segments, from the gang's own up to its maximum. It is the
+/// last one for which `fits` said yes.
+fn largest(gang: &Gang, mut fits: impl FnMut(u32) -> bool) -> u32 {
+    let step = gang.step();
+    let (mut good, mut bad) = (gang.demand.workers() / step, gang.max_workers() / step + 1);
+    // Most often all of it fits.
+    let mut next = bad - 1;
+    while good + 1 < bad {
+        match fits(next * step) {
+            true => good = next,
+            false => bad = next,
+        }
+        next = good.midpoint(bad);
+    }
+    good * step
+}

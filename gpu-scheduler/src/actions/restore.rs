@@ -1,0 +1,105 @@
+//! Takes up recorded nominations, as far as they still hold.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{preempt, reserve};
+use crate::{
+    model::{GangId, Nomination, NominationKind, Order},
+    nominations::{Site, Time},
+    pending::Candidate,
+    placement::{Choice, When},
+    running::RunningGang,
+    state::{State, forecast, waiting},
+    txn::Reversible,
+};
+
+pub fn run(state: &mut State) {
+    let mut recorded = Vec::from_iter(std::mem::take(&mut state.nominations.recorded));
+    recorded.sort_by_key(|(id, _)| state.pending.get(id).map(|it| it.position));
+    for (id, nomination) in recorded {
+        state.nominations.changed.insert(id.clone());
+        let Some((candidate, site)) = site_of(state, &id, &nomination) else {
+            continue;
+        };
+        forecast::show(state, Time::Now);
+        if nomination.kind == NominationKind::Preemption {
+            preemption(state, &candidate, site, nomination.victims.clone());
+        } else if state.settings.order == Order::Backfill && state.nominations.reservation.is_none()
+        {
+            reserve::make(state, &candidate, site, nomination.start, true);
+            // If the site will not do, this gang is still the one that gets another.
+            reserve::maintain(state);
+        }
+    }
+}
+
+/// The recorded nodes, if the gang is queued and would fit each when that is idle.
+fn site_of(state: &mut State, id: &str, recorded: &Nomination) -> Option<(Candidate, Arc<Site>)> {
+    let candidate = state.pending.candidate(id)?;
+    let (demand, request) = (
+        &candidate.gang.demand,
+        state.request_of(candidate.key.class).ok()?,
+    );
+    waiting::renew_nominations(state);
+    let hosts = recorded
+        .nodes
+        .iter()
+        .map(|node| state.cluster.ledger.id(node));
+    let hosts: Vec<_> = hosts.collect::<Option<_>>()?;
+    (hosts.len() == demand.workers() as usize).then_some(())?;
+    let suits = |choice: &&Choice| {
+        let mut workers = hosts.iter().zip(demand.set_of_each_rank());
+        workers.all(|(host, set)| {
+            state
+                .placer
+                .slots(&choice[set], *host, When::Idle, &state.cluster)
+                > 0
+        })
+    };
+    let site = Site::new(demand, &request, request.choices().find(suits)?, hosts);
+    Some((candidate, site))
+}
+
+/// Tells the victims that still run to stop again, unless the room or the quota will not come anyway.
+fn preemption(
+    state: &mut State,
+    candidate: &Candidate,
+    site: Arc<Site>,
+    mut victims: Vec<(GangId, u32)>,
+) {
+    let (id, charge) = (
+        &candidate.gang.id,
+        state.charge_for(&candidate.gang.demand, &site.choice),
+    );
+    let ask = candidate.key.ask(&charge);
+    // A victim may have been stopped and placed again since. Only if it is in the way is it the same.
+    let refusal = state.quota.refusal_soon(ask);
+    let is_in_the_way = |victim: &RunningGang| {
+        let has_quota =
+            refusal.is_some_and(|it| state.quota.path(victim.queue).any(|at| at == it.by));
+        let has_room = || (victim.assignment.live_ranks()).any(|(_, host)| site.has(host));
+        !victim.shielded && (has_quota || has_room())
+    };
+    victims.retain(|(id, _)| state.running.get(id).is_none_or(is_in_the_way));
+    let runs = |id: &GangId| {
+        state
+            .running
+            .get(id)
+            .is_some_and(|it| it.stopping.is_none())
+    };
+    let running = Vec::from_iter(victims.iter().map(|(id, _)| id.clone()).filter(runs));
+
+    preempt::nominate(state, candidate, site, victims, true);
+    forecast::show(state, Time::Now);
+    if let Some(accounts) = state.nominations.preemptor(id).map(|it| it.accounts()) {
+        let mut without = state.begin();
+        accounts.for_each(|account| without.refund(account, ask.queue, charge.clone()));
+        if without.quota.refusal_soon(ask).is_none() {
+            return;
+        }
+    }
+    waiting::requeue(state, id);
+    for victim in running {
+        preempt::spare(state, &victim, Duration::ZERO);
+    }
+}

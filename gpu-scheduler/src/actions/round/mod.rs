@@ -1,0 +1,217 @@
+//! One round through the pending queue: each gang is admitted, or else preempts, or else reserves.
+
+mod listing;
+
+use std::time::Duration;
+
+use super::{
+    admit::{self, Outcome},
+    preempt,
+    reserve::{self, Prospect},
+};
+use crate::{
+    model::{Gang, GangId, Order, Position},
+    nominations::Time,
+    pending::{GroupId, Ranking, Searches},
+    report::reasons,
+    rules::{backfill, limits},
+    state::{State, forecast, waiting},
+};
+
+/// What a round has done so far.
+struct Round<'a> {
+    /// The gangs that the pass has placed.
+    placed: &'a mut Vec<GangId>,
+    /// Those of them that a preemptor has displaced. They wait again from the next round.
+    recalled: Vec<(Gang, Position)>,
+}
+
+/// Adds the gangs that it starts to `placed`, and returns whether another round may find more to do.
+pub fn run(state: &mut State, placed: &mut Vec<GangId>) -> bool {
+    forecast::show(state, Time::Now);
+    admit::preemptors(state, placed);
+    reserve::maintain(state);
+    retry_for_freed_room(state);
+    let recalled = Vec::new();
+    let mut round = Round { placed, recalled };
+    let progress = try_groups(state, &mut round);
+    if !round.recalled.is_empty() {
+        round.placed.retain(|id| state.running.get(id).is_some());
+    }
+    for (gang, position) in round.recalled {
+        waiting::enqueue(state, gang, position);
+    }
+    state.preemption_budget.due |= progress;
+    progress
+        || state.pending.classes.groups.has_fresh()
+        || std::mem::take(&mut state.nominations.freed_room)
+}
+
+fn retry_for_freed_room(state: &mut State) {
+    if !state.backlog.freed.is_empty() {
+        forecast::show(state, Time::Now);
+    }
+    let freed = &mut state.backlog.freed;
+    freed.sort_unstable();
+    freed.dedup();
+    for host in freed.drain(..) {
+        (state.pending.classes).retry_for_room(host, &state.cluster.ledger);
+    }
+}
+
+fn ranking(state: &State) -> Ranking<'_> {
+    Ranking {
+        quota: &state.quota,
+        groups: &state.pending.classes.groups,
+        now: state.now,
+    }
+}
+
+/// Tries the groups in order, and returns whether any gang has left its group.
+fn try_groups(state: &mut State, round: &mut Round) -> bool {
+    let mut order = std::mem::take(&mut state.pending.order);
+    order.round += 1;
+    let searchers = listing::list(state, order.round, |state, id| {
+        order.add(id, ranking(state))
+    });
+    order.open(ranking(state));
+    let mut progress = false;
+    while (state.pending.classes.any_may_start() || !searchers.is_empty())
+        && let Some(id) = order.next()
+    {
+        let searches = std::mem::take(&mut state.pending.classes.groups[id].searches);
+        let could_reserve = reserve::prospect(state) == Prospect::Open;
+        let next = try_group(state, id, searches, round);
+        progress |= next.is_some();
+        if next.is_none() && state.settings.order == Order::Strict && blocks_all(state, id) {
+            break;
+        }
+        let moved = next.filter(|next| state.pending.classes.groups[*next].listed != order.round);
+        for again in next.map(|_| id).into_iter().chain(moved) {
+            if !state.pending.classes.groups[again].members.is_empty() {
+                state.update_charges(again);
+                let group = &mut state.pending.classes.groups[again];
+                (group.listed, group.searches) = (order.round, searches);
+                order.add(again, ranking(state));
+            }
+        }
+        // If reserving has only now become possible, the gangs ahead try it before any other starts.
+        let can_reserve = reserve::prospect(state) == Prospect::Open;
+        if !could_reserve && can_reserve && state.reservation_budget.affords(false) {
+            listing::postpone(state, &searchers);
+            state.nominations.freed_room = true;
+            break;
+        }
+        let groups = &state.pending.classes.groups;
+        let worthwhile = |id| is_worthwhile(state, id, groups[id].searches);
+        order.resume(groups[id].key.queue, ranking(state), worthwhile);
+    }
+    order.clear();
+    state.pending.order = order;
+    progress
+}
+
+/// Tries the first gang of a group. If a gang has left the group, returns the group to go on with.
+fn try_group(
+    state: &mut State,
+    id: GroupId,
+    mut searches: Searches,
+    round: &mut Round,
+) -> Option<GroupId> {
+    is_worthwhile(state, id, searches).then_some(())?;
+    let mut candidate = (state.pending).candidate(&state.pending.classes.groups[id].first()?.0)?;
+    let request = match state.request_of(candidate.key.class) {
+        Ok(request) => request,
+        Err(reason) => {
+            (state.pending.classes).set_unschedulable(candidate.key.class, Some(reason), false);
+            if state
+                .nominations
+                .reservation_of(&candidate.gang.id)
+                .is_some()
+            {
+                waiting::cancel_reservation(state);
+            }
+            return None;
+        }
+    };
+    waiting::renew_nominations(state);
+    let (yields, mut longest) = (backfill::must_yield(state, id), Duration::MAX);
+    if let Some((_, window)) = limits::would_starve(state, id) {
+        state.pending.classes.groups[id].failed = true;
+        candidate =
+            (state.pending).candidate(state.pending.classes.groups[id].first_within(window)?)?;
+        (longest, searches.reserve) = (window, false);
+    }
+
+    if state.pending.classes.may_start(id) {
+        let mut tried = candidate.gang.id.clone();
+        let mut outcome = admit::queued(state, &candidate, &request, yields);
+        if matches!(outcome, Outcome::Fenced)
+            && let Some(short) =
+                first_short(state, id, longest).filter(|it| yields && **it != tried)
+            && let Some(short) = state.pending.candidate(short)
+        {
+            (outcome, tried) = (
+                admit::queued(state, &short, &request, yields),
+                short.gang.id,
+            );
+        }
+        state.pending.classes.groups[id].failed =
+            matches!(outcome, Outcome::Fenced | Outcome::Failed);
+        match outcome {
+            Outcome::Started => {
+                round.placed.push(tried);
+                return Some(id);
+            }
+            Outcome::Moved(group) => return Some(group),
+            Outcome::Fenced | Outcome::Failed => {}
+        }
+    }
+    if searches.first || searches.preempt {
+        if !state.preemption_budget.affords(searches.first) {
+            state.preemption_budget.unfinished = true;
+            state.pending.classes.groups[id].preemption_review = 0;
+        } else if let Some(recalled) = preempt::run(state, &candidate, &request, yields) {
+            round.recalled.extend(recalled);
+            return Some(id);
+        } else if searches.preempt {
+            state.pending.classes.groups[id].preemption_review = state.preemption_budget.review;
+        }
+    }
+    if searches.reserve
+        && !yields
+        && state
+            .nominations
+            .reservation_of(&candidate.gang.id)
+            .is_none()
+    {
+        if !state.reservation_budget.affords(false) {
+            state.reservation_budget.unfinished = true;
+        } else if !reserve::run(state, &candidate, &request) {
+            state.pending.classes.groups[id].reservation_review = state.reservation_budget.review;
+        }
+    }
+    None
+}
+
+/// Whether trying a group could come to anything.
+fn is_worthwhile(state: &State, id: GroupId, searches: Searches) -> bool {
+    let classes = &state.pending.classes;
+    let may_start = classes.may_start(id);
+    let fenced = || classes.is_fenced(classes.groups[id].key.class);
+    searches.first
+        || searches.preempt
+        || may_start && (!fenced() || first_short(state, id, Duration::MAX).is_some())
+        || (may_start || searches.reserve) && !backfill::must_yield(state, id)
+}
+
+/// The first member of a group that takes `longest` at most, and is gone before the reservation starts.
+fn first_short(state: &State, id: GroupId, longest: Duration) -> Option<&GangId> {
+    state.pending.classes.groups[id].first_within(backfill::window(state)?.min(longest))
+}
+
+/// Whether, in strict order, a group that has failed keeps those behind it waiting.
+fn blocks_all(state: &mut State, id: GroupId) -> bool {
+    let kind = reasons::of_group(state, id).map(|reason| reason.kind());
+    kind.is_some_and(|kind| !kind.is_permanent() && !kind.is_quota())
+}

@@ -1,0 +1,269 @@
+//! Room that is kept for waiting gangs: that which preemption is freeing, and the one reservation.
+
+mod outlook;
+mod site;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+pub use outlook::{Outlook, Time};
+pub use site::{Site, product_of, same_product};
+
+use crate::{
+    Set,
+    cluster::{HostId, Ledger, Need},
+    model::{GangId, Nomination, NominationKind, Position},
+    pending::{GroupKey, QueueOrder},
+    quota::{Account, Amounts, Ask, QueueId, Tree},
+    running::STUCK_AFTER,
+};
+
+/// What every nomination has.
+pub struct Nominee {
+    pub id: GangId,
+    pub position: Position,
+    /// The group that the gang waited in when it was nominated. Its class is not kept valid.
+    pub key: GroupKey,
+    pub site: Arc<Site>,
+    pub charge: Amounts,
+    /// Whether it was taken up from a record, and not found by this scheduler.
+    pub restored: bool,
+}
+
+impl Nominee {
+    pub fn ask(&self) -> Ask<'_> {
+        self.key.ask(&self.charge)
+    }
+
+    pub fn order(&self) -> QueueOrder {
+        (std::cmp::Reverse(self.key.priority), self.position)
+    }
+}
+
+/// The room and the quota that are kept for a gang while others stop.
+pub struct Preemptor {
+    pub nominee: Nominee,
+    /// Each victim with the number of workers that it keeps.
+    pub victims: Vec<(GangId, u32)>,
+    /// When the grace periods have ended.
+    pub start: Duration,
+    /// The hosts where its room is not free yet.
+    pub awaited: BTreeSet<HostId>,
+}
+
+impl Preemptor {
+    /// The accounts of its queue in which it counts already.
+    pub fn accounts(&self) -> impl Iterator<Item = Account> + use<> {
+        let shielded = (self.nominee.key.non_preemptible).then_some(Account::Shielded);
+        [Account::Used, Account::Nominated]
+            .into_iter()
+            .chain(shielded)
+    }
+
+    fn expiry(&self) -> (Duration, GangId) {
+        (
+            self.start.saturating_add(STUCK_AFTER),
+            self.nominee.id.clone(),
+        )
+    }
+}
+
+/// The nodes that the first gang that does not fit waits for. Others may use them meanwhile if that
+/// does not delay it.
+pub struct Reservation {
+    pub nominee: Nominee,
+    /// `None` while the nodes drain.
+    pub start: Option<Duration>,
+    /// By host, the part of its free room that the gang will need. Worked out when first wanted.
+    pub fences: BTreeMap<HostId, Option<Need>>,
+    /// The queues of its path that will be beyond their guarantee when it starts, as bits by depth.
+    pub borrowing: u64,
+    /// Its hosts that have changed since the gang was last found to fit them.
+    pub unchecked: BTreeSet<HostId>,
+    /// Whether anything has changed, so that quota may refuse it or an earlier start be possible.
+    pub changed: bool,
+}
+
+#[derive(Default)]
+pub struct Nominations {
+    preemptors: BTreeMap<GangId, Preemptor>,
+    /// The preemptors of each host. No list is empty.
+    by_host: BTreeMap<HostId, Vec<GangId>>,
+    /// The preemptors whose room is all free.
+    pub ready: BTreeMap<Position, GangId>,
+    /// The preemptors, by when their victims will count as stuck.
+    pub expiries: BTreeSet<(Duration, GangId)>,
+    pub reservation: Option<Reservation>,
+    /// No earlier start for the reservation is sought before this.
+    pub improve_from: Duration,
+    /// Recorded nominations that the next pass is to take up.
+    pub recorded: BTreeMap<GangId, Arc<Nomination>>,
+    /// The [`Placer::epoch`](crate::placement::Placer::epoch) that the sites' choices are valid for.
+    pub epoch: u64,
+    /// The gangs whose nomination has changed since the last pass.
+    pub changed: BTreeSet<GangId>,
+    /// The preemptors whose site was found in the present pass, and so needs no check.
+    pub just_found: Set<GangId>,
+    /// Whether a nomination has given up room in the present round.
+    pub freed_room: bool,
+}
+
+impl Nominations {
+    pub fn preemptor(&self, id: &str) -> Option<&Preemptor> {
+        self.preemptors.get(id)
+    }
+
+    pub fn preemptors(&self) -> impl Iterator<Item = &Preemptor> {
+        self.preemptors.values()
+    }
+
+    pub fn preemptors_on(&self, host: HostId) -> &[GangId] {
+        self.by_host.get(&host).map_or(&[], Vec::as_slice)
+    }
+
+    /// The hosts that have a preemptor.
+    pub fn preempted_hosts(&self) -> impl Iterator<Item = HostId> {
+        self.by_host.keys().copied()
+    }
+
+    /// The hosts that have a preemptor or are reserved, with repeats.
+    pub fn hosts(&self) -> impl Iterator<Item = HostId> {
+        let reserved = self.reservation.iter().map(|it| &it.nominee.site);
+        (self.preempted_hosts()).chain(reserved.flat_map(|site| site.distinct_hosts()))
+    }
+
+    pub fn reservation_of(&self, id: &str) -> Option<&Reservation> {
+        (self.reservation.as_ref()).filter(|it| *it.nominee.id == *id)
+    }
+
+    pub fn nominee(&self, id: &str) -> Option<&Nominee> {
+        let preemptor = self.preemptor(id).map(|it| &it.nominee);
+        preemptor.or_else(|| Some(&self.reservation_of(id)?.nominee))
+    }
+
+    /// Every nominee. A preemptor's charge must be booked again if it is changed.
+    pub fn nominees_mut(&mut self) -> impl Iterator<Item = &mut Nominee> {
+        let preemptors = self.preemptors.values_mut().map(|it| &mut it.nominee);
+        preemptors.chain(self.reservation.iter_mut().map(|it| &mut it.nominee))
+    }
+
+    /// When a gang starts at the latest, if its nomination says.
+    pub fn expected_start(&self, id: &str) -> Option<Duration> {
+        match (self.recorded.get(id), self.preemptor(id)) {
+            (Some(recorded), _) => recorded.start,
+            (_, Some(preemptor)) => Some(preemptor.start),
+            _ => self.reservation_of(id)?.start,
+        }
+    }
+
+    /// A gang's nomination, as it is recorded.
+    pub fn nomination(&self, id: &str, ledger: &Ledger) -> Option<Nomination> {
+        if let Some(recorded) = self.recorded.get(id) {
+            return Some((**recorded).clone());
+        }
+        let hosts = self.nominee(id)?.site.hosts.iter();
+        let (kind, victims) = match self.preemptor(id) {
+            Some(preemptor) => (NominationKind::Preemption, preemptor.victims.clone()),
+            None => (NominationKind::Reservation, Vec::new()),
+        };
+        Some(Nomination {
+            kind,
+            nodes: hosts.map(|host| ledger.host(*host).name.clone()).collect(),
+            victims,
+            start: self.expected_start(id),
+        })
+    }
+
+    pub fn insert_preemptor(&mut self, preemptor: Preemptor, quota: &mut Tree) {
+        let nominee = &preemptor.nominee;
+        for account in preemptor.accounts() {
+            quota.add(account, nominee.key.queue, &nominee.charge);
+        }
+        for host in nominee.site.distinct_hosts() {
+            (self.by_host.entry(host).or_default()).push(nominee.id.clone());
+        }
+        self.expiries.insert(preemptor.expiry());
+        self.changed.insert(nominee.id.clone());
+        self.preemptors.insert(nominee.id.clone(), preemptor);
+    }
+
+    pub fn remove_preemptor(&mut self, id: &str, quota: &mut Tree) -> Option<Preemptor> {
+        let preemptor = self.preemptors.remove(id)?;
+        let nominee = &preemptor.nominee;
+        for account in preemptor.accounts() {
+            quota.subtract(account, nominee.key.queue, &nominee.charge);
+        }
+        for host in nominee.site.distinct_hosts() {
+            let there = self.by_host.entry(host).or_default();
+            there.retain(|other| **other != *id);
+            if there.is_empty() {
+                self.by_host.remove(&host);
+            }
+        }
+        self.ready.remove(&nominee.position);
+        self.expiries.remove(&preemptor.expiry());
+        self.changed.insert(nominee.id.clone());
+        self.freed_room = true;
+        Some(preemptor)
+    }
+
+    /// Notes whether a preemptor's room on one host is free.
+    pub fn set_free(&mut self, id: &GangId, host: HostId, is_free: bool) {
+        let Some(preemptor) = self.preemptors.get_mut(id) else {
+            return;
+        };
+        match is_free {
+            true => preemptor.awaited.remove(&host),
+            false => preemptor.awaited.insert(host),
+        };
+        match preemptor.awaited.is_empty() {
+            true => self.ready.insert(preemptor.nominee.position, id.clone()),
+            false => self.ready.remove(&preemptor.nominee.position),
+        };
+    }
+
+    /// To be called when what is on these hosts, or when it ends, has changed.
+    pub fn hosts_changed(&mut self, hosts: impl IntoIterator<Item = HostId>) {
+        let Some(reservation) = &mut self.reservation else {
+            return;
+        };
+        reservation.changed = true;
+        for host in hosts {
+            if reservation.nominee.site.has(host) {
+                reservation.fences.remove(&host);
+                reservation.unchecked.insert(host);
+            }
+        }
+    }
+
+    /// Every charge that preemptors make to a queue.
+    pub fn charges(&self) -> impl Iterator<Item = (Account, QueueId, &Amounts)> {
+        self.preemptors().flat_map(|it| {
+            (it.accounts()).map(|account| (account, it.nominee.key.queue, &it.nominee.charge))
+        })
+    }
+
+    pub fn check_invariants(&self) -> Result<(), String> {
+        let sites = self
+            .preemptors
+            .iter()
+            .map(|(id, it)| (id, &it.nominee.site));
+        let sites = sites.flat_map(|(id, site)| site.distinct_hosts().map(move |host| (host, id)));
+        let listed = (self.by_host.iter()).flat_map(|(at, ids)| ids.iter().map(|id| (*at, id)));
+        let mut listed = Vec::from_iter(listed);
+        listed.sort_unstable();
+        let ready = self.preemptors().filter(|it| it.awaited.is_empty());
+        let ready = ready.map(|it| (it.nominee.position, it.nominee.id.clone()));
+        ensure!(
+            listed.into_iter().eq(BTreeSet::from_iter(sites))
+                && self.by_host.values().all(|ids| !ids.is_empty())
+                && self.expiries == self.preemptors().map(Preemptor::expiry).collect()
+                && self.ready == ready.collect(),
+            "the preemptors are misindexed"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! The hosts on which a waiting gang is to start.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use smallvec::SmallVec;
+
+use crate::{
+    cluster::{HostId, ProductId},
+    model::Demand,
+    placement::{Choice, Fit, Request},
+};
+
+#[derive(Clone)]
+pub struct Site {
+    /// The GPU product that it is to run on, valid for [`Nominations::epoch`](super::Nominations::epoch).
+    pub choice: Choice,
+    /// The host of each rank.
+    pub hosts: Vec<HostId>,
+    /// For each host, the index into `choice` of each worker there.
+    by_host: BTreeMap<HostId, SmallVec<[u32; 2]>>,
+}
+
+/// What tells a choice from the others of its request.
+pub fn product_of(choice: &Choice) -> Option<ProductId> {
+    choice.iter().find_map(|fit| fit.product)
+}
+
+/// The choice of a request that runs on the same GPU product as another choice.
+pub fn same_product<'a>(request: &'a Request, other: &Choice) -> Option<&'a Choice> {
+    let same = |choice: &&Choice| product_of(choice).is_none_or(|it| Some(it) == product_of(other));
+    request.choices().find(same)
+}
+
+impl Site {
+    /// `choice` may be one that the request narrows by soft preferences. Those are dropped.
+    pub fn new(
+        demand: &Demand,
+        request: &Request,
+        choice: &Choice,
+        hosts: Vec<HostId>,
+    ) -> Arc<Self> {
+        let mut by_host = BTreeMap::<_, SmallVec<_>>::new();
+        for (host, set) in hosts.iter().zip(demand.set_of_each_rank()) {
+            by_host.entry(*host).or_default().push(set as u32);
+        }
+        Arc::new(Self {
+            choice: same_product(request, choice).unwrap_or(choice).clone(),
+            hosts,
+            by_host,
+        })
+    }
+
+    /// Its hosts in order, each once.
+    pub fn distinct_hosts(&self) -> impl Iterator<Item = HostId> {
+        self.by_host.keys().copied()
+    }
+
+    pub fn has(&self, host: HostId) -> bool {
+        self.by_host.contains_key(&host)
+    }
+
+    /// What each of its workers on a host needs.
+    pub fn workers_on(&self, host: HostId) -> impl Iterator<Item = &Fit> {
+        let sets = self.by_host.get(&host).into_iter().flatten();
+        sets.map(|set| &*self.choice[*set as usize])
+    }
+}

@@ -1,0 +1,183 @@
+//! The classes that did not fit, indexed by what could let them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use gpu_types::cluster::{Constraints, NodeRules, PodVolume};
+
+use super::groups::ClassId;
+use crate::{
+    Map,
+    cluster::{ClaimKey, HostId, Ledger, Room},
+    model::{CARD, Demand, Wanted},
+    placement::selects,
+};
+
+/// Classes that want the same cards on the same nodes.
+#[derive(Default, PartialEq)]
+struct Bucket {
+    /// Each class by the CPU and then the memory of one worker, and the other way round.
+    by_cpu: BTreeSet<(u64, u64, ClassId)>,
+    by_memory: BTreeSet<(u64, u64, ClassId)>,
+}
+
+#[derive(Default, PartialEq)]
+pub struct Unschedulable {
+    all: BTreeSet<ClassId>,
+    /// Classes of like workers: by [`gpus`], then by the nodes that they accept.
+    buckets: BTreeMap<(u64, u64), Map<NodesWanted, Bucket>>,
+    /// Classes whose workers differ. Any room may help them.
+    mixed: BTreeSet<ClassId>,
+    /// Classes that other pods' coming or going may help.
+    inter_pod: BTreeSet<ClassId>,
+    with_volumes: BTreeSet<ClassId>,
+    by_claim: Map<ClaimKey, BTreeSet<ClassId>>,
+}
+
+/// The node rules and GPU types of a demand, which is all that it compares and hashes by.
+struct NodesWanted(Arc<Demand>);
+
+impl NodesWanted {
+    fn parts(&self) -> (&NodeRules, &[Vec<Wanted>]) {
+        (&constraints(&self.0).node, &self.0.gpu_types)
+    }
+}
+
+impl PartialEq for NodesWanted {
+    fn eq(&self, other: &Self) -> bool {
+        self.parts() == other.parts()
+    }
+}
+
+impl Eq for NodesWanted {}
+
+impl std::hash::Hash for NodesWanted {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.parts().hash(state);
+    }
+}
+
+fn constraints(demand: &Demand) -> &Constraints {
+    &demand.sets[0].constraints
+}
+
+/// The thousandths of GPU that one worker needs, and the whole cards that all need.
+fn gpus(demand: &Demand) -> (u64, u64) {
+    (demand.sets[0].cards.thousandths(), demand.whole_cards())
+}
+
+fn claims(demand: &Demand) -> impl Iterator<Item = ClaimKey> {
+    let volumes = demand.sets.iter().flat_map(|set| &set.constraints.volumes);
+    volumes.filter_map(|volume| match volume {
+        PodVolume::Claim(name) => Some((demand.namespace.clone(), name.clone())),
+        PodVolume::Ephemeral { .. } => None,
+    })
+}
+
+impl Unschedulable {
+    pub fn insert(&mut self, id: ClassId, demand: &Arc<Demand>, inter_pod: bool) {
+        self.all.insert(id);
+        self.inter_pod.extend(inter_pod.then_some(id));
+        self.with_volumes.extend(demand.has_volumes().then_some(id));
+        for claim in claims(demand) {
+            self.by_claim.entry(claim).or_default().insert(id);
+        }
+        let [set] = &demand.sets[..] else {
+            self.mixed.insert(id);
+            return;
+        };
+        let buckets = self.buckets.entry(gpus(demand)).or_default();
+        let bucket = buckets.entry(NodesWanted(demand.clone())).or_default();
+        let (cpu, memory) = (set.requests.cpu_millis, set.requests.memory);
+        bucket.by_cpu.insert((cpu, memory, id));
+        bucket.by_memory.insert((memory, cpu, id));
+    }
+
+    pub fn remove(&mut self, id: ClassId, demand: &Arc<Demand>) {
+        self.all.remove(&id);
+        self.inter_pod.remove(&id);
+        self.with_volumes.remove(&id);
+        for claim in claims(demand) {
+            let ids = self.by_claim.get_mut(&claim);
+            if ids.is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
+                self.by_claim.remove(&claim);
+            }
+        }
+        let (set, key) = (&demand.sets[0], NodesWanted(demand.clone()));
+        if !self.mixed.remove(&id)
+            && let Some(buckets) = self.buckets.get_mut(&gpus(demand))
+            && let Some(bucket) = buckets.get_mut(&key)
+        {
+            let (cpu, memory) = (set.requests.cpu_millis, set.requests.memory);
+            bucket.by_cpu.remove(&(cpu, memory, id));
+            bucket.by_memory.remove(&(memory, cpu, id));
+            if bucket.by_cpu.is_empty() && buckets.remove(&key).is_some() && buckets.is_empty() {
+                self.buckets.remove(&gpus(demand));
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = ClassId> {
+        self.all.iter().copied()
+    }
+
+    pub fn inter_pod(&self) -> impl Iterator<Item = ClassId> {
+        self.inter_pod.iter().copied()
+    }
+
+    /// The classes that mount this claim or, without one, any volume.
+    pub fn mounting(&self, claim: Option<&ClaimKey>) -> Vec<ClassId> {
+        let ids = claim.map_or(Some(&self.with_volumes), |claim| self.by_claim.get(claim));
+        ids.into_iter().flatten().copied().collect()
+    }
+
+    /// At least every class of which one worker fits `room` on this host, and which needs no more
+    /// cards than there are `in_all`. In no fixed order.
+    pub fn fitting(&self, host: HostId, room: &Room, in_all: u64, ledger: &Ledger) -> Vec<ClassId> {
+        let Some(node) = ledger.node(host) else {
+            return Vec::new();
+        };
+        let offers = |demand: &Demand| {
+            let product = ledger.catalog.product(room.product);
+            // A DRA node's cards of a second type serve shares.
+            product.is_none_or(|it| it.suits(&demand.gpu_types)) || ledger.host(host).by_claims()
+        };
+
+        let gpu = (u64::from(room.cards) * u64::from(CARD)).max(room.largest_part.into());
+        // A pod that is placed as written may take a replica or an instance for a card.
+        let (gpu, in_all) = match room.only_shared {
+            true => (u64::MAX, u64::MAX),
+            false => (gpu, in_all),
+        };
+        let mut ids = Vec::from_iter(self.mixed.iter().copied());
+        let sizes = self.buckets.range(..=(gpu, u64::MAX));
+        let sizes = sizes.filter(|((_, all), _)| *all <= in_all);
+        for (NodesWanted(demand), bucket) in sizes.flat_map(|(_, buckets)| buckets) {
+            // Either order holds all that fit in a prefix. Only the shorter prefix is walked.
+            let by_cpu = bucket.by_cpu.range(..=(room.cpu, u64::MAX, ClassId::MAX));
+            let by_memory = bucket
+                .by_memory
+                .range(..=(room.memory, u64::MAX, ClassId::MAX));
+
+            if by_cpu.clone().zip(by_memory.clone()).next().is_none()
+                || !selects(&constraints(demand).node, node)
+                || !offers(demand)
+            {
+                continue;
+            }
+            let shorter = by_cpu.clone().zip(by_memory.clone()).count();
+            let (prefix, other) = match by_cpu.clone().nth(shorter) {
+                None => (by_cpu, room.memory),
+                Some(_) => (by_memory, room.cpu),
+            };
+            ids.extend(prefix.filter(|entry| entry.1 <= other).map(|entry| entry.2));
+        }
+        ids
+    }
+}

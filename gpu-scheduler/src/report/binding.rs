@@ -1,0 +1,65 @@
+//! What has to be done for a placed gang before its pods can be bound.
+
+use std::collections::BTreeMap;
+
+use gpu_types::cluster::Allocated;
+
+use crate::{cluster::Source, placement::ephemeral_claims, running::Stage, state::State};
+
+/// A claim that must be bound before a placed gang's pods are.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct PendingVolumeClaim {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// The node to write into its [`SELECTED_NODE`](gpu_types::cluster::Claim::SELECTED_NODE)
+    /// annotation. `None` if there is nothing to do but wait.
+    pub select_node: Option<String>,
+}
+
+pub fn volume_claims(state: &State, id: &str) -> Vec<PendingVolumeClaim> {
+    let Some(assignment) = state.running.get(id).map(|gang| &gang.assignment) else {
+        return Vec::new();
+    };
+    let (storage, mut pending) = (&state.cluster.storage, BTreeMap::new());
+    for (at, rank) in assignment.ranks.iter().enumerate() {
+        let Stage::Assigned(fit, _) = &rank.stage else {
+            continue;
+        };
+        let named = fit.need.claims().map(|key| (key.clone(), None));
+        let own = ephemeral_claims(&assignment.gang, at).map(|key| (key, assignment.gang.pod(at)));
+        for (key, owner) in named.chain(own) {
+            // Kubernetes will not mount a claim of the same name that is left over from another pod.
+            let claim = (storage.claims.get(&key)).filter(|claim| {
+                owner.is_none_or(|pod| claim.owner_uid.as_deref() == Some(pod.uid()))
+            });
+            if claim.is_none_or(|claim| claim.volume.is_none()) {
+                let select = claim.is_some_and(|claim| storage.waits_for_node(claim));
+                let node = || state.cluster.ledger.host(rank.host).name.to_string();
+                pending.entry(key).or_insert_with(|| select.then(node));
+            }
+        }
+    }
+    let claim = |((namespace, name), select_node)| PendingVolumeClaim {
+        namespace,
+        name,
+        select_node,
+    };
+    pending.into_iter().map(claim).collect()
+}
+
+pub fn devices(state: &State, id: &str) -> Vec<(u32, Vec<Allocated>)> {
+    let ranks = state.running.get(id).into_iter();
+    let ranks = (0..).zip(ranks.flat_map(|gang| &gang.assignment.ranks));
+    let pending = ranks.filter_map(|(at, rank)| {
+        let (need, handles) = rank.held()?;
+        let devices = state.cluster.ledger.host(rank.host).devices.as_ref()?;
+        let portion = need.portion.as_ref()?;
+        matches!(portion.source, Source::Devices(_)).then_some(())?;
+        let allocation = devices.allocation(portion, handles);
+        (allocation.len() as u64 == portion.count).then_some((at, allocation))
+    });
+    pending.collect()
+}

@@ -1,0 +1,6 @@
+//! Answers about the state for the scheduler's caller. Nothing here decides anything.
+
+pub mod binding;
+pub mod queues;
+pub mod reasons;
+pub mod shortage;

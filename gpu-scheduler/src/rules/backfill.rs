@@ -1,0 +1,157 @@
+//! What other gangs may do while one has the reservation.
+
+use std::time::Duration;
+
+use crate::{
+    cluster::{Free, HostId},
+    nominations::Reservation,
+    pending::GroupId,
+    quota::{Ask, QueueId, ROOT},
+    state::{State, WhatIf, forecast},
+    txn::Reversible,
+};
+
+/// How long a gang may take if it is to use the reserved nodes.
+pub fn window(state: &State) -> Option<Duration> {
+    let start = state.nominations.reservation.as_ref()?.start?;
+    (start.checked_sub(state.now)).filter(|window| *window < Duration::MAX)
+}
+
+/// Whether a group's first gang must not delay the reservation. That binds no gang ahead of it in its
+/// own queue, and a borrower's does not bind another queue's demand within its guarantee.
+pub fn must_yield(state: &State, id: GroupId) -> bool {
+    let (group, quota) = (&state.pending.classes.groups[id], &state.quota);
+    let Some(reservation) = &state.nominations.reservation else {
+        return false;
+    };
+    let queue = reservation.nominee.key.queue;
+    match quota.fork(group.key.queue, queue) {
+        None => queue != group.key.queue || group.order() > reservation.nominee.order(),
+        Some((ours, theirs)) => !group.asks().any(|ask| {
+            // What its siblings borrow does not weaken a queue's own guarantee.
+            let is_owed = quota.within(ask.queue, ask);
+            match quota.within(ours, ask) {
+                true => borrows(state, reservation, theirs, is_owed),
+                false => is_owed && borrows(state, reservation, theirs, false),
+            }
+        }),
+    }
+}
+
+/// Whether the reserving gang will borrow at `branch` or, with `or_own`, in its own queue.
+pub fn borrows(state: &State, reservation: &Reservation, branch: QueueId, or_own: bool) -> bool {
+    let borrows = |at| reservation.borrowing & depth_bit(state, at) != 0;
+    borrows(branch) || or_own && borrows(reservation.nominee.key.queue)
+}
+
+/// The queues up the path that a charge would take beyond their guarantee. A queue nearer to the root
+/// has a higher bit, so the smaller number borrows less.
+pub fn borrowing(state: &State, ask: Ask) -> u64 {
+    let quota = &state.quota;
+    let path = quota.path(ask.queue).filter(|_| quota.has_queues());
+    let beyond = path.filter(|at| !quota.within(*at, ask));
+    beyond.map(|at| depth_bit(state, at)).sum()
+}
+
+fn depth_bit(state: &State, queue: QueueId) -> u64 {
+    1 << (63 - state.quota[queue].depth)
+}
+
+/// The queues' usage as it will be at a time, if that is known: without the gangs that end by then.
+pub fn usage_at(state: &mut State, time: Option<Duration>) -> WhatIf<'_> {
+    let ending = state.running.ending_by(time);
+    let mut txn = state.begin();
+    txn.refund_all(ending);
+    txn
+}
+
+/// Whether a charge that lasts would leave the reserving gang without quota. Unless `exact`, the
+/// gangs that end before its start count as staying.
+pub fn takes_reserved_quota(state: &mut State, ask: Ask, exact: bool) -> bool {
+    let Some(Reservation { nominee, start, .. }) = &state.nominations.reservation else {
+        return false;
+    };
+    if !nominee.key.non_preemptible && !state.quota[nominee.key.queue].limited {
+        return false;
+    }
+    let (key, charge, start) = (nominee.key, nominee.charge.clone(), *start);
+    let mut txn = state.begin();
+    txn.charge(ask.queue, ask.charge, ask.non_preemptible);
+    let refuses = |state: &State| {
+        // A refusal that the charge has no part in is not its doing.
+        state
+            .quota
+            .refusal_soon(key.ask(&charge))
+            .is_some_and(|it| {
+                let mut path = state.quota.path(ask.queue).chain([ROOT]);
+                ask.charge.get(it.column) > 0
+                    && path.any(|at| at == it.by)
+                    && (ask.non_preemptible || !it.unshielded)
+            })
+    };
+    match exact {
+        true => (txn.quota.withholds || refuses(&txn)) && refuses(&usage_at(&mut txn, start)),
+        false => refuses(&txn),
+    }
+}
+
+/// Whether the reserving gang fits an unfenced host at its start. A host that drains is judged as it
+/// is, or as it will be `in_the_end`.
+pub fn reservation_fits(txn: &mut WhatIf, host: HostId, in_the_end: bool) -> bool {
+    let Some(reservation) = &txn.nominations.reservation else {
+        return true;
+    };
+    let site = reservation.nominee.site.clone();
+    let until = reservation.start.or(in_the_end.then_some(Duration::MAX));
+    forecast::foresee(txn, host, until);
+    txn.occupy(&site, host)
+}
+
+/// Takes the part of the free room that the reserving gang will need.
+pub fn fence_reservation(txn: &mut WhatIf) {
+    let Some(reservation) = &mut txn.nominations.reservation else {
+        return;
+    };
+    let (site, mut fences) = (
+        reservation.nominee.site.clone(),
+        std::mem::take(&mut reservation.fences),
+    );
+    for host in site.distinct_hosts() {
+        let fence = fences.entry(host).or_insert_with(|| {
+            let needs = site.workers_on(host).map(|fit| &fit.need);
+            let free = Free::of(host, needs, &txn.cluster.ledger);
+            let mut then = txn.begin();
+            then.unfence(host);
+            reservation_fits(&mut then, host, false);
+            free.lost(host, &mut then.cluster.ledger)
+        });
+        fence.iter().for_each(|need| txn.take(host, need));
+    }
+    if let Some(reservation) = &mut txn.nominations.reservation {
+        reservation.fences = fences;
+    }
+}
+
+/// Keeps a search for victims from delaying the reserving gang. Backfill never evicts, so nodes with
+/// a known start are closed. Those that drain may do so for ever, and keep only what is free.
+pub fn guard_reservation(txn: &mut WhatIf) {
+    let Some(reservation) = &txn.nominations.reservation else {
+        return;
+    };
+    let (site, drains) = (
+        reservation.nominee.site.clone(),
+        reservation.start.is_none(),
+    );
+    for host in site.distinct_hosts() {
+        if !drains {
+            txn.close(host);
+            continue;
+        }
+        let needs = site.workers_on(host).map(|fit| &fit.need);
+        let (free, before) = (Free::of(host, needs, &txn.cluster.ledger), txn.savepoint());
+        txn.occupy(&site, host);
+        let fence = free.lost(host, &mut txn.cluster.ledger);
+        txn.rollback_to(before);
+        fence.iter().for_each(|need| txn.take(host, need));
+    }
+}

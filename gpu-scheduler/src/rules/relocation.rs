@@ -1,0 +1,119 @@
+//! Which ranks of a gang that restarts can keep their nodes, and where the others may go.
+
+use super::room;
+use crate::{
+    Map,
+    cluster::{HostId, ProductId},
+    model::{Demand, Gang},
+    nominations::product_of,
+    placement::{Choice, Request, Whereabouts},
+    quota::{Amounts, Ask, QueueId},
+    running::RunningGang,
+    state::{State, affinity},
+};
+
+/// What a gang had in the attempt that is ending.
+pub struct Previous {
+    pub gang: Gang,
+    product: Option<ProductId>,
+    pub queue: QueueId,
+    pub charge: Amounts,
+}
+
+impl Previous {
+    pub fn of(gang: &RunningGang) -> Self {
+        Self {
+            gang: gang.assignment.gang.clone(),
+            product: gang.assignment.product,
+            queue: gang.queue,
+            charge: gang.charge.clone(),
+        }
+    }
+}
+
+/// The GPU product for a gang's next attempt, and the host of each rank that goes on: at least as many
+/// as the gang needs. Its queue must not be charged for it meanwhile.
+pub fn find(
+    state: &mut State,
+    was: &Previous,
+    ranks: &[Whereabouts],
+) -> Option<(Choice, Vec<Option<HostId>>)> {
+    let (min, gang) = (was.gang.min_workers(), was.gang.resized(ranks.len() as u32));
+    let request = affordable(state, &gang.demand, was)?;
+    for choice in by_product(&request, was.product) {
+        let ranks = staying(state, &gang.demand, ranks, choice);
+        if ranks.iter().all(|rank| *rank == Whereabouts::Missing) {
+            continue;
+        }
+        let (affinity, cluster) = (affinity::of(state, &gang), &mut state.cluster);
+        let hosts =
+            (state.placer).beside(&gang.demand, &ranks, &request, choice, affinity, cluster);
+        let Some(mut hosts) = hosts else { continue };
+        // Like workers close up behind a missing one. Unlike ones would change their pod set.
+        if let Some(gap) = hosts
+            .iter()
+            .position(Option::is_none)
+            .filter(|_| choice.len() > 1)
+        {
+            hosts[gap..].fill(None);
+        }
+        return (hosts.iter().flatten().count() >= min as usize).then(|| (choice.clone(), hosts));
+    }
+    // No rank can stay, so nothing ties the gang to a domain or to a type of GPU.
+    let yields = state.nominations.reservation.is_some();
+    [gang.clone(), gang.resized(min)]
+        .into_iter()
+        .find_map(|gang| {
+            let request = affordable(state, &gang.demand, was)?;
+            let plan = room::find(state, &gang, &request, yields).ok()?;
+            let hosts = (0..ranks.len()).map(|at| plan.hosts.get(at).copied());
+            Some((plan.choice.clone(), hosts.collect()))
+        })
+}
+
+/// The GPU products that quota permits. A gang may keep what it was charged, whatever has become of
+/// its queue.
+fn affordable(state: &mut State, demand: &Demand, was: &Previous) -> Option<Request> {
+    state.request(demand).ok()?.only(|choice| {
+        let charge = state.charge_for(demand, choice);
+        (charge.iter()).all(|(column, amount)| amount <= was.charge.get(column))
+            || state
+                .quota
+                .refusal_now(Ask::new(was.queue, &charge))
+                .is_none()
+    })
+}
+
+/// A request's choices, with that of the given GPU product first.
+pub fn by_product(request: &Request, product: Option<ProductId>) -> Vec<&Choice> {
+    let mut choices = Vec::from_iter(request.choices());
+    choices.sort_by_key(|choice| product_of(choice) != product);
+    choices
+}
+
+/// The ranks again, with those missing whose hosts take no new pods or are too small for them.
+pub fn staying(
+    state: &State,
+    demand: &Demand,
+    ranks: &[Whereabouts],
+    choice: &Choice,
+) -> Vec<Whereabouts> {
+    let mut slots = Map::default();
+    let ranks = ranks
+        .iter()
+        .zip(demand.set_of_each_rank())
+        .map(|(rank, set)| {
+            let (Whereabouts::Assigned(host) | Whereabouts::Wanted(host)) = *rank else {
+                return Whereabouts::Missing;
+            };
+            let all = || {
+                state
+                    .placer
+                    .slots_if_empty(&choice[set], host, &state.cluster)
+            };
+            let left = slots.entry((host, set)).or_insert_with(all);
+            let stays = left.checked_sub(1).map(|fewer| *left = fewer);
+            stays.map_or(Whereabouts::Missing, |()| *rank)
+        });
+    ranks.collect()
+}

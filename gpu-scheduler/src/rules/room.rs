@@ -1,0 +1,151 @@
+//! Finds room for one gang, clear of what is nominated for others.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::backfill;
+use crate::{
+    cluster::{Change, HostId},
+    model::Gang,
+    nominations::Time,
+    placement::{Failure, Plan, Request, When},
+    state::{State, WhatIf, affinity, forecast},
+    txn::Reversible,
+};
+
+/// After this many plans that would harm a nomination, all nominated hosts are ruled out.
+const MAX_DETOURS: usize = 16;
+
+/// How often the bounded search may fail for one [`Probe`] before it is asked less often.
+const MAX_FAILURES: u32 = 12;
+
+pub enum NoRoom {
+    /// There is room only on nodes that are nominated for others.
+    Fenced,
+    Failure(Failure),
+}
+
+/// Room that is free now and harms no preemptor nor, if the gang `yields` to it, the reservation.
+pub fn find<'a>(
+    state: &mut State,
+    gang: &Gang,
+    request: &'a Request,
+    yields: bool,
+) -> Result<Plan<'a>, NoRoom> {
+    forecast::show(state, Time::Now);
+    let mut found = plan(state, gang, request).map_err(NoRoom::Failure)?;
+    // Fences keep plain amounts only, so each plan is checked, and hosts that fail are closed.
+    let (mut closed, mut fenced) = (BTreeSet::new(), false);
+    for detour in 0..=MAX_DETOURS + 1 {
+        let harmed = harmed(state, gang, &found, yields, fenced);
+        if harmed.is_empty() {
+            return Ok(found);
+        }
+        if detour == MAX_DETOURS {
+            closed.extend(state.nominations.hosts());
+        } else if fenced || !yields {
+            closed.extend(harmed);
+        }
+        fenced = yields;
+        let mut txn = state.begin();
+        if yields {
+            backfill::fence_reservation(&mut txn);
+        }
+        closed.iter().for_each(|host| txn.close(*host));
+        found = plan(&mut txn, gang, request).map_err(|_| NoRoom::Fenced)?;
+    }
+    Err(NoRoom::Fenced)
+}
+
+/// Room in the ledger as it is.
+pub fn plan<'a>(state: &mut State, gang: &Gang, request: &'a Request) -> Result<Plan<'a>, Failure> {
+    let affinity = affinity::of(state, gang);
+    (state.placer).find(gang, request, affinity.as_ref(), &mut state.cluster)
+}
+
+/// The hosts on which a plan would harm a preemptor or, if its gang `yields`, the reservation.
+/// `fenced` says that the plan was found with the reservation's fences up.
+fn harmed(state: &mut State, gang: &Gang, plan: &Plan, yields: bool, fenced: bool) -> Vec<HostId> {
+    let nominations = &state.nominations;
+    // Nodes that drain have no room to spare, but only cards can slip through their fences.
+    let reservation = (nominations.reservation.as_ref())
+        .filter(|it| yields && (it.start.is_some() || !fenced || gang.demand.wants_gpus()));
+    if reservation.is_none() && nominations.preempted_hosts().next().is_none() {
+        return Vec::new();
+    }
+    let mut nominated = BTreeMap::<_, Vec<_>>::new();
+    for (&host, set) in plan.hosts.iter().zip(gang.demand.set_of_each_rank()) {
+        let reserved = reservation.is_some_and(|it| it.nominee.site.has(host));
+        let preempted = !nominations.preemptors_on(host).is_empty();
+        if reserved || preempted {
+            (nominated.entry((host, preempted, reserved)).or_default()).push(set);
+        }
+    }
+    nominated.retain(|&(host, preempted, reserved), sets| {
+        let mut txn = state.begin();
+        txn.unfence(host);
+        for set in sets {
+            let (need, shared) = (plan.choice[*set].need.clone(), plan.shared);
+            txn.make(Change::Take { host, need, shared });
+        }
+        let displaces = |txn: &mut WhatIf| !forecast::foresee(txn, host, None).is_empty();
+        preempted && displaces(&mut txn.begin())
+            || reserved && !backfill::reservation_fits(&mut txn, host, false)
+    });
+    nominated.into_keys().map(|(host, ..)| host).collect()
+}
+
+/// Asks again and again whether one gang fits, while a transaction changes the ledger.
+pub struct Probe<'a> {
+    pub gang: &'a Gang,
+    pub request: &'a Request,
+    /// Whether inter-pod constraints touch the gang.
+    pub inter_pod: bool,
+    failures: u32,
+    /// After a failure of the bounded search, so many more questions are answered no without it.
+    skips: u32,
+}
+
+impl<'a> Probe<'a> {
+    pub fn new(state: &mut State, gang: &'a Gang, request: &'a Request) -> Self {
+        Self {
+            gang,
+            request,
+            inter_pod: affinity::of(state, gang).is_some(),
+            failures: 0,
+            skips: 0,
+        }
+    }
+
+    pub fn has_room(&self, state: &mut State, when: When) -> bool {
+        (state.placer).has_room(&self.gang.demand, self.request, when, &state.cluster)
+    }
+
+    /// Whether the gang fits. Exact for like workers without inter-pod constraints. For others it
+    /// may miss a fit, more often the more it has failed, unless it is the `last` question.
+    pub fn fits(&mut self, state: &mut State, last: bool) -> bool {
+        if !self.has_room(state, When::Now) {
+            return false;
+        }
+        if self.gang.demand.sets.len() == 1 && !self.inter_pod {
+            return true;
+        }
+        if !last && (self.skips > 0 || self.failures >= 2 * MAX_FAILURES) {
+            self.skips = self.skips.saturating_sub(1);
+            return false;
+        }
+        let fits = plan(state, self.gang, self.request).is_ok();
+        if !fits {
+            self.failures += 1;
+            self.skips = (1 << self.failures.saturating_sub(MAX_FAILURES).min(16)) - 1;
+            let hosts = state.cluster.ledger.id_limit();
+            state.preemption_budget.spend(hosts as usize);
+        }
+        fits
+    }
+
+    /// Whether some worker of the gang could go to a host if it were empty.
+    pub fn could_use(&self, state: &State, host: HostId) -> bool {
+        let mut fits = self.request.choices().flatten();
+        fits.any(|fit| state.placer.slots_if_empty(fit, host, &state.cluster) > 0)
+    }
+}

@@ -1,0 +1,255 @@
+//! The placed gangs and the bound pods, with what each is charged and the indexes over them.
+
+mod assignment;
+mod gang;
+mod indexes;
+mod leftovers;
+mod pods;
+mod residents;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    time::Duration,
+};
+
+pub use assignment::{Assignment, Rank, Stage};
+pub use gang::{Restart, RunningGang, STUCK_AFTER, Source, Stopping};
+use gpu_types::cluster::Labels;
+pub use indexes::VictimOrder;
+use indexes::{Indexes, Keys};
+use leftovers::Leftovers;
+pub use leftovers::{Exit, Leftover};
+use pods::Pods;
+pub use pods::{BoundPod, PodKey, Role, WorkerPod, pod_key};
+use residents::Residents;
+pub use residents::Who;
+
+use crate::{
+    Map,
+    cluster::{HostId, Ledger},
+    model::{GangId, Preemptible},
+    quota::{Account, Amounts, Ask, QueueId, Tree},
+};
+
+/// The sum of some gangs' charges, by queue.
+pub type Charges = BTreeMap<QueueId, Amounts>;
+
+#[derive(Default)]
+pub struct Running {
+    gangs: Map<GangId, (Box<RunningGang>, Keys)>,
+    pub index: Indexes,
+    /// The gangs whose charge or hosts may have changed since they were inserted.
+    pub outdated: BTreeSet<GangId>,
+    /// The last answer of [`ending_by`](Self::ending_by), kept up to date.
+    ending: Option<(Duration, Charges)>,
+    pub pods: Pods,
+    pub leftovers: Leftovers,
+    pub residents: Residents,
+}
+
+impl std::ops::Index<&str> for Running {
+    type Output = RunningGang;
+
+    fn index(&self, id: &str) -> &RunningGang {
+        &self.gangs[id].0
+    }
+}
+
+impl Running {
+    pub fn get(&self, id: &str) -> Option<&RunningGang> {
+        Some(&self.gangs.get(id)?.0)
+    }
+
+    /// A gang, to change what no index and no charge depends on. Remove and insert it for the rest.
+    pub fn get_mut(&mut self, id: &str) -> Option<&mut RunningGang> {
+        Some(&mut self.gangs.get_mut(id)?.0)
+    }
+
+    /// The gangs in no fixed order.
+    pub fn iter(&self) -> impl Iterator<Item = &RunningGang> {
+        self.gangs.values().map(|(gang, _)| &**gang)
+    }
+
+    /// A gang's place among its queue's victims, if it may be preempted now.
+    pub fn victim_order(&self, id: &str) -> Option<VictimOrder> {
+        self.gangs.get(id)?.1.victim
+    }
+
+    /// Whether any worker or pod is stopping and is counted on to go.
+    pub fn any_stopping(&self) -> bool {
+        self.next_stuck().is_some()
+    }
+
+    /// When the first of the workers and pods that are stopping will count as stuck.
+    pub fn next_stuck(&self) -> Option<Duration> {
+        let of_gangs = self.index.stopping.keys().next().map(|it| it.0);
+        let of_pods = self.leftovers.next_due().map(|it| it.0);
+        of_gangs.into_iter().chain(of_pods).min()
+    }
+
+    /// Works out a gang's charge, shields it if its guarantee has room, and charges and indexes it.
+    pub fn insert(
+        &mut self,
+        mut gang: Box<RunningGang>,
+        quota: &mut Tree,
+        ledger: &Ledger,
+        now: Duration,
+    ) {
+        let staying = gang.staying();
+        gang.charge = self.charge_of(&gang.assignment, 0..staying, quota, ledger);
+        if let Some(stopping) = &mut gang.stopping {
+            stopping.charge = self.charge_of(&gang.assignment, staying..u32::MAX, quota, ledger);
+        }
+        let ask = Ask {
+            queue: gang.queue,
+            charge: &gang.charge,
+            non_preemptible: true,
+        };
+        gang.shielded = gang.gang.terms.preemptible != Preemptible::Yes
+            && (gang.shielded || quota.unshielded(ask).is_none());
+        let keys = Keys::of(&gang, quota, now);
+        self.update(&gang, keys, quota, true);
+        self.gangs.insert(gang.id().clone(), (gang, keys));
+    }
+
+    /// Takes a gang out of the indexes and off its queue's accounts. Its room stays taken.
+    pub fn remove(&mut self, id: &str, quota: &mut Tree) -> Option<Box<RunningGang>> {
+        let (gang, keys) = self.gangs.remove(id)?;
+        self.outdated.remove(id);
+        self.update(&gang, keys, quota, false);
+        Some(gang)
+    }
+
+    fn update(&mut self, gang: &RunningGang, keys: Keys, quota: &mut Tree, present: bool) {
+        self.index.update(gang, keys, present);
+        for (account, charge) in accounts(gang) {
+            quota.book(account, gang.queue, charge, present);
+        }
+        if let Some((time, ending)) = &mut self.ending
+            && gang.end().is_some_and(|end| end <= *time)
+        {
+            let sum = ending.entry(gang.queue).or_default();
+            match present {
+                true => sum.add(&gang.charge),
+                false => sum.subtract(&gang.charge),
+            }
+        }
+    }
+
+    /// What some ranks of a gang count for.
+    pub fn charge_of(
+        &self,
+        assignment: &Assignment,
+        ranks: Range<u32>,
+        quota: &Tree,
+        ledger: &Ledger,
+    ) -> Amounts {
+        let mut sum = Amounts::default();
+        for (host, need, _) in assignment.occupied(ranks, &self.pods) {
+            quota.columns.charge(&mut sum, host, need, ledger);
+        }
+        sum
+    }
+
+    /// The charges of the gangs whose time limits and grace periods end by a time, if one is given.
+    pub fn ending_by(&mut self, time: Option<Duration>) -> Charges {
+        let Some(time) = time else {
+            return Charges::new();
+        };
+        let known = self.ending.take().filter(|(its, _)| *its == time);
+        let known = known.unwrap_or_else(|| (time, self.sum_ending_by(time)));
+        self.ending.insert(known).1.clone()
+    }
+
+    fn sum_ending_by(&self, time: Duration) -> Charges {
+        let mut ending = Charges::new();
+        for (_, id) in (self.index.ends.iter()).take_while(|((end, _), _)| *end <= time) {
+            let gang = &self[id];
+            ending.entry(gang.queue).or_default().add(&gang.charge);
+        }
+        ending
+    }
+
+    /// Notes that what the gangs on a host are charged may have changed.
+    pub fn outdate_host(&mut self, host: HostId) {
+        let there = self.index.on_host(host).iter();
+        self.outdated.extend(there.map(|(id, _)| id.clone()));
+    }
+
+    /// Everything that inter-pod terms can select, with its labels, in no fixed order.
+    pub fn all_residents(&self) -> impl Iterator<Item = (&Labels, Who)> {
+        let pods = (self.pods.iter()).map(|(key, pod)| (&pod.labels, Who::Pod(key.clone())));
+        pods.chain(self.iter().flat_map(|gang| {
+            let labels = gang.assignment.gang.distinct_labels();
+            labels.map(|labels| (labels, Who::Gang(gang.id().clone())))
+        }))
+    }
+
+    /// Has residents indexed by a label key from now on.
+    pub fn index_residents_by(&mut self, key: &str) {
+        if !self.residents.keys().iter().any(|known| known == key) {
+            let more = Residents::of(vec![key.into()], self.all_residents());
+            self.residents.merge(more);
+        }
+    }
+
+    /// Every charge that its gangs and pods make to a queue.
+    pub fn charges(&self) -> impl Iterator<Item = (Account, QueueId, &Amounts)> {
+        let of_gangs = self
+            .iter()
+            .flat_map(|gang| accounts(gang).map(|(account, charge)| (account, gang.queue, charge)));
+        of_gangs.chain((self.leftovers.iter()).map(|(_, it)| (it.account(), it.queue, &it.charge)))
+    }
+
+    pub fn check_invariants(&self, quota: &Tree, ledger: &Ledger) -> Result<(), String> {
+        let (mut rebuilt, mut serving) = (Indexes::default(), 0);
+        for (id, (gang, keys)) in &self.gangs {
+            rebuilt.update(gang, *keys, true);
+            let charge = |ranks| self.charge_of(&gang.assignment, ranks, quota, ledger);
+            let is_charged = gang.charge == charge(0..gang.staying())
+                && (gang.stopping.iter()).all(|it| it.charge == charge(it.keep..u32::MAX));
+            // A tree that is about to be rebuilt may count resources that it did not before.
+            let may_differ = self.outdated.contains(id) || quota.outdated;
+            ensure!(is_charged || may_differ, "{id} has the wrong charge");
+            for (at, rank) in gang.assignment.ranks.iter().enumerate() {
+                let Some(key) = rank.pod() else { continue };
+                let serves = self.pods.get(key).is_some_and(|(_, pod)| {
+                    (pod.serves()).is_some_and(|it| it.gang == *id && it.rank == at)
+                        && pod.occupies.as_ref().is_some_and(|it| it.0 == rank.host)
+                });
+                let is_left = self.leftovers.get(key).is_some();
+                ensure!(serves && !is_left, "{key} does not serve rank {at} of {id}");
+                serving += 1;
+            }
+        }
+        let live = (self.pods.iter()).filter(|(_, it)| it.occupies.is_some());
+        let counted = live.filter(|(_, it)| it.serves().is_some()).count() == serving;
+        ensure!(counted, "a pod serves a rank that does not know of it");
+        (self.index).check_against(&rebuilt, |id| self.outdated.contains(id))?;
+        if let Some((time, ending)) = &self.ending {
+            let [ours, theirs] = [ending.clone(), self.sum_ending_by(*time)].map(|mut it| {
+                it.retain(|_, charge| *charge != Amounts::default());
+                it
+            });
+            ensure!(ours == theirs, "the charges that end by {time:?} are wrong");
+        }
+        for (key, leftover) in self.leftovers.iter() {
+            let is_there = (self.pods.occupied_by(key)).is_some_and(|it| it.0 == leftover.host);
+            ensure!(is_there, "{key} is charged, but is gone");
+        }
+        let residents = Residents::of(self.residents.keys().to_vec(), self.all_residents());
+        ensure!(residents == self.residents, "the index of labels is wrong");
+        self.leftovers.check_invariants()?;
+        (self.pods).check_invariants(|id| Some(&self.get(id)?.assignment.gang))
+    }
+}
+
+/// The accounts of its queue in which a gang counts, each with the amount.
+fn accounts(gang: &RunningGang) -> impl Iterator<Item = (Account, &Amounts)> {
+    let shielded = gang.shielded.then_some((Account::Shielded, &gang.charge));
+    let stopping = (gang.stopping.as_ref()).map(|it| (Account::Stopping, &it.charge));
+    [Some((Account::Used, &gang.charge)), shielded, stopping]
+        .into_iter()
+        .flatten()
+}

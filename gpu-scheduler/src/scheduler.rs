@@ -1,0 +1,328 @@
+//! The scheduler's public face. Each call hands over to the module that does the work.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use gpu_types::{
+    TopologyLevel,
+    cluster::{Allocated, Node},
+};
+
+use crate::{
+    actions::{admit, preempt},
+    cluster::{GpuCapacity, GpuStock},
+    health::Suspicion,
+    model::{
+        Admission, ClusterObject, Decisions, Gang, GangId, Interruption, Nomination, ObjectKind,
+        Order, Placement, Reason, Settings, Stop,
+    },
+    pass,
+    quota::{GPU, QueueReport},
+    report::{
+        binding::{self, PendingVolumeClaim},
+        queues::QueueReports,
+        reasons, shortage,
+    },
+    running::Source,
+    state::{self, State, affinity, catch_up, nodes, routing, waiting},
+    sync,
+    txn::Reversible,
+};
+
+/// Places gangs on a cluster that it is told about. See the [crate] page for an example.
+///
+/// Objects may come in any order: a pod before its node, or a gang before its volume. Only a recorded
+/// placement needs its nodes first. A call about something that the scheduler does not know does nothing.
+#[derive(Default)]
+pub struct Scheduler {
+    state: State,
+    reports: QueueReports,
+    /// Counts the gangs that were synced, to order those that were submitted at the same time.
+    arrivals: u64,
+}
+
+/// # Changes in
+impl Scheduler {
+    /// A scheduler that knows of nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Replaces the settings.
+    pub fn configure(&mut self, settings: Settings) {
+        let state = &mut self.state;
+        (state.settings, state.quota.half_life) = (settings, settings.usage_half_life);
+        state.changed();
+        if settings.order != Order::Backfill {
+            waiting::cancel_reservation(state);
+        }
+    }
+
+    /// Tells the scheduler how a gang is now. It may be called again with the same value, and gangs
+    /// may come in any order before a decision, so a new leader needs no other call.
+    ///
+    /// | [`Observed`](crate::Observed) as | Effect |
+    /// |---|---|
+    /// | waiting or nominated | It joins the pending queue at its old position, and gives up any attempt. An [offer](Self::offer) stands for as long as the gang is unchanged. |
+    /// | placed and active | The placement becomes its own, and is charged without asking quota. Pods that are not bound yet must fit their nodes now, so call this just before binding them. An order to stop or to restart stands. |
+    /// | placed and stopping, or stopped | See [`AttemptPhase`](crate::AttemptPhase). An attempt that was seen stopped is not taken up again. |
+    ///
+    /// # Errors
+    ///
+    /// Why an attempt's placement does not hold. The gang is then [removed](Self::remove).
+    pub fn sync(&mut self, gang: Gang) -> Result<(), Reason> {
+        self.arrivals += 1;
+        sync::gangs::sync(&mut self.state, gang, self.arrivals)
+    }
+
+    /// [Syncs](Self::sync) a gang as waiting since `submitted`, which cannot fail.
+    pub fn submit(&mut self, gang: Gang, submitted: Duration) {
+        _ = self.sync(gang.submitted_at(submitted).observed_as(None));
+    }
+
+    /// Forgets a gang. Its bound pods occupy their nodes, and are charged, until they are gone.
+    pub fn remove(&mut self, id: &str) {
+        sync::gangs::remove(&mut self.state, id);
+    }
+
+    /// Adds or updates an object. One that has not changed costs a comparison.
+    pub fn sync_object<'a>(&mut self, object: impl Into<ClusterObject<'a>>) {
+        sync::objects::sync(&mut self.state, object.into());
+    }
+
+    /// [Syncs](Self::sync_object) a node.
+    pub fn set_node(&mut self, node: &Node) {
+        self.sync_object(node);
+    }
+
+    /// Removes an object. `namespace` is ignored for a kind that has none.
+    pub fn remove_object(&mut self, kind: ObjectKind, namespace: &str, name: &str) {
+        sync::objects::remove(&mut self.state, kind, namespace, name);
+    }
+
+    /// Keeps a placed gang from being preempted before the time `until`, as when a disruption
+    /// budget refuses its eviction. If it was preempted, that order and the nominations that depend on
+    /// it are cancelled.
+    ///
+    /// Returns the other victims of those nominations. Their orders stand until they are spared too.
+    pub fn spare(&mut self, id: &str, until: Duration) -> Vec<GangId> {
+        preempt::spare(&mut self.state, id, until)
+    }
+
+    /// Notes that an attempt of a gang began to fail on `node`, and says if that makes the node suspect.
+    ///
+    /// A suspect node takes no workers for [a while](Settings::suspect_node_time). A gang that also
+    /// fails elsewhere counts against no node, which can end a suspicion early.
+    pub fn report_failure(&mut self, id: &str, node: &str, now: Duration) -> Option<Suspicion> {
+        let (name, state) = (self.state.name_of(id).to_owned(), &mut self.state);
+        state.health.record_failure(id, &name, node, now);
+        let (ledger, until) = (
+            &state.cluster.ledger,
+            now.saturating_add(state.settings.suspect_node_time),
+        );
+        let exists = ledger.id(node).and_then(|host| ledger.node(host));
+        let suspicion = exists.and_then(|_| state.health.suspect(node, until));
+        nodes::taint_suspects(state);
+        suspicion
+    }
+}
+
+/// # Decisions out
+impl Scheduler {
+    /// Runs one scheduling pass. Waiting gangs are tried in order: demand within a guarantee first,
+    /// then by fair share; inside a queue by priority, then by submission. A gang that does not fit
+    /// preempts if it may, or else reserves nodes, and blocks only those that would delay it there.
+    ///
+    /// Times are counted from any instant that the caller keeps to.
+    pub fn decide(&mut self, now: Duration) -> Decisions {
+        pass::schedule(&mut self.state, now)
+    }
+
+    /// Places a gang at once, ahead of all that wait and of any reservation, or forgets it. It replaces
+    /// any gang with its id. Its queue's rules apply, and nothing is preempted.
+    ///
+    /// # Errors
+    ///
+    /// Why it does not fit.
+    pub fn place_now(&mut self, gang: Gang) -> Result<Placement, Reason> {
+        self.remove(&gang.id);
+        self.arrivals += 1;
+        catch_up::charges(&mut self.state);
+        admit::at_once(&mut self.state, gang, (Duration::ZERO, self.arrivals))
+    }
+
+    /// The placement that a decision gave a gang, until an attempt is observed for it.
+    pub fn offer(&self, id: &str) -> Option<Placement> {
+        let gang = self
+            .state
+            .running
+            .get(id)
+            .filter(|it| it.source == Source::Offered)?;
+        Some(gang.assignment.placement(&self.state.cluster.ledger))
+    }
+
+    /// What a placed gang's queue granted it, to be recorded with its placement.
+    pub fn admission(&self, id: &str) -> Option<Admission> {
+        let gang = self.state.running.get(id)?;
+        let stopping = gang.stopping.as_ref().map_or(0, |it| it.charge.get(GPU));
+        Some(Admission {
+            queue: self.state.quota[gang.queue].name.clone(),
+            max_time_limit: gang.max_time_limit,
+            shielded: gang.shielded,
+            gpu_billionths: gang.charge.get(GPU) + stopping,
+        })
+    }
+
+    /// The order to stop that a placed gang has been given, if any.
+    pub fn stopping(&self, id: &str) -> Option<&Stop> {
+        Some(&self.state.running.get(id)?.stopping.as_ref()?.order)
+    }
+
+    /// Why the scheduler has asked for a placed gang to restart, if it has.
+    pub fn interruption(&self, id: &str) -> Option<&Interruption> {
+        self.state.running.get(id)?.restart.as_ref()?.why.as_ref()
+    }
+
+    /// Whether the last decision left a gang whose attempt is stopping enough room for its next.
+    pub fn has_room_to_restart(&self, id: &str) -> bool {
+        let gang = self.state.running.get(id);
+        gang.is_some_and(|it| it.restart.as_ref().is_none_or(|restart| restart.has_room))
+    }
+
+    /// The nodes that are kept for a waiting gang, if any.
+    pub fn nomination(&self, id: &str) -> Option<Nomination> {
+        (self.state.nominations).nomination(id, &self.state.cluster.ledger)
+    }
+
+    /// When a waiting gang starts at the latest, if it has a [nomination](Self::nomination) that says.
+    pub fn expected_start(&self, id: &str) -> Option<Duration> {
+        self.state.nominations.expected_start(id)
+    }
+
+    /// The volume claims of a placed gang's unbound workers that are not bound yet.
+    ///
+    /// Claims of ephemeral volumes are known only once the gang is synced with its pods. When none is
+    /// left, sync it again: the new volumes must be in reach of the nodes.
+    pub fn pending_volume_claims(&self, id: &str) -> Vec<PendingVolumeClaim> {
+        binding::volume_claims(&self.state, id)
+    }
+
+    /// The ranks of a placed gang whose ResourceClaims are yet to be allocated, each with its devices.
+    ///
+    /// Ask after syncing the gang with its pods. Once the allocated claims have been synced, sync the
+    /// gang again: another scheduler may have given out the same devices first.
+    pub fn pending_devices(&self, id: &str) -> Vec<(u32, Vec<Allocated>)> {
+        binding::devices(&self.state, id)
+    }
+}
+
+/// # Reports
+impl Scheduler {
+    /// Why a gang waits, with the numbers as they are now.
+    ///
+    /// `None` if it does not wait, or if something has changed since the last
+    /// [`decide`](Self::decide) that may let it fit.
+    pub fn reason(&mut self, id: &str) -> Option<Reason> {
+        reasons::of_gang(&mut self.state, id)
+    }
+
+    /// The queue that a gang waits in or is charged to.
+    pub fn queue_of(&self, id: &str) -> Option<Arc<str>> {
+        Some(match self.state.running.get(id) {
+            Some(gang) => self.state.quota[gang.queue].name.clone(),
+            None => routing::wanted_queue(&self.state, self.state.gang(id)?).into(),
+        })
+    }
+
+    /// The queue that a gang waits in, and its position there, from 1.
+    pub fn queue_position(&self, id: &str) -> Option<(Arc<str>, usize)> {
+        let (queue, ahead) = self.state.pending.queue_position(id)?;
+        Some((self.state.quota[queue].name.clone(), ahead + 1))
+    }
+
+    /// How a queue stands. With no GpuQueue, `default` has a report too.
+    pub fn queue_report(&mut self, name: &str) -> Option<QueueReport> {
+        self.reports.get(&mut self.state, name)
+    }
+
+    /// The queues whose report has changed since the last call, leaving their recent use aside.
+    ///
+    /// After any change it takes time in proportion to the number of queues.
+    pub fn changed_queues(&mut self) -> Vec<String> {
+        self.reports.take_changed(&mut self.state)
+    }
+
+    /// The gangs that would start if there were more nodes, as of the last [`decide`](Self::decide).
+    ///
+    /// Their queues would let all of them run at once. Queues take turns, each in its own order, until
+    /// the gangs have `max_workers` together.
+    pub fn short_of_nodes(&mut self, max_workers: usize) -> Vec<GangId> {
+        shortage::short_of_nodes(&mut self.state, max_workers)
+    }
+
+    /// The names of the nodes that are nominated for waiting gangs, in order.
+    pub fn nominated_nodes(&self) -> Vec<Arc<str>> {
+        let name = |host| self.state.cluster.ledger.host(host).name.clone();
+        Vec::from_iter(BTreeSet::from_iter(
+            self.state.nominations.hosts().map(name),
+        ))
+    }
+
+    /// The cluster's cards, and how much of them is taken. What is only nominated is not.
+    pub fn capacity(&self) -> GpuCapacity {
+        let (mut gpus, fenced) = (
+            self.state.cluster.ledger.gpus(),
+            self.state.outlook.fenced_thousandths,
+        );
+        gpus.allocated_thousandths = gpus.allocated_thousandths.saturating_sub(fenced);
+        gpus
+    }
+
+    /// The same by type, or by vendor for nodes that name no type. It visits every node.
+    pub fn stock(&mut self) -> BTreeMap<String, GpuStock> {
+        let mut txn = self.state.begin();
+        for host in Vec::from_iter(txn.outlook.patched()) {
+            txn.unfence(host);
+        }
+        txn.cluster.stock()
+    }
+
+    /// The topology levels in use above the host, widest first.
+    pub fn levels(&self) -> &[TopologyLevel] {
+        self.state.cluster.topology.levels()
+    }
+
+    /// Recomputes every index and total from scratch and compares it. It is slow, and meant for tests.
+    ///
+    /// # Errors
+    ///
+    /// The first one that differs, which is a fault of the scheduler.
+    pub fn check_invariants(&self) -> Result<(), String> {
+        state::check_invariants(&self.state)
+    }
+
+    /// The names of the nodes that would take the gang's first worker now, in order.
+    ///
+    /// It serves the tests that compare the filters with kube-scheduler's, and may change at any time.
+    #[doc(hidden)]
+    pub fn accepting_nodes(&mut self, gang: &Gang) -> Vec<String> {
+        let state = &mut self.state;
+        state.placer.trim();
+        let Ok(request) = state.request(&gang.demand) else {
+            return Vec::new();
+        };
+        let affinity = affinity::of(state, gang);
+        (state.placer).accepting_nodes(&request, affinity.as_ref(), &state.cluster)
+    }
+}
+
+impl std::fmt::Debug for Scheduler {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Scheduler")
+            .field("capacity", &self.capacity())
+            .finish_non_exhaustive()
+    }
+}

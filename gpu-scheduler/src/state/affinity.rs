@@ -1,0 +1,72 @@
+//! Gathers what a gang's inter-pod terms have to be judged against.
+
+use super::State;
+use crate::{
+    cluster::anchor_label,
+    model::{Gang, reads_rank},
+    nominations::Time,
+    placement::{Affinity, Resident},
+    running::Who,
+};
+
+/// The inter-pod constraints on a gang, with the workers that they select. `None` if there are none.
+pub fn of(state: &mut State, gang: &Gang) -> Option<Affinity> {
+    let mut affinity = Affinity::new(gang, &state.cluster)?;
+    let labels: Option<Vec<_>> = gang.demand.terms().map(anchor_label).collect();
+    for (key, _) in labels.iter().flatten() {
+        state.running.index_residents_by(key);
+    }
+    let running = &state.running;
+    let mut candidates: Vec<Who> = match labels {
+        Some(labels) => (labels.iter())
+            .flat_map(|(key, value)| running.residents.with_label(key, value).cloned())
+            .collect(),
+        None => running.all_residents().map(|(_, who)| who).collect(),
+    };
+    candidates.dedup();
+    let by_rank = gang.demand.terms().any(reads_rank);
+    let mut observe = |host, namespace, labels| {
+        let resident = Resident {
+            host,
+            namespace,
+            labels,
+        };
+        affinity.observe(resident, &state.cluster);
+    };
+    for who in candidates.iter().filter(|who| !is_gone(state, who)) {
+        match who {
+            Who::Pod(key) => {
+                if let Some((_, pod)) = running.pods.get(key)
+                    && let Some(((host, _), (namespace, _))) =
+                        pod.occupies.as_ref().zip(key.split_once('/'))
+                {
+                    observe(*host, namespace, pod.labels.clone());
+                }
+            }
+            Who::Gang(id) => {
+                let assignment = &running[id].assignment;
+                let (gang, ranks) = (&assignment.gang, assignment.ranks.iter().enumerate());
+                for (at, rank) in ranks.filter(|(_, rank)| rank.held().is_some()) {
+                    observe(rank.host, &gang.demand.namespace, gang.labels(at, by_rank));
+                }
+            }
+        }
+    }
+    Some(affinity)
+}
+
+/// Whether the ledger shows a resident gone, so that inter-pod terms are to overlook it too.
+fn is_gone(state: &State, who: &Who) -> bool {
+    let running = &state.running;
+    let (id, rank) = match who {
+        _ if state.outlook.time == Time::Now => return false,
+        Who::Gang(id) => (id, 0),
+        Who::Pod(key) => match running.pods.get(key).and_then(|(_, pod)| pod.serves()) {
+            Some(worker) => (&worker.gang, worker.rank as u32),
+            None => {
+                return (running.leftovers.get(key)).is_some_and(|it| it.end(state.now).is_some());
+            }
+        },
+    };
+    running[id].stops_by(rank).is_some() || state.evicted.get(id).is_some_and(|from| rank >= *from)
+}

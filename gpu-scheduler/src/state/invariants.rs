@@ -1,0 +1,40 @@
+//! Recomputes every index and total from scratch, to find one that has drifted.
+
+use super::State;
+use crate::{nominations::Time, pending::Status};
+
+/// The first thing that is wrong, if any. It holds between any two calls of the scheduler.
+pub fn check_invariants(state: &State) -> Result<(), String> {
+    let (running, nominations, ledger) =
+        (&state.running, &state.nominations, &state.cluster.ledger);
+    let is_real = state.evicted.is_empty() && state.outlook.time == Time::Now;
+    ensure!(is_real, "a what-if has been left open");
+
+    let pods = (running.pods.iter()).filter_map(|(_, pod)| pod.occupies.as_ref());
+    let pods = pods.map(|(host, need)| (*host, need, &[][..]));
+    let assigned = running.iter().flat_map(|gang| gang.assignment.held());
+    let fences = (state.outlook.patched()).filter_map(|host| state.outlook.fence(host));
+    let fences = fences.map(|it| (it.host, &it.need, &it.cards[..]));
+    (state.cluster).check_invariants(pods.chain(assigned).chain(fences))?;
+    state.placer.check_invariants(&state.cluster)?;
+    (state.quota).check_invariants(running.charges().chain(nominations.charges()), ledger)?;
+    state.pending.check_invariants()?;
+    running.check_invariants(&state.quota, ledger)?;
+    nominations.check_invariants()?;
+
+    let mut nominated = 0;
+    for pending in state.pending.iter() {
+        let id = &pending.gang.id;
+        ensure!(running.get(id).is_none(), "{id} both waits and is placed");
+        let is_nominated = match pending.status {
+            Status::Preempting => nominations.preemptor(id).is_some(),
+            Status::Queued(_) if nominations.reservation_of(id).is_some() => true,
+            _ => continue,
+        };
+        ensure!(is_nominated, "{id} preempts, but has no nomination");
+        nominated += 1;
+    }
+    let nominees = nominations.preemptors().count() + nominations.reservation.iter().count();
+    ensure!(nominated == nominees, "a nominated gang does not wait");
+    Ok(())
+}

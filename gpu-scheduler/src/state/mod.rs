@@ -1,0 +1,176 @@
+//! All the parts together, and the changes that concern several of them at once.
+//!
+//! A part keeps its own indexes right. The modules here keep the parts right with each other, so
+//! that an action or a sync never changes two parts by hand.
+
+pub mod affinity;
+pub mod catch_up;
+pub mod forecast;
+mod invariants;
+pub mod nodes;
+pub mod placed;
+pub mod routing;
+pub mod waiting;
+mod what_if;
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+pub use invariants::check_invariants;
+pub use what_if::WhatIf;
+
+use crate::{
+    Map,
+    budget::SearchBudget,
+    cluster::{Cluster, HostId},
+    health::Health,
+    model::{Demand, Gang, GangId, Reason, Settings},
+    nominations::{Nominations, Outlook},
+    pending::{ClassId, GroupId, Pending},
+    placement::{Choice, Placer, Request},
+    quota::{Amounts, QueueId, ROOT, Tree},
+    running::Running,
+};
+
+/// A gang that the scheduler knows is either in `pending` or in `running`, never in both.
+#[derive(Default)]
+pub struct State {
+    pub cluster: Cluster,
+    pub health: Health,
+    pub quota: Tree,
+    pub placer: Placer,
+    pub pending: Pending,
+    pub running: Running,
+    pub nominations: Nominations,
+    pub outlook: Outlook,
+    /// Searches for nodes to reserve have their own budget, so that those for victims cannot use it up.
+    pub preemption_budget: SearchBudget,
+    pub reservation_budget: SearchBudget,
+    pub backlog: Backlog,
+    /// The gangs that an open transaction has taken off their nodes, each from this rank up.
+    pub evicted: Map<GangId, u32>,
+    pub settings: Settings,
+    /// The time of the present or the last pass.
+    pub now: Duration,
+}
+
+/// What has happened and has yet to be acted on.
+#[derive(Default)]
+pub struct Backlog {
+    /// Hosts that may have gained room, with repeats.
+    pub freed: Vec<HostId>,
+    /// Hosts whose node was removed.
+    pub removed: BTreeSet<HostId>,
+    /// Hosts without a node that may have lost their last occupant.
+    pub abandoned: Vec<HostId>,
+    /// Whether a node has come, gone or changed.
+    pub nodes_changed: bool,
+    /// Namespaces whose labels have changed.
+    pub relabelled: BTreeSet<String>,
+    /// Bound pods that serve no gang and have a queue recorded on them.
+    pub strays: Vec<Stray>,
+    /// Ranks of restartable gangs whose pods have gone unfinished, with their hosts.
+    pub failed_ranks: Vec<(GangId, u32, HostId)>,
+    /// Gangs whose attempts were observed to be stopping or stopped.
+    pub restarting: BTreeSet<GangId>,
+    /// Gangs that were told to stop.
+    pub told_to_stop: Vec<GangId>,
+    /// When a gang that has grown lately may grow again.
+    pub next_growth: Option<Duration>,
+    /// Whether some queue's report may have changed.
+    pub reports_outdated: bool,
+}
+
+pub struct Stray {
+    pub pod: String,
+    pub queue: String,
+    /// Its grace period, if it is terminating.
+    pub grace: Option<Duration>,
+}
+
+impl State {
+    /// A gang, whether it waits or is placed.
+    pub fn gang(&self, id: &str) -> Option<&Gang> {
+        let pending = self.pending.get(id).map(|it| &it.gang);
+        pending.or_else(|| Some(&self.running.get(id)?.gang))
+    }
+
+    /// What messages call a gang.
+    pub fn name_of<'a>(&'a self, id: &'a str) -> &'a str {
+        let name = self.gang(id).map(|gang| &*gang.terms.name);
+        name.filter(|name| !name.is_empty()).unwrap_or(id)
+    }
+
+    /// To be called after any change that may let a waiting gang preempt or reserve.
+    pub fn changed(&mut self) {
+        (self.preemption_budget.due, self.backlog.reports_outdated) = (true, true);
+    }
+
+    /// To be called when what is on a host, or what is stopping or nominated there, has changed.
+    pub fn host_changed(&mut self, host: HostId) {
+        self.nominations.hosts_changed([host]);
+        let has_preemptor = !self.nominations.preemptors_on(host).is_empty();
+        self.outlook.host_changed(host, has_preemptor);
+    }
+
+    /// To be called when a host may have gained room.
+    pub fn room_freed(&mut self, host: HostId) {
+        if self.pending.classes.any_unschedulable() {
+            self.backlog.freed.push(host);
+        }
+    }
+
+    /// To be called when the usage of a queue may have fallen.
+    pub fn quota_freed(&mut self, queue: QueueId) {
+        for at in self.quota.path(queue).chain([ROOT]) {
+            self.pending.classes.retry_for_quota(at);
+        }
+        self.changed();
+    }
+
+    /// A demand in the cluster's terms.
+    pub fn request(&mut self, demand: &Demand) -> Result<Request, Reason> {
+        self.placer.request(demand, &mut self.cluster)
+    }
+
+    /// The cached request of a class. It may begin a new [epoch](Placer::epoch), and so make every
+    /// other request invalid.
+    pub fn request_of(&mut self, class: ClassId) -> Result<Arc<Request>, Reason> {
+        let class = self.pending.classes.class(class);
+        if let Some((epoch, request)) = &class.request
+            && *epoch == self.placer.epoch()
+        {
+            return Ok(request.clone());
+        }
+        self.placer.trim();
+        let request = Arc::new(self.placer.request(&class.demand, &mut self.cluster)?);
+        // Who mounts a volume changes with every placement, not with the epoch.
+        let lasts = !class.demand.has_volumes();
+        class.request = lasts.then(|| (self.placer.epoch(), request.clone()));
+        Ok(request)
+    }
+
+    /// What a gang would be charged if it ran on the GPU product of `choice`.
+    pub fn charge_for(&self, demand: &Demand, choice: &Choice) -> Amounts {
+        let workers = demand.sets.iter().zip(choice);
+        let workers = workers.map(|(set, fit)| (set.count, fit.product, &fit.need));
+        self.quota.columns.estimate(workers, &self.cluster.ledger)
+    }
+
+    /// Brings up to date what a group's gangs would be charged. See [`request_of`](Self::request_of).
+    pub fn update_charges(&mut self, id: GroupId) {
+        let group = &self.pending.classes.groups[id];
+        if group.charges_epoch == Some(self.placer.epoch()) {
+            return;
+        }
+        let class = group.key.class;
+        let demand = self.pending.classes.class(class).demand.clone();
+        let charges = match self.request_of(class) {
+            Ok(request) => (request.choices().map(|it| self.charge_for(&demand, it))).collect(),
+            Err(_) => [self.quota.columns.guess(&demand, &self.cluster.ledger)]
+                .into_iter()
+                .collect(),
+        };
+        let group = &mut self.pending.classes.groups[id];
+        (group.charges, group.charges_epoch) = (charges, Some(self.placer.epoch()));
+    }
+}

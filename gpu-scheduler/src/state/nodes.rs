@@ -1,0 +1,64 @@
+//! Has every part follow a change to a node.
+
+use gpu_types::cluster::{Effect, Node, Taint};
+
+use super::{State, placed};
+use crate::{cluster::HostId, placement::SUSPECT_TAINT};
+
+/// Shows the nodes that have become suspect with a taint, and those that were cleared without it.
+pub fn taint_suspects(state: &mut State) {
+    for name in std::mem::take(&mut state.health.changed) {
+        let ledger = &state.cluster.ledger;
+        if let Some(host) = ledger.id(&name)
+            && let Some(mut node) = ledger.node(host).cloned()
+        {
+            node.taints.pop_if(|taint| taint.key == SUSPECT_TAINT);
+            set_node(state, host, &node);
+        }
+    }
+}
+
+/// Adds or updates the node of a host, with a taint if it is suspect.
+pub fn set_node(state: &mut State, host: HostId, node: &Node) {
+    let mut node = std::borrow::Cow::Borrowed(node);
+    if state.health.is_suspect(&node.name) {
+        (node.to_mut().taints).push(Taint::new(SUSPECT_TAINT, Effect::NoSchedule));
+    }
+    if state.cluster.ledger.node(host) != Some(&node) {
+        replace_node(state, host, Some(&node));
+    }
+}
+
+/// Adds, replaces or removes the node of a host.
+pub fn replace_node(state: &mut State, host: HostId, new: Option<&Node>) {
+    let (cluster, quota, classes) = (
+        &mut state.cluster,
+        &mut state.quota,
+        &mut state.pending.classes,
+    );
+    classes.retry_for_node(host, false, &cluster.ledger);
+    state
+        .health
+        .replace_node(host, cluster.ledger.node(host), new);
+    let epoch = state.placer.epoch();
+    (quota.capacity).subtract(&quota.columns.capacity([host], &cluster.ledger));
+    state.placer.set_node(cluster, host, new);
+    (quota.capacity).add(&quota.columns.capacity([host], &cluster.ledger));
+    if state.placer.epoch() != epoch {
+        classes.retry_all();
+    }
+    classes.retry_for_node(host, true, &cluster.ledger);
+    classes.retry_for_pod(|_| true);
+    state.backlog.nodes_changed = true;
+    state.room_freed(host);
+    recharge_host(state, host);
+}
+
+/// To be called when what the pods on a host count for may have changed.
+pub fn recharge_host(state: &mut State, host: HostId) {
+    state.running.outdate_host(host);
+    let leftovers = state.running.leftovers.on_host(host);
+    for key in Vec::from_iter(leftovers.map(|(key, _)| key.clone())) {
+        placed::recharge_leftover(state, &key);
+    }
+}

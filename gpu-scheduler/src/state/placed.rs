@@ -1,0 +1,308 @@
+//! Gives gangs room and charges them, tells them to stop, and takes the room back.
+
+use std::sync::Arc;
+
+use super::{State, waiting};
+use crate::{
+    cluster::{HostId, Need, Occupant},
+    model::{Gang, GangId, Interruption, Placement, Position, Stop},
+    nominations::product_of,
+    placement::{Fit, Plan, terms_select},
+    quota::{Amounts, QueueId},
+    running::{
+        Assignment, Exit, Leftover, PodKey, Rank, Restart, RunningGang, Source, Stage, Stopping,
+        Who,
+    },
+};
+
+/// Takes a gang out of the pending queue and [places](place) it.
+pub fn start(state: &mut State, id: &str, queue: QueueId, plan: Plan) {
+    if let Some(pending) = waiting::dequeue(state, id) {
+        place(state, pending.gang, pending.position, queue, plan);
+    }
+}
+
+/// Places a gang that is in no part as planned, and charges `queue` for it. That can be taken back
+/// until it is [offered](offer).
+pub fn place(state: &mut State, gang: Gang, position: Position, queue: QueueId, plan: Plan) {
+    let assignment = assign(state, gang.clone(), plan);
+    let quota = (queue, &state.quota);
+    let gang = RunningGang::new(
+        (gang, position),
+        assignment,
+        Source::ThisPass,
+        quota,
+        state.now,
+    );
+    put(state, gang);
+    if state.quota[queue].limited {
+        let groups = &mut state.pending.classes.groups;
+        let behind = Vec::from_iter(groups.of_queue(queue).map(|(_, group)| group));
+        groups.unexplained.extend(behind);
+    }
+}
+
+/// Makes final the placement that a pass has given a gang, and returns it.
+pub fn offer(state: &mut State, id: &str) -> Placement {
+    if let Some(gang) = state.running.get_mut(id) {
+        gang.source = Source::Offered;
+        // From now on it is no victim before it has run for so long.
+        if !state.quota[gang.queue].min_runtime.is_zero() {
+            edit(state, id, |_, _| {});
+        }
+    }
+    state.running[id]
+        .assignment
+        .placement(&state.cluster.ledger)
+}
+
+/// Gives a gang that was taken out and [unassigned](unassign) the room of a plan, and puts it back.
+pub fn reassign(state: &mut State, mut gang: Box<RunningGang>, plan: Plan) {
+    plan.hosts.iter().for_each(|host| state.host_changed(*host));
+    let sized = gang.assignment.gang.resized(plan.hosts.len() as u32);
+    gang.assignment = assign(state, sized, plan);
+    state.quota_freed(gang.queue);
+    put(state, gang);
+}
+
+/// Takes the room that a plan found.
+fn assign(state: &mut State, gang: Gang, plan: Plan) -> Assignment {
+    let workers = plan.hosts.into_iter().zip(gang.demand.set_of_each_rank());
+    let ranks = workers.map(|(host, set)| {
+        let fit = plan.choice[set].clone();
+        let cards = state.cluster.ledger.take(host, &fit.need, plan.shared);
+        let stage = Stage::Assigned(fit, cards);
+        Rank { host, stage }
+    });
+    let ranks = ranks.collect();
+    note_workers(state, &gang, true);
+    Assignment::new(gang, ranks, product_of(plan.choice))
+}
+
+/// Frees the room that an assignment holds in place of pods. Its pods go on occupying theirs.
+pub fn unassign(state: &mut State, assignment: &Assignment) {
+    for (host, need, cards) in assignment.held() {
+        give_back(state, host, need, cards);
+    }
+    state.running.pods.retire_gang(&assignment.gang.id);
+    note_workers(state, &assignment.gang, false);
+}
+
+/// Gives room back, and notes who may gain by it.
+pub fn give_back(state: &mut State, host: HostId, need: &Need, cards: &[u16]) {
+    state.cluster.ledger.give_back(host, need, cards);
+    state.room_freed(host);
+    for claim in need.claims() {
+        state.pending.classes.retry_for_volume(Some(claim));
+    }
+    if state.cluster.ledger.node(host).is_none() {
+        state.backlog.abandoned.push(host);
+    }
+}
+
+/// Notes for inter-pod constraints that a gang's workers have come or gone.
+pub fn note_workers(state: &mut State, gang: &Gang, present: bool) {
+    for labels in gang.distinct_labels() {
+        (state.running.residents).track(labels, present, || Who::Gang(gang.id.clone()));
+    }
+    state.running.pods.expect(gang, present);
+    let (namespace, mut sets) = (&gang.demand.namespace, gang.demand.sets.iter());
+    let repelled = !present && sets.any(|set| !set.constraints.anti_affinity.is_empty());
+    state.pending.classes.retry_for_pod(|waiting| {
+        let mut labels = gang.distinct_labels();
+        repelled || labels.any(|labels| terms_select(waiting, labels, namespace, &state.cluster))
+    });
+}
+
+/// Takes a placed gang out of its part, to be changed and [`put`] back. Its room stays taken.
+pub fn take(state: &mut State, id: &str) -> Option<Box<RunningGang>> {
+    let gang = state.running.remove(id, &mut state.quota)?;
+    (state.nominations).hosts_changed(gang.assignment.ranks.iter().map(|rank| rank.host));
+    Some(gang)
+}
+
+/// Charges and indexes a gang that has its room.
+pub fn put(state: &mut State, gang: Box<RunningGang>) {
+    (state.nominations).hosts_changed(gang.assignment.live_ranks().map(|(_, host)| host));
+    (state.running).insert(gang, &mut state.quota, &state.cluster.ledger, state.now);
+    state.changed();
+}
+
+/// Changes a placed gang, so that its charge and the indexes follow.
+pub fn edit(state: &mut State, id: &str, change: impl FnOnce(&mut State, &mut RunningGang)) {
+    if let Some(mut gang) = take(state, id) {
+        let (queue, charge, shielded) = (gang.queue, gang.charge.clone(), gang.shielded);
+        change(state, &mut gang);
+        put(state, gang);
+        let gang = &state.running[id];
+        if (gang.queue, &gang.charge, gang.shielded) != (queue, &charge, shielded)
+            || gang.stopping.is_some()
+        {
+            state.quota_freed(queue);
+        }
+    }
+}
+
+/// Ends a gang's placement. Its pods stay charged until they are gone.
+pub fn release(state: &mut State, id: &str) -> Option<(Gang, Position)> {
+    let gang = take(state, id)?;
+    unassign(state, &gang.assignment);
+    Some(finish(state, *gang))
+}
+
+fn finish(state: &mut State, gang: RunningGang) -> (Gang, Position) {
+    leave_pods(state, &gang);
+    if gang.shielded {
+        shield_more(state, gang.queue);
+    }
+    (gang.gang, gang.position)
+}
+
+/// Has a gang that was taken out and [unassigned](unassign) wait at its old position.
+pub fn return_to_queue(state: &mut State, gang: RunningGang) {
+    let (mut gang, position) = finish(state, gang);
+    if gang.terms.restartable {
+        // Any pods that it was synced with are those of the attempt that has ended.
+        gang = gang.resized(gang.min_workers());
+    }
+    waiting::enqueue(state, gang, position);
+}
+
+/// Goes on charging a gang's queue for the pods of an assignment that it has given up, unless a
+/// newer assignment has taken them over.
+pub fn leave_pods(state: &mut State, gang: &RunningGang) {
+    for (at, rank) in (0..).zip(&gang.assignment.ranks) {
+        let exit = match gang.stops_by(at) {
+            _ if at < gang.staying() => Exit::After(gang.gang.terms.grace),
+            Some(end) => Exit::At(end),
+            None => continue,
+        };
+        if let Some(key) = rank.pod() {
+            charge_leftover(state, key, gang.queue, exit);
+        }
+    }
+    state.quota_freed(gang.queue);
+}
+
+/// Charges a queue for a bound pod that serves no gang, in place of any such charge that it has.
+pub fn charge_leftover(state: &mut State, key: &PodKey, queue: QueueId, exit: Exit) {
+    state.running.leftovers.remove(key, &mut state.quota);
+    let (ledger, pod) = (&state.cluster.ledger, state.running.pods.get(key));
+    let pod = pod.filter(|(_, pod)| pod.serves().is_none());
+    let occupies = pod.and_then(|(_, pod)| pod.occupies.as_ref());
+    // Nobody will report the end of a pod whose node is gone.
+    let Some((host, need)) = occupies.filter(|(host, _)| ledger.node(*host).is_some()) else {
+        return;
+    };
+    let (host, mut charge) = (*host, Amounts::default());
+    state.quota.columns.charge(&mut charge, host, need, ledger);
+    let leftover = Leftover {
+        queue,
+        charge,
+        host,
+        exit,
+    };
+    (state.running.leftovers).insert(key.clone(), leftover, &mut state.quota);
+    state.host_changed(host);
+    state.changed();
+}
+
+/// Works out again what a pod is charged, if it is a leftover.
+pub fn recharge_leftover(state: &mut State, key: &PodKey) {
+    if let Some(leftover) = drop_leftover(state, key) {
+        charge_leftover(state, key, leftover.queue, leftover.exit);
+    }
+}
+
+/// Stops charging for a pod, if it is a leftover.
+pub fn drop_leftover(state: &mut State, key: &str) -> Option<Leftover> {
+    let leftover = state.running.leftovers.remove(key, &mut state.quota)?;
+    state.host_changed(leftover.host);
+    state.quota_freed(leftover.queue);
+    Some(leftover)
+}
+
+/// Shields those of a queue's gangs that ask for it, as far as its guarantee has room.
+fn shield_more(state: &mut State, queue: QueueId) {
+    while let Some(id) = state
+        .running
+        .index
+        .of_queue(queue)
+        .unshielded
+        .values()
+        .next()
+    {
+        let id = id.clone();
+        edit(state, &id, |_, _| {});
+        if !state.running[&id].shielded {
+            break;
+        }
+    }
+}
+
+/// Tells the ranks of a placed gang from `keep` up to stop.
+pub fn order_stop(state: &mut State, id: &GangId, order: Stop, keep: u32) {
+    let stopping = |gang: &RunningGang, now: std::time::Duration| Stopping {
+        order,
+        keep,
+        end: Some(now.saturating_add(gang.gang.terms.grace)),
+        charge: Amounts::default(),
+    };
+    set_stopping(state, id, |gang, now| Some(Box::new(stopping(gang, now))));
+    shield_more(state, state.running[id].queue);
+    state.backlog.told_to_stop.push(id.clone());
+}
+
+/// Replaces a gang's order to stop by what `new` makes of the gang and the time.
+pub fn set_stopping(
+    state: &mut State,
+    id: &str,
+    new: impl FnOnce(&mut RunningGang, std::time::Duration) -> Option<Box<Stopping>>,
+) {
+    edit(state, id, |state, gang| {
+        gang.stopping = new(gang, state.now);
+        (gang.assignment.live_ranks()).for_each(|(_, host)| state.host_changed(host));
+        state.quota_freed(gang.queue);
+    });
+}
+
+/// Makes a gang's assignment that of its next attempt, whose workers have no pods yet.
+pub fn begin_restart(state: &mut State, gang: &mut RunningGang, why: Option<Interruption>) {
+    replan_workers(state, gang);
+    if gang.restart.is_none() {
+        let has_room = gang.gang.terms.restartable;
+        gang.restart = Some(Box::new(Restart { why, has_room }));
+        (gang.placed_at, gang.bound_at) = (state.now, None);
+    }
+}
+
+/// Makes the workers of a gang's assignment those that its pod sets describe, one for each rank.
+pub fn replan_workers(state: &mut State, gang: &mut RunningGang) {
+    let next = gang.gang.resized(gang.assignment.workers());
+    let last = std::mem::replace(&mut gang.assignment.gang, next);
+    note_workers(state, &last, false);
+    note_workers(state, &gang.assignment.gang, true);
+}
+
+/// Takes room on `host` for a rank of a gang, or for one more rank.
+pub fn move_rank(state: &mut State, gang: &mut RunningGang, at: u32, host: HostId, fit: &Arc<Fit>) {
+    let Occupant { cards, .. } =
+        Occupant::arrive(host, fit.need.clone(), &mut state.cluster.ledger);
+    state.host_changed(host);
+    let assignment = &mut gang.assignment;
+    assignment.product = fit.product.or(assignment.product);
+    let stage = Stage::Assigned(fit.clone(), cards);
+    let Some(rank) = assignment.ranks.get_mut(at as usize) else {
+        return assignment.ranks.push(Rank { host, stage });
+    };
+    let old = std::mem::replace(rank, Rank { host, stage });
+    old.pod()
+        .iter()
+        .for_each(|key| state.running.pods.retire(key));
+    let vacated = old.held().map(|(need, cards)| Occupant {
+        host: old.host,
+        need: need.clone(),
+        cards: cards.into(),
+    });
+    assignment.vacated.extend(vacated);
+}

@@ -1,0 +1,120 @@
+//! Puts gangs into the pending queue and takes them out, together with their nominations.
+
+use std::sync::Arc;
+
+use super::{State, routing};
+use crate::{
+    model::{Gang, Position, Preemptible, ReasonKind},
+    nominations::same_product,
+    pending::{Entry, GroupKey, PendingGang, Status},
+    quota::QueueId,
+};
+
+/// Puts a gang that is in no part into its queue, or notes why that refuses it.
+pub fn enqueue(state: &mut State, gang: Gang, position: Position) {
+    let gang = gang.at_minimum();
+    let status = match routing::route(state, &gang) {
+        Ok((queue, length)) => {
+            let key = group_key(state, &gang, queue);
+            let group = state.pending.classes.groups.id_of(key);
+            Status::Queued(Entry { group, length })
+        }
+        Err(reason) => {
+            let suspended = reason.kind() == ReasonKind::QueueSuspended;
+            let queue = state.quota.id(routing::wanted_queue(state, &gang));
+            Status::Refused(reason, queue.filter(|_| suspended))
+        }
+    };
+    state.pending.insert(gang, position, status);
+    state.changed();
+}
+
+pub fn group_key(state: &mut State, gang: &Gang, queue: QueueId) -> GroupKey {
+    GroupKey {
+        class: state.pending.classes.class_of(&gang.demand, None),
+        queue,
+        priority: gang.terms.priority,
+        non_preemptible: gang.terms.preemptible == Preemptible::No,
+    }
+}
+
+/// Takes a gang out of the pending queue, and frees what is nominated for it.
+pub fn dequeue(state: &mut State, id: &str) -> Option<Box<PendingGang>> {
+    let pending = state.pending.remove(id)?;
+    state.backlog.reports_outdated = true;
+    state.nominations.recorded.remove(id);
+    if state.nominations.reservation_of(id).is_some() {
+        cancel_reservation(state);
+    }
+    if let Some(preemptor) = state.nominations.remove_preemptor(id, &mut state.quota) {
+        for host in preemptor.nominee.site.distinct_hosts() {
+            state.host_changed(host);
+            state.backlog.freed.push(host);
+        }
+        state.pending.classes.retry_fenced();
+        state.quota_freed(preemptor.nominee.key.queue);
+    }
+    Some(pending)
+}
+
+/// Has a waiting gang join its queue afresh at its old position, without its nomination.
+pub fn requeue(state: &mut State, id: &str) {
+    let recorded = state.nominations.recorded.remove_entry(id);
+    if let Some(pending) = dequeue(state, id) {
+        enqueue(state, pending.gang, pending.position);
+        // One that has yet to be taken up is checked then.
+        state.nominations.recorded.extend(recorded);
+    }
+}
+
+pub fn cancel_reservation(state: &mut State) {
+    if let Some(reservation) = state.nominations.reservation.take() {
+        state.nominations.changed.insert(reservation.nominee.id);
+        state.nominations.freed_room = true;
+        state.preemption_budget.due = true;
+        state.pending.classes.retry_fenced();
+    }
+}
+
+/// Lets a waiting gang follow a change to its queue or its namespace.
+pub fn reroute(state: &mut State, id: &str) {
+    let Some(pending) = state.pending.get(id) else {
+        return;
+    };
+    let stays = match (&pending.status, routing::route(state, &pending.gang)) {
+        (Status::Queued(entry), Ok((queue, length))) => {
+            state.pending.classes.groups[entry.group].key.queue == queue && entry.length == length
+        }
+        (Status::Preempting, Ok((queue, _))) => {
+            (state.nominations.nominee(id)).is_some_and(|it| it.key.queue == queue)
+        }
+        (Status::Refused(old, _), Err(new)) => *old == new,
+        _ => false,
+    };
+    if !stays {
+        requeue(state, id);
+    }
+}
+
+/// Makes the nominated sites valid again after a new epoch, or cancels them.
+pub fn renew_nominations(state: &mut State) {
+    let epoch = state.placer.epoch();
+    if std::mem::replace(&mut state.nominations.epoch, epoch) == epoch {
+        return;
+    }
+    let mut lost = Vec::new();
+    for nominee in state.nominations.nominees_mut() {
+        let demand = state.pending.get(&nominee.id).map(|it| &it.gang.demand);
+        let request = demand.and_then(|it| state.placer.request(it, &mut state.cluster).ok());
+        match (request.as_ref()).and_then(|it| same_product(it, &nominee.site.choice)) {
+            Some(choice) => Arc::make_mut(&mut nominee.site).choice = choice.clone(),
+            None => lost.push(nominee.id.clone()),
+        }
+    }
+    for id in lost {
+        match state.nominations.reservation_of(&id) {
+            Some(_) => cancel_reservation(state),
+            None => requeue(state, &id),
+        }
+    }
+}

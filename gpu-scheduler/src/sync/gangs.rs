@@ -1,0 +1,171 @@
+//! Takes in how a gang is now: waiting, running, stopping or gone.
+
+use std::sync::Arc;
+
+use super::adopt;
+use crate::{
+    model::{Attempt, AttemptPhase, Gang, Observed, Position, Reason},
+    running::{RunningGang, Source},
+    state::{State, catch_up, placed, waiting},
+};
+
+/// See [`Scheduler::sync`](crate::Scheduler::sync). `arrival` numbers the gang if it is new.
+pub fn sync(state: &mut State, gang: Gang, arrival: u64) -> Result<(), Reason> {
+    catch_up::queues(state);
+    let gang = confine(state, gang);
+    let running = state.running.get(&gang.id).map(|it| it.position);
+    let position = running.or_else(|| Some(state.pending.get(&gang.id)?.position));
+    let position = position.unwrap_or((gang.submitted, arrival));
+    let Observed::Placed(attempt) = gang.observed.clone() else {
+        wait(state, gang.at_minimum(), position);
+        return Ok(());
+    };
+    let id = gang.id.clone();
+    run(state, gang, position, &attempt).inspect_err(|_| remove(state, &id))
+}
+
+pub fn remove(state: &mut State, id: &str) {
+    waiting::dequeue(state, id);
+    placed::release(state, id);
+}
+
+/// Confines a gang that joins running pods to their domain of its required topology level.
+fn confine(state: &State, gang: Gang) -> Gang {
+    let (ledger, topology) = (&state.cluster.ledger, &state.cluster.topology);
+    let peer = (gang.beside.as_ref()).and_then(|node| ledger.node(ledger.id(node)?));
+    let Some((peer, Ok(span))) = peer.map(|peer| (peer, topology.span(&gang.demand.topology)))
+    else {
+        return gang;
+    };
+    // A domain is its whole path of labels, but an NVLink domain may straddle the wider ones.
+    let widest = if span.view.is_some() {
+        span.required
+    } else {
+        1
+    };
+    let labels = (widest..=span.required).filter_map(|level| topology.label(level));
+    let path = Vec::from_iter(labels.filter_map(|label| Some((label, peer.labels.get(label)?))));
+    gang.constrained(|constraints| {
+        if span.required == topology.host_level() {
+            constraints.only_on(&peer.name);
+        }
+        (path.iter()).for_each(|(label, value)| constraints.only_with(label, value));
+    })
+}
+
+/// The gang has no attempt.
+fn wait(state: &mut State, gang: Gang, position: Position) {
+    let id = gang.id.clone();
+    let Some(known) = state.gang(&id) else {
+        state.placer.observe(&gang.demand);
+        if let Observed::Nominated(recorded) = &gang.observed {
+            state.nominations.recorded.insert(id, recorded.clone());
+        }
+        return waiting::enqueue(state, gang, position);
+    };
+    let has_same_terms = known.terms == gang.terms;
+    let is_same = has_same_terms && known.has_same_workers(&gang);
+    match state.running.get_mut(&id) {
+        Some(offered) if is_same && offered.source == Source::Offered => {
+            return offered.gang = gang;
+        }
+        None if is_same => return state.pending.observe(gang),
+        _ => {}
+    }
+    // A new leader first knows a job as written, and then as admission leaves it. On the same terms
+    // the job is as entitled to its recorded nomination as it was.
+    let nominations = &state.nominations;
+    let is_recorded = nominations.recorded.contains_key(&id)
+        || nominations.nominee(&id).is_some_and(|it| it.restored);
+    let kept = nominations.nomination(&id, &state.cluster.ledger);
+    let kept = kept.filter(|_| is_recorded && has_same_terms);
+    remove(state, &id);
+    waiting::enqueue(state, gang, position);
+    (state.nominations.recorded).extend(kept.map(|it| (id, Arc::new(it))));
+}
+
+/// The gang has an attempt.
+fn run(state: &mut State, gang: Gang, position: Position, attempt: &Attempt) -> Result<(), Reason> {
+    let (id, is_active) = (gang.id.clone(), attempt.phase == AttemptPhase::Active);
+    let known = state.gang(&id).map(|it| it.observed.clone());
+    let before = known.as_ref().and_then(Observed::attempt);
+    if !is_active
+        && before.is_some_and(|it| it.phase == AttemptPhase::Stopped && it.number == attempt.number)
+    {
+        // The scheduler may have moved on to the next attempt, so only the terms are news.
+        follow_terms(state, gang);
+        return Ok(());
+    }
+    let is_current = state.running.get(&id).is_some_and(|running| {
+        !is_active
+            || running.restart.is_some()
+            || adopt::is_current(&state.cluster.ledger, running, &gang, attempt)
+    });
+    match (is_current, is_active) {
+        (true, _) => {}
+        (false, true) => adopt::active(state, &gang, position, attempt)?,
+        (false, false) => adopt::broken(state, &gang, position, attempt)?,
+    }
+
+    // The scheduler may know better than an unchanged record, as when it has since found room to
+    // shield the gang or has begun a restart.
+    let running = &state.running[&id];
+    let before = before.filter(|_| running.source != Source::Offered);
+    let admission = (attempt.admission.as_ref())
+        .filter(|new| before.is_none_or(|it| it.admission.as_ref() != Some(new)));
+    let bound_at =
+        (attempt.bound_at).filter(|new| before.is_none_or(|it| it.bound_at != Some(*new)));
+    let replans =
+        !is_active && (running.restart.is_none() || !running.gang.has_same_workers(&gang));
+    let is_news = admission.is_some() || bound_at.is_some() || running.gang.terms != gang.terms;
+    let update = |running: &mut RunningGang| {
+        if running.source == Source::Offered || admission.is_some() {
+            running.source = Source::Recorded;
+        }
+        running.gang = gang;
+    };
+    if is_news || replans {
+        placed::edit(state, &id, |state, running| {
+            update(running);
+            if let Some(admission) = admission {
+                running.queue = state.quota.intern(&admission.queue);
+                (running.max_time_limit, running.shielded) =
+                    (admission.max_time_limit, admission.shielded);
+            }
+            if replans {
+                placed::begin_restart(state, running, None);
+            }
+            if let Some(at) = bound_at {
+                running.bound_at = Some(at);
+                running.first_bound_at = Some(running.first_bound_at.map_or(at, |it| it.min(at)));
+            }
+        });
+    } else if let Some(running) = state.running.get_mut(&id) {
+        update(running);
+    }
+
+    let running = &state.running[&id];
+    let goes_on = running.gang.terms.restartable && running.staying() > 0;
+    if attempt.phase == AttemptPhase::Stopped
+        && !goes_on
+        && let Some(running) = placed::take(state, &id)
+    {
+        placed::unassign(state, &running.assignment);
+        placed::return_to_queue(state, *running);
+    } else if !is_active {
+        state.backlog.restarting.insert(id);
+    }
+    Ok(())
+}
+
+/// Gives a gang new terms, and leaves what is observed of it as it is.
+fn follow_terms(state: &mut State, gang: Gang) {
+    let (id, terms) = (gang.id, gang.terms);
+    if state.gang(&id).is_some_and(|known| known.terms != terms) {
+        placed::edit(state, &id, |_, running| running.gang.terms = terms.clone());
+        if let Some(mut pending) = waiting::dequeue(state, &id) {
+            pending.gang.terms = terms;
+            waiting::enqueue(state, pending.gang, pending.position);
+        }
+    }
+}

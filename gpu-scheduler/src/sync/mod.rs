@@ -1,0 +1,6 @@
+//! Makes the state agree with what the cluster shows. Every call here may be repeated.
+
+mod adopt;
+pub mod gangs;
+pub mod objects;
+mod pods;

@@ -1,0 +1,177 @@
+//! Takes in bound pods: what they occupy, and which rank of a placed gang each takes over.
+
+use std::time::Duration;
+
+use gpu_types::{
+    cluster::{Labels, Pod},
+    names::{RANK_LABEL, SCHEDULER},
+};
+
+use crate::{
+    cluster::{HostId, Need},
+    placement::terms_select,
+    quota::Amounts,
+    records,
+    running::{BoundPod, PodKey, Role, Stage, Who, WorkerPod, pod_key},
+    state::{State, Stray, placed},
+};
+
+pub fn sync(state: &mut State, pod: &Pod) {
+    let key = pod_key(&pod.namespace, &pod.name);
+    let known = state.running.pods.get(&key);
+    if known.is_some_and(|(_, known)| *known.uid != pod.uid || pod.node_name.is_none()) {
+        remove(state, &pod.namespace, &pod.name);
+    }
+    let Some(node) = &pod.node_name else { return };
+    let ledger = &mut state.cluster.ledger;
+    let occupies =
+        (!pod.has_ended()).then(|| (ledger.enrol(node), Need::of_pod(pod, &mut ledger.catalog)));
+    let known = state.running.pods.get(&key);
+    if !known.is_some_and(|(_, known)| known.occupies == occupies && known.labels == pod.labels) {
+        replace(state, key.as_str().into(), pod, node, occupies);
+    }
+    if pod.scheduler_name == SCHEDULER
+        && let Some((_, bound)) = state.running.pods.get(&key)
+        && bound.occupies.is_some()
+        && bound.serves().is_none()
+        && let Some(queue) = records::recorded_queue(pod)
+    {
+        // Its gang may yet be synced, so it is charged only if it still serves none at the next pass.
+        let grace = Duration::from_secs(pod.grace_seconds.into());
+        let (pod, grace) = (key, pod.deletion_timestamp.map(|_| grace));
+        state.backlog.strays.push(Stray { pod, queue, grace });
+    }
+}
+
+pub fn remove(state: &mut State, namespace: &str, name: &str) {
+    let key = pod_key(namespace, name);
+    placed::drop_leftover(state, &key);
+    if let Some(pod) = state.running.pods.remove(&key) {
+        vacate(state, &key, namespace, &pod);
+        pod.serves()
+            .iter()
+            .for_each(|it| end_rank(state, it, false));
+    }
+}
+
+fn replace(
+    state: &mut State,
+    key: PodKey,
+    pod: &Pod,
+    node: &str,
+    occupies: Option<(HostId, Need)>,
+) {
+    if let Some((host, need)) = &occupies {
+        state.cluster.ledger.take(*host, need, None);
+    }
+    let worker = match state.running.pods.remove(&key) {
+        Some(old) => {
+            vacate(state, &key, &pod.namespace, &old);
+            // Its requests may have been resized.
+            let resized = old.serves().filter(|_| old.occupies != occupies);
+            (state.running.outdated).extend(resized.map(|it| it.gang.clone()));
+            old.worker
+        }
+        None => first_sight(state, &key, pod, node, occupies.as_ref().map(|it| &it.1)),
+    };
+    let bound = BoundPod {
+        uid: pod.uid.as_str().into(),
+        labels: pod.labels.clone(),
+        occupies,
+        worker,
+    };
+    match (&bound.occupies, bound.serves()) {
+        (Some(_), _) => retry_selecting(state, &pod.labels, &pod.namespace, false),
+        (None, Some(worker)) => end_rank(state, worker, pod.has_finished()),
+        (None, None) => {}
+    }
+    // A pod that has ended matters only as a sign that its rank is over.
+    if bound.occupies.is_some() || bound.worker.is_some() {
+        (state.running.residents).track(&bound.labels, true, || Who::Pod(key.clone()));
+        state.running.pods.insert(key.clone(), Box::new(bound));
+    }
+    placed::recharge_leftover(state, &key);
+}
+
+fn vacate(state: &mut State, key: &str, namespace: &str, pod: &BoundPod) {
+    (state.running.residents).track(&pod.labels, false, || Who::Pod(key.into()));
+    if let Some((host, need)) = &pod.occupies {
+        placed::give_back(state, *host, need, &[]);
+        let repelled = need.extras.iter().any(|it| !it.anti_affinity.is_empty());
+        retry_selecting(state, &pod.labels, namespace, repelled);
+    }
+}
+
+/// Retries the gangs whose inter-pod terms select a pod with these labels, or `all` that have any.
+fn retry_selecting(state: &mut State, labels: &Labels, namespace: &str, all: bool) {
+    let selects = |waiting: &_| terms_select(waiting, labels, namespace, &state.cluster);
+    (state.pending.classes).retry_for_pod(|waiting| all || selects(waiting));
+}
+
+/// Finds out which worker a newly bound pod is, and lets it take over the room of that rank.
+fn first_sight(
+    state: &mut State,
+    key: &PodKey,
+    pod: &Pod,
+    node: &str,
+    need: Option<&Need>,
+) -> Option<Box<WorkerPod>> {
+    let terminating = pod.deletion_timestamp.is_some();
+    let (gang, rank) = match state.running.pods.expected(&pod.uid) {
+        Some(expected) => expected.clone(),
+        None => (
+            pod.owner.as_ref()?.uid.as_str().into(),
+            pod.labels.get(RANK_LABEL)?.parse().ok()?,
+        ),
+    };
+    let mut role = if terminating {
+        Role::Retired
+    } else {
+        Role::Unassigned
+    };
+    let ledger = &state.cluster.ledger;
+    if let Some(assignment) = state.running.get_mut(&gang).map(|it| &mut it.assignment)
+        && let Some(assigned) = assignment.ranks.get_mut(rank)
+        && let Some((held, cards)) = assigned.held()
+        && ledger.id(node) == Some(assigned.host)
+        && (assignment.gang.pod(rank)).map_or(!terminating, |it| {
+            (it.name(), it.uid()) == (&*pod.name, &*pod.uid)
+        })
+    {
+        let (host, held, cards) = (assigned.host, held.clone(), cards.to_vec());
+        (assigned.stage, role) = (Stage::Bound(key.clone()), Role::Serving);
+        let [before, after] = [Some(&held), need].map(|need| {
+            let mut charge = Amounts::default();
+            (need.iter()).for_each(|it| state.quota.columns.charge(&mut charge, host, it, ledger));
+            charge
+        });
+        (state.running.outdated).extend((before != after).then(|| gang.clone()));
+        placed::give_back(state, host, &held, &cards);
+        if need.is_none() {
+            state.pending.classes.retry_for_pod(|_| true);
+        }
+    }
+    let node = node.into();
+    Some(Box::new(WorkerPod {
+        gang,
+        rank,
+        node,
+        role,
+    }))
+}
+
+/// Notes that the pod of a rank has ended or is gone. Unless it has `finished` its work, the room is
+/// taken back for its gang's restart before any other gang can have it.
+fn end_rank(state: &mut State, worker: &WorkerPod, finished: bool) {
+    if let Some(gang) = state.running.get_mut(&worker.gang)
+        && let Some(rank) = gang.assignment.ranks.get_mut(worker.rank)
+        && rank.pod().is_some()
+    {
+        rank.stage = Stage::Over;
+        if gang.gang.terms.restartable && (gang.restart.is_some() || !finished) {
+            let failed = (worker.gang.clone(), worker.rank as u32, rank.host);
+            state.backlog.failed_ranks.push(failed);
+        }
+        state.running.outdated.insert(worker.gang.clone());
+    }
+}
