@@ -55,4 +55,8 @@ fn simulate_opens_an_earlier_releases_snapshot() {
     assert!(ends.iter().all(is_nearly_a_day), "{ends:?}");
     let earliest = ends.into_iter().fold(day, f64::min);
     assert_eq!(first("waiting", "start"), earliest);
+
+    // These two wait for the pods that they preempted, whose grace period of an hour has just begun.
+    assert_eq!(first("preemptor", "start"), 3588.0);
+    assert_eq!(first("gang/high", "start"), 3589.0);
 }

@@ -20,14 +20,22 @@ pub(super) struct Live {
 impl Run<'_> {
     /// Lets a snapshot's running jobs go on where they are. One that cannot is submitted later.
     pub(super) fn resume_jobs(&mut self) {
+        let mut running = Vec::new();
         for (job, script) in self.scenario.jobs.iter().enumerate() {
-            self.jobs[job].resumed = script.running_gang().is_some_and(|gang| {
-                (script.bound_pods.iter()).for_each(|pod| self.cluster.add_pod(pod));
-                let attempt = gang.observed().attempt().cloned();
-                attempt.is_some_and(|attempt| self.bind(job, gang, attempt).is_ok())
-            });
-            if !self.jobs[job].resumed {
-                self.remove_bound_pods(job);
+            let gang = script.running_gang();
+            match gang.and_then(|gang| Some((gang.observed().attempt()?.clone(), gang))) {
+                Some((attempt, gang)) => running.push((job, gang, attempt)),
+                None => self.remove_bound_pods(job),
+            }
+        }
+        // Shielded gangs go first, or others would be shielded with their part of the guarantee.
+        running.sort_by_key(|(.., attempt)| !attempt.admission.iter().any(|it| it.shielded));
+        for (job, gang, attempt) in running {
+            let pods = &self.scenario.jobs[job].bound_pods;
+            pods.iter().for_each(|pod| self.cluster.add_pod(pod));
+            match self.bind(job, gang, attempt) {
+                Ok(()) => self.jobs[job].resumed = true,
+                Err(_) => self.remove_bound_pods(job),
             }
         }
     }

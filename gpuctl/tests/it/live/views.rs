@@ -44,7 +44,7 @@ async fn nodes_are_summed_up_the_topology() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn queues_show_what_is_promised_held_and_borrowed() {
+async fn queues_show_what_is_guaranteed_used_and_borrowed() {
     let Some(site) = Site::new().await else {
         return;
     };

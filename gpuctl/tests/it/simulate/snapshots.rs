@@ -242,3 +242,170 @@ fn other_pods_are_charged_as_they_were_admitted_and_wait_again_after_an_eviction
         "{ran:?}"
     );
 }
+
+/// A pod of a whole node in queue `a`. A bound one has the admission `record`, and started at 11:00.
+fn other_pod(name: &str, bound: Option<(&str, Value)>) -> Value {
+    let mut pod = json!({"apiVersion": "v1", "kind": "Pod",
+        "metadata": {"name": name, "uid": name, "labels": {"gpucloud.dev/queue": "a"}},
+        "spec": {"schedulerName": "gpujob",
+            "containers": [{"name": "c", "resources": {"limits": {"nvidia.com/gpu": 8}}}]}});
+    if let Some((node, mut record)) = bound {
+        (record["v"], record["queue"], record["start"]) =
+            (1.into(), "a".into(), 1_772_362_800.into());
+        pod["metadata"]["annotations"] = json!({"gpucloud.dev/admission": record.to_string()});
+        pod["spec"]["nodeName"] = node.into();
+    }
+    pod
+}
+
+fn names(result: &Value) -> Vec<&str> {
+    let jobs = result["jobs"].as_array().unwrap();
+    Vec::from_iter(jobs.iter().map(|job| job["name"].as_str().unwrap()))
+}
+
+#[test]
+fn a_running_gang_keeps_the_max_time_limit_that_it_was_admitted_with() {
+    let mut limited = running("limited", json!({"queue": "a"}), &["n1"]);
+    limited[1]["status"]["maxTimeLimit"] = "2h".into();
+    let items = [
+        Vec::from(["n1", "n2", "n3", "n4"].map(node)),
+        vec![open_queue("a")],
+        limited,
+        running("unlimited", json!({"queue": "a"}), &["n2"]),
+        vec![
+            other_pod("limited-pod", Some(("n3", json!({"limit": 10_800})))),
+            other_pod("unlimited-pod", Some(("n4", json!({})))),
+        ],
+    ];
+    let expected = [
+        "0-3600 TimedOut",
+        "0-null null",
+        "0-7200 TimedOut",
+        "0-null null",
+    ];
+    for later in [&[][..], &[queue("a", "maxTimeLimit: 70m")]] {
+        assert_eq!(attempts(&replay(&items, later).json(0)), expected);
+    }
+}
+
+#[test]
+fn of_two_gangs_that_ask_for_it_the_one_recorded_as_shielded_is_not_preempted() {
+    let job = |node: &str, shielded: bool| {
+        let mut job = running(node, json!({"queue": "a", "preemptible": false}), &[node]);
+        job[1]["status"]["preemptible"] = (!shielded).into();
+        job
+    };
+    let pod = |node: &str, shielded: bool| {
+        vec![other_pod(node, Some((node, json!({"shielded": shielded}))))]
+    };
+    let later = [
+        queue("a", "guarantee: {gpu: 8}"),
+        queue("b", "guarantee: {gpu: 8}"),
+        super::job("owner", "queue: b, gpus: 8", ""),
+    ];
+    for gang in [job, pod] {
+        for (shielded, preempted) in [("n1", "n2"), ("n2", "n1")] {
+            let [first, second] = ["n1", "n2"].map(|node| gang(node, node == shielded));
+            let items = [vec![node("n1"), node("n2")], first, second];
+            assert_eq!(nodes(&replay(&items, &later).json(0), 2, 0), [preempted]);
+        }
+    }
+}
+
+/// `a` had used nothing a week ago, and a whole node ever since. `b` has lately used a little.
+fn queues_with_recent_use() -> Vec<Value> {
+    let a = json!({"recentUse": {"at": "2026-02-22T12:00:00Z", "average": {"gpu": "0"}}, "usage": {"gpu": "8"}});
+    let b = json!({"recentUse": {"at": at("11:55"), "average": {"gpu": "1"}}});
+    let queue = |(name, status)| ours("GpuQueue", name, "08:00", json!({}), status);
+    [("a", a), ("b", b)].map(queue).into()
+}
+
+#[test]
+fn recent_use_includes_the_usage_since_it_was_recorded() {
+    let jobs = ["a", "b"].map(|name| waiting(name, "11:59", json!({"queue": name})));
+    let items = [vec![node("n1")], queues_with_recent_use(), jobs.into()];
+    for later in [&[][..], &[queue("a", "limit: {gpu: 8}")]] {
+        assert_eq!(
+            attempts(&replay(&items, later).json(0)),
+            ["", "0-null null"]
+        );
+    }
+}
+
+#[test]
+fn recent_use_outside_a_snapshot_does_not_count() {
+    let jobs = ["b", "a"].map(|name| waiting(name, "11:59", json!({"queue": name})));
+    let items = [vec![node("n1")], queues_with_recent_use(), jobs.into()].concat();
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+    let result = simulate(&[("dump.json", list.to_string())], "-o json").json(0);
+    assert_eq!(attempts(&result), ["0-null null", ""]);
+}
+
+#[test]
+fn gangs_of_two_labels_with_one_value_stay_apart() {
+    let member = |name: &str, label: &str, value: &str| {
+        let mut pod = other_pod(name, None);
+        pod["metadata"]["labels"] = json!({label: value});
+        pod["metadata"]["annotations"] =
+            json!({"gpucloud.dev/gang-by": label, "gpucloud.dev/gang-size": "1"});
+        pod
+    };
+    let pods = vec![
+        member("p", "team", "x"),
+        member("q", "run", "x"),
+        member("r", "run", "y"),
+    ];
+    let result = replay(&[vec![node("n1")], pods], &[]).json(0);
+    assert_eq!(names(&result), ["gang/team=x", "gang/run=x", "gang/y"]);
+    assert_eq!(attempts(&result), ["0-null null", "", ""]);
+}
+
+#[test]
+fn a_pod_that_the_operator_would_refuse_is_passed_over() {
+    let mut pod = other_pod("p", None);
+    pod["metadata"]["annotations"] = json!({"gpucloud.dev/gang-by": "absent"});
+    let ran = replay(
+        &[vec![node("n1"), pod, waiting("j", "11:00", json!({}))]],
+        &[],
+    );
+    assert_eq!(names(&ran.json(0)), ["j"]);
+    assert!(
+        ran.stderr.contains("annotations are invalid (1)"),
+        "{ran:?}"
+    );
+}
+
+#[test]
+fn a_terminating_pod_keeps_its_node_until_its_grace_period_ends() {
+    let ours = vec![other_pod("p", Some(("n1", json!({}))))];
+    let mut foreign = ours.clone();
+    foreign[0]["spec"]["schedulerName"] = "default-scheduler".into();
+    let worker = running("stopping", json!({"suspend": true}), &["n1"]);
+    for mut objects in [ours, foreign, worker] {
+        for (deadline, expected) in [("12:10", "600-null null"), ("11:50", "0-null null")] {
+            objects[0]["metadata"]["deletionTimestamp"] = at(deadline).into();
+            let next = waiting("next", "11:00", json!({}));
+            let result = replay(&[vec![node("n1"), next], objects.clone()], &[]).json(0);
+            assert_eq!(attempts(&result)[0], expected);
+        }
+    }
+}
+
+#[test]
+fn a_running_job_whose_spec_is_invalid_goes_on_until_it_is_preempted() {
+    let items = [
+        vec![node("n1")],
+        running("edited", json!({"timeLimit": "soon"}), &["n1"]),
+    ];
+    let later = [job(
+        "urgent",
+        "gpus: 8, priority: 1",
+        "submit-at=1h runs-for=1h",
+    )];
+    let result = replay(&items, &later).json(0);
+    assert_eq!(
+        attempts(&result),
+        ["0-3600 Preempted", "3600-7200 Succeeded"]
+    );
+    assert_eq!(result["jobs"][0]["reason"], "InvalidJob");
+}

@@ -107,7 +107,7 @@ fn a_lost_node_requeues_the_whole_gang() {
 }
 
 #[test]
-fn a_requeued_gang_keeps_its_place_in_line_and_bystanders_keep_running() {
+fn a_requeued_gang_keeps_its_queue_position_and_bystanders_keep_running() {
     let documents = [
         node("n1", "down-at=10s"),
         node("n2", "up-at=1s"),
