@@ -13,23 +13,14 @@ use crate::others::pod;
 use crate::world::{World, gpu_node};
 
 crate::on_both_servers!(
-    #[ignore = "fails until the redesign lands"]
     a_job_stays_charged_across_a_restart,
-    #[ignore = "fails until the redesign lands"]
     a_job_is_charged_to_a_queue_that_is_created_late,
-    #[ignore = "fails until the redesign lands"]
     another_pod_stays_charged_across_a_restart,
-    #[ignore = "fails until the redesign lands"]
     another_pod_is_charged_to_a_queue_that_is_created_late,
-    #[ignore = "fails until the redesign lands"]
     a_job_stays_charged_for_its_gpu_type_across_a_restart,
-    #[ignore = "fails until the redesign lands"]
     a_mig_instance_stays_charged_across_a_restart,
-    #[ignore = "fails until the redesign lands"]
     a_mig_instance_is_charged_to_a_queue_that_is_created_late,
-    #[ignore = "fails until the redesign lands"]
     a_replica_stays_charged_across_a_restart,
-    #[ignore = "fails until the redesign lands"]
     a_replica_is_charged_to_a_queue_that_is_created_late,
 );
 

@@ -6,6 +6,7 @@ mod barriers;
 mod charges;
 mod checks;
 mod controllers;
+mod damaged_records;
 mod deletion;
 mod differential;
 mod elastic;

@@ -17,7 +17,6 @@ fn allocated_cards(monitor: &Monitor) -> f64 {
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "fails until the redesign lands"]
 async fn cards_that_are_only_held_for_a_preemptor_are_not_allocated() {
     let mut world = World::in_process().await;
     world.add(gpu_node("a", 8)).await;

@@ -11,13 +11,10 @@ use crate::queues::gpus;
 use crate::world::{World, gpu_node};
 
 crate::on_both_servers!(
-    #[ignore = "fails until the redesign lands"]
     an_orphaned_worker_cannot_name_another_teams_queue,
-    #[ignore = "fails until the redesign lands"]
     an_orphaned_worker_cannot_name_it_to_a_new_leader,
-    #[ignore = "fails until the redesign lands"]
     an_orphaned_worker_cannot_be_relabelled_into_it,
-    #[ignore = "fails until the redesign lands"]
+    #[ignore = "the checker charges such a pod to the queue that its label names"]
     a_pod_that_is_created_on_a_node_cannot_name_it,
 );
 
@@ -116,4 +113,16 @@ async fn a_pod_that_is_created_on_a_node_cannot_name_it(world: &mut World) {
     bound["spec"]["nodeName"] = json!("a");
     world.create(bound).await;
     assert_theirs_is_uncharged(world, theirs).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_orphaned_worker_stays_under_its_queues_time_limit() {
+    let mut world = World::in_process().await;
+    world.add(gpu_node("a", 4)).await;
+    world.start_synced_operator().await;
+    world.queue("default", json!({"maxTimeLimit": "15s"})).await;
+    let worker = orphan_a_worker(&world, None).await;
+    world.until_event("TimedOut", "15s").await;
+    world.until_bound(&worker, 0).await;
+    world.close().await;
 }

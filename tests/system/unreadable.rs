@@ -9,22 +9,14 @@ use crate::queues::gpus;
 use crate::world::{World, gpu_node, reason};
 
 crate::on_both_servers!(
-    #[ignore = "fails until the redesign lands"]
     it_stays_charged,
-    #[ignore = "fails until the redesign lands"]
     it_stays_charged_across_a_restart,
-    #[ignore = "fails until the redesign lands"]
     it_can_be_preempted,
-    #[ignore = "fails until the redesign lands"]
     it_can_be_preempted_after_a_restart,
     it_keeps_its_priority_across_a_restart,
-    #[ignore = "fails until the redesign lands"]
     it_is_stopped_at_the_queues_time_limit,
-    #[ignore = "fails until the redesign lands"]
     it_is_stopped_at_the_queues_time_limit_after_a_restart,
-    #[ignore = "fails until the redesign lands"]
     it_is_charged_once_mended,
-    #[ignore = "fails until the redesign lands"]
     it_is_charged_once_mended_under_a_new_leader,
     a_job_that_was_submitted_so_runs_and_is_charged_once_mended,
 );

@@ -125,7 +125,7 @@ impl World {
         .await;
     }
 
-    async fn until_event(&self, reason: &str, words: &str) {
+    pub async fn until_event(&self, reason: &str, words: &str) {
         let is_it = |event: &Event| {
             event.reason.as_deref() == Some(reason)
                 && event.message.iter().any(|it| it.contains(words))

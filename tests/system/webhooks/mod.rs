@@ -19,11 +19,8 @@ use crate::world::{World, gpu_node};
 
 crate::on_both_servers!(
     slow_dry_runs_hold_up_no_other_namespace,
-    #[ignore = "fails until the redesign lands"]
     slow_pod_creation_holds_up_no_other_namespace,
-    #[ignore = "fails until the redesign lands"]
     slow_bindings_of_workers_hold_up_no_other_namespace,
-    #[ignore = "fails until the redesign lands"]
     slow_bindings_of_other_pods_hold_up_no_other_namespace,
     failing_dry_runs_hold_up_no_other_namespace,
     failing_pod_creation_holds_up_no_other_namespace,

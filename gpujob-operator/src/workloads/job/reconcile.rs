@@ -6,7 +6,7 @@ use std::time::Duration;
 use gpu_scheduler::records::{self, JobRecord, PodAdmission};
 use gpu_scheduler::workloads::Why;
 use gpu_scheduler::workloads::job::{Job, attempt_of};
-use gpu_scheduler::{Gang, Placement, Reason};
+use gpu_scheduler::{Attempt, AttemptPhase, Gang, Placement, Reason};
 use gpu_types::cluster::Pod;
 use gpu_types::{GpuJob, GpuJobStatus};
 use kube::{Api, Client, ResourceExt};
@@ -76,7 +76,11 @@ impl<'a> Reconcile<'a> {
     /// Tells the scheduler how a placed job is now. Should it refuse, bound pods are still charged by
     /// their own records, and unbound ones are refused again before they are bound.
     pub async fn sync(&self) {
+        let is_active = |it: &Attempt| it.phase == AttemptPhase::Active;
         match self.gang() {
+            // A success that is not written yet can look like a lost worker. The end of an attempt
+            // cannot be taken back, so it is synced only once it is recorded.
+            Ok(gang) if !gang.observed().attempt().is_some_and(is_active) => {}
             Ok(gang) => _ = self.scheduling(|state| state.sync(gang)).await,
             Err(_) => self.withdraw().await,
         }
