@@ -64,6 +64,7 @@ impl Run<'_> {
         let now = self.clock();
         let bound_at = attempt.bound_at.map_or(now, |at| at.min(now));
         attempt.bound_at = Some(bound_at);
+        attempt.number = self.jobs[job].attempts.len() as u32 + 1;
         let (id, placement) = (gang.id().clone(), attempt.placement.clone());
         self.sync(job, gang.observed_as(attempt))?;
 
@@ -192,6 +193,7 @@ impl Run<'_> {
             Outcome::TimedOut => State::TimedOut,
             Outcome::Preempted | Outcome::NodeLost | Outcome::Resized => {
                 let mut stopped = gpu_scheduler::Attempt::new(attempt.placement.clone());
+                stopped.number = self.jobs[job].attempts.len() as u32;
                 stopped.phase = AttemptPhase::Stopped;
                 return self.enqueue(job, stopped.into());
             }
