@@ -29,7 +29,7 @@ pub struct Arguments {
 pub fn levels(cluster: &Cluster, nodes: &[Node]) -> Result<(Vec<TopologyLevel>, bool), Failure> {
     let declared: Vec<GpuTopology> = cluster.list_if_served(Kind::TOPOLOGY)?;
     let mut scheduler = Scheduler::new();
-    scheduler.set_topology(declared.first());
+    declared.iter().for_each(|it| scheduler.sync_object(it));
     nodes.iter().for_each(|node| scheduler.set_node(node));
     Ok((scheduler.levels().to_vec(), !declared.is_empty()))
 }
