@@ -1,4 +1,4 @@
-//! Decisions against a plain scan, and events against the line's length.
+//! Decisions against a plain scan, and events against the pending queue's length.
 
 use std::{collections::VecDeque, time::Duration};
 

@@ -62,7 +62,7 @@ struct Flags {
     #[arg(long, value_name = "DURATION", value_parser = span, default_value_t = Settings::default().usage_half_life.into())]
     usage_half_life: Span,
 
-    /// How long the first job in line waits, with no known start, before nodes are drained for it
+    /// How long the first waiting job waits, with no known start, before nodes are drained for it
     #[arg(long, value_name = "DURATION", value_parser = span, default_value_t = Settings::default().drain_after.into())]
     drain_after: Span,
 

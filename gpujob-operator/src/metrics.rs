@@ -203,7 +203,7 @@ impl Page<'_> {
             let labels = [("queue", queue), ("reason", reason)];
             *waiting.entry(labels).or_default() += *count as f64;
         }
-        self.gauge(("gpujob_waiting_jobs", "Gangs in line"), waiting)
+        self.gauge(("gpujob_waiting_jobs", "Gangs that wait"), waiting)
     }
 
     fn longest_waits(&mut self, jobs: &[Arc<GpuJob>], queues: &[String]) -> fmt::Result {

@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use crate::others::pod;
 use crate::world::{World, gpu_node};
 
-fn stand_ins() -> ListParams {
+fn placeholders() -> ListParams {
     ListParams::default().labels("gpucloud.dev/stands-for")
 }
 
@@ -26,7 +26,7 @@ async fn until_placeholders(world: &World, count: usize) -> Vec<Pod> {
         parts == ["PodScheduled", "False", "Unschedulable"].map(Some)
     };
     eventually(&format!("{count} placeholders"), async || {
-        let pods = pods.list(&stand_ins()).await.unwrap().items;
+        let pods = pods.list(&placeholders()).await.unwrap().items;
         (pods.len() == count && pods.iter().all(counts)).then_some(pods)
     })
     .await
@@ -182,7 +182,7 @@ async fn a_provisioning_request_takes_their_place_where_it_is_served() {
         &ApiResource::from_gvk(&kind),
     );
     let templates = Api::<PodTemplate>::namespaced(world.client.clone(), "kube-system");
-    let first = async || requests.list(&stand_ins()).await.unwrap().items.pop();
+    let first = async || requests.list(&placeholders()).await.unwrap().items.pop();
 
     world.start_operator();
     world.submit("job", json!({"workers": 2, "gpus": 8})).await;

@@ -17,7 +17,7 @@ use crate::world::{World, gpu_node, reason};
 
 crate::on_both_servers!(
     a_lent_guarantee_is_reclaimed_and_the_victim_returns,
-    the_freed_gpus_are_held_for_the_claimant_across_a_restart,
+    the_freed_gpus_are_held_for_the_preemptor_across_a_restart,
     a_gang_that_a_budget_protects_is_never_half_evicted,
 );
 
@@ -84,13 +84,13 @@ async fn a_lent_guarantee_is_reclaimed_and_the_victim_returns(world: &mut World)
         .await;
 
     world
-        .submit("claimant", json!({"queue": "owner", "gpus": 3}))
+        .submit("preemptor", json!({"queue": "owner", "gpus": 3}))
         .await;
-    world.until_attempt_runs("claimant", 1).await;
-    let status = world.until_waiting("victim", "/claimant").await;
+    world.until_attempt_runs("preemptor", 1).await;
+    let status = world.until_waiting("victim", "/preemptor").await;
     let told = conditions::find(&status.conditions, "Preempted").unwrap();
     assert!(
-        told.status == "True" && told.message.contains("/claimant"),
+        told.status == "True" && told.message.contains("/preemptor"),
         "{told:?}"
     );
     assert!(!world.was_preempted("kept").await);
@@ -100,7 +100,7 @@ async fn a_lent_guarantee_is_reclaimed_and_the_victim_returns(world: &mut World)
         })
         .await;
 
-    world.finish("claimant").await;
+    world.finish("preemptor").await;
     world.until_attempt_runs("victim", 2).await;
     let status = world.status("victim").await;
     assert_eq!(
@@ -110,7 +110,7 @@ async fn a_lent_guarantee_is_reclaimed_and_the_victim_returns(world: &mut World)
     assert_eq!(world.status("later").await.attempt, None);
 }
 
-async fn the_freed_gpus_are_held_for_the_claimant_across_a_restart(world: &mut World) {
+async fn the_freed_gpus_are_held_for_the_preemptor_across_a_restart(world: &mut World) {
     world.add(gpu_node("a", 8)).await;
     for job in ["quick", "slow"] {
         world.submit(job, json!({"gpus": 4})).await;
@@ -217,7 +217,7 @@ async fn a_refusal_that_the_cache_did_not_foresee_costs_no_pod_and_is_tried_agai
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_one_is_evicted_until_the_claimants_hold_is_stored() {
+async fn no_one_is_evicted_until_the_preemptors_nomination_is_stored() {
     let world = World::full().await;
     let writes = Match::writes().resource("gpujobs/status").name("high");
     let broken = world.server().inject(writes, Fault::InternalError);
@@ -238,7 +238,7 @@ async fn no_one_is_evicted_until_the_claimants_hold_is_stored() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_crash_after_any_write_of_a_preemption_evicts_once_and_starts_the_claimant() {
+async fn a_crash_after_any_write_of_a_preemption_evicts_once_and_starts_the_preemptor() {
     for writes in 1.. {
         let mut world = World::full().await;
         sleep(Duration::from_secs(10)).await;
@@ -263,7 +263,7 @@ async fn a_crash_after_any_write_of_a_preemption_evicts_once_and_starts_the_clai
         if !crashed {
             assert!(
                 writes > 7,
-                "a hold, two evictions, and the claimant's start"
+                "a hold, two evictions, and the preemptor's start"
             );
             break;
         }
@@ -284,7 +284,7 @@ async fn the_minimum_runtime_counts_from_the_binding_across_a_restart() {
     assert_eq!(world.server().count(evictions()), 0);
     sleep(Duration::from_secs(10)).await;
     assert_eq!(world.server().count(evictions()), 2);
-    eventually("the claimant's pod", async || {
+    eventually("the preemptor's pod", async || {
         world.pods("high").await.pop()
     })
     .await;

@@ -231,7 +231,7 @@ impl World {
         Reference(machines)
     }
 
-    /// Decides, and checks each job in line against the reference. Returns the gangs that lost a node.
+    /// Decides, and checks each waiting job against the reference. Returns the gangs that lost a node.
     fn decide(&mut self) -> Vec<String> {
         let Decisions {
             placed,

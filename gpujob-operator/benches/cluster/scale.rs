@@ -78,7 +78,7 @@ async fn trial(nodes: usize, options: &Options) -> Result<Figures> {
         told.len() == jobs
     };
     let take_over = stage.until("every job has its reason", all_told).await?;
-    // The head of the line is shown to autoscalers, and nodes are drained for it.
+    // The head of the queue is shown to autoscalers, and nodes are drained for it.
     stage.until_quiet().await?;
     stage.observe("idle").await?;
 

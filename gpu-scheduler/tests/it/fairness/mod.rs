@@ -75,12 +75,12 @@ fn demand_within_a_guarantee_is_served_if_it_can_be_placed() {
                 return Ok(());
             }
             // Only a borrower's reservation has to yield, and not to the jobs behind it in its queue.
-            let reserver = world.promises(NominationKind::Reservation).last();
+            let reserver = world.nominations(NominationKind::Reservation).last();
             let binds = |job: usize| {
-                reserver.as_ref().is_some_and(|(reserver, promise)| {
+                reserver.as_ref().is_some_and(|(reserver, nomination)| {
                     let own = sample.jobs[*reserver].queue;
                     let elsewhere = |stay: &Stay| sample.jobs[stay.job].queue != own;
-                    let start = promise.start.map(|start| start.as_secs());
+                    let start = nomination.start.map(|start| start.as_secs());
                     let ends =
                         |stay: &Stay| world.cluster.end(stay).is_some_and(|it| Some(it) <= start);
                     let alone = world.cluster.without(|stay| elsewhere(stay) || ends(stay));
@@ -127,9 +127,9 @@ fn with_fixed_demand_evictions_stop() {
 fn victims_are_fair_game_and_none_could_have_been_spared() {
     check(sample(QUEUES), |sample| {
         let world = play(sample, |world, step| {
-            for (claimant, victims) in &step.victims {
+            for (preemptor, victims) in &step.victims {
                 for victim in victims {
-                    check_victim(world, step, *claimant, *victim)?;
+                    check_victim(world, step, *preemptor, *victim)?;
                 }
             }
             Ok(())
@@ -138,11 +138,11 @@ fn victims_are_fair_game_and_none_could_have_been_spared() {
     });
 }
 
-fn check_victim(world: &World, step: &Step, claimant: usize, victim: usize) -> Result<(), String> {
-    // The claimant may have started already, on free room that only quota had kept from it.
-    let cluster = &world.cluster.without(|stay| stay.job == claimant);
+fn check_victim(world: &World, step: &Step, preemptor: usize, victim: usize) -> Result<(), String> {
+    // The preemptor may have started already, on free room that only quota had kept from it.
+    let cluster = &world.cluster.without(|stay| stay.job == preemptor);
     let sample = cluster.sample;
-    let (ours, theirs) = (&sample.jobs[claimant], &sample.jobs[victim]);
+    let (ours, theirs) = (&sample.jobs[preemptor], &sample.jobs[victim]);
     let shared = |job: usize| {
         let path = sample.path(sample.jobs[job].queue);
         path.filter(|at| sample.path(ours.queue).any(|up| up == *at))
@@ -152,46 +152,50 @@ fn check_victim(world: &World, step: &Step, claimant: usize, victim: usize) -> R
     let branch = sample.path(theirs.queue);
     let branch = branch.filter(|at| sample.path(ours.queue).all(|up| up != *at));
     // What is promised to other jobs, as if they had started.
-    let promised = |kind| {
+    let nominated = |kind| {
         let others = world
-            .promises(kind)
-            .filter(move |(job, _)| *job != claimant);
-        others.map(|(job, promise)| Stay {
+            .nominations(kind)
+            .filter(move |(job, _)| *job != preemptor);
+        others.map(|(job, nomination)| Stay {
             job,
-            machines: promise.nodes.iter().map(|n| n.parse().unwrap()).collect(),
+            machines: nomination
+                .nodes
+                .iter()
+                .map(|n| n.parse().unwrap())
+                .collect(),
             start: world.now,
         })
     };
     let mut charged = cluster.clone();
-    charged.stays.extend(promised(NominationKind::Preemption));
+    charged.stays.extend(nominated(NominationKind::Preemption));
     let fair = match branch.last() {
         Some(branch) => charged.borrows(branch),
         None => theirs.priority < ours.priority,
     };
     if !fair || !theirs.preemptible || !stay.is_some_and(|stay| cluster.is_ripe(stay, world.now)) {
-        return Err(format!("j{claimant} may not evict j{victim}"));
+        return Err(format!("j{preemptor} may not evict j{victim}"));
     }
 
-    let victims = &step.victims[&claimant];
+    let victims = &step.victims[&preemptor];
     let ending = cluster.without(|stay| world.stopping.contains(&stay.job));
-    if !ending.admits(claimant) {
-        return Err(format!("j{claimant} evicts, but has no place"));
+    if !ending.admits(preemptor) {
+        return Err(format!("j{preemptor} evicts, but has no place"));
     }
     let mut spared = charged.without(|stay| stay.job != victim && victims.contains(&stay.job));
-    spared.stays.extend(promised(NominationKind::Reservation));
-    // A victim close to the claimant may be what brings their branch's share down far enough to
+    spared.stays.extend(nominated(NominationKind::Reservation));
+    // A victim close to the preemptor may be what brings their branch's share down far enough to
     // reclaim from a distant one.
     let lowers_share = victims.iter().any(|other| shared(*other) < shared(victim));
-    let mut ways = spared.with(claimant);
-    match ways.any(|next| !lowers_share || next.is_within_guarantee(claimant)) {
-        true => Err(format!("j{claimant} could have spared j{victim}")),
+    let mut ways = spared.with(preemptor);
+    match ways.any(|next| !lowers_share || next.is_within_guarantee(preemptor)) {
+        true => Err(format!("j{preemptor} could have spared j{victim}")),
         false => Ok(()),
     }
 }
 
 /// With one line and one priority, the oracle knows by itself who must not be delayed.
 #[test]
-fn backfill_never_delays_the_first_in_line() {
+fn backfill_never_delays_the_first_in_the_queue() {
     let one_line = sample(0).prop_map(|mut sample| {
         for job in &mut sample.jobs {
             job.priority = 0;
@@ -229,7 +233,7 @@ fn a_reservation_can_be_kept_and_moves_back_only_for_a_job_that_outranks_it() {
     check(sample(QUEUES), |sample| {
         let (mut last, mut backfilled) = (None, 0);
         play(sample, |world, step| {
-            let reservation = world.promises(NominationKind::Reservation).last();
+            let reservation = world.nominations(NominationKind::Reservation).last();
             let reservation = reservation.and_then(|(job, one)| Some((job, one.start?.as_secs())));
             let (Some((job, start)), before) =
                 (reservation, std::mem::replace(&mut last, reservation))
@@ -246,7 +250,7 @@ fn a_reservation_can_be_kept_and_moves_back_only_for_a_job_that_outranks_it() {
                     || sample.rank(*other) < sample.rank(job)
             };
             let holds = world
-                .promises(NominationKind::Preemption)
+                .nominations(NominationKind::Preemption)
                 .map(|(job, _)| job);
             let mut others = step.placed.iter().copied().chain(holds);
             match before {

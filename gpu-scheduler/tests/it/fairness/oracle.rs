@@ -151,14 +151,14 @@ impl Oracle<'_> {
         instants.filter(fits).min()
     }
 
-    /// Whether the stay is old enough, and every queue that it does not share with the claimant
+    /// Whether the stay is old enough, and every queue that it does not share with the preemptor
     /// borrows cards.
-    fn may_reclaim(&self, stay: &Stay, claimant: usize, now: u64) -> bool {
+    fn may_reclaim(&self, stay: &Stay, preemptor: usize, now: u64) -> bool {
         let (sample, victim) = (self.sample, &self.sample.jobs[stay.job]);
-        let shared = Vec::from_iter(sample.path(sample.jobs[claimant].queue));
+        let shared = Vec::from_iter(sample.path(sample.jobs[preemptor].queue));
         let mut branch = sample.path(victim.queue).filter(|at| !shared.contains(at));
         victim.preemptible
-            && victim.queue != sample.jobs[claimant].queue
+            && victim.queue != sample.jobs[preemptor].queue
             && self.is_ripe(stay, now)
             && branch.all(|queue| self.held(queue, GPU) > sample.guarantee(queue, GPU))
     }

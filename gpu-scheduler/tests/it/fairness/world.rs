@@ -13,7 +13,7 @@ use crate::build::gang;
 use crate::harness::Harness;
 
 /// Far more than a sample needs if the scheduler comes to rest.
-const MOST_STEPS: usize = 1000;
+const MAX_STEPS: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
@@ -38,7 +38,7 @@ pub struct World<'a> {
 pub struct Step<'a> {
     pub before: Oracle<'a>,
     pub placed: Vec<usize>,
-    /// By claimant.
+    /// By preemptor.
     pub victims: BTreeMap<usize, Vec<usize>>,
     /// Whether nothing more happens at this instant.
     pub settled: bool,
@@ -54,7 +54,7 @@ pub fn play<'a>(
     mut check: impl FnMut(&World<'a>, &Step<'a>) -> Result<(), String>,
 ) -> Result<World<'a>, TestCaseError> {
     let mut world = World::new(sample);
-    for _ in 0..MOST_STEPS {
+    for _ in 0..MAX_STEPS {
         world.apply_due();
         let (step, next) = world.decide();
         check(&world, &step).map_err(|fault| world.failure(&fault))?;
@@ -94,11 +94,11 @@ impl<'a> World<'a> {
         }
     }
 
-    /// The waiting jobs that have a promise of this kind.
-    pub fn promises(&self, kind: NominationKind) -> impl Iterator<Item = (usize, Nomination)> {
-        let promise = |job: &usize| Some((*job, self.scheduler.nomination(&format!("j{job}"))?));
-        let promises = self.waiting.iter().filter_map(promise);
-        promises.filter(move |(_, promise)| promise.kind == kind)
+    /// The waiting jobs that have a nomination of this kind.
+    pub fn nominations(&self, kind: NominationKind) -> impl Iterator<Item = (usize, Nomination)> {
+        let nomination = |job: &usize| Some((*job, self.scheduler.nomination(&format!("j{job}"))?));
+        let nominations = self.waiting.iter().filter_map(nomination);
+        nominations.filter(move |(_, nomination)| nomination.kind == kind)
     }
 
     fn apply_due(&mut self) {

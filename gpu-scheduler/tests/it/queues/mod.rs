@@ -69,8 +69,8 @@ fn kind(scheduler: &mut Harness, id: &str) -> ReasonKind {
 }
 
 fn reserves(scheduler: &Harness, id: &str) -> bool {
-    let promise = scheduler.nomination(id);
-    promise.is_some_and(|it| it.kind == NominationKind::Reservation)
+    let nomination = scheduler.nomination(id);
+    nomination.is_some_and(|it| it.kind == NominationKind::Reservation)
 }
 
 fn guest(gpus: u32) -> Value {
@@ -148,7 +148,7 @@ fn deleting_or_shrinking_a_queue_loses_no_job() {
     );
 
     scheduler.delete(ObjectKind::Queue, "guest");
-    submit(&mut scheduler, "claimant", owner(8));
+    submit(&mut scheduler, "preemptor", owner(8));
     assert!(scheduler.decide(at(3)).stop.is_empty());
     assert_eq!(kind(&mut scheduler, "waiting"), ReasonKind::QueueNotFound);
 
@@ -271,7 +271,7 @@ fn the_youngest_queues_beyond_ten_thousand_are_refused_in_any_order() {
         for name in ["guess", "guest", "child"] {
             submit(&mut scheduler, name, json!({"queue": name}));
         }
-        submit(&mut scheduler, "claimant", owner(8));
+        submit(&mut scheduler, "preemptor", owner(8));
         let decisions = scheduler.decide(at(1));
         assert_eq!(
             (placed(&decisions), stopped(&decisions)),

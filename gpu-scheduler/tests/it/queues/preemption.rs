@@ -1,21 +1,21 @@
-//! Claimants, their victims and their holds.
+//! Preemptors, their victims and their nominations.
 
 use super::*;
 
 #[test]
-fn a_claimant_starts_when_its_victims_pods_are_gone() {
+fn a_preemptor_starts_when_its_victims_pods_are_gone() {
     let mut scheduler = cluster(1);
     let pods = ["v1", "v2"].map(|name| run(&mut scheduler, name, guest(4), 0).remove(0));
-    submit(&mut scheduler, "claimant", owner(8));
+    submit(&mut scheduler, "preemptor", owner(8));
     let decisions = scheduler.decide(at(10));
     assert_eq!(stopped(&decisions), ["v2", "v1"]);
-    assert_eq!(decisions.nominated, ["claimant".into()]);
+    assert_eq!(decisions.nominated, ["preemptor".into()]);
     assert_eq!(
         decisions.stop[0].1.to_string(),
-        "preempted by default/claimant of queue owner, which reclaimed what queue guest had borrowed"
+        "preempted by default/preemptor of queue owner, which reclaimed what queue guest had borrowed"
     );
-    assert_eq!(scheduler.expected_start("claimant"), Some(at(40)));
-    assert_eq!(kind(&mut scheduler, "claimant"), ReasonKind::Preempting);
+    assert_eq!(scheduler.expected_start("preemptor"), Some(at(40)));
+    assert_eq!(kind(&mut scheduler, "preemptor"), ReasonKind::Preempting);
 
     ["v1", "v2"].iter().for_each(|id| scheduler.requeue(id));
     scheduler.delete(ObjectKind::Pod, &pods[0].name);
@@ -24,7 +24,7 @@ fn a_claimant_starts_when_its_victims_pods_are_gone() {
     assert_eq!(scheduler.capacity().allocated_thousandths, 4000);
 
     scheduler.delete(ObjectKind::Pod, &pods[1].name);
-    assert_eq!(placed(&scheduler.decide(at(12))), ["claimant"]);
+    assert_eq!(placed(&scheduler.decide(at(12))), ["preemptor"]);
     assert_eq!(scheduler.queue_report("guest").unwrap().usage["gpu"], 0);
 }
 
@@ -32,13 +32,13 @@ fn a_claimant_starts_when_its_victims_pods_are_gone() {
 fn a_hold_survives_a_restart() {
     let mut before = cluster(1);
     let pods = ["gone", "slow"].map(|name| run(&mut before, name, guest(4), 0).remove(0));
-    submit(&mut before, "claimant", owner(8));
+    submit(&mut before, "preemptor", owner(8));
     before.decide(at(10));
-    let (promise, admission) = (
-        before.nomination("claimant").unwrap(),
+    let (nomination, admission) = (
+        before.nomination("preemptor").unwrap(),
         before.admission("slow").unwrap(),
     );
-    assert_eq!(promise.kind, NominationKind::Preemption);
+    assert_eq!(nomination.kind, NominationKind::Preemption);
 
     let mut after = cluster(1);
     after.set_pod(&pods[1]);
@@ -49,12 +49,12 @@ fn a_hold_survives_a_restart() {
         .unwrap();
     after.edit_attempt("slow", |attempt| attempt.admission = Some(admission));
     submit(&mut after, "gone", guest(4));
-    resubmit(&mut after, "claimant", owner(8), promise.clone());
+    resubmit(&mut after, "preemptor", owner(8), nomination.clone());
     let decisions = after.decide(at(20));
-    let restored = after.nomination("claimant").unwrap();
+    let restored = after.nomination("preemptor").unwrap();
     assert_eq!(
         (restored.nodes, restored.victims),
-        (promise.nodes, promise.victims)
+        (nomination.nodes, nomination.victims)
     );
     assert_eq!(
         (placed(&decisions), stopped(&decisions)),
@@ -63,14 +63,14 @@ fn a_hold_survives_a_restart() {
 
     after.remove("slow");
     after.delete(ObjectKind::Pod, &pods[1].name);
-    assert_eq!(placed(&after.decide(at(21))), ["claimant"]);
+    assert_eq!(placed(&after.decide(at(21))), ["preemptor"]);
 }
 
 #[test]
 fn a_hold_whose_room_will_not_come_is_not_restored_and_stops_no_one() {
     let mut before = cluster(1);
     run(&mut before, "victim", guest(4), 0);
-    submit(&mut before, "claimant", owner(8));
+    submit(&mut before, "preemptor", owner(8));
     before.decide(at(1));
 
     let mut after = cluster(1);
@@ -78,12 +78,12 @@ fn a_hold_whose_room_will_not_come_is_not_restored_and_stops_no_one() {
     after.set_pod(&crate::build::other("foreign", "n0", 1, 0));
     resubmit(
         &mut after,
-        "claimant",
+        "preemptor",
         owner(8),
-        before.nomination("claimant").unwrap(),
+        before.nomination("preemptor").unwrap(),
     );
     assert!(after.decide(at(2)).stop.is_empty());
-    assert_eq!(after.nomination("claimant"), None);
+    assert_eq!(after.nomination("preemptor"), None);
     assert_eq!(after.stopping("victim"), None);
 }
 
@@ -92,7 +92,7 @@ fn a_victim_that_may_not_be_evicted_is_planned_round() {
     let mut scheduler = cluster(2);
     run(&mut scheduler, "old", guest(8), 0);
     run(&mut scheduler, "young", guest(8), 1);
-    submit(&mut scheduler, "claimant", owner(8));
+    submit(&mut scheduler, "preemptor", owner(8));
     assert_eq!(stopped(&scheduler.decide(at(10))), ["young"]);
     assert!(scheduler.spare("young", at(100)).is_empty());
     assert_eq!(stopped(&scheduler.decide(at(11))), ["old"]);
@@ -103,7 +103,7 @@ fn a_victim_that_may_not_be_evicted_is_planned_round() {
         (stopped(&decisions), decisions.wake_at),
         (vec![], Some(at(100)))
     );
-    assert_eq!(scheduler.nomination("claimant"), None);
+    assert_eq!(scheduler.nomination("preemptor"), None);
     assert_eq!(stopped(&scheduler.decide(at(100))), ["young"]);
 }
 
@@ -112,7 +112,7 @@ fn a_victim_that_is_stuck_is_planned_round() {
     let mut scheduler = cluster(2);
     run(&mut scheduler, "old", guest(8), 0);
     run(&mut scheduler, "stuck", guest(8), 1);
-    submit(&mut scheduler, "claimant", owner(8));
+    submit(&mut scheduler, "preemptor", owner(8));
     assert_eq!(stopped(&scheduler.decide(at(10))), ["stuck"]);
     scheduler.requeue("stuck");
     assert_eq!(scheduler.decide(at(11)).wake_at, Some(at(640)));
@@ -141,20 +141,24 @@ fn a_guarantee_is_reclaimed_from_a_sibling_and_from_another_branch_at_once() {
             );
         }
     }
-    submit(&mut scheduler, "claimant", json!({"queue": "a", "gpus": 4}));
+    submit(
+        &mut scheduler,
+        "preemptor",
+        json!({"queue": "a", "gpus": 4}),
+    );
     assert_eq!(stopped(&scheduler.decide(at(1))), ["b2", "owner4"]);
 }
 
 #[test]
-fn a_claimant_starts_elsewhere_if_room_comes_free_first() {
+fn a_preemptor_starts_elsewhere_if_room_comes_free_first() {
     let mut scheduler = cluster(2);
     let pods = run(&mut scheduler, "short", guest(8), 0);
     run(&mut scheduler, "slow", guest(8), 1);
-    submit(&mut scheduler, "claimant", owner(8));
+    submit(&mut scheduler, "preemptor", owner(8));
     assert_eq!(stopped(&scheduler.decide(at(10))), ["slow"]);
     scheduler.delete(ObjectKind::Pod, &pods[0].name);
     scheduler.remove("short");
-    assert_eq!(placed(&scheduler.decide(at(11))), ["claimant"]);
+    assert_eq!(placed(&scheduler.decide(at(11))), ["preemptor"]);
 }
 
 /// It would reclaim at once and then borrow again, and the two would take turns for ever.
@@ -208,7 +212,7 @@ fn a_victim_is_charged_for_a_pod_that_joins_it_after_its_order() {
     confirm(&mut scheduler, &[&pods[0]]);
     submit(
         &mut scheduler,
-        "claimant",
+        "preemptor",
         json!({"gpus": 4, "priority": 1}),
     );
     assert_eq!(stopped(&scheduler.decide(at(1))), ["gang"]);

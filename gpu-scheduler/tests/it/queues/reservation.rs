@@ -36,18 +36,18 @@ fn a_reservation_survives_a_restart() {
     };
     let mut before = world();
     before.decide(at(5));
-    let promise = before.nomination("large").unwrap();
+    let nomination = before.nomination("large").unwrap();
     assert_eq!(
-        (promise.kind, promise.start),
+        (nomination.kind, nomination.start),
         (NominationKind::Reservation, Some(at(3630)))
     );
 
     let mut after = world();
     after.remove("large");
-    resubmit(&mut after, "large", guest(8), promise.clone());
+    resubmit(&mut after, "large", guest(8), nomination.clone());
     after.submit(gang(&job("small", guest(1))), at(9));
     assert!(after.decide(at(9)).placed.is_empty());
-    assert_eq!(after.nomination("large"), Some(promise));
+    assert_eq!(after.nomination("large"), Some(nomination));
     assert_eq!(kind(&mut after, "small"), ReasonKind::Reserved);
 }
 
