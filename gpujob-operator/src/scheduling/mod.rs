@@ -100,14 +100,14 @@ impl SharedScheduler {
 #[cfg(test)]
 mod tests {
     use reconcile_core::{Controller, Manager};
-    use reconcile_testkit::Server;
+    use reconcile_testkit::ApiServer;
 
     use super::*;
     use crate::{Settings, caches::Caches, telemetry::Telemetry};
 
     #[tokio::test(start_paused = true)]
     async fn a_panic_that_a_reconcile_catches_ends_the_loop_and_every_later_use() {
-        let manager = Manager::new("test", Server::new().client());
+        let manager = Manager::new("test", ApiServer::new().client());
         let caches = Arc::new(Caches::new(&manager));
         let telemetry = Arc::new(Telemetry::new(&manager, caches.clone()));
         let queues = Controller::new("queues", &caches.queues).trigger();

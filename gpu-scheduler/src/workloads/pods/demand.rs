@@ -34,7 +34,7 @@ impl Gang {
     ///
     /// [`InvalidJob`](crate::ReasonKind::InvalidJob) if there is no pod, or if a label or annotation is
     /// malformed or differs between two. Once all are bound such a one counts as absent instead, so
-    /// that no edit takes running pods off their queue's books.
+    /// that no edit ends the charge for running pods.
     pub fn from_members(
         id: impl Into<GangId>,
         name: &str,

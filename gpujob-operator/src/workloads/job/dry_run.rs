@@ -128,7 +128,7 @@ impl AdmittedGang {
             (Ok(pod), _) => {
                 Gang::from_job(uid_of(job), job, Some(&pod)).map_err(|it| Why::from(&it))?
             }
-            // A review that merely fails leaves the last answer standing.
+            // A review that merely fails keeps the last answer.
             (Err(why), Some(earlier)) if why.reason == API_ERROR => earlier.clone(),
             (Err(why), _) => return Err(why),
         };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gpu_scheduler::records;
 use gpu_types::GpuJob;
-use kube::ResourceExt;
+use kube::{ResourceExt, api::DeleteParams};
 use reconcile_core::Result;
 
 use super::reconcile::{Reconcile, Requeue};
@@ -26,10 +26,9 @@ pub(super) async fn run(it: &mut Reconcile<'_>) -> Result<Requeue> {
     let left = ttl.map(|ttl| clock::until(ended.saturating_add(ttl)));
     if left == Some(None) {
         // Only this version of the job, since its TTL may have been edited meanwhile.
-        let (job, version) = (&**it.job, it.job.resource_version());
-        let params = requests::only(it.id, version);
-        let params = kube::api::DeleteParams::background().preconditions(params);
-        requests::unless_gone(it.api::<GpuJob>().delete(&job.name_any(), &params).await)?;
+        let this_version = requests::only(it.id, it.job.resource_version());
+        let params = DeleteParams::background().preconditions(this_version);
+        requests::unless_gone(it.api::<GpuJob>().delete(&it.job.name_any(), &params).await)?;
         return Ok(None);
     }
     unpublished?;

@@ -9,7 +9,8 @@ use gpu_scheduler::workloads::job::{Job, attempt_of};
 use gpu_scheduler::{Attempt, AttemptPhase, Gang, Placement, Reason};
 use gpu_types::cluster::Pod;
 use gpu_types::{GpuJob, GpuJobStatus};
-use kube::{Api, Client, ResourceExt};
+use kube::core::{NamespaceResourceScope, ObjectMeta};
+use kube::{Api, Client, Resource, ResourceExt};
 use reconcile_core::{Result, async_trait, set_status};
 use tokio::time::Instant;
 
@@ -50,9 +51,7 @@ impl<'a> Reconcile<'a> {
         &self.launcher.client
     }
 
-    pub fn api<K: kube::Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>>(
-        &self,
-    ) -> Api<K> {
+    pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
         let namespace = self.job.metadata.namespace.as_deref().unwrap_or_default();
         Api::namespaced(self.client().clone(), namespace)
     }
@@ -115,7 +114,7 @@ impl<'a> Reconcile<'a> {
         if set_status(self.client(), &**self.job, &status).await? {
             tracing::info!(phase = %status.phase, "{}", status.message);
             self.telemetry.wrote(self.job, &status);
-            // Not through `attempt_memory`, which would drop what is noted of an attempt that this begins.
+            // By the new status, since this write may have begun the next attempt.
             self.memory.attempt(status.attempt.unwrap_or(0)).unwritten = None;
         }
         if let Some(text) = &status.reservation {
@@ -128,9 +127,8 @@ impl<'a> Reconcile<'a> {
     /// garbage collector removes it as fast as it is made.
     pub async fn is_gone(&self) -> kube::Result<bool> {
         let found = (self.api::<GpuJob>().get_metadata_opt(&self.job.name_any())).await?;
-        let is_this_job = |it: &kube::api::ObjectMeta| {
-            it.uid == self.job.metadata.uid && it.deletion_timestamp.is_none()
-        };
+        let is_this_job =
+            |it: &ObjectMeta| it.uid == self.job.metadata.uid && it.deletion_timestamp.is_none();
         Ok(!found.is_some_and(|found| is_this_job(&found.metadata)))
     }
 
