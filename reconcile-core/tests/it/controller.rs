@@ -490,7 +490,7 @@ async fn a_slow_namespace_takes_half_of_the_workers_and_its_backlog_runs_once_in
     create(&other, &map("quick", "1")).await;
     idle().await;
     assert_eq!(calls.take(), ["a", "b", "quick"]);
-    let depth = r#"workqueue_depth{controller="maps",name="maps",priority="1"} 3"#;
+    let depth = r#"workqueue_depth{controller="maps",name="maps",priority="0"} 3"#;
     assert_metric(&running.monitor, depth);
 
     cluster.set("c", "2").await;
