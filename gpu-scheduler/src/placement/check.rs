@@ -3,74 +3,57 @@
 use gpu_types::cluster::PodVolume;
 
 use super::{
-    filters::{Affinity, Filters, OUT_OF_REACH},
-    fit::{Choice, Fit, When},
+    filters::OUT_OF_REACH,
+    fit::{Fit, When},
+    search::draft::Draft,
 };
 use crate::{
-    cluster::{Change, ClaimKey, Cluster, HostId, Need},
+    cluster::{ClaimKey, HostId},
     model::{Cards, Gang, Reason, ReasonKind},
-    txn::Reversible,
 };
 
 /// See [`Placer::check`](super::Placer::check).
 pub fn check(
+    mut draft: Draft,
     gang: &Gang,
-    choice: &Choice,
     ranks: &[(usize, HostId)],
     claimed: impl Fn(usize) -> bool,
-    mut affinity: Option<Affinity>,
-    cluster: &mut Cluster,
-    filters: &Filters,
 ) -> Result<(), Reason> {
-    let sets: Vec<_> = gang.demand.set_of_each_rank().collect();
-    let mut txn = cluster.begin();
     for &(rank, host) in ranks {
-        let Some(node) = txn.ledger.node(host) else {
-            let name = &txn.ledger.host(host).name;
-            return Err(lost(name, rank, "gone"));
-        };
-        let set = sets[rank];
-        let without_gpus = claimed(rank).then(|| without_gpus(&choice[set]));
-        let fit = without_gpus.as_ref().unwrap_or(&choice[set]);
-        let claims = ephemeral_claims(gang, rank);
-        let mut reach = claims.flat_map(|claim| txn.storage.reach(&claim));
-        let verdict = match reach.all(|selector| selector.matches(node)) {
-            true => filters.slots(fit, host, When::Now, &txn),
-            false => Err(OUT_OF_REACH),
-        };
-        drop(reach);
-        if let Err(obstacle) = verdict {
-            let why = filters.words(Err(obstacle), fit, When::Now, &|| Some(node), &txn);
-            return Err(lost(&node.name, rank, &why));
+        let without_gpus = claimed(rank).then(|| without_gpus(draft.fit(rank)));
+        let fit = without_gpus.as_ref().unwrap_or(draft.fit(rank));
+        if let Some(why) = refusal(&draft, gang, rank, host, fit) {
+            let node = &draft.nodes().cluster.ledger.host(host).name;
+            let message = format!("{node}, the node of worker {rank}, is {why}");
+            return Err(Reason::new(ReasonKind::PlacementLost, message));
         }
-        if let Some(affinity) = &mut affinity {
-            if !affinity.test(set, rank, &txn)(node) {
-                let why = "ruled out by inter-pod affinity or anti-affinity";
-                return Err(lost(&node.name, rank, why));
-            }
-            affinity.place(set, rank, node, &txn);
-        }
-        txn.make(Change::take(host, &fit.need, &txn));
+        draft.take(rank, host, &fit.need);
     }
     Ok(())
 }
 
-fn lost(node: &str, rank: usize, why: &str) -> Reason {
-    let message = format!("{node}, the node of worker {rank}, is {why}");
-    Reason::new(ReasonKind::PlacementLost, message)
+/// Why a host does not take a rank, in words that follow "is".
+fn refusal(draft: &Draft, gang: &Gang, rank: usize, host: HostId, fit: &Fit) -> Option<String> {
+    let nodes = draft.nodes();
+    let Some(node) = nodes.cluster.ledger.node(host) else {
+        return Some("gone".into());
+    };
+    let mut reach = ephemeral_claims(gang, rank).flat_map(|it| nodes.cluster.storage.reach(&it));
+    let slots = match reach.all(|selector| selector.matches(node)) {
+        true => nodes.slots(fit, host, When::Now),
+        false => Err(OUT_OF_REACH),
+    };
+    match slots {
+        Err(obstacle) => Some(nodes.words(Err(obstacle), fit, When::Now, &|| Some(node))),
+        Ok(_) if draft.allows(rank)(host) => None,
+        Ok(_) => Some("ruled out by inter-pod affinity or anti-affinity".into()),
+    }
 }
 
 fn without_gpus(fit: &Fit) -> Fit {
-    Fit {
-        product: None,
-        pinned: fit.pinned.clone(),
-        need: Need {
-            cards: Cards::NONE,
-            portion: None,
-            ..fit.need.clone()
-        },
-        ..*fit
-    }
+    let mut fit = fit.clone();
+    (fit.product, fit.need.cards, fit.need.portion) = (None, Cards::NONE, None);
+    fit
 }
 
 /// The PersistentVolumeClaims that Kubernetes makes for the ephemeral volumes of a rank's pod.

@@ -7,7 +7,7 @@ use gpu_types::cluster::{NodeRules, NodeSelector};
 use crate::cluster::{Need, ProductId};
 
 /// One kind of worker, on one GPU product.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Fit {
     pub rules: RulesId,
     /// `None` accepts every node.

@@ -19,15 +19,26 @@ pub use filters::{Affinity, Likeness, Resident, SUSPECT_TAINT, selects, terms_se
 pub use fit::{Choice, Fit, When};
 use gpu_types::{TopologyLevel, cluster::Node};
 pub use request::Request;
-use scores::Scores;
-pub use search::{Plan, beside::Whereabouts};
-use search::{Search, beside::Beside, explain};
+use request::Tier;
+use scores::{Scores, Spot};
+pub use search::beside::Whereabouts;
+use search::{
+    beside, buckets::Buckets, domains, draft::Draft, explain, indexes::Indexes, single, stepwise,
+};
 
 use crate::{
     cluster::{Cluster, HostId},
     model::{Demand, Gang, Reason, ReasonKind},
-    txn::Reversible,
 };
+
+/// Where a gang would go.
+pub struct Plan<'a> {
+    pub choice: &'a Choice,
+    /// By rank.
+    pub hosts: Vec<HostId>,
+    /// The partly used card that a lone worker shares.
+    pub shared: Option<u16>,
+}
 
 /// Why [`Placer::find`] found no place.
 pub enum Failure {
@@ -43,8 +54,9 @@ pub enum Failure {
 #[derive(Default)]
 pub struct Placer {
     filters: Filters,
-    search: Search,
     scores: Scores,
+    buckets: Buckets,
+    indexes: Indexes,
     epoch: u64,
 }
 
@@ -63,7 +75,7 @@ impl Placer {
     pub fn trim(&mut self) {
         if self.filters.is_full() {
             self.filters = Filters::default();
-            self.search.indexes.clear();
+            self.indexes.clear();
             self.invalidate();
         }
     }
@@ -75,7 +87,7 @@ impl Placer {
 
     /// Must follow every change to the cluster's storage.
     pub fn volumes_changed(&mut self) {
-        self.search.indexes.forget_volumes();
+        self.indexes.forget_volumes();
     }
 
     /// Adds, updates or removes the node of a host.
@@ -85,7 +97,7 @@ impl Placer {
         let mut stale = topology.replace_node(old, new);
         let stays = new.is_none_or(|new| old.is_some_and(|old| topology.same_place(old, new)));
         if stale || !stays {
-            self.search.indexes.clear();
+            self.indexes.clear();
         }
         for score in self.scores.all_mut() {
             stale |= score.replace_node(old, new);
@@ -102,7 +114,7 @@ impl Placer {
     /// Sets the declared topology levels. Without any, well-known node labels are used.
     pub fn set_topology(&mut self, cluster: &mut Cluster, levels: Option<&[TopologyLevel]>) {
         if cluster.topology.declare(levels) {
-            self.search.indexes.clear();
+            self.indexes.clear();
             self.invalidate();
         }
     }
@@ -114,12 +126,12 @@ impl Placer {
 
     /// Whether the host takes one worker now.
     pub fn accepts(&self, fit: &Fit, host: HostId, cluster: &Cluster) -> bool {
-        self.filters.accepts(fit, host, cluster)
+        self.filters.on(cluster).accepts(fit, host)
     }
 
     /// How many workers the host takes.
     pub fn slots(&self, fit: &Fit, host: HostId, when: When, cluster: &Cluster) -> u64 {
-        let slots = self.filters.slots(fit, host, when, cluster);
+        let slots = self.filters.on(cluster).slots(fit, host, when);
         slots.map_or(0, |slots| slots.count)
     }
 
@@ -137,31 +149,87 @@ impl Placer {
         affinity: Option<&Affinity>,
         cluster: &mut Cluster,
     ) -> Result<Plan<'a>, Failure> {
-        let (demand, search, filters) = (&gang.demand, &mut self.search, &self.filters);
-        let exact = (demand.sets.len() == 1).then(|| {
-            self.scores
-                .all_mut()
-                .for_each(|it| it.prepare(&cluster.ledger));
-            search
-                .like_workers(demand, request, &self.scores, cluster, filters)
-                .ok_or(Failure::NoRoom)
-        });
-        let exact = exact.transpose()?;
-        let plan = exact.filter(|plan| affinity.is_none_or(|it| it.allows(&plan.hosts, cluster)));
-        let plan = plan.or_else(|| search.stepwise(gang, request, affinity, cluster, filters));
-        plan.ok_or_else(|| match affinity {
-            _ if demand.sets.len() > 1 && self.explain(demand, request, cluster).is_some() => {
-                Failure::NoRoom
+        let (demand, span) = (&gang.demand, request.span);
+        if demand.sets.len() == 1 {
+            let plan = self.like_workers(demand, request, cluster);
+            let plan = plan.ok_or(Failure::NoRoom)?;
+            if affinity.is_none_or(|it| it.allows(&plan.hosts, cluster)) {
+                return Ok(plan);
             }
-            None => Failure::Shared(search_limit(demand)),
-            Some(affinity) => {
-                let reason = explain::affinity(demand, request, affinity, cluster, &self.filters);
-                Failure::Affinity(affinity.likeness(), reason)
+        }
+        let tree = self.indexes.tree(span, cluster);
+        for choice in request.tiers.iter().flat_map(Tier::best_first).flatten() {
+            let draft = Draft::new(demand, choice, affinity.cloned(), &self.filters, cluster);
+            if let Some(hosts) = stepwise::search(draft, span, tree) {
+                let first = cluster.ledger.host(hosts[0]);
+                let shared = first.tightest_part(choice[0].need.cards);
+                return Ok(Plan {
+                    choice,
+                    hosts,
+                    shared,
+                });
             }
+        }
+        if demand.sets.len() > 1 && self.explain(demand, request, cluster).is_some() {
+            return Err(Failure::NoRoom);
+        }
+        let affinity = affinity.ok_or_else(|| Failure::Shared(search_limit(demand)))?;
+        let reason = explain::affinity(demand, request, affinity, self.filters.on(cluster));
+        Err(Failure::Affinity(affinity.likeness(), reason))
+    }
+
+    /// The exact search, for a gang of one set. It disregards inter-pod constraints.
+    fn like_workers<'a>(
+        &mut self,
+        demand: &Demand,
+        request: &'a Request,
+        cluster: &Cluster,
+    ) -> Option<Plan<'a>> {
+        let (workers, span, ledger) = (u64::from(demand.workers()), request.span, &cluster.ledger);
+        self.scores.all_mut().for_each(|it| it.prepare(ledger));
+        let (nodes, scores) = (self.filters.on(cluster), &self.scores);
+        let mut tiers = request.tiers.iter().peekable();
+        // Whole cards come before pieces, of which the tightest host is taken below.
+        while let Some(tier) = tiers.next_if(|tier| workers == 1 && !tier.is_of_pieces(ledger)) {
+            let choose =
+                |choices: &'a Vec<_>| single::choose(choices, &mut self.buckets, scores, nodes);
+            if let Some((choice, Spot { host, shared })) = tier.best_first().find_map(choose) {
+                let hosts = vec![host];
+                return Some(Plan {
+                    choice,
+                    hosts,
+                    shared,
+                });
+            }
+        }
+        let mut best = |choices: &'a Vec<Choice>| {
+            let possible = choices.iter().filter(|it| has_cards(it, demand, cluster));
+            let sites = possible.filter_map(|choice| {
+                let counts = self.indexes.counts(&choice[0], span, When::Now, nodes);
+                Some((domains::choose_site(counts, workers, span)?, choice))
+            });
+            sites.min_by_key(|(site, _)| *site)
+        };
+        let (site, choice) = tiers.find_map(|tier| {
+            let plain = best(&tier.plain)?;
+            let mut narrowed = tier.narrowed.iter().filter_map(&mut best);
+            let as_close = narrowed.find(|(site, _)| site.spans == plain.0.spans);
+            as_close.or(Some(plain))
+        })?;
+        let counts = self.indexes.counts(&choice[0], span, When::Now, nodes);
+        let cost = |host| {
+            let shared = ledger.host(host).tightest_part(choice[0].need.cards);
+            scores.cost(&choice[0], Spot { host, shared }, cluster)
+        };
+        Some(Plan {
+            choice,
+            hosts: domains::fill(counts, site, workers, span, &cost),
+            shared: None,
         })
     }
 
     /// Whether each set of workers fits by itself. Exact for one set without inter-pod constraints.
+    /// It finds no place, and is cheap after small changes.
     pub fn has_room(
         &mut self,
         demand: &Demand,
@@ -169,8 +237,14 @@ impl Placer {
         when: When,
         cluster: &Cluster,
     ) -> bool {
-        self.search
-            .has_room(demand, request, when, cluster, &self.filters)
+        let (span, nodes) = (request.span_of_one_set(demand), self.filters.on(cluster));
+        let possible = |choice: &&Choice| when == When::Idle || has_cards(choice, demand, cluster);
+        request.choices().filter(possible).any(|choice| {
+            demand.sets.iter().zip(choice).all(|(set, fit)| {
+                let counts = self.indexes.counts(fit, span, when, nodes);
+                counts.level(span.required).most() >= set.count.into()
+            })
+        })
     }
 
     /// Why some set of workers does not fit even by itself.
@@ -180,15 +254,15 @@ impl Placer {
         request: &Request,
         cluster: &Cluster,
     ) -> Option<Reason> {
-        let (indexes, filters) = (&mut self.search.indexes, &self.filters);
-        let explain = |set| explain::shortfall(indexes, demand, set, request, cluster, filters);
+        let nodes = self.filters.on(cluster);
+        let explain = |set| explain::shortfall(demand, set, request, &mut self.indexes, nodes);
         let reasons = (0..demand.sets.len()).filter_map(explain);
         reasons.min_by_key(|reason| !reason.kind().is_permanent())
     }
 
     /// The hosts of each domain that the gang could be confined to.
     pub fn domains(&mut self, request: &Request, cluster: &Cluster) -> Vec<Vec<HostId>> {
-        let (tree, _) = self.search.indexes.get(request.span, cluster);
+        let tree = self.indexes.tree(request.span, cluster);
         let level = request.span.required;
         let hosts = |domain| tree.hosts(level, domain).to_vec();
         (0..tree.width(level)).map(hosts).collect()
@@ -202,10 +276,10 @@ impl Placer {
         cluster: &Cluster,
     ) -> Vec<String> {
         let allows = affinity.map(|it| it.test(0, 0, cluster));
-        let accepting = cluster.ledger.nodes().filter(|(host, node)| {
+        let accepting = cluster.ledger.nodes().filter(|(host, _)| {
             let mut choices = request.choices();
             choices.any(|choice| self.accepts(&choice[0], *host, cluster))
-                && allows.iter().all(|allows| allows(node))
+                && allows.iter().all(|allows| allows(*host))
         });
         let mut names: Vec<_> = accepting.map(|(_, node)| node.name.clone()).collect();
         names.sort();
@@ -223,15 +297,8 @@ impl Placer {
         affinity: Option<Affinity>,
         cluster: &mut Cluster,
     ) -> Result<(), Reason> {
-        check::check(
-            gang,
-            choice,
-            ranks,
-            claimed,
-            affinity,
-            cluster,
-            &self.filters,
-        )
+        let draft = Draft::new(&gang.demand, choice, affinity, &self.filters, cluster);
+        check::check(draft, gang, ranks, claimed)
     }
 
     /// Places a gang's missing ranks beside those that it keeps. Returns the host of each rank, but
@@ -245,28 +312,26 @@ impl Placer {
         affinity: Option<Affinity>,
         cluster: &mut Cluster,
     ) -> Option<Vec<Option<HostId>>> {
-        let beside = Beside {
-            sets: demand.set_of_each_rank().collect(),
-            choice,
-            tree: self.search.indexes.get(request.span, cluster).0,
-            filters: &self.filters,
-            affinity,
-            txn: cluster.begin(),
-            hosts: vec![None; ranks.len()],
-        };
-        beside.search(ranks, request.span)
+        let tree = self.indexes.tree(request.span, cluster);
+        let draft = Draft::new(demand, choice, affinity, &self.filters, cluster);
+        beside::search(draft, ranks, request.span, tree)
     }
 
     /// Recomputes every cache that claims to be current. The error names the first that differs.
     pub fn check_invariants(&self, cluster: &Cluster) -> Result<(), String> {
-        let (ledger, Search { buckets, indexes }) = (&cluster.ledger, &self.search);
-        self.filters.check_invariants(ledger)?;
-        self.scores
-            .all()
-            .try_for_each(|it| it.check_invariants(ledger))?;
-        buckets.check_invariants(ledger)?;
-        indexes.check_invariants(cluster, &self.filters)
+        self.filters.check_invariants(&cluster.ledger)?;
+        for score in self.scores.all() {
+            score.check_invariants(&cluster.ledger)?;
+        }
+        self.buckets.check_invariants(&cluster.ledger)?;
+        self.indexes.check_invariants(self.filters.on(cluster))
     }
+}
+
+/// Whether the whole cluster has enough free cards of a choice's product.
+fn has_cards(choice: &Choice, demand: &Demand, cluster: &Cluster) -> bool {
+    let enough = |product| cluster.ledger.free_cards(product) >= demand.whole_cards();
+    choice[0].product.is_none_or(enough)
 }
 
 /// The reason for a gang of unlike workers that the bounded search could not place.

@@ -3,13 +3,14 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use gpu_types::{
-    cluster::{Capacity, Vendor},
+    cluster::{Capacity, GpuType, Vendor},
     names::is_claimed,
 };
 
 use crate::{
     cluster::{
-        Catalog, Kind, Ledger, Need, Piece, Portion, Product, ProductId, Source, largest_part,
+        Catalog, Kind, Ledger, NO_CARDS, Need, Piece, Portion, Product, ProductId, Source,
+        largest_part,
     },
     model::{Ask, BILLION, CARD, Cards, Demand, LikeWorkers, Reason, ReasonKind, Share, Size},
     wording,
@@ -41,14 +42,8 @@ pub fn serving(demand: &Demand, ledger: &Ledger) -> Result<Vec<Vec<Option<Produc
     let serving = serving.filter_map(|(id, product)| Some((order(product)?, id, product)));
     let mut left: Vec<_> = serving.collect();
     // By name, so that the order in which nodes were seen decides nothing.
-    left.sort_by_key(|(order, _, it)| {
-        (
-            *order,
-            it.vendor,
-            &it.name,
-            catalog.resource_name(it.resource),
-        )
-    });
+    let resource = |product: &Product| catalog.resource_name(product.resource);
+    left.sort_by_key(|(order, _, it)| (*order, it.vendor, &it.name, resource(it)));
 
     let mut types = Vec::<Vec<_>>::new();
     if demand.gpu_types.is_empty() {
@@ -67,7 +62,8 @@ pub fn serving(demand: &Demand, ledger: &Ledger) -> Result<Vec<Vec<Option<Produc
     let tiers = tiers.map(|tier| tier.iter().map(|(_, id, _)| Some(*id)).collect());
     let tiers: Vec<_> = tiers.collect();
     if tiers.is_empty() {
-        return Err(no_matching_gpus(demand, written, ledger));
+        let message = no_matching_gpus(demand, ledger);
+        return Err(Reason::new(ReasonKind::NoMatchingGpus, message));
     }
     Ok(tiers)
 }
@@ -146,30 +142,24 @@ fn serve(share: Share, piece: &Piece) -> Option<Serving> {
         Size::Billionths(part) => (part, BILLION),
         Size::Mig(_) => (1, 1),
     };
-    let (billionths, memory, amounts) = match &piece.kind {
-        Kind::Divisible => {
-            let (part, all) = (u128::from(wanted.0), u128::from(wanted.1));
-            let thousandths = (part * u128::from(CARD)).div_ceil(all).max(1) as u64;
-            let memory = piece
-                .memory
-                .map(|all| scale(all, (thousandths, CARD.into())));
-            (thousandths * BILLION / u64::from(CARD), memory, None)
-        }
-        Kind::Consumable(capacities) => {
-            // Memory that was asked for must be covered. All else is in proportion, rounded down
-            // so that four quarters fit a card.
-            let amount = |capacity: &Capacity| match share.size {
-                Size::Bytes(bytes) if capacity.is_memory() => capacity.round_up(bytes),
-                _ => Some(capacity.round_down(scale(capacity.total, wanted))),
-            };
-            let amounts: Box<[u64]> = capacities.iter().map(amount).collect::<Option<_>>()?;
-            let memory = amounts[capacities.iter().position(Capacity::is_memory)?];
-            let totals = capacities.iter().map(|capacity| capacity.total);
-            let billionths = largest_part(BILLION, &amounts, totals);
-            (billionths, Some(memory), Some(amounts))
-        }
-        _ => (piece.billionths, piece.memory, None),
-    };
+    let (mut billionths, mut memory, mut amounts) = (piece.billionths, piece.memory, None);
+    if piece.kind == Kind::Divisible {
+        let (part, all) = (u128::from(wanted.0), u128::from(wanted.1));
+        let thousandths = (part * u128::from(CARD)).div_ceil(all).max(1) as u64;
+        memory = memory.map(|all| scale(all, (thousandths, CARD.into())));
+        billionths = thousandths * BILLION / u64::from(CARD);
+    } else if let Kind::Consumable(capacities) = &piece.kind {
+        // Memory that was asked for must be covered. All else is in proportion, rounded down so
+        // that four quarters fit a card.
+        let amount = |capacity: &Capacity| match share.size {
+            Size::Bytes(bytes) if capacity.is_memory() => capacity.round_up(bytes),
+            _ => Some(capacity.round_down(scale(capacity.total, wanted))),
+        };
+        let each: Box<[u64]> = capacities.iter().map(amount).collect::<Option<_>>()?;
+        memory = Some(each[capacities.iter().position(Capacity::is_memory)?]);
+        billionths = largest_part(BILLION, &each, capacities);
+        amounts = Some(each);
+    }
     Some(Serving {
         billionths,
         memory,
@@ -216,51 +206,40 @@ pub fn vendor_hint(demand: &Demand, ledger: &Ledger) -> Option<String> {
     ))
 }
 
-fn no_matching_gpus(demand: &Demand, written: Option<(&str, u64)>, ledger: &Ledger) -> Reason {
-    let catalog = &ledger.catalog;
-    let name = |product: &Product| match &product.name {
-        Some(name) => name.to_string(),
-        None => format!("unlabelled {} GPUs", product.vendor.as_str()),
-    };
+/// Says what a gang needs that no product serves, and what the cluster has instead.
+fn no_matching_gpus(demand: &Demand, ledger: &Ledger) -> String {
+    let (catalog, written) = (&ledger.catalog, demand.written());
     let products = || catalog.products().map(|(_, product)| product);
     let resource = |product: &Product| catalog.resource_name(product.resource).to_string();
     let (mut wanted, found): (_, BTreeSet<String>) = if let Some((wanted, units)) = written {
         if units > 1 && products().any(|product| resource(product) == wanted) {
-            let message = format!(
+            return format!(
                 "a pod requests {units} of {wanted}, whose units are replicas here: they may all \
                  be one card, and the kubelet may refuse them; request 1"
             );
-            return Reason::new(ReasonKind::NoMatchingGpus, message);
         }
-        let advertised = products().map(resource).filter(|name| !is_claimed(name));
-        (
-            format!("nodes that advertise {wanted}"),
-            advertised.collect(),
-        )
+        let found = products().map(resource).filter(|name| !is_claimed(name));
+        (format!("nodes that advertise {wanted}"), found.collect())
     } else if let Some(share) = demand.share() {
-        let pieces = products().filter_map(|it| Some(describe(&name(it), it.piece.as_ref()?)));
+        let pieces = products().filter_map(describe_piece);
         (format!("a {share}"), pieces.collect())
     } else {
         let found = ledger.nodes().filter_map(|(id, node)| {
             let supply = &ledger.host(id).supply;
-            if let Some(product) = catalog.product(supply.whole) {
-                return Some(name(product));
-            }
-            if let Some(product) = supply.pieces.first().and_then(|id| catalog.product(*id)) {
-                return Some(format!("{} (shared or partitioned)", name(product)));
-            }
-            let gpus = node.gpus()?;
-            let unlabelled = || format!("unlabelled {} GPUs", gpus.vendor.as_str());
-            let name = gpus
-                .product
-                .as_ref()
-                .map_or_else(unlabelled, ToString::to_string);
-            Some(format!("{name} (none allocatable)"))
+            let Some(product) = catalog.product(supply.first()) else {
+                let gpus = node.gpus()?;
+                return Some(type_name(gpus.vendor, &gpus.product) + " (none allocatable)");
+            };
+            let name = type_name(product.vendor, &product.name);
+            Some(match supply.whole {
+                NO_CARDS => name + " (shared or partitioned)",
+                _ => name,
+            })
         });
         ("whole GPUs".into(), found.collect())
     };
-    let types = demand.gpu_types.iter().flatten().map(ToString::to_string);
-    if let Some(types) = Some(Vec::from_iter(types)).filter(|types| !types.is_empty()) {
+    let types = Vec::from_iter(demand.gpu_types.iter().flatten().map(ToString::to_string));
+    if !types.is_empty() {
         wanted = format!("{wanted} of type {}", types.join(" or "));
     }
     let found = match Vec::from_iter(found).join(", ") {
@@ -269,19 +248,25 @@ fn no_matching_gpus(demand: &Demand, written: Option<(&str, u64)>, ledger: &Ledg
         some => format!("only {some}"),
     };
     let hint = vendor_hint(demand, ledger).unwrap_or_default();
-    let message = format!("needs {wanted}; the cluster has {found}{hint}");
-    Reason::new(ReasonKind::NoMatchingGpus, message)
+    format!("needs {wanted}; the cluster has {found}{hint}")
 }
 
-fn describe(name: &str, piece: &Piece) -> String {
+fn type_name(vendor: Vendor, name: &Option<GpuType>) -> String {
+    let unlabelled = || format!("unlabelled {} GPUs", vendor.as_str());
+    name.as_ref().map_or_else(unlabelled, ToString::to_string)
+}
+
+fn describe_piece(product: &Product) -> Option<String> {
+    let piece = product.piece.as_ref()?;
+    let name = type_name(product.vendor, &product.name);
     let memory = piece.memory.map(|bytes| wording::bytes(bytes >> 20 << 20));
     let memory = memory.unwrap_or_else(|| "unknown memory".into());
     let part = BILLION.checked_div(piece.billionths).unwrap_or(BILLION);
-    match piece.kind {
+    Some(match piece.kind {
         Kind::Card => format!("{name} (whole, {memory})"),
         Kind::Mig(profile) => format!("{name} (MIG {profile}, {memory})"),
         Kind::Partition => format!("{name} (partitions of 1/{part}, {memory})"),
         Kind::Replica => format!("{name} (replicas of 1/{part}, {memory})"),
         Kind::Divisible | Kind::Consumable(_) => format!("{name} (in fractions, {memory})"),
-    }
+    })
 }

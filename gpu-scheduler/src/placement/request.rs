@@ -29,12 +29,7 @@ impl Tier {
     /// Whether its products are pieces of cards, which the buckets for lone workers do not index.
     pub fn is_of_pieces(&self, ledger: &Ledger) -> bool {
         let product = self.plain[0][0].product;
-        product.is_some_and(|id| {
-            ledger
-                .catalog
-                .product(id)
-                .is_some_and(|it| it.piece.is_some())
-        })
+        product.is_some_and(|id| ledger.catalog.is_piece(id))
     }
 }
 
@@ -80,10 +75,8 @@ impl Request {
             span.required = topology.host_level();
         }
 
-        let mut fit = |set: &LikeWorkers,
-                       volumes: &VolumeNeeds,
-                       product: Option<ProductId>,
-                       by: &[&dyn Score]| {
+        let mut fit = |set: usize, product: Option<ProductId>, by: &[&dyn Score]| {
+            let (set, volumes) = (&demand.sets[set], &volumes[set]);
             let catalog = &mut ledger.catalog;
             let mut need = Need::new(&set.requests, &set.constraints, &demand.namespace, catalog);
             // A pod without GPUs, such as the coordinator of a JobSet, may go to any node.
@@ -110,11 +103,12 @@ impl Request {
         };
         let mut choices = |mut products: Vec<_>, by: &[&dyn Score]| -> Vec<Choice> {
             by.iter().for_each(|it| it.narrow_products(&mut products));
-            let choices = products.into_iter().map(|product| {
-                let sets = demand.sets.iter().zip(&volumes);
-                sets.map(|(set, v)| fit(set, v, product, by)).collect()
-            });
-            choices.collect()
+            let choice = |product| {
+                (0..volumes.len())
+                    .map(|set| fit(set, product, by))
+                    .collect()
+            };
+            products.into_iter().map(choice).collect()
         };
         let narrowing = Vec::from_iter(scores.all().filter(|score| score.narrows(demand)));
         let tiers = tiers.into_iter().map(|products| {
@@ -142,6 +136,14 @@ impl Request {
         });
         let tiers = Vec::from_iter(tiers.filter(|tier| !tier.plain.is_empty()));
         (!tiers.is_empty()).then_some(Self { tiers, ..*self })
+    }
+
+    /// The span that holds for each set of workers by itself.
+    pub fn span_of_one_set(&self, demand: &Demand) -> Span {
+        let mut span = self.span;
+        // A segment may be completed by the workers of another set.
+        span.segment.take_if(|_| demand.sets.len() > 1);
+        span
     }
 
     /// Every choice of product that the gang may run on.

@@ -17,6 +17,11 @@ impl Account {
         u128::from(self.total).saturating_sub(self.used) as u64
     }
 
+    /// What is free now, or else when nothing runs.
+    pub fn available(self, now: bool) -> u64 {
+        if now { self.free() } else { self.total }
+    }
+
     pub fn book(&mut self, amount: u64, sign: i128) {
         self.used = self.used.wrapping_add_signed(sign * i128::from(amount));
     }

@@ -104,6 +104,10 @@ impl Catalog {
         Some(&self.products[id.checked_sub(1)? as usize].0)
     }
 
+    pub fn is_piece(&self, id: ProductId) -> bool {
+        self.product(id).is_some_and(|it| it.piece.is_some())
+    }
+
     /// One more than the largest product id.
     pub fn product_limit(&self) -> usize {
         self.products.len() + 1

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gpu_sharing::mig::{Geometry, Occupancy, Profile};
-use gpu_types::cluster::{Device, DeviceKind, NodeDevices};
+use gpu_types::cluster::{Capacity, Device, DeviceKind, NodeDevices};
 
 use crate::model::BILLION;
 
@@ -153,8 +153,7 @@ impl Layout {
     /// How much of a card an allocation is. Of a share, its largest part of any capacity counts.
     pub fn billionths(&self, at: usize, amounts: Amounts) -> u64 {
         let (whole, device) = (self.shapes[at].billionths, &self.published.devices[at]);
-        let totals = device.capacities.iter().map(|capacity| capacity.total);
-        amounts.map_or(whole, |amounts| largest_part(whole, amounts, totals))
+        amounts.map_or(whole, |it| largest_part(whole, it, &device.capacities))
     }
 
     /// How much of all cards could still be given out, the largest devices first.
@@ -180,8 +179,9 @@ impl Layout {
     }
 }
 
-/// `whole` times the largest of the ratios of `amounts` to `totals`, and no more than `whole`.
-pub fn largest_part(whole: u64, amounts: &[u64], totals: impl Iterator<Item = u64>) -> u64 {
+/// `whole` times the largest of the ratios of `amounts` to `capacities`, and no more than `whole`.
+pub fn largest_part(whole: u64, amounts: &[u64], capacities: &[Capacity]) -> u64 {
+    let totals = capacities.iter().map(|capacity| capacity.total);
     let parts = amounts.iter().zip(totals).filter_map(|(amount, total)| {
         (u128::from(whole) * u128::from(total.min(*amount))).checked_div(total.into())
     });

@@ -141,9 +141,13 @@ impl Need {
             .filter(|it| it.source != Source::Cards)
     }
 
+    #[inline]
+    pub fn mounts(&self) -> &[Mount] {
+        self.extras.as_ref().map_or(&[], |extras| &extras.mounts)
+    }
+
     pub fn claims(&self) -> impl Iterator<Item = &ClaimKey> {
-        let mounts = self.extras.iter().flat_map(|extras| &extras.mounts);
-        mounts.filter_map(|mount| match mount {
+        self.mounts().iter().filter_map(|mount| match mount {
             Mount::Claim(claim) => Some(claim),
             Mount::Own(_) => None,
         })

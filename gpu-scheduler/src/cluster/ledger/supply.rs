@@ -126,6 +126,14 @@ impl Supply {
         self.pieces.into_iter().for_each(|id| catalog.remove(id));
     }
 
+    /// Its whole cards, or else its first piece.
+    pub fn first(&self) -> ProductId {
+        match self.pieces.first() {
+            Some(piece) if self.whole == NO_CARDS => *piece,
+            _ => self.whole,
+        }
+    }
+
     /// The DRA devices that make up a product.
     pub fn devices_of(&self, product: ProductId) -> &[usize] {
         let found = self.devices.iter().find(|(id, _)| *id == product);

@@ -125,6 +125,11 @@ impl Tree {
         Some(self.ancestor(self.host_level(), self.leaf(host)?, level))
     }
 
+    /// The hosts of the domain of a level that a host lies in.
+    pub fn around(&self, host: HostId, level: Level) -> Option<&[HostId]> {
+        Some(self.hosts(level, self.domain_of(host, level)?))
+    }
+
     /// The hosts of each domain, level by level, without the nodes that have been removed.
     pub fn outline(&self, ledger: &Ledger) -> Vec<Vec<HostId>> {
         let domains = (0..=self.host_level())

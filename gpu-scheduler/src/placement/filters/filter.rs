@@ -28,13 +28,8 @@ pub trait Filter {
         0
     }
 
-    /// Words that follow "3 nodes" or "is", for nodes that take no worker.
-    fn refusal(case: &Case) -> String;
-
-    /// Words that follow "3 nodes", for nodes that take some workers and no more.
-    fn limit(case: &Case) -> String {
-        Self::refusal(case)
-    }
+    /// Words that follow "3 nodes" or "is", for nodes that take no worker, or no more.
+    fn words(case: &Case) -> String;
 }
 
 /// A host, and the worker that might go there.
@@ -53,14 +48,23 @@ pub struct Case<'a> {
     pub fit: &'a Fit,
     pub rules: &'a Rules,
     pub when: When,
+    /// Whether the nodes take some workers, and the obstacle only keeps them from taking more.
+    pub is_limit: bool,
     /// See [`Filter::cause`].
     pub cause: u8,
-    /// Finds a node that has the obstacle, which may take a scan.
-    pub example: &'a dyn Fn() -> Option<&'a Node>,
+    pub example: Example<'a>,
     pub cluster: &'a Cluster,
 }
 
+/// Finds a node that has the obstacle, which may take a scan.
+pub type Example<'a> = &'a dyn Fn() -> Option<&'a Node>;
+
 impl Case<'_> {
+    /// The words for nodes that take no worker, or those for nodes that take no more.
+    pub fn either(&self, refusal: &str, limit: &str) -> String {
+        if self.is_limit { limit } else { refusal }.into()
+    }
+
     /// The word that an amount has before it when the question is about now.
     pub fn free(&self) -> &str {
         if self.when == When::Now { " free" } else { "" }

@@ -3,28 +3,8 @@
 use super::filter::{Candidate, Case, Filter, times};
 use crate::model::{CARD, Cards};
 
-/// Tells apart, among the nodes that [`GpuProduct`] refuses, those that have only parts of cards.
-pub struct WholeGpus;
-
-impl Filter for WholeGpus {
-    const PASSES_WITH_TIME: bool = false;
-
-    #[inline(always)]
-    fn slots(on: &Candidate, most: u64) -> u64 {
-        let lacks_whole = on.room.only_shared && on.need.portion.is_none();
-        if lacks_whole {
-            GpuProduct::slots(on, most)
-        } else {
-            most
-        }
-    }
-
-    fn refusal(_: &Case) -> String {
-        "with only shared or partitioned GPUs".into()
-    }
-}
-
-/// The node must offer the product that was chosen for the gang.
+/// The node must offer the product that was chosen for the gang. The cause is 1 for a node that has
+/// only parts of cards where whole ones are needed.
 pub struct GpuProduct;
 
 impl Filter for GpuProduct {
@@ -36,15 +16,19 @@ impl Filter for GpuProduct {
             product == on.room.product
                 || on.need.portion.is_some() && on.host.supply.pieces.contains(&product)
         };
-        if on.fit.product.is_none_or(is_offered) {
-            most
-        } else {
-            0
-        }
+        most * u64::from(on.fit.product.is_none_or(is_offered))
     }
 
-    fn refusal(_: &Case) -> String {
-        "without whole GPUs of the gang's type".into()
+    #[inline(always)]
+    fn cause(on: &Candidate, _: u64) -> u8 {
+        u8::from(on.room.only_shared && on.need.portion.is_none())
+    }
+
+    fn words(case: &Case) -> String {
+        match case.cause {
+            0 => "without whole GPUs of the gang's type".into(),
+            _ => "with only shared or partitioned GPUs".into(),
+        }
     }
 }
 
@@ -62,7 +46,7 @@ impl Filter for Divisible {
         }
     }
 
-    fn refusal(_: &Case) -> String {
+    fn words(_: &Case) -> String {
         "unable to divide a card".into()
     }
 }
@@ -83,12 +67,8 @@ impl Filter for Gpus {
         }
     }
 
-    fn refusal(case: &Case) -> String {
-        format!("short of{} GPUs", case.free())
-    }
-
-    fn limit(_: &Case) -> String {
-        "limited by GPUs".into()
+    fn words(case: &Case) -> String {
+        case.either(&format!("short of{} GPUs", case.free()), "limited by GPUs")
     }
 }
 

@@ -11,7 +11,7 @@ pub struct Exists;
 impl Filter for Exists {
     const PASSES_WITH_TIME: bool = false;
 
-    fn refusal(_: &Case) -> String {
+    fn words(_: &Case) -> String {
         "gone".into()
     }
 }
@@ -26,7 +26,7 @@ impl Filter for Ready {
         node.ready
     }
 
-    fn refusal(_: &Case) -> String {
+    fn words(_: &Case) -> String {
         "not ready".into()
     }
 }

@@ -17,11 +17,8 @@ impl Filter for HostPorts {
         u64::from(!on.now || !on.host.ports.iter().any(conflicts))
     }
 
-    fn refusal(_: &Case) -> String {
-        "already using its host port".into()
-    }
-
-    fn limit(_: &Case) -> String {
-        "limited to one worker by its host port".into()
+    fn words(case: &Case) -> String {
+        let limit = "limited to one worker by its host port";
+        case.either("already using its host port", limit)
     }
 }

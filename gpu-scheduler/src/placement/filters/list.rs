@@ -71,10 +71,9 @@ macro_rules! filters {
                 }
             }
 
-            /// The filter's words for a limit, or else for a refusal.
-            pub fn words(self, is_limit: bool, case: &Case) -> String {
+            pub fn words(self, case: &Case) -> String {
                 match self.0 {
-                    $($number => if is_limit { <$filter>::limit(case) } else { <$filter>::refusal(case) },)*
+                    $($number => <$filter>::words(case),)*
                     _ => unreachable!("only listed filters make obstacles"),
                 }
             }
@@ -85,12 +84,9 @@ macro_rules! filters {
 // A node is counted under the first filter here that refuses it, except that refusals by `accepts`
 // come between the two groups. A message lists obstacles in the order of their numbers.
 filters! {
+    [super::gpus::GpuProduct = 17,]
     [
-        super::gpus::WholeGpus = 17,
-        super::gpus::GpuProduct = 18,
-    ]
-    [
-        super::health::Exists = 19,
+        super::health::Exists = 18,
         super::node_selector::OperatingSystem = 13,
         super::node_selector::NodeSelector = 11,
         super::taints::Taints = 12,

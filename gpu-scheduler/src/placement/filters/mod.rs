@@ -17,8 +17,8 @@ mod volumes;
 
 use std::sync::Arc;
 
-use filter::{Candidate, Case};
-use gpu_types::{GpuJobSpec, cluster::Node};
+use filter::{Candidate, Case, Example};
+use gpu_types::GpuJobSpec;
 use list::Listed;
 pub use list::{Obstacle, Slots};
 pub use node_selector::selects;
@@ -67,13 +67,9 @@ impl Filters {
 
     pub fn intern(&mut self, rules: Rules, ledger: &Ledger) -> RulesId {
         *self.ids.entry(Arc::new(rules)).or_insert_with_key(|rules| {
-            let verdicts = (0..ledger.id_limit())
-                .map(|host| judge(rules, host, ledger))
-                .collect();
-            self.cached.push(Cached {
-                rules: rules.clone(),
-                verdicts,
-            });
+            let verdicts = (0..ledger.id_limit()).map(|host| judge(rules, host, ledger));
+            let (rules, verdicts) = (rules.clone(), verdicts.collect());
+            self.cached.push(Cached { rules, verdicts });
             self.cached.len() as RulesId - 1
         })
     }
@@ -93,86 +89,67 @@ impl Filters {
         known.copied().unwrap_or(Err(GONE))
     }
 
-    /// Whether the host takes one worker now.
-    pub fn accepts(&self, fit: &Fit, host: HostId, cluster: &Cluster) -> bool {
-        self.count(1, fit, host, When::Now, cluster).is_ok()
-    }
-
-    /// How many workers the host takes.
-    pub fn slots(
-        &self,
-        fit: &Fit,
-        host: HostId,
-        when: When,
-        cluster: &Cluster,
-    ) -> Result<Slots, Obstacle> {
-        self.count(GpuJobSpec::MAX_WORKERS.into(), fit, host, when, cluster)
-    }
-
-    // Inlined, so that `accepts` is compiled for one worker and divides nothing.
-    #[inline(always)]
-    fn count(
-        &self,
-        most: u64,
-        fit: &Fit,
-        id: HostId,
-        when: When,
-        cluster: &Cluster,
-    ) -> Result<Slots, Obstacle> {
-        let (host, need, now) = (cluster.ledger.host(id), &fit.need, when == When::Now);
-        let room = if now {
-            cluster.ledger.room(id)
-        } else {
-            &host.capacity
-        };
-        list::count(
-            &Candidate {
-                fit,
-                need,
-                host,
-                room,
-                now,
-                cluster,
-            },
-            most,
-            || self.verdict(fit.rules, id),
-        )
-    }
-
-    /// Words that follow "3 nodes" or "is". `example` finds a node that has the obstacle.
-    pub fn words<'a>(
-        &'a self,
-        verdict: Verdict,
-        fit: &'a Fit,
-        when: When,
-        example: &'a dyn Fn() -> Option<&'a Node>,
-        cluster: &'a Cluster,
-    ) -> String {
-        let (Ok(obstacle) | Err(obstacle)) = verdict;
-        let (rules, cause) = (&*self.cached[fit.rules as usize].rules, obstacle.1);
-        obstacle.words(
-            verdict.is_ok(),
-            &Case {
-                fit,
-                rules,
-                when,
-                cause,
-                example,
-                cluster,
-            },
-        )
+    pub fn on<'a>(&'a self, cluster: &'a Cluster) -> Nodes<'a> {
+        let filters = self;
+        Nodes { filters, cluster }
     }
 
     pub fn check_invariants(&self, ledger: &Ledger) -> Result<(), String> {
         for (rules, id) in &self.ids {
             for host in 0..ledger.id_limit() {
-                same(
-                    "a cached verdict",
-                    self.verdict(*id, host),
-                    judge(rules, host, ledger),
-                )?;
+                let fresh = judge(rules, host, ledger);
+                same("a cached verdict", self.verdict(*id, host), fresh)?;
             }
         }
         Ok(())
+    }
+}
+
+/// A cluster's nodes as the filters see them, which is what every search asks.
+#[derive(Clone, Copy)]
+pub struct Nodes<'a> {
+    pub filters: &'a Filters,
+    pub cluster: &'a Cluster,
+}
+
+impl<'a> Nodes<'a> {
+    /// Whether the host takes one worker now.
+    pub fn accepts(self, fit: &Fit, host: HostId) -> bool {
+        self.count(1, fit, host, When::Now).is_ok()
+    }
+
+    /// How many workers the host takes.
+    pub fn slots(self, fit: &Fit, host: HostId, when: When) -> Result<Slots, Obstacle> {
+        self.count(GpuJobSpec::MAX_WORKERS.into(), fit, host, when)
+    }
+
+    // Inlined, so that `accepts` is compiled for one worker and divides nothing.
+    #[inline(always)]
+    fn count(self, most: u64, fit: &Fit, id: HostId, when: When) -> Result<Slots, Obstacle> {
+        let (ledger, now) = (&self.cluster.ledger, when == When::Now);
+        let host = ledger.host(id);
+        let candidate = Candidate {
+            fit,
+            need: &fit.need,
+            host,
+            room: if now { ledger.room(id) } else { &host.capacity },
+            now,
+            cluster: self.cluster,
+        };
+        list::count(&candidate, most, || self.filters.verdict(fit.rules, id))
+    }
+
+    /// Words that follow "3 nodes" or "is".
+    pub fn words(self, verdict: Verdict, fit: &'a Fit, when: When, example: Example<'a>) -> String {
+        let (Ok(obstacle) | Err(obstacle)) = verdict;
+        obstacle.words(&Case {
+            fit,
+            rules: &self.filters.cached[fit.rules as usize].rules,
+            when,
+            is_limit: verdict.is_ok(),
+            cause: obstacle.1,
+            example,
+            cluster: self.cluster,
+        })
     }
 }

@@ -16,7 +16,7 @@ impl Filter for OperatingSystem {
         pod.zip(node).is_none_or(|(pod, node)| pod == node)
     }
 
-    fn refusal(_: &Case) -> String {
+    fn words(_: &Case) -> String {
         "running another operating system".into()
     }
 }
@@ -31,7 +31,7 @@ impl Filter for NodeSelector {
         selects(&rules.pod, node)
     }
 
-    fn refusal(_: &Case) -> String {
+    fn words(_: &Case) -> String {
         "outside its node selector or affinity".into()
     }
 }

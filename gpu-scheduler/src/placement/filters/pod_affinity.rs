@@ -38,10 +38,8 @@ impl TermDomains {
 
     /// `None` if the node lacks the topology key.
     fn covers(&self, node: &Node) -> Option<bool> {
-        Some(
-            self.values
-                .contains(node.labels.get(&self.term.topology_key)?),
-        )
+        let value = node.labels.get(&self.term.topology_key)?;
+        Some(self.values.contains(value))
     }
 }
 
@@ -78,30 +76,24 @@ impl Affinity {
             reads_rank(term) || labels.any(|labels| selects(term, labels, namespace, cluster))
         };
         let mut owners = Vec::new();
-        let facing = cluster
-            .ledger
-            .anti_affinity
-            .candidates(gang.distinct_labels());
+        let index = &cluster.ledger.anti_affinity;
+        let facing = index.candidates(gang.distinct_labels());
         for (term, hosts) in facing.filter(|(term, _)| may_select(term)) {
             let mut it = TermDomains::new(term);
             let nodes = hosts.keys().filter_map(|host| cluster.ledger.node(*host));
             nodes.for_each(|node| it.mark(node));
             owners.push(it);
         }
-        let constraints = gang.demand.sets.iter().map(|set| &set.constraints);
         if owners.is_empty() && gang.demand.terms().next().is_none() {
             return None;
         }
-        let sets = constraints.map(|constraints| {
+        let unmarked = |terms: &[PodTerm]| Vec::from_iter(terms.iter().map(TermDomains::new));
+        let sets = gang.demand.sets.iter().map(|set| {
             let start = owners.len();
-            owners.extend(constraints.anti_affinity.iter().map(TermDomains::new));
+            owners.extend(unmarked(&set.constraints.anti_affinity));
             OwnTerms {
-                affinity: constraints.affinity.iter().map(TermDomains::new).collect(),
-                anti_affinity: constraints
-                    .anti_affinity
-                    .iter()
-                    .map(TermDomains::new)
-                    .collect(),
+                affinity: unmarked(&set.constraints.affinity),
+                anti_affinity: unmarked(&set.constraints.anti_affinity),
                 owners: start..owners.len(),
             }
         });
@@ -129,12 +121,10 @@ impl Affinity {
             return vec![(self.gang.id.to_string(), None)];
         };
         let terms = self.owners.iter().map(|it| &it.term);
-        let keys = terms
-            .chain(self.gang.demand.terms())
-            .flat_map(PodTerm::label_keys);
-        let keys = BTreeSet::from_iter(keys).into_iter();
-        keys.map(|key| (key.into(), labels.get(key).map(String::from)))
-            .collect()
+        let terms = terms.chain(self.gang.demand.terms());
+        let keys = BTreeSet::from_iter(terms.flat_map(PodTerm::label_keys));
+        let label = |key: &str| (key.into(), labels.get(key).map(String::from));
+        keys.into_iter().map(label).collect()
     }
 
     fn mark(&mut self, labels: &Labels, namespace: &str, node: &Node, cluster: &Cluster) {
@@ -148,77 +138,60 @@ impl Affinity {
         }
     }
 
-    /// A test of nodes for the worker `rank` of `set`, beside the workers placed so far.
-    pub fn test(&self, set: usize, rank: usize, cluster: &Cluster) -> impl Fn(&Node) -> bool {
-        let (labels, namespace) = (
-            self.gang.labels(rank, self.by_rank),
-            &self.gang.demand.namespace,
-        );
-        let selected = |it: &&TermDomains| selects(&it.term, &labels, namespace, cluster);
-        let OwnTerms {
-            affinity,
-            anti_affinity,
-            ..
-        } = &self.sets[set];
-        let avoided: Vec<_> = self
-            .owners
-            .iter()
-            .filter(selected)
-            .chain(anti_affinity)
-            .collect();
+    /// A test of hosts for the worker `rank` of `set`, beside the workers placed so far.
+    pub fn test(&self, set: usize, rank: usize, cluster: &Cluster) -> impl Fn(HostId) -> bool {
+        let (own, namespace) = (&self.sets[set], &self.gang.demand.namespace);
+        let labels = self.gang.labels(rank, self.by_rank);
+        let selected = |it: &TermDomains| selects(&it.term, &labels, namespace, cluster);
+        let repelling = self.owners.iter().filter(|it| selected(it));
+        let avoided = Vec::from_iter(repelling.chain(&own.anti_affinity));
         // The first pod of a group with affinity to itself may go anywhere that has the keys.
-        let first = affinity.iter().all(|m| m.values.is_empty() && selected(&m));
-        move |node| {
-            let reached = |it: &TermDomains| it.covers(node).is_some_and(|found| found || first);
-            affinity.iter().all(reached) && avoided.iter().all(|m| m.covers(node) != Some(true))
+        let is_unmet = |it: &TermDomains| it.values.is_empty() && selected(it);
+        let first = own.affinity.iter().all(is_unmet);
+        move |host| {
+            cluster.ledger.node(host).is_some_and(|node| {
+                let reached = |it: &TermDomains| it.covers(node).is_some_and(|is| is || first);
+                own.affinity.iter().all(reached)
+                    && avoided.iter().all(|it| it.covers(node) != Some(true))
+            })
         }
     }
 
-    /// Records that the worker `rank` of `set` goes to `node`.
-    pub fn place(&mut self, set: usize, rank: usize, node: &Node, cluster: &Cluster) {
-        let demand = self.gang.demand.clone();
-        self.mark(
-            &self.gang.labels(rank, self.by_rank),
-            &demand.namespace,
-            node,
-            cluster,
-        );
-        let own = &mut self.owners[self.sets[set].owners.clone()];
-        own.iter_mut().for_each(|it| it.mark(node));
+    /// Records that the worker `rank` of `set` goes to `host`.
+    pub fn place(&mut self, set: usize, rank: usize, host: HostId, cluster: &Cluster) {
+        if let Some(node) = cluster.ledger.node(host) {
+            let labels = self.gang.labels(rank, self.by_rank);
+            let demand = self.gang.demand.clone();
+            self.mark(&labels, &demand.namespace, node, cluster);
+            let own = &mut self.owners[self.sets[set].owners.clone()];
+            own.iter_mut().for_each(|it| it.mark(node));
+        }
     }
 
     /// Whether a gang of like workers may have its ranks on these hosts.
     pub fn allows(&self, hosts: &[HostId], cluster: &Cluster) -> bool {
         let mut growing = self.clone();
-        hosts.iter().enumerate().all(|(rank, host)| {
-            let node = cluster
-                .ledger
-                .node(*host)
-                .filter(|node| growing.test(0, rank, cluster)(node));
-            node.map(|node| growing.place(0, rank, node, cluster))
-                .is_some()
+        hosts.iter().enumerate().all(|(rank, &host)| {
+            let allowed = growing.test(0, rank, cluster)(host);
+            growing.place(0, rank, host, cluster);
+            allowed
         })
     }
 
     /// The node labels in which the gang's workers must all differ.
     pub fn keys_apart<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a str> {
         let (labels, namespace) = (self.gang.labels(0, false), &self.gang.demand.namespace);
-        let anti_affinity = self
-            .sets
-            .iter()
-            .flat_map(|set| &set.anti_affinity)
-            .map(|m| &m.term);
-        let own = anti_affinity
-            .filter(move |t| !reads_rank(t) && selects(t, &labels, namespace, cluster));
+        let is_own =
+            move |it: &&PodTerm| !reads_rank(it) && selects(it, &labels, namespace, cluster);
+        let anti_affinity = self.sets.iter().flat_map(|set| &set.anti_affinity);
+        let own = anti_affinity.map(|it| &it.term).filter(is_own);
         own.map(|term| &*term.topology_key)
     }
 
     /// The node's values for the keys within which workers must stay together.
     pub fn affinity_domain<'a>(&self, node: &'a Node) -> Vec<Option<&'a str>> {
         let affinity = self.sets.iter().flat_map(|set| &set.affinity);
-        affinity
-            .map(|m| node.labels.get(&m.term.topology_key))
-            .collect()
+        Vec::from_iter(affinity.map(|it| node.labels.get(&it.term.topology_key)))
     }
 }
 

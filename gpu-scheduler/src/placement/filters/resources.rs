@@ -1,5 +1,7 @@
 //! A worker's requests other than GPUs, and the node's pod limit.
 
+use std::fmt::Display;
+
 use super::filter::{Candidate, Case, Filter, times};
 use crate::wording::bytes;
 
@@ -14,12 +16,9 @@ impl Filter for Cpu {
         times(on.need.cpu, on.room.cpu, most)
     }
 
-    fn refusal(case: &Case) -> String {
-        without(cpu(case), case)
-    }
-
-    fn limit(case: &Case) -> String {
-        limited_by(cpu(case))
+    fn words(case: &Case) -> String {
+        let cores = case.fit.need.cpu as f64 / 1000.0;
+        short_of(cores, if cores == 1.0 { "CPU" } else { "CPUs" }, case)
     }
 }
 
@@ -34,12 +33,8 @@ impl Filter for Memory {
         times(on.need.memory, on.room.memory, most)
     }
 
-    fn refusal(case: &Case) -> String {
-        without((bytes(case.fit.need.memory), "memory"), case)
-    }
-
-    fn limit(case: &Case) -> String {
-        limited_by((bytes(case.fit.need.memory), "memory"))
+    fn words(case: &Case) -> String {
+        short_of(bytes(case.fit.need.memory), "memory", case)
     }
 }
 
@@ -54,12 +49,8 @@ impl Filter for Pods {
         on.room.pods.into()
     }
 
-    fn refusal(_: &Case) -> String {
-        "at the pod limit".into()
-    }
-
-    fn limit(_: &Case) -> String {
-        "limited by the pod limit".into()
+    fn words(case: &Case) -> String {
+        case.either("at the pod limit", "limited by the pod limit")
     }
 }
 
@@ -79,49 +70,26 @@ impl Filter for OtherResources {
         at.and_then(|at| at.try_into().ok()).unwrap_or(u8::MAX)
     }
 
-    fn refusal(case: &Case) -> String {
-        without(other(case), case)
-    }
-
-    fn limit(case: &Case) -> String {
-        limited_by(other(case))
+    fn words(case: &Case) -> String {
+        let (resource, amount) = case.fit.need.others[usize::from(case.cause)];
+        match &**case.cluster.ledger.catalog.resource_name(resource) {
+            // Kubernetes' own are storage and hugepages; an extended resource has a domain.
+            extended if extended.contains('/') => short_of(amount, extended, case),
+            own => short_of(bytes(amount), own, case),
+        }
     }
 }
 
 /// The slots that each of the other resources leaves.
 fn each_other(on: &Candidate, most: u64) -> impl Iterator<Item = u64> {
-    on.need.others.iter().map(move |&(resource, each)| {
-        let account = on.host.other(resource);
-        let free = if on.now {
-            account.free()
-        } else {
-            account.total
-        };
-        times(each, free, most)
-    })
+    let slots = move |&(id, each)| times(each, on.host.other(id).available(on.now), most);
+    on.need.others.iter().map(slots)
 }
 
-/// An amount as a manifest would have it, and the name of its resource.
-type Requested<'a> = (String, &'a str);
-
-fn cpu(case: &Case) -> Requested<'static> {
-    let cores = case.fit.need.cpu as f64 / 1000.0;
-    (cores.to_string(), if cores == 1.0 { "CPU" } else { "CPUs" })
-}
-
-fn other<'a>(case: &Case<'a>) -> Requested<'a> {
-    let (resource, amount) = case.fit.need.others[usize::from(case.cause)];
-    match &**case.cluster.ledger.catalog.resource_name(resource) {
-        // Kubernetes' own are storage and hugepages; an extended resource has a domain.
-        extended if extended.contains('/') => (amount.to_string(), extended),
-        own => (bytes(amount), own),
+/// `amount` is written as a manifest would have it.
+fn short_of(amount: impl Display, resource: &str, case: &Case) -> String {
+    match case.is_limit {
+        true => format!("limited by the {amount} {resource} that each worker needs"),
+        false => format!("without {amount}{} {resource}", case.free()),
     }
-}
-
-fn without((amount, name): Requested, case: &Case) -> String {
-    format!("without {amount}{} {name}", case.free())
-}
-
-fn limited_by((amount, name): Requested) -> String {
-    format!("limited by the {amount} {name} that each worker needs")
 }

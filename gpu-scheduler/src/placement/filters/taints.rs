@@ -21,8 +21,8 @@ impl Filter for Taints {
         lasting_taint(rules, node).is_none()
     }
 
-    fn refusal(case: &Case) -> String {
-        ConditionTaints::refusal(case)
+    fn words(case: &Case) -> String {
+        ConditionTaints::words(case)
     }
 }
 
@@ -37,7 +37,7 @@ impl Filter for Cordon {
         !node.cordoned || tolerates(rules, &taint())
     }
 
-    fn refusal(_: &Case) -> String {
+    fn words(_: &Case) -> String {
         "cordoned".into()
     }
 }
@@ -52,7 +52,7 @@ impl Filter for ConditionTaints {
         node.taints.iter().all(|taint| tolerates(rules, taint))
     }
 
-    fn refusal(case: &Case) -> String {
+    fn words(case: &Case) -> String {
         let taint = (case.example)().and_then(|node| {
             let any = || node.taints.iter().find(|it| !tolerates(case.rules, it));
             lasting_taint(case.rules, node).or_else(any)

@@ -15,7 +15,7 @@ impl Filter for TopologyLabels {
         rules.labels.iter().all(|it| node.labels.get(it).is_some())
     }
 
-    fn refusal(case: &Case) -> String {
+    fn words(case: &Case) -> String {
         format!("without the label {}", case.rules.labels.join(" or "))
     }
 }

@@ -15,7 +15,7 @@ impl Filter for VolumeReach {
         rules.volumes.iter().all(|reach| reach.matches(node))
     }
 
-    fn refusal(_: &Case) -> String {
+    fn words(_: &Case) -> String {
         "out of reach of its volumes".into()
     }
 }
@@ -34,7 +34,7 @@ impl Filter for VolumeNode {
         }
     }
 
-    fn refusal(case: &Case) -> String {
+    fn words(case: &Case) -> String {
         let node = case.fit.pinned.as_deref().unwrap_or_default();
         format!("away from {node}, which holds its claim")
     }
@@ -48,20 +48,14 @@ impl Filter for AttachLimit {
 
     #[inline(always)]
     fn slots(on: &Candidate, most: u64) -> u64 {
-        let Some(ours) = on.need.extras.as_ref().filter(|it| !it.mounts.is_empty()) else {
-            return most;
-        };
-        let present = if on.now { &on.host.mounts[..] } else { &[] };
-        on.cluster
-            .storage
-            .attach_slots(on.host, present, &ours.mounts)
+        let (storage, present) = (&on.cluster.storage, &on.host.mounts[..]);
+        match on.need.mounts() {
+            [] => most,
+            ours => storage.attach_slots(on.host, if on.now { present } else { &[] }, ours),
+        }
     }
 
-    fn refusal(_: &Case) -> String {
-        "at the volume attach limit".into()
-    }
-
-    fn limit(_: &Case) -> String {
-        "limited by the volume attach limit".into()
+    fn words(case: &Case) -> String {
+        case.either("at", "limited by") + " the volume attach limit"
     }
 }

@@ -2,7 +2,7 @@
 
 use gpu_types::cluster::{Effect, Node};
 
-use super::score::Score;
+use super::Score;
 use crate::{
     cluster::{Ledger, same},
     model::Demand,

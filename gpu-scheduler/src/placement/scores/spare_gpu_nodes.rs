@@ -1,6 +1,6 @@
 //! A gang that needs no GPU prefers nodes that have none.
 
-use super::score::Score;
+use super::Score;
 use crate::{
     cluster::{NO_CARDS, ProductId},
     model::Demand,

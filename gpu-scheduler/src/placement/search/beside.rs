@@ -5,14 +5,10 @@
 
 use std::{cmp::Reverse, ops::Range};
 
+use super::draft::Draft;
 use crate::{
     Set,
-    cluster::{Change, Cluster, Domain, HostId, Level, Span, Tree},
-    placement::{
-        filters::{Affinity, Filters},
-        fit::Choice,
-    },
-    txn::Txn,
+    cluster::{Domain, HostId, Level, Span, Tree},
 };
 
 /// A missing rank looks for room near its neighbour only in a domain of at most this many hosts, so
@@ -29,67 +25,62 @@ pub enum Whereabouts {
     Missing,
 }
 
-pub struct Beside<'a> {
-    /// The set of each rank.
-    pub sets: Vec<usize>,
-    pub choice: &'a Choice,
-    pub tree: &'a Tree,
-    pub filters: &'a Filters,
-    pub affinity: Option<Affinity>,
-    pub txn: Txn<'a, Cluster>,
-    /// The host of each rank so far.
-    pub hosts: Vec<Option<HostId>>,
+/// The host of each rank, but for the segments that could not be completed. `None` if no rank is
+/// kept, since nothing then says where the gang is.
+pub fn search(
+    draft: Draft,
+    ranks: &[Whereabouts],
+    span: Span,
+    tree: &Tree,
+) -> Option<Vec<Option<HostId>>> {
+    let size = span.segment.map_or(1, |it| it.size as usize);
+    let within = span.segment.map_or(0, |it| it.within).max(span.required);
+    let firsts = (0..ranks.len()).step_by(size);
+    let segments = Vec::from_iter(firsts.map(|at| at..ranks.len().min(at + size)));
+    let mut beside = Beside {
+        draft,
+        tree,
+        within,
+    };
+    let bounds = beside.keep(ranks, &segments, span.required)?;
+    beside.complete(&segments, tree.hosts(span.required, bounds));
+    Some(beside.draft.hosts)
 }
 
-impl Beside<'_> {
-    /// The host of each rank, but for the segments that could not be completed. `None` if no rank is
-    /// kept, since nothing then says where the gang is.
-    pub fn search(
-        mut self,
-        whereabouts: &[Whereabouts],
-        span: Span,
-    ) -> Option<Vec<Option<HostId>>> {
-        let required = span.required;
-        let (size, within) = span
-            .segment
-            .map_or((1, 0), |it| (it.size as usize, it.within));
-        let within = within.max(required);
-        let firsts = (0..whereabouts.len()).step_by(size);
-        let segments: Vec<_> = firsts
-            .map(|at| at..whereabouts.len().min(at + size))
-            .collect();
-        let bounds = self.keep(whereabouts, &segments, required, within)?;
-        self.complete(&segments, self.tree.hosts(required, bounds), within);
-        Some(self.hosts)
-    }
+/// The ranks of a segment.
+type Ranks = Range<usize>;
 
+struct Beside<'a, 't> {
+    draft: Draft<'a>,
+    tree: &'t Tree,
+    /// The level whose domains each segment must stay within.
+    within: Level,
+}
+
+impl Beside<'_, '_> {
     /// Places the ranks that stay, and returns their domain of the `required` level.
     fn keep(
         &mut self,
-        whereabouts: &[Whereabouts],
-        segments: &[Range<usize>],
+        ranks: &[Whereabouts],
+        segments: &[Ranks],
         required: Level,
-        within: Level,
     ) -> Option<Domain> {
         let mut bounds = None;
         for segment in segments {
             let mut domain = None;
             for rank in segment.clone() {
-                let (Whereabouts::Assigned(host) | Whereabouts::Wanted(host)) = whereabouts[rank]
-                else {
+                let (Whereabouts::Assigned(host) | Whereabouts::Wanted(host)) = ranks[rank] else {
                     continue;
                 };
                 // Labels may have changed since the gang was placed.
-                let (ours, own) = (
-                    self.tree.domain_of(host, required),
-                    self.tree.domain_of(host, within),
-                );
+                let ours = self.tree.domain_of(host, required);
+                let own = self.tree.domain_of(host, self.within);
                 if ours.is_none() || bounds.or(ours) != ours || domain.or(own) != own {
                     continue;
                 }
-                if whereabouts[rank] == Whereabouts::Assigned(host) {
-                    self.assign(rank, host);
-                } else if !self.try_host(rank, host) {
+                if ranks[rank] == Whereabouts::Assigned(host) {
+                    self.draft.assign(rank, host);
+                } else if self.draft.place(rank, &[host]).is_none() {
                     continue;
                 }
                 (bounds, domain) = (ours, own);
@@ -98,17 +89,17 @@ impl Beside<'_> {
         bounds
     }
 
-    fn complete(&mut self, segments: &[Range<usize>], inside: &[HostId], within: Level) {
+    fn complete(&mut self, segments: &[Ranks], inside: &[HostId]) {
+        let (tree, within) = (self.tree, self.within);
         // Segments with a kept rank come first, as they must be completed in its domain.
         let mut unplaced = Vec::new();
         for segment in segments {
-            let hosts = &self.hosts[segment.clone()];
+            let hosts = &self.draft.hosts[segment.clone()];
             if hosts.contains(&None) {
-                let domain = hosts.iter().flatten().next();
-                let domain = domain.and_then(|host| self.tree.domain_of(*host, within));
-                let hosts = domain.map(|domain| self.tree.hosts(within, domain));
+                let kept = hosts.iter().flatten().next();
+                let hosts = kept.and_then(|host| tree.around(*host, within));
                 if !hosts.is_some_and(|hosts| self.fill(segment.clone(), hosts)) {
-                    self.hosts[segment.clone()].fill(None);
+                    self.draft.hosts[segment.clone()].fill(None);
                     unplaced.push(segment.clone());
                 }
             }
@@ -118,24 +109,22 @@ impl Beside<'_> {
         }
         let nearest = self.nearest_first(inside);
         let mut seen = Set::default();
-        let domains = nearest
-            .iter()
-            .filter_map(|host| self.tree.domain_of(*host, within));
+        let domains = nearest.iter().filter_map(|it| tree.domain_of(*it, within));
         let domains: Vec<_> = domains.filter(|domain| seen.insert(*domain)).collect();
         let (mut at, mut previous) = (0, 0..0);
         for segment in unplaced {
             // A place that was too small for one segment is too small for the next, if they are alike.
-            if self.sets[segment.clone()] != self.sets[previous] {
+            if self.draft.sets[segment.clone()] != self.draft.sets[previous] {
                 at = 0;
             }
             previous = segment.clone();
             let lone = segment.len() == 1;
-            if lone && self.join_neighbour(segment.start, within) {
+            if lone && self.join_neighbour(segment.start) {
                 continue;
             }
             let place = |at: usize| match lone {
                 true => nearest.get(at..=at),
-                false => Some(self.tree.hosts(within, *domains.get(at)?)),
+                false => Some(tree.hosts(within, *domains.get(at)?)),
             };
             while place(at).is_some_and(|hosts| !self.fill(segment.clone(), hosts)) {
                 at += 1;
@@ -145,88 +134,35 @@ impl Beside<'_> {
 
     /// Those of `hosts` that have room, ordered by the narrowest domain that they share with the gang.
     fn nearest_first(&self, hosts: &[HostId]) -> Vec<HostId> {
-        let levels = || 0..=self.tree.host_level();
-        let path =
-            |host: HostId| levels().map(move |level| (level, self.tree.domain_of(host, level)));
-        let used: Set<_> = self
-            .hosts
-            .iter()
-            .flatten()
-            .flat_map(|it| path(*it))
-            .collect();
-        let has_room = |host: &HostId| {
-            self.choice
-                .iter()
-                .any(|fit| self.filters.accepts(fit, *host, &self.txn))
+        let (tree, nodes, fits) = (self.tree, self.draft.nodes(), self.draft.choice);
+        let path = |&host: &HostId| {
+            (0..=tree.host_level()).map(move |level| (level, tree.domain_of(host, level)))
         };
+        let used = Set::from_iter(self.draft.hosts.iter().flatten().flat_map(path));
+        let has_room = |host: &HostId| fits.iter().any(|fit| nodes.accepts(fit, *host));
         let mut hosts: Vec<_> = hosts.iter().copied().filter(has_room).collect();
-        hosts.sort_by_cached_key(|host| {
-            Reverse(path(*host).take_while(|step| used.contains(step)).count())
-        });
+        let shared_levels = |host: &HostId| path(host).take_while(|it| used.contains(it)).count();
+        hosts.sort_by_cached_key(|host| Reverse(shared_levels(host)));
         hosts
     }
 
-    /// Tries the hosts around that of the rank before or after, no wider than a domain of `widest`.
-    fn join_neighbour(&mut self, rank: usize, widest: Level) -> bool {
-        let neighbours = [rank.wrapping_sub(1), rank + 1].map(|rank| *self.hosts.get(rank)?);
-        let (tree, hosts) = (self.tree, self.tree.host_level());
+    /// Tries the hosts around that of the rank before or after, within a segment's domain.
+    fn join_neighbour(&mut self, rank: usize) -> bool {
+        let neighbours =
+            [rank.wrapping_sub(1), rank + 1].map(|rank| *self.draft.hosts.get(rank)?);
+        let (tree, host_level) = (self.tree, self.tree.host_level());
         // The whole cluster is no neighbourhood.
-        (widest.max(hosts - 1).max(1)..=hosts).rev().any(|level| {
-            neighbours.into_iter().flatten().any(|host| {
-                let near = self
-                    .tree
-                    .domain_of(host, level)
-                    .map(|it| tree.hosts(level, it));
-                let near = near.filter(|near| near.len() <= NEIGHBOURHOOD);
-                near.is_some_and(|near| self.fill(rank..rank + 1, near))
-            })
+        let widest = self.within.max(host_level - 1).max(1);
+        (widest..=host_level).rev().any(|level| {
+            let neighbours = neighbours.into_iter().flatten();
+            let mut near = neighbours.filter_map(|host| tree.around(host, level));
+            near.any(|near| near.len() <= NEIGHBOURHOOD && self.draft.place(rank, near).is_some())
         })
     }
 
     /// Places all of `ranks` that have no host on `hosts`, or none.
-    fn fill(&mut self, ranks: Range<usize>, hosts: &[HostId]) -> bool {
-        let missing: Vec<_> = ranks.filter(|rank| self.hosts[*rank].is_none()).collect();
-        // A single rank that fails leaves the affinity as it was, so that needs no copy.
-        let affinity = (missing.len() > 1).then(|| self.affinity.clone());
-        let (taken, mut left) = (self.txn.savepoint(), hosts.iter().peekable());
-        for (at, &rank) in missing.iter().enumerate() {
-            // A host that refused one rank refuses the next of the same set.
-            if at > 0 && self.sets[missing[at - 1]] != self.sets[rank] {
-                left = hosts.iter().peekable();
-            }
-            while left.next_if(|host| !self.try_host(rank, **host)).is_some() {}
-            if self.hosts[rank].is_none() {
-                self.txn.rollback_to(taken);
-                missing.iter().for_each(|rank| self.hosts[*rank] = None);
-                if let Some(affinity) = affinity {
-                    self.affinity = affinity;
-                }
-                return false;
-            }
-        }
-        true
-    }
-
-    fn try_host(&mut self, rank: usize, host: HostId) -> bool {
-        let (set, cluster) = (self.sets[rank], &*self.txn);
-        let fit = &self.choice[set];
-        let allowed = |affinity: &Affinity| {
-            let node = self.txn.ledger.node(host);
-            node.is_some_and(affinity.test(set, rank, cluster))
-        };
-        let fits =
-            self.filters.accepts(fit, host, cluster) && self.affinity.as_ref().is_none_or(allowed);
-        if fits {
-            self.txn.make(Change::take(host, &fit.need, &self.txn));
-            self.assign(rank, host);
-        }
-        fits
-    }
-
-    fn assign(&mut self, rank: usize, host: HostId) {
-        self.hosts[rank] = Some(host);
-        if let Some((affinity, node)) = self.affinity.as_mut().zip(self.txn.ledger.node(host)) {
-            affinity.place(self.sets[rank], rank, node, &self.txn);
-        }
+    fn fill(&mut self, ranks: Ranks, hosts: &[HostId]) -> bool {
+        let missing = Vec::from_iter(ranks.filter(|rank| self.draft.hosts[*rank].is_none()));
+        self.draft.fill(&missing, hosts)
     }
 }

@@ -18,17 +18,21 @@ pub struct Row {
     cells: [Vec<HostId>; CPU_CLASSES],
 }
 
+impl Default for Row {
+    fn default() -> Self {
+        let cells = [const { Vec::new() }; CPU_CLASSES];
+        Self { filled: 0, cells }
+    }
+}
+
 impl Row {
     /// The cells whose hosts may have `cpu`, from the most CPU down, or the other way round.
     pub fn cells(&self, cpu: u64, tightest_first: bool) -> impl Iterator<Item = &[HostId]> {
         let mut left = self.filled & (u64::MAX << cpu_class(cpu));
         std::iter::from_fn(move || {
             let most = left.checked_ilog2()?;
-            let class = if tightest_first {
-                left.trailing_zeros()
-            } else {
-                most
-            };
+            let least = left.trailing_zeros();
+            let class = if tightest_first { least } else { most };
             left ^= 1 << class;
             Some(&self.cells[class as usize][..])
         })
@@ -39,8 +43,9 @@ impl Row {
 pub type SharedCard = (u64, HostId, u16);
 
 /// The hosts of one product: a row for each number of free cards, and a cell for each class of CPU.
+#[derive(Default)]
 pub struct Grid {
-    rows: Vec<Row>,
+    rows: Box<[Row; ROWS]>,
     /// The partly used cards, by their free thousandths. No set is empty.
     pub shared: BTreeMap<u16, BTreeSet<SharedCard>>,
 }
@@ -50,19 +55,6 @@ impl Grid {
     pub fn rows(&self, cards: u32) -> impl Iterator<Item = &Row> {
         let rows = self.rows[(ROWS - 1).min(cards as usize)..].iter();
         rows.filter(|row| row.filled != 0)
-    }
-}
-
-impl Default for Grid {
-    fn default() -> Self {
-        let row = |_| Row {
-            filled: 0,
-            cells: std::array::from_fn(|_| Vec::new()),
-        };
-        Self {
-            rows: (0..ROWS).map(row).collect(),
-            shared: BTreeMap::new(),
-        }
     }
 }
 
@@ -97,23 +89,15 @@ impl Buckets {
         let is_current = self.cursor == ledger.journal.end();
         for (host, place) in (0..).zip(&self.places).filter(|_| is_current) {
             let room = ledger.room(host);
-            same(
-                "a host's bucket",
-                place.map(|(cell, _)| cell),
-                cell_of(room),
-            )?;
+            same("a host's bucket", place.map(|it| it.0), cell_of(room))?;
             let Some(((product, row, class), at)) = *place else {
                 continue;
             };
-            let cell =
-                &self.grids[product as usize].rows[usize::from(row)].cells[usize::from(class)];
-            same("the host in a bucket", cell.get(at as usize), Some(&host))?;
+            let row = &self.grids[product as usize].rows[usize::from(row)];
+            let listed = row.cells[usize::from(class)].get(at as usize);
+            same("the host in a bucket", listed, Some(&host))?;
             let fresh = (room.largest_part > 0).then(|| shared_cards(host, ledger));
-            same(
-                "a host's shared cards",
-                self.shared.get(&host),
-                fresh.as_ref(),
-            )?;
+            same("a host's shares", self.shared.get(&host), fresh.as_ref())?;
         }
         Ok(())
     }

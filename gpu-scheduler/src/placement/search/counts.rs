@@ -1,6 +1,6 @@
 //! How many workers of one kind each topology domain takes.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::ranked::Ranked;
 use crate::{
@@ -11,18 +11,22 @@ use crate::{
 
 /// A slot is room for one worker. There is a count for each domain of each level of a [`Tree`].
 pub struct SlotCounts {
+    pub tree: Arc<Tree>,
     pub segment: Option<Segment>,
     layers: Vec<Layer>,
     /// The verdict on each node, by its number in the tree.
     verdicts: Vec<Option<Verdict>>,
     /// How many nodes have each verdict.
-    pub nodes_by_verdict: BTreeMap<Verdict, u32>,
+    nodes_by_verdict: BTreeMap<Verdict, u32>,
     /// Counts the updates, from 1.
     version: u64,
     /// Answers about a domain, each with the version that it was worked out at.
     memos: Map<(Question, Level), Vec<(u64, u64)>>,
     dirty: Vec<Domain>,
 }
+
+/// What the filters say of a host.
+type Count = Result<Slots, Obstacle>;
 
 /// Asks for the fewest domains of a level that together take this many workers.
 pub type Question = (Level, u64);
@@ -39,9 +43,9 @@ struct Layer {
 
 impl SlotCounts {
     pub fn new(
-        tree: &Tree,
+        tree: &Arc<Tree>,
         segment: Option<Segment>,
-        slots: impl Fn(HostId) -> Result<Slots, Obstacle>,
+        slots: impl Fn(HostId) -> Count,
     ) -> Self {
         let layers = (0..=tree.host_level()).map(|level| Layer {
             sums: vec![0; tree.width(level) as usize],
@@ -49,6 +53,7 @@ impl SlotCounts {
             changed: vec![0; tree.width(level) as usize],
         });
         let mut counts = Self {
+            tree: tree.clone(),
             segment,
             layers: layers.collect(),
             verdicts: vec![None; tree.width(tree.host_level()) as usize],
@@ -57,7 +62,7 @@ impl SlotCounts {
             memos: Map::default(),
             dirty: Vec::new(),
         };
-        counts.update(tree, tree.hosts(0, 0), slots);
+        counts.update(tree.hosts(0, 0), slots);
         counts
     }
 
@@ -65,10 +70,16 @@ impl SlotCounts {
         &self.layers[level].usable
     }
 
+    /// Each verdict that some nodes have, with their number.
+    pub fn verdicts(&self) -> impl Iterator<Item = (Verdict, u32)> {
+        let all = self.nodes_by_verdict.iter();
+        all.filter_map(|(verdict, nodes)| (*nodes > 0).then_some((*verdict, *nodes)))
+    }
+
     /// Some node that has this verdict.
-    pub fn example(&self, verdict: Verdict, tree: &Tree) -> Option<HostId> {
+    pub fn example(&self, verdict: Verdict) -> Option<HostId> {
         let leaf = self.verdicts.iter().position(|v| *v == Some(verdict))?;
-        Some(tree.host(leaf as Domain))
+        Some(self.tree.host(leaf as Domain))
     }
 
     /// Offers `pick` each domain of `level` that takes the workers, tightest first, with the
@@ -98,35 +109,21 @@ impl SlotCounts {
         self.memos.insert((question, level), memo);
     }
 
-    /// Compares it with counts that were made from scratch.
-    pub fn check_against(&self, fresh: &Self) -> Result<(), String> {
+    /// Counts all hosts from scratch, and compares.
+    pub fn check_invariants(&self, slots: impl Fn(HostId) -> Count) -> Result<(), String> {
+        let fresh = Self::new(&self.tree, self.segment, slots);
         same("the nodes' verdicts", &self.verdicts, &fresh.verdicts)?;
         for (kept, fresh) in self.layers.iter().zip(&fresh.layers) {
             same("the slots of a level", &kept.sums, &fresh.sums)?;
-            same(
-                "the ranking of a level",
-                kept.usable.sorted(),
-                fresh.usable.sorted(),
-            )?;
+            same("a ranking", kept.usable.sorted(), fresh.usable.sorted())?;
         }
-        let nodes = self
-            .nodes_by_verdict
-            .iter()
-            .filter(|(_, nodes)| **nodes > 0);
-        same(
-            "the nodes by verdict",
-            Vec::from_iter(nodes),
-            Vec::from_iter(&fresh.nodes_by_verdict),
-        )
+        let [kept, fresh] = [self, &fresh].map(|it| Vec::from_iter(it.verdicts()));
+        same("the nodes by verdict", kept, fresh)
     }
 
     /// Counts these hosts again, and the domains that they lie in.
-    pub fn update(
-        &mut self,
-        tree: &Tree,
-        hosts: &[HostId],
-        slots: impl Fn(HostId) -> Result<Slots, Obstacle>,
-    ) {
+    pub fn update(&mut self, hosts: &[HostId], slots: impl Fn(HostId) -> Count) {
+        let tree = &*self.tree;
         self.version += 1;
         let leaves = &mut self.layers[tree.host_level()];
         for &host in hosts {

@@ -1,12 +1,15 @@
 //! Places like workers in the fewest and tightest domains. Exact.
 //!
-//! [`choose_site`] chooses the one domain that the gang goes into, and [`Filler`] divides the gang
+//! [`choose_site`] chooses the one domain that the gang goes into, and [`fill`] divides the gang
 //! among that domain's descendants.
 
 use std::{cmp::Reverse, collections::BTreeSet, ops::Range};
 
-use super::{counts::SlotCounts, locality, segments};
-use crate::cluster::{Domain, HostId, Level, Segment, Span, Tree};
+use super::{counts::SlotCounts, segments};
+use crate::{
+    Map, Set,
+    cluster::{Domain, HostId, Level, Segment, Span, Tree},
+};
 
 /// How many equally tight hosts the scores choose among.
 const TIED_HOSTS: usize = 8;
@@ -22,7 +25,7 @@ pub struct Site {
 }
 
 /// The narrowest and then tightest domain that takes the gang in the fewest preferred domains.
-pub fn choose_site(counts: &mut SlotCounts, tree: &Tree, workers: u64, span: Span) -> Option<Site> {
+pub fn choose_site(counts: &mut SlotCounts, workers: u64, span: Span) -> Option<Site> {
     let site = |counts: &SlotCounts, spans, level, domain| Site {
         spans,
         level: Reverse(level),
@@ -30,7 +33,7 @@ pub fn choose_site(counts: &mut SlotCounts, tree: &Tree, workers: u64, span: Spa
         domain,
     };
     let preferred = span.preferred.unwrap_or(0).max(span.required);
-    for level in (preferred..=tree.host_level()).rev() {
+    for level in (preferred..=counts.tree.host_level()).rev() {
         let mut holding = counts.level(level).with_room_for(workers);
         if let Some(domain) = holding.next() {
             return Some(site(counts, 1, level, domain));
@@ -43,8 +46,7 @@ pub fn choose_site(counts: &mut SlotCounts, tree: &Tree, workers: u64, span: Spa
     let mut best: Option<(u64, Level, Domain)> = None;
     for level in (span.required..preferred).rev() {
         let fewest = |counts: &SlotCounts, domain| {
-            let filler = Filler::new(counts, tree, &|_| 0);
-            filler.fewest(level, domain, preferred, workers)
+            Filler::new(counts, &|_| 0).fewest(level, domain, preferred, workers)
         };
         counts.ask_each((preferred, workers), level, fewest, |domain, spans| {
             if best.is_none_or(|(least, ..)| spans < least) {
@@ -59,43 +61,46 @@ pub fn choose_site(counts: &mut SlotCounts, tree: &Tree, workers: u64, span: Spa
     best.map(|(spans, level, domain)| site(counts, spans, level, domain))
 }
 
-pub struct Filler<'a> {
-    counts: &'a SlotCounts,
-    tree: &'a Tree,
-    /// The cost of one worker on a host. It only breaks ties.
-    cost: &'a dyn Fn(HostId) -> i64,
+/// The host of each rank. Domains are filled in the tree's order, so ranks stay adjacent.
+pub fn fill(counts: &SlotCounts, site: Site, workers: u64, span: Span, cost: Cost) -> Vec<HostId> {
+    let (filler, Reverse(mut level)) = (Filler::new(counts, cost), site.level);
+    let mut shares = Vec::new();
+    if level == counts.tree.host_level() {
+        shares = filler.cover(level, 0..counts.tree.width(level), workers);
+    } else if let Some(preferred) = span.preferred.filter(|_| site.spans > 1) {
+        for (range, workers) in filler.split(level, site.domain, preferred, workers) {
+            shares.extend(filler.cover_closely(preferred, range, workers));
+        }
+        level = preferred;
+    } else {
+        shares.push((site.domain, workers));
+    }
+    let mut hosts = Vec::with_capacity(workers as usize);
+    for share in shares {
+        filler.descend(level, share, &mut hosts);
+    }
+    hosts
 }
+
+/// The cost of one worker on a host. It only breaks ties.
+type Cost<'a> = &'a dyn Fn(HostId) -> i64;
 
 /// A domain, and how many workers go there.
 type Share = (Domain, u64);
 
-impl<'a> Filler<'a> {
-    pub fn new(counts: &'a SlotCounts, tree: &'a Tree, cost: &'a dyn Fn(HostId) -> i64) -> Self {
-        Self { counts, tree, cost }
-    }
+/// Neighbouring domains, and how many workers go to them together.
+type Part = (Range<Domain>, u64);
 
-    /// The host of each rank. Domains are filled in the tree's order, so ranks stay adjacent.
-    pub fn fill(&self, site: Site, workers: u64, span: Span) -> Vec<HostId> {
-        let (Reverse(level), hosts_level) = (site.level, self.tree.host_level());
-        let (level, shares) = match span.preferred {
-            _ if level == hosts_level => {
-                let all = 0..self.tree.width(level);
-                (level, self.cover(level, all, workers))
-            }
-            Some(preferred) if site.spans > 1 => {
-                let parts = self.split(level, site.domain, preferred, workers);
-                let covers = parts
-                    .into_iter()
-                    .map(|(r, n)| self.cover_closely(preferred, r, n));
-                (preferred, covers.flatten().collect())
-            }
-            _ => (level, vec![(site.domain, workers)]),
-        };
-        let mut hosts = Vec::with_capacity(workers as usize);
-        for share in shares {
-            self.descend(level, share, &mut hosts);
-        }
-        hosts
+struct Filler<'a> {
+    counts: &'a SlotCounts,
+    tree: &'a Tree,
+    cost: Cost<'a>,
+}
+
+impl<'a> Filler<'a> {
+    fn new(counts: &'a SlotCounts, cost: Cost<'a>) -> Self {
+        let tree = &counts.tree;
+        Self { counts, tree, cost }
     }
 
     fn descend(&self, level: Level, (domain, workers): Share, hosts: &mut Vec<HostId>) {
@@ -104,7 +109,9 @@ impl<'a> Filler<'a> {
             return hosts.extend(std::iter::repeat_n(host, workers as usize));
         }
         let children = self.tree.below(level, domain, level + 1);
-        if workers == self.counts.level(level).slots(domain) && self.is_plain(level) {
+        // A domain takes all that its children take, unless segments are confined to it.
+        let is_plain = self.counts.segment.is_none_or(|it| it.within != level);
+        if is_plain && workers == self.counts.level(level).slots(domain) {
             let slots = children.map(|child| (child, self.counts.level(level + 1).slots(child)));
             for share in slots.filter(|(_, slots)| *slots > 0) {
                 self.descend(level + 1, share, hosts);
@@ -114,11 +121,6 @@ impl<'a> Filler<'a> {
                 self.descend(level + 1, share, hosts);
             }
         }
-    }
-
-    /// Whether a domain of this level takes all that its children take.
-    fn is_plain(&self, level: Level) -> bool {
-        self.counts.segment.is_none_or(|s| s.within != level)
     }
 
     /// The fewest domains of the level `to`, inside a domain, that take `workers`.
@@ -135,22 +137,14 @@ impl<'a> Filler<'a> {
 
     /// Ranges of the level `to` inside a domain, each with the workers to cover within it. There
     /// are several only if segments are confined to a level in between.
-    fn split(
-        &self,
-        level: Level,
-        domain: Domain,
-        to: Level,
-        workers: u64,
-    ) -> Vec<(Range<Domain>, u64)> {
+    fn split(&self, level: Level, domain: Domain, to: Level, workers: u64) -> Vec<Part> {
         let between = |segment: &Segment| (level + 1..to).contains(&segment.within);
         let Some(segment) = self.counts.segment.filter(between) else {
             return vec![(self.tree.below(level, domain, to), workers)];
         };
         let domains = self.tree.below(level, domain, segment.within);
         let domains = domains.filter(|h| self.counts.level(segment.within).slots(*h) > 0);
-        let ranges: Vec<_> = domains
-            .map(|domain| self.tree.below(segment.within, domain, to))
-            .collect();
+        let ranges = Vec::from_iter(domains.map(|it| self.tree.below(segment.within, it, to)));
         let slots = ranges.iter().map(|range| {
             let roomiest = self.roomiest(to, range.clone(), workers).into_iter();
             roomiest.map(|(_, slots)| slots).collect()
@@ -198,10 +192,8 @@ impl<'a> Filler<'a> {
         let place = |domain: Domain| shares.binary_search_by_key(&domain, |share| share.0);
         let open = |d: &Domain| range.contains(d) && ranked.slots(*d) >= rest && place(*d).is_err();
         let last = if self.is_wide(level, &range) {
-            self.tightest(
-                level,
-                ranked.with_room_for(rest).filter(open).take(TIED_HOSTS),
-            )
+            let tightest_first = ranked.with_room_for(rest).filter(open);
+            self.tightest(level, tightest_first.take(TIED_HOSTS))
         } else {
             self.tightest(level, range.clone().filter(open))
         };
@@ -222,22 +214,17 @@ impl<'a> Filler<'a> {
         let sizes = BTreeSet::from_iter(shares.iter().map(|(domain, _)| ranked.slots(*domain)));
         for size in Vec::from_iter(sizes.into_iter().take(2)).into_iter().rev() {
             let is_tied = |domain: &Domain| ranked.slots(*domain) == size;
+            let of_size = ranked.with_room_for(size).take_while(is_tied);
             let mut tied: Vec<_> = match self.is_wide(level, &range) {
-                true => ranked
-                    .with_room_for(size)
-                    .take_while(is_tied)
-                    .filter(|d| range.contains(d))
-                    .collect(),
+                true => of_size.filter(|domain| range.contains(domain)).collect(),
                 false => range.clone().filter(is_tied).collect(),
             };
             let settled = shares.iter().map(|share| share.0).filter(|d| !is_tied(d));
             let settled: Vec<_> = settled.collect();
             if settled.len() + tied.len() > shares.len() {
-                locality::sort(&mut tied, &settled, level, self.tree);
+                sort_by_closeness(&mut tied, &settled, level, self.tree);
                 let movable = shares.iter_mut().filter(|(domain, _)| is_tied(domain));
-                movable
-                    .zip(tied)
-                    .for_each(|(share, domain)| share.0 = domain);
+                movable.zip(tied).for_each(|(share, to)| share.0 = to);
             }
         }
         shares.sort_unstable();
@@ -263,4 +250,19 @@ impl<'a> Filler<'a> {
         let cost = |leaf: &Domain| ((self.cost)(self.tree.host(*leaf)), *leaf);
         tied.into_iter().min_by_key(cost)
     }
+}
+
+/// Sorts equally roomy domains so that the first share the fewest wider ones: first those beside the
+/// `settled` domains, then the largest groups.
+fn sort_by_closeness(tied: &mut [Domain], settled: &[Domain], level: Level, tree: &Tree) {
+    let wider = |domain| (1..level).map(move |up| (up, tree.ancestor(level, domain, up)));
+    let entered: Set<_> = settled.iter().copied().flat_map(wider).collect();
+    let mut sizes = Map::<_, u32>::default();
+    for ancestor in tied.iter().copied().flat_map(wider) {
+        *sizes.entry(ancestor).or_default() += 1;
+    }
+    tied.sort_by_cached_key(|&domain| {
+        let key = wider(domain).map(|a| (!entered.contains(&a), Reverse(sizes[&a]), a));
+        (Vec::from_iter(key), domain)
+    });
 }

@@ -5,10 +5,10 @@ use std::fmt::Write;
 use super::{counts::SlotCounts, indexes::Indexes};
 use crate::{
     Set,
-    cluster::{Cluster, Level, Span, Tree},
+    cluster::{Cluster, Span, Tree},
     model::{Cards, Demand, Reason, ReasonKind},
     placement::{
-        filters::{Affinity, Filters, GONE, OTHER_GPUS, SHORT_OF_GPUS, Verdict},
+        filters::{Affinity, GONE, Nodes, OTHER_GPUS, SHORT_OF_GPUS},
         fit::{Choice, Fit, When},
         products::vendor_hint,
         request::Request,
@@ -16,62 +16,40 @@ use crate::{
     wording,
 };
 
-/// The most workers that one domain of a level takes.
-fn most(counts: &SlotCounts, level: Level) -> u64 {
-    let ranked = counts.level(level);
-    ranked.roomiest().next().map_or(0, |d| ranked.slots(d))
-}
-
 /// Whether every node is ruled out, however little runs there.
 fn excludes_all(counts: &SlotCounts) -> bool {
-    let mut nodes_by_verdict = counts.nodes_by_verdict.iter();
-    nodes_by_verdict
-        .all(|(verdict, nodes)| *nodes == 0 || verdict.is_err_and(|it| !it.passes_with_time()))
+    let mut verdicts = counts.verdicts();
+    verdicts.all(|(verdict, _)| verdict.is_err_and(|it| !it.passes_with_time()))
 }
 
+/// The most cards that one node has of a worker's product.
 fn largest_node(fit: &Fit, tree: &Tree, cluster: &Cluster) -> Option<u16> {
-    let rooms = tree
-        .hosts(0, 0)
-        .iter()
-        .map(|h| &cluster.ledger.host(*h).capacity);
+    let hosts = tree.hosts(0, 0).iter();
+    let rooms = hosts.map(|host| &cluster.ledger.host(*host).capacity);
     let ours = rooms.filter(|room| Some(room.product) == fit.product);
     ours.map(|room| room.cards).max()
 }
 
 /// Why a gang that has room found no place that its inter-pod constraints allow.
-pub fn affinity(
-    demand: &Demand,
-    request: &Request,
-    affinity: &Affinity,
-    cluster: &Cluster,
-    filters: &Filters,
-) -> Reason {
-    let workers = demand.workers() as usize;
-    let allows = affinity.test(0, 0, cluster);
-    let nodes = |when, choice: &Choice| {
-        let fits = |host| filters.slots(&choice[0], host, when, cluster).is_ok();
-        let nodes = cluster.ledger.nodes();
-        let usable =
-            nodes.filter(|(host, node)| fits(*host) && (when == When::Idle || allows(node)));
-        Vec::from_iter(usable.map(|(_, node)| node))
+pub fn affinity(demand: &Demand, request: &Request, affinity: &Affinity, nodes: Nodes) -> Reason {
+    let (workers, cluster) = (demand.workers() as usize, nodes.cluster);
+    let allows = &affinity.test(0, 0, cluster);
+    let usable = |when, choice: &Choice| {
+        let fits = |host| nodes.slots(&choice[0], host, when).is_ok();
+        let is_usable = |host| fits(host) && (when == When::Idle || allows(host));
+        Vec::from_iter(cluster.ledger.nodes().filter(|(host, _)| is_usable(*host)))
     };
-    let cases = [
+    let are_alike = demand.sets.len() == 1 && workers > 1;
+    for (when, kind, even) in [
         (When::Idle, ReasonKind::ExceedsCluster, "even when idle, "),
         (When::Now, ReasonKind::PodAffinity, ""),
-    ];
-    for (when, kind, even) in cases
-        .into_iter()
-        .filter(|_| demand.sets.len() == 1 && workers > 1)
-    {
-        for key in affinity.keys_apart(cluster) {
+    ] {
+        for key in affinity.keys_apart(cluster).filter(|_| are_alike) {
             let distinct = request.choices().map(|choice| {
+                let usable = usable(when, choice).into_iter();
+                let values: Option<Set<_>> = usable.map(|(_, it)| it.labels.get(key)).collect();
                 // A node without the label takes any number.
-                let values = nodes(when, choice)
-                    .into_iter()
-                    .map(|node| node.labels.get(key));
-                values
-                    .collect::<Option<Set<_>>>()
-                    .map_or(workers, |v| v.len())
+                values.map_or(workers, |values| values.len())
             });
             if let Some(has) = distinct.max().filter(|has| *has < workers) {
                 let message = format!(
@@ -81,7 +59,7 @@ pub fn affinity(
             }
         }
     }
-    let first: usize = request.choices().map(|c| nodes(When::Now, c).len()).sum();
+    let first: usize = request.choices().map(|c| usable(When::Now, c).len()).sum();
     let message = match first {
         0 => "required inter-pod affinity or anti-affinity, its own or other pods', rules out \
               every node that has room"
@@ -97,29 +75,22 @@ pub fn affinity(
 
 /// Why the workers of one set do not fit, even with no others beside them. `None` if they do.
 pub fn shortfall(
-    indexes: &mut Indexes,
     demand: &Demand,
     set: usize,
     request: &Request,
-    cluster: &Cluster,
-    filters: &Filters,
+    indexes: &mut Indexes,
+    nodes: Nodes,
 ) -> Option<Reason> {
-    let workers = u64::from(demand.sets[set].count);
-    let mut span = request.span;
-    if demand.sets.len() > 1 {
-        // A segment may be completed by the workers of another set.
-        span.segment = None;
-    }
-    let (tree, cache) = indexes.get(span, cluster);
+    let (workers, cluster) = (u64::from(demand.sets[set].count), nodes.cluster);
+    let (span, catalog) = (request.span_of_one_set(demand), &cluster.ledger.catalog);
     let fits: Vec<_> = request.choices().map(|choice| &choice[set]).collect();
+    let most = |counts: &SlotCounts| counts.level(span.required).most();
     let closeness = fits.iter().rev().map(|&fit| {
-        let mut counts = |segment, when, level| {
-            let counts = cache.get((fit.clone(), segment, when), tree, cluster, filters);
-            (most(counts, level), !excludes_all(counts))
-        };
-        let (idle, matches) = counts(span.segment, When::Idle, span.required);
-        let now = (idle >= workers).then(|| counts(span.segment, When::Now, span.required).0);
-        let largest = (idle == 0 && fits.len() > 1).then(|| largest_node(fit, tree, cluster));
+        let counts = indexes.counts(fit, span, When::Idle, nodes);
+        let (idle, matches) = (most(counts), !excludes_all(counts));
+        let largest =
+            (idle == 0 && fits.len() > 1).then(|| largest_node(fit, &counts.tree, cluster));
+        let now = (idle >= workers).then(|| most(indexes.counts(fit, span, When::Now, nodes)));
         ((now, idle, matches, largest), fit)
     });
     // Describe the product that comes closest.
@@ -128,35 +99,31 @@ pub fn shortfall(
         return None;
     }
     let when = now.map_or(When::Idle, |_| When::Now);
-    let idle = cache.get((fit.clone(), None, When::Idle), tree, cluster, filters);
-    let one_to_a_node = workers == 1 || most(idle, tree.host_level()) <= 1;
-    let broken_segment = span.segment.and_then(|segment| {
-        let counts = cache.get((fit.clone(), None, when), tree, cluster, filters);
-        Some((segment, most(counts, segment.within))).filter(|(_, has)| *has < segment.size)
-    });
+    let mut unsegmented = span;
+    let segment = unsegmented.segment.take();
+    let mut most = |when, level| {
+        let counts = indexes.counts(fit, unsegmented, when, nodes);
+        counts.level(level).most()
+    };
+    let one_to_a_node = most(When::Idle, cluster.topology.host_level()) <= 1 || workers == 1;
+    let segment = segment.map(|segment| (segment, most(when, segment.within)));
     let shortfall = Shortfall {
         demand,
         fit,
         when,
         span,
-        workers,
-        one_to_a_node,
-        counts: cache.get((fit.clone(), span.segment, when), tree, cluster, filters),
-        tree,
-        cluster,
-        filters,
+        counts: indexes.counts(fit, span, when, nodes),
+        nodes,
     };
-    let mut message = shortfall.sentence();
-    if let Some((segment, has)) = broken_segment {
+    let mut message = shortfall.sentence(workers, one_to_a_node);
+    if let Some((segment, has)) = segment.filter(|(it, has)| *has < it.size) {
         let name = cluster.topology.name(segment.within);
         let _ = write!(message, "; no {name} has room for more than {has}");
     }
     if request.bound_by_volume {
         message.push_str("; its workers share a ReadWriteOnce claim, and so one host");
     }
-    let product = fit
-        .product
-        .and_then(|id| cluster.ledger.catalog.product(id));
+    let product = fit.product.and_then(|id| catalog.product(id));
     if let Some(product) = product.filter(|it| fits.len() > 1 && it.piece.is_none()) {
         let (types, name) = (fits.len(), product.label());
         let _ = write!(message, "; of {types} GPU types, {name} comes closest");
@@ -164,14 +131,11 @@ pub fn shortfall(
     if when == When::Idle {
         message.extend(vendor_hint(demand, &cluster.ledger));
     }
+    let is_share = demand.share().is_some();
     for wanted in demand.gpu_types.iter().flatten() {
-        let whole = if demand.share().is_none() {
-            "whole "
-        } else {
-            ""
-        };
-        let mut products = cluster.ledger.catalog.products();
-        if !products.any(|(_, p)| p.is(wanted) && (p.piece.is_none() || whole.is_empty())) {
+        let mut products = catalog.products();
+        if !products.any(|(_, it)| it.is(wanted) && (it.piece.is_none() || is_share)) {
+            let whole = if is_share { "" } else { "whole " };
             let _ = write!(message, "; no node has {whole}GPUs of type {wanted}");
         }
     }
@@ -188,27 +152,22 @@ struct Shortfall<'a> {
     fit: &'a Fit,
     when: When,
     span: Span,
-    workers: u64,
-    /// Whether counting nodes says the same as counting workers.
-    one_to_a_node: bool,
     counts: &'a SlotCounts,
-    tree: &'a Tree,
-    cluster: &'a Cluster,
-    filters: &'a Filters,
+    nodes: Nodes<'a>,
 }
 
 impl Shortfall<'_> {
-    fn sentence(&self) -> String {
-        let (workers, topology) = (self.workers, &self.cluster.topology);
-        let (each, room) = match self.one_to_a_node {
-            true => ("", ""),
-            false => (" each", "room for "),
+    /// `one_to_a_node` is whether counting nodes says the same as counting workers.
+    fn sentence(&self, workers: u64, one_to_a_node: bool) -> String {
+        let topology = &self.nodes.cluster.topology;
+        let (noun, each, room) = match one_to_a_node {
+            true => ("node", "", ""),
+            false => ("worker", " each", "room for "),
         };
-        let noun = if self.one_to_a_node { "node" } else { "worker" };
         let mut text = format!("needs {room}{}", wording::count(workers, noun));
         match self.cards() {
             Some(cards) => _ = write!(text, " with {cards}{each}"),
-            None if self.one_to_a_node => text.push_str(" with room for a worker"),
+            None if one_to_a_node => text.push_str(" with room for a worker"),
             None => {}
         }
         let level = self.span.required;
@@ -220,62 +179,48 @@ impl Shortfall<'_> {
             let (size, within) = (segment.size, topology.name(segment.within));
             let _ = write!(text, ", in segments of {size} within a {within}");
         }
-        text.push_str(if self.when == When::Idle {
-            "; even when idle, "
-        } else {
-            "; "
+        text.push_str(match self.when {
+            When::Idle => "; even when idle, ",
+            When::Now => "; ",
         });
-        let has = most(self.counts, level);
+        let has = self.counts.level(level).most();
         let _ = match self.best_domain() {
             Some(best) => write!(text, "the best {name}, {best}, has {room}{has}"),
             None if level > 0 => write!(text, "no {name} has {room}any"),
             None if has == 0 => write!(text, "the cluster has {room}none"),
             None => write!(text, "the cluster has {room}{has}"),
         };
-        // That the nodes run out of GPUs goes without saying.
-        let obvious = |(Ok(obstacle) | Err(obstacle)): Verdict| obstacle == SHORT_OF_GPUS;
-        if !self.nodes_by_verdict().all(|(verdict, _)| obvious(verdict)) {
-            let nodes_by_verdict = self
-                .nodes_by_verdict()
-                .filter(|(v, _)| *v != Ok(SHORT_OF_GPUS));
-            let clauses: Vec<_> = nodes_by_verdict
-                .map(|(v, nodes)| self.clause(v, nodes))
-                .collect();
-            let _ = write!(text, " ({})", clauses.join(", "));
-        } else if let Some(largest) = self.largest_node() {
-            let _ = write!(text, " (the largest node has {largest})");
-        }
+        text.extend(self.obstacles().map(|it| format!(" ({it})")));
         text
     }
 
-    fn clause(&self, verdict: Verdict, nodes: u32) -> String {
-        let ledger = &self.cluster.ledger;
-        let example = || ledger.node(self.counts.example(verdict, self.tree)?);
-        let what = (self.filters).words(verdict, self.fit, self.when, &example, self.cluster);
-        format!("{} {what}", wording::count(nodes.into(), "node"))
-    }
-
-    /// How many of the nodes with the right GPUs have each verdict.
-    fn nodes_by_verdict(&self) -> impl Iterator<Item = (Verdict, u32)> {
-        let counts = self
-            .counts
-            .nodes_by_verdict
-            .iter()
-            .map(|(v, nodes)| (*v, *nodes));
-        counts.filter(|(verdict, nodes)| *nodes > 0 && !matches!(verdict, Err(OTHER_GPUS | GONE)))
-    }
-
-    /// The most cards on one node, if that is too few for a worker.
-    fn largest_node(&self) -> Option<u16> {
-        (self.when == When::Idle && most(self.counts, self.tree.host_level()) == 0).then_some(())?;
-        let largest = largest_node(self.fit, self.tree, self.cluster)?;
-        (Cards::Whole(largest.into()).thousandths() < self.fit.need.cards.thousandths())
-            .then_some(largest)
+    /// What holds back the nodes that have the right GPUs.
+    fn obstacles(&self) -> Option<String> {
+        let (cluster, tree) = (self.nodes.cluster, &self.counts.tree);
+        // That the nodes run out of GPUs goes without saying, unless more is to be said.
+        let is_told = |verdict| !matches!(verdict, Ok(SHORT_OF_GPUS) | Err(OTHER_GPUS | GONE));
+        let verdicts = || self.counts.verdicts().filter(|(it, _)| is_told(*it));
+        if verdicts().any(|(verdict, _)| verdict != Err(SHORT_OF_GPUS)) {
+            let clauses = verdicts().map(|(verdict, nodes)| {
+                let example = || cluster.ledger.node(self.counts.example(verdict)?);
+                let what = self.nodes.words(verdict, self.fit, self.when, &example);
+                format!("{} {what}", wording::count(nodes.into(), "node"))
+            });
+            return Some(Vec::from_iter(clauses).join(", "));
+        }
+        if self.when == When::Now || self.counts.level(tree.host_level()).most() > 0 {
+            return None;
+        }
+        let largest = largest_node(self.fit, tree, cluster)?;
+        let is_too_small =
+            Cards::Whole(largest.into()).thousandths() < self.fit.need.cards.thousandths();
+        is_too_small.then(|| format!("the largest node has {largest}"))
     }
 
     /// Such as "8 free H100s", in the job's own name for the type.
     fn cards(&self) -> Option<String> {
-        let product = self.cluster.ledger.catalog.product(self.fit.product?)?;
+        let catalog = &self.nodes.cluster.ledger.catalog;
+        let product = catalog.product(self.fit.product?)?;
         let mut wanted = self.demand.gpu_types.iter().flatten();
         let wanted = wanted.find(|wanted| product.is(wanted));
         let free = if self.when == When::Now { "free " } else { "" };
@@ -285,7 +230,7 @@ impl Shortfall<'_> {
             return Some(format!("a {free}{share}{}", on.unwrap_or_default()));
         }
         if let (Some(portion), Some(_)) = (&self.fit.need.portion, &product.piece) {
-            let resource = self.cluster.ledger.catalog.resource_name(product.resource);
+            let resource = catalog.resource_name(product.resource);
             return Some(format!("{} {free}{resource}", portion.count));
         }
         match self.fit.need.cards {
@@ -300,9 +245,9 @@ impl Shortfall<'_> {
     fn best_domain(&self) -> Option<&str> {
         let level = Some(self.span.required).filter(|level| *level > 0)?;
         let domain = self.counts.level(level).roomiest().next()?;
-        let mut hosts = self.tree.hosts(level, domain).iter();
-        let node = hosts.find_map(|host| self.cluster.ledger.node(*host))?;
-        match self.cluster.topology.label(level) {
+        let mut hosts = self.counts.tree.hosts(level, domain).iter();
+        let node = hosts.find_map(|host| self.nodes.cluster.ledger.node(*host))?;
+        match self.nodes.cluster.topology.label(level) {
             Some(label) => node.labels.get(label),
             None => Some(&node.name),
         }

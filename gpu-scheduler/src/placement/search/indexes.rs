@@ -7,7 +7,7 @@ use crate::{
     Map,
     cluster::{Cluster, NvlinkView, Segment, Span, Tree, same},
     placement::{
-        filters::Filters,
+        filters::Nodes,
         fit::{Fit, When},
     },
 };
@@ -17,7 +17,20 @@ const MAX_LEAVES: usize = 4 << 20;
 
 /// Each tree is built when it is next needed, so that a burst of new nodes costs one build.
 #[derive(Default)]
-pub struct Indexes(Map<Option<NvlinkView>, (Tree, CountCache)>);
+pub struct Indexes(Map<Option<NvlinkView>, Index>);
+
+/// A tree, and those of its counts that were used last.
+struct Index {
+    tree: Arc<Tree>,
+    cached: Map<(Arc<Fit>, Option<Segment>, When), Cached>,
+    uses: u64,
+}
+
+struct Cached {
+    counts: SlotCounts,
+    cursor: u64,
+    last_used: u64,
+}
 
 impl Indexes {
     /// To be called when a node comes or moves, and when the levels or the ids of rules change.
@@ -27,93 +40,73 @@ impl Indexes {
 
     /// Drops the counts that depend on volumes, whose changes the ledger's journal does not record.
     pub fn forget_volumes(&mut self) {
-        let mounts = |fit: &Fit| {
-            fit.need
-                .extras
-                .iter()
-                .any(|extras| !extras.mounts.is_empty())
-        };
-        for (_, counts) in self.0.values_mut() {
-            counts.cached.retain(|(fit, ..), _| !mounts(fit));
+        for Index { cached, .. } in self.0.values_mut() {
+            cached.retain(|(fit, ..), _| fit.need.mounts().is_empty());
         }
     }
 
-    pub fn get(&mut self, span: Span, cluster: &Cluster) -> (&Tree, &mut CountCache) {
-        let build = || Tree::new(cluster.topology.levels(), span.view, &cluster.ledger);
-        let entry = self.0.entry(span.view);
-        let (tree, counts) = entry.or_insert_with(|| (build(), CountCache::default()));
-        (tree, counts)
+    fn index(&mut self, span: Span, cluster: &Cluster) -> &mut Index {
+        self.0.entry(span.view).or_insert_with(|| Index {
+            tree: Tree::new(cluster.topology.levels(), span.view, &cluster.ledger).into(),
+            cached: Map::default(),
+            uses: 0,
+        })
+    }
+
+    pub fn tree(&mut self, span: Span, cluster: &Cluster) -> &Arc<Tree> {
+        &self.index(span, cluster).tree
+    }
+
+    /// How many workers each domain takes, in the span's segments.
+    pub fn counts(
+        &mut self,
+        fit: &Arc<Fit>,
+        span: Span,
+        when: When,
+        nodes: Nodes,
+    ) -> &mut SlotCounts {
+        let Index { tree, cached, uses } = self.index(span, nodes.cluster);
+        let (all, journal) = (tree.hosts(0, 0), &nodes.cluster.ledger.journal);
+        *uses += 1;
+        let most = (MAX_LEAVES / all.len().max(256)).max(64);
+        if cached.len() > most {
+            let mut uses: Vec<_> = cached.values().map(|c| c.last_used).collect();
+            let oldest_kept = *uses.select_nth_unstable(most / 4).1;
+            cached.retain(|_, c| c.last_used >= oldest_kept);
+        }
+        let slots = |host| nodes.slots(fit, host, when);
+        let key = (fit.clone(), span.segment, when);
+        let cached = cached.entry(key).or_insert_with(|| Cached {
+            counts: SlotCounts::new(tree, span.segment, slots),
+            cursor: journal.end(),
+            last_used: 0,
+        });
+        if cached.cursor != journal.end() {
+            let changed = journal.since(cached.cursor);
+            let hosts = changed.filter(|hosts| hosts.len() < all.len());
+            cached.counts.update(hosts.unwrap_or(all), slots);
+        }
+        (cached.cursor, cached.last_used) = (journal.end(), *uses);
+        &mut cached.counts
     }
 
     /// Builds the trees again, and the counts that claim to be current, and compares.
-    pub fn check_invariants(&self, cluster: &Cluster, filters: &Filters) -> Result<(), String> {
-        let ledger = &cluster.ledger;
-        for (view, (tree, counts)) in &self.0 {
+    pub fn check_invariants(&self, nodes: Nodes) -> Result<(), String> {
+        let ledger = &nodes.cluster.ledger;
+        for (view, Index { tree, cached, .. }) in &self.0 {
             let placed = ledger.nodes().all(|(host, _)| tree.leaf(host).is_some());
-            same("whether the tree has every node", placed, true)?;
+            ensure!(placed, "the tree lacks a node");
             // A removed node stays in a tree, and may have decided which levels a view ignores.
             if view.is_none() {
-                let fresh = Tree::new(cluster.topology.levels(), None, ledger);
+                let fresh = Tree::new(nodes.cluster.topology.levels(), None, ledger);
                 same("the tree", tree.outline(ledger), fresh.outline(ledger))?;
             }
-            for ((fit, segment, when), cached) in &counts.cached {
-                if cached.cursor == ledger.journal.end() {
-                    let slots = |host| filters.slots(fit, host, *when, cluster);
-                    cached
-                        .counts
-                        .check_against(&SlotCounts::new(tree, *segment, slots))?;
+            for ((fit, _, when), Cached { counts, cursor, .. }) in cached {
+                if *cursor == ledger.journal.end() {
+                    counts.check_invariants(|host| nodes.slots(fit, host, *when))?;
                 }
             }
         }
         Ok(())
-    }
-}
-
-/// The counts of one [`Tree`] that were used last.
-#[derive(Default)]
-pub struct CountCache {
-    cached: Map<Key, Cached>,
-    uses: u64,
-}
-
-type Key = (Arc<Fit>, Option<Segment>, When);
-
-struct Cached {
-    counts: SlotCounts,
-    cursor: u64,
-    last_used: u64,
-}
-
-impl CountCache {
-    pub fn get(
-        &mut self,
-        key: Key,
-        tree: &Tree,
-        cluster: &Cluster,
-        filters: &Filters,
-    ) -> &mut SlotCounts {
-        self.uses += 1;
-        let most = (MAX_LEAVES / tree.hosts(0, 0).len().max(256)).max(64);
-        if self.cached.len() > most {
-            let mut uses: Vec<_> = self.cached.values().map(|c| c.last_used).collect();
-            let oldest_kept = *uses.select_nth_unstable(most / 4).1;
-            self.cached.retain(|_, c| c.last_used >= oldest_kept);
-        }
-        let (fit, segment, when) = key.clone();
-        let slots = |host| filters.slots(&fit, host, when, cluster);
-        let end = cluster.ledger.journal.end();
-        let cached = self.cached.entry(key).or_insert_with(|| Cached {
-            counts: SlotCounts::new(tree, segment, slots),
-            cursor: end,
-            last_used: 0,
-        });
-        if cached.cursor != end {
-            let changed = cluster.ledger.journal.since(cached.cursor);
-            let all = tree.hosts(0, 0);
-            let hosts = changed.filter(|hosts| hosts.len() < all.len());
-            cached.counts.update(tree, hosts.unwrap_or(all), slots);
-        }
-        (cached.cursor, cached.last_used) = (end, self.uses);
-        &mut cached.counts
     }
 }

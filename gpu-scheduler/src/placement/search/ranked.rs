@@ -25,6 +25,11 @@ impl Ranked {
         self.slots[domain as usize]
     }
 
+    /// The most workers that one domain takes.
+    pub fn most(&self) -> u64 {
+        self.lists.last_key_value().map_or(0, |(slots, _)| *slots)
+    }
+
     /// Returns the count that the domain had.
     pub fn set(&mut self, domain: Domain, slots: u64) -> u64 {
         let old = std::mem::replace(&mut self.slots[domain as usize], slots);

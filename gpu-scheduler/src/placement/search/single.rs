@@ -4,10 +4,10 @@
 
 use super::buckets::{Buckets, Grid};
 use crate::{
-    cluster::{Cluster, HostId, NO_CARDS, ProductId},
+    cluster::{NO_CARDS, ProductId},
     model::Cards,
     placement::{
-        filters::Filters,
+        filters::Nodes,
         fit::Choice,
         scores::{Scores, Spot},
     },
@@ -25,8 +25,7 @@ const MAX_REFUSALS: usize = 16;
 /// One pass over the buckets.
 struct Pass<'a, 'c> {
     scores: &'a Scores,
-    cluster: &'a Cluster,
-    filters: &'a Filters,
+    nodes: Nodes<'a>,
     max_refusals: usize,
     /// Whether it left some host unasked because too many others had refused.
     gave_up: bool,
@@ -38,15 +37,13 @@ pub fn choose<'c>(
     choices: &'c [Choice],
     buckets: &mut Buckets,
     scores: &Scores,
-    cluster: &Cluster,
-    filters: &Filters,
+    nodes: Nodes,
 ) -> Option<(&'c Choice, Spot)> {
-    buckets.catch_up(&cluster.ledger);
+    buckets.catch_up(&nodes.cluster.ledger);
     for max_refusals in [MAX_REFUSALS, usize::MAX] {
         let mut pass = Pass {
             scores,
-            cluster,
-            filters,
+            nodes,
             max_refusals,
             gave_up: false,
             best: None,
@@ -84,9 +81,9 @@ impl<'c> Pass<'_, 'c> {
             // Spare CPU keeps cards usable. Where there are no cards, it is better kept in one piece.
             for cell in row.cells(need.cpu, product == NO_CARDS) {
                 // The host that changed last is likeliest to be in the CPU's cache.
-                let hosts = cell.iter().rev().copied();
-                if let Some(host) = self.first_accepting(choice, hosts, |h| *h) {
-                    self.offer(choice, Spot { host, shared: None });
+                let spots = cell.iter().rev().map(|&host| Spot { host, shared: None });
+                if let Some(spot) = self.first_accepting(choice, spots) {
+                    self.offer(choice, spot);
                     if need.cards == Cards::NONE && self.is_unbeatable() {
                         return;
                     }
@@ -110,36 +107,32 @@ impl<'c> Pass<'_, 'c> {
             let cost = self.scores.sharing_cost(product, free, part);
             if best.is_none_or(|(least, _)| cost < least) {
                 let cards = cards.range((choice[0].need.cpu, 0, 0)..).rev();
-                let card = self.first_accepting(choice, cards, |(_, host, _)| *host);
-                best = card.map(|card| (cost, *card)).or(best);
+                let spots = cards.map(|&(_, host, card)| Spot {
+                    host,
+                    shared: Some(card),
+                });
+                let spot = self.first_accepting(choice, spots);
+                best = spot.map(|spot| (cost, spot)).or(best);
             }
         }
-        if let Some((_, (_, host, card))) = best {
-            let shared = Some(card);
-            self.offer(choice, Spot { host, shared });
+        if let Some((_, spot)) = best {
+            self.offer(choice, spot);
         }
     }
 
-    fn first_accepting<T>(
+    fn first_accepting(
         &mut self,
         choice: &Choice,
-        candidates: impl Iterator<Item = T>,
-        host: impl Fn(&T) -> HostId,
-    ) -> Option<T> {
-        let (fit, filters) = (&*choice[0], self.filters);
-        for (asked, candidate) in candidates.enumerate() {
-            if asked == self.max_refusals {
-                self.gave_up = true;
-                break;
-            }
-            // Hosts that a filter rules out stay free, and so collect where the sample begins.
-            let host = host(&candidate);
-            if filters.verdict(fit.rules, host).is_ok() && filters.accepts(fit, host, self.cluster)
-            {
-                return Some(candidate);
-            }
-        }
-        None
+        mut spots: impl Iterator<Item = Spot>,
+    ) -> Option<Spot> {
+        let (fit, nodes) = (&*choice[0], self.nodes);
+        // Hosts that a filter rules out stay free, and so collect where the sample begins.
+        let accepts =
+            |host| nodes.filters.verdict(fit.rules, host).is_ok() && nodes.accepts(fit, host);
+        let mut asked = spots.by_ref().take(self.max_refusals);
+        let found = asked.find(|spot| accepts(spot.host));
+        self.gave_up |= found.is_none() && spots.next().is_some();
+        found
     }
 
     /// Whether the best spot costs nothing and has no free cards. A worker without GPUs cannot do
@@ -149,8 +142,8 @@ impl<'c> Pass<'_, 'c> {
     }
 
     fn offer(&mut self, choice: &'c Choice, spot: Spot) {
-        let cost = self.scores.cost(&choice[0], spot, self.cluster);
-        let rank = (cost, self.cluster.ledger.room(spot.host).cards);
+        let cost = self.scores.cost(&choice[0], spot, self.nodes.cluster);
+        let rank = (cost, self.nodes.cluster.ledger.room(spot.host).cards);
         if self.best.is_none_or(|(least, ..)| rank < least) {
             self.best = Some((rank, choice, spot));
         }

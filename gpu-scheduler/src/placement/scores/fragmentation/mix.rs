@@ -12,7 +12,8 @@ const UPDATE_EVERY: u64 = 1024;
 
 #[derive(Default)]
 pub struct Mix {
-    counts: Map<Arc<Demand>, u64>,
+    /// How often each demand came.
+    pub counts: Map<Arc<Demand>, u64>,
     arrivals: u64,
     next_update: u64,
 }
@@ -43,12 +44,5 @@ impl Mix {
             self.next_update = self.arrivals + self.arrivals.clamp(1, steady);
         }
         due
-    }
-
-    /// Each demand with how often it came, in no fixed order.
-    pub fn counts(&self) -> impl Iterator<Item = (&Demand, u64)> {
-        self.counts
-            .iter()
-            .map(|(demand, count)| (&**demand, *count))
     }
 }

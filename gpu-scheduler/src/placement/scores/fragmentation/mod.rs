@@ -7,7 +7,7 @@ use mix::Mix;
 pub use waste::{CPU_CLASSES, cpu_class};
 use waste::{Parts, Waste};
 
-use super::score::{Score, Spot};
+use super::{Score, Spot};
 use crate::{
     cluster::{Cluster, Ledger, ProductId},
     model::{CARD, Cards, Demand},

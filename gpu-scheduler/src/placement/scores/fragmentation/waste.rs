@@ -90,7 +90,7 @@ impl Waste {
         let mut sizes = [0; CARD as usize];
         let (mut workers, mut gpu, mut cpu, mut memory) = (0, 0, 0, 0);
         let mut accepted = Map::default();
-        for (demand, count) in mix.counts() {
+        for (demand, &count) in &mix.counts {
             let products = accepted.entry(&demand.gpu_types).or_insert_with(|| {
                 let products = ledger.catalog.all_products();
                 let products = products.filter(|(_, product)| product.suits(&demand.gpu_types));
