@@ -151,13 +151,14 @@ impl Storage {
         class?.provisioner.as_deref()
     }
 
-    /// How many pods with these `mounts` the host's attach limits allow, beside those `present`.
-    pub fn attach_slots(&self, host: &Host, present: &[Mount], mounts: &[Mount]) -> u64 {
+    /// How many pods with these `mounts` the host's attach limits allow, now or when nothing runs.
+    pub fn attach_slots(&self, host: &Host, mounts: &[Mount], now: bool) -> u64 {
+        let present = if now { &host.mounts[..] } else { &[] };
         let limits = self.csi_nodes.get(&*host.name).map(|node| &node.limits);
         let slots = limits.into_iter().flatten().map(|(driver, limit)| {
             // Returns how many of the mounts are new claims, and how many a pod's own.
             let mut attached = Set::default();
-            let [before, ours] = [present, mounts].map(|mounts| {
+            let [before, (shared, each)] = [present, mounts].map(|mounts| {
                 let mut counts = (0, 0);
                 for mount in mounts.iter().filter(|m| self.driver(m) == Some(driver)) {
                     match mount {
@@ -167,7 +168,6 @@ impl Storage {
                 }
                 counts
             });
-            let (shared, each) = ours;
             let free = limit.saturating_sub(before.0 + before.1);
             let left = free.checked_sub(shared);
             left.map_or(0, |left| left.checked_div(each).unwrap_or(u64::MAX))

@@ -1,4 +1,4 @@
-//! What a constraint implements, and what it is shown.
+//! What a constraint consists of, and what it is shown.
 
 use gpu_types::cluster::Node;
 
@@ -7,29 +7,35 @@ use crate::{
     placement::fit::{Fit, Rules, When},
 };
 
-/// A constraint. It implements [`accepts`](Self::accepts), [`slots`](Self::slots), or both.
-pub trait Filter {
+/// A constraint. It sets `words`, and `accepts` or `slots` or both.
+pub struct Filter {
     /// Whether a node that it refuses may be accepted once pods end or the node recovers.
-    const PASSES_WITH_TIME: bool;
-
+    pub is_temporary: bool,
     /// Judges the Node object alone. The answer is cached until the node changes.
-    fn accepts(_: &Rules, _: &Node) -> bool {
-        true
-    }
-
+    pub accepts: fn(&Rules, &Node) -> bool,
     /// How many workers the node takes beside its pods. Any number from `most` up means no limit.
-    #[inline(always)]
-    fn slots(_: &Candidate, most: u64) -> u64 {
-        most
-    }
-
+    pub slots: fn(&Candidate, most: u64) -> u64,
     /// Which of several causes left the node only this many slots. It is handed back for wording.
-    fn cause(_: &Candidate, _slots: u64) -> u8 {
-        0
-    }
-
+    pub cause: fn(&Candidate, slots: u64) -> u8,
     /// Words that follow "3 nodes" or "is", for nodes that take no worker, or no more.
-    fn words(case: &Case) -> String;
+    pub words: fn(&Case) -> String,
+}
+
+impl Filter {
+    /// The defaults of a constraint that no waiting satisfies.
+    pub const PERMANENT: Self = Self {
+        is_temporary: false,
+        accepts: |_, _| true,
+        slots: |_, most| most,
+        cause: |_, _| 0,
+        words: |_| "ruled out".into(),
+    };
+
+    /// The defaults of a constraint that waiting may satisfy.
+    pub const TEMPORARY: Self = Self {
+        is_temporary: true,
+        ..Self::PERMANENT
+    };
 }
 
 /// A host, and the worker that might go there.

@@ -1,74 +1,48 @@
 //! The type and the number of a worker's GPUs.
 
-use super::filter::{Candidate, Case, Filter, times};
+use super::filter::{Candidate, Filter, times};
 use crate::model::{CARD, Cards};
 
 /// The node must offer the product that was chosen for the gang. The cause is 1 for a node that has
 /// only parts of cards where whole ones are needed.
-pub struct GpuProduct;
-
-impl Filter for GpuProduct {
-    const PASSES_WITH_TIME: bool = false;
-
-    #[inline(always)]
-    fn slots(on: &Candidate, most: u64) -> u64 {
-        let is_offered = |product| {
-            product == on.room.product
-                || on.need.portion.is_some() && on.host.supply.pieces.contains(&product)
-        };
+pub const PRODUCT: Filter = Filter {
+    slots: |on, most| {
+        let is_piece = |id| on.need.portion.is_some() && on.host.supply.pieces.contains(&id);
+        let is_offered = |id| id == on.room.product || is_piece(id);
         most * u64::from(on.fit.product.is_none_or(is_offered))
-    }
-
-    #[inline(always)]
-    fn cause(on: &Candidate, _: u64) -> u8 {
-        u8::from(on.room.only_shared && on.need.portion.is_none())
-    }
-
-    fn words(case: &Case) -> String {
-        match case.cause {
-            0 => "without whole GPUs of the gang's type".into(),
-            _ => "with only shared or partitioned GPUs".into(),
-        }
-    }
-}
+    },
+    cause: |on, _| u8::from(on.room.only_shared && on.need.portion.is_none()),
+    words: |case| match case.cause {
+        0 => "without whole GPUs of the gang's type".into(),
+        _ => "with only shared or partitioned GPUs".into(),
+    },
+    ..Filter::PERMANENT
+};
 
 /// Thousandths of a card need a node on which the scheduler chooses the card.
-pub struct Divisible;
-
-impl Filter for Divisible {
-    const PASSES_WITH_TIME: bool = false;
-
-    #[inline(always)]
-    fn slots(on: &Candidate, most: u64) -> u64 {
-        match on.need.cards {
-            Cards::Thousandths(_) if !on.room.divisible => 0,
-            _ => most,
-        }
-    }
-
-    fn words(_: &Case) -> String {
-        "unable to divide a card".into()
-    }
-}
+pub const DIVISIBLE: Filter = Filter {
+    slots: |on, most| match on.need.cards {
+        Cards::Thousandths(_) if !on.room.divisible => 0,
+        _ => most,
+    },
+    words: |_| "unable to divide a card".into(),
+    ..Filter::PERMANENT
+};
 
 /// Enough cards, parts of cards or devices must be free.
-pub struct Gpus;
+pub const AMOUNT: Filter = Filter {
+    slots,
+    words: |case| case.either(&format!("short of{} GPUs", case.free()), "limited by GPUs"),
+    ..Filter::TEMPORARY
+};
 
-impl Filter for Gpus {
-    const PASSES_WITH_TIME: bool = true;
-
-    #[inline(always)]
-    fn slots(on: &Candidate, most: u64) -> u64 {
-        match (on.need.cards, &on.need.portion) {
-            (Cards::NONE, None) => most,
-            (Cards::NONE, Some(portion)) => on.host.portions(on.need, portion, on.now),
-            (Cards::Whole(cards), _) => times(cards.into(), on.room.cards.into(), most),
-            (Cards::Thousandths(each), _) => parts(each, on),
-        }
-    }
-
-    fn words(case: &Case) -> String {
-        case.either(&format!("short of{} GPUs", case.free()), "limited by GPUs")
+#[inline(always)]
+fn slots(on: &Candidate, most: u64) -> u64 {
+    match (on.need.cards, &on.need.portion) {
+        (Cards::NONE, None) => most,
+        (Cards::NONE, Some(portion)) => on.host.portions(on.need, portion, on.now),
+        (Cards::Whole(cards), _) => times(cards.into(), on.room.cards.into(), most),
+        (Cards::Thousandths(each), _) => parts(each, on),
     }
 }
 

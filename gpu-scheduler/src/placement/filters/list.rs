@@ -1,8 +1,11 @@
-//! The list of all filters, and the code that runs them in order without dynamic dispatch.
+//! The list of all filters, and the code that runs them in order.
 
 use gpu_types::cluster::Node;
 
-use super::filter::{Candidate, Case, Filter};
+use super::{
+    filter::{Candidate, Filter},
+    gpus, health, host_ports, node_selector, resources, taints, topology_labels, volumes,
+};
 use crate::placement::fit::Rules;
 
 /// Why a node takes no worker, or no more: a filter's number in the list, and its cause.
@@ -17,63 +20,49 @@ pub struct Slots {
     pub limit: Obstacle,
 }
 
-/// A filter that is in the list.
-pub trait Listed: Filter {
-    const OBSTACLE: Obstacle;
-}
-
 impl Slots {
     #[inline(always)]
-    fn apply<F: Listed>(&mut self, on: &Candidate) -> Result<(), Obstacle> {
-        let count = F::slots(on, self.count);
+    fn apply(&mut self, filter: &Filter, number: u8, on: &Candidate) -> Result<(), Obstacle> {
+        let count = (filter.slots)(on, self.count);
         if count < self.count {
-            (self.count, self.limit) = (count, Obstacle(F::OBSTACLE.0, F::cause(on, count)));
+            (self.count, self.limit) = (count, Obstacle(number, (filter.cause)(on, count)));
         }
         if count == 0 { Err(self.limit) } else { Ok(()) }
     }
 }
 
+/// Writes out each loop over the filters, so that the compiler inlines them.
 macro_rules! filters {
-    ([$($first:ty = $a:literal,)*] [$($then:ty = $b:literal,)*]) => {
-        filters!(all: $($first = $a,)* $($then = $b,)*);
+    ($first:path = $first_number:literal as $first_name:ident; $($filter:path = $number:literal $(as $name:ident)?,)*) => {
+        pub const $first_name: Obstacle = Obstacle($first_number, 0);
+        $($(pub const $name: Obstacle = Obstacle($number, 0);)?)*
 
-        /// Counts up to `most` slots. `verdict` is the cached result of [`judge`].
-        #[inline(always)]
-        pub fn count(on: &Candidate, most: u64, verdict: impl Fn() -> Result<(), Obstacle>) -> Result<Slots, Obstacle> {
-            let mut slots = Slots { count: most, limit: super::gpus::Gpus::OBSTACLE };
-            $(slots.apply::<$first>(on)?;)*
-            verdict().or_else(|it| if !on.now && it.passes_with_time() { Ok(()) } else { Err(it) })?;
-            $(slots.apply::<$then>(on)?;)*
-            Ok(slots)
-        }
-    };
-    (all: $($filter:ty = $number:literal,)*) => {
-        $(impl Listed for $filter {
-            const OBSTACLE: Obstacle = Obstacle($number, 0);
-        })*
-
-        /// The first filter to refuse a Node. One that passes with time counts only if no other does.
+        /// The first filter to refuse a Node. A temporary one counts only if no other does.
         pub fn judge(rules: &Rules, node: &Node) -> Result<(), Obstacle> {
-            for passes in [false, true] {
-                $(if <$filter>::PASSES_WITH_TIME == passes && !<$filter>::accepts(rules, node) {
-                    return Err(<$filter>::OBSTACLE);
+            for temporary in [false, true] {
+                $(if $filter.is_temporary == temporary && !($filter.accepts)(rules, node) {
+                    return Err(Obstacle($number, 0));
                 })*
             }
             Ok(())
         }
 
-        #[deny(unreachable_patterns, reason = "two filters must not have one number")]
-        impl Obstacle {
-            pub fn passes_with_time(self) -> bool {
-                match self.0 {
-                    $($number => <$filter>::PASSES_WITH_TIME,)*
-                    _ => unreachable!("only listed filters make obstacles"),
-                }
-            }
+        /// Counts up to `most` slots. `verdict` is the cached result of [`judge`].
+        #[inline(always)]
+        pub fn count(on: &Candidate, most: u64, verdict: impl Fn() -> Result<(), Obstacle>) -> Result<Slots, Obstacle> {
+            let mut slots = Slots { count: most, limit: SHORT_OF_GPUS };
+            slots.apply(&$first, $first_number, on)?;
+            verdict().or_else(|it| if !on.now && it.filter().is_temporary { Ok(()) } else { Err(it) })?;
+            $(slots.apply(&$filter, $number, on)?;)*
+            Ok(slots)
+        }
 
-            pub fn words(self, case: &Case) -> String {
+        impl Obstacle {
+            #[deny(unreachable_patterns, reason = "two filters must not have one number")]
+            pub fn filter(self) -> &'static Filter {
                 match self.0 {
-                    $($number => <$filter>::words(case),)*
+                    $first_number => &$first,
+                    $($number => &$filter,)*
                     _ => unreachable!("only listed filters make obstacles"),
                 }
             }
@@ -82,27 +71,25 @@ macro_rules! filters {
 }
 
 // A node is counted under the first filter here that refuses it, except that refusals by `accepts`
-// come between the two groups. A message lists obstacles in the order of their numbers.
+// come right after the GPU product. A message lists obstacles in the order of their numbers.
 filters! {
-    [super::gpus::GpuProduct = 17,]
-    [
-        super::health::Exists = 18,
-        super::node_selector::OperatingSystem = 13,
-        super::node_selector::NodeSelector = 11,
-        super::taints::Taints = 12,
-        super::topology_labels::TopologyLabels = 14,
-        super::volumes::VolumeReach = 15,
-        super::health::Ready = 8,
-        super::taints::Cordon = 9,
-        super::taints::ConditionTaints = 10,
-        super::gpus::Divisible = 16,
-        super::gpus::Gpus = 0,
-        super::resources::Cpu = 1,
-        super::resources::Memory = 2,
-        super::resources::Pods = 3,
-        super::resources::OtherResources = 4,
-        super::host_ports::HostPorts = 5,
-        super::volumes::VolumeNode = 7,
-        super::volumes::AttachLimit = 6,
-    ]
+    gpus::PRODUCT = 17 as OTHER_GPUS;
+    health::EXISTS = 18 as GONE,
+    node_selector::OPERATING_SYSTEM = 13,
+    node_selector::SELECTOR = 11,
+    taints::LASTING = 12,
+    topology_labels::LABELS = 14,
+    volumes::REACH = 15 as OUT_OF_REACH,
+    health::READY = 8,
+    taints::CORDON = 9,
+    taints::CONDITIONS = 10,
+    gpus::DIVISIBLE = 16,
+    gpus::AMOUNT = 0 as SHORT_OF_GPUS,
+    resources::CPU = 1,
+    resources::MEMORY = 2,
+    resources::PODS = 3,
+    resources::OTHERS = 4,
+    host_ports::PORTS = 5,
+    volumes::PINNED = 7,
+    volumes::ATTACH_LIMIT = 6,
 }

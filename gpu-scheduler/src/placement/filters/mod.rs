@@ -1,6 +1,6 @@
 //! The constraints that decide how many workers a node takes.
 //!
-//! To add one, implement [`filter::Filter`] in a new file and name it in [`list`]. Inter-pod affinity
+//! To add one, define a [`filter::Filter`] in a new file and name it in [`list`]. Inter-pod affinity
 //! depends on where a gang's other workers go, so the searches follow it through an [`Affinity`].
 
 mod filter;
@@ -19,8 +19,7 @@ use std::sync::Arc;
 
 use filter::{Candidate, Case, Example};
 use gpu_types::GpuJobSpec;
-use list::Listed;
-pub use list::{Obstacle, Slots};
+pub use list::{GONE, OTHER_GPUS, OUT_OF_REACH, Obstacle, SHORT_OF_GPUS, Slots};
 pub use node_selector::selects;
 pub use pod_affinity::{Affinity, Likeness, Resident, terms_select};
 pub use taints::SUSPECT_TAINT;
@@ -30,11 +29,6 @@ use crate::{
     Map,
     cluster::{Cluster, HostId, Ledger, same},
 };
-
-pub const SHORT_OF_GPUS: Obstacle = gpus::Gpus::OBSTACLE;
-pub const OTHER_GPUS: Obstacle = gpus::GpuProduct::OBSTACLE;
-pub const GONE: Obstacle = health::Exists::OBSTACLE;
-pub const OUT_OF_REACH: Obstacle = volumes::VolumeReach::OBSTACLE;
 
 /// Every change to a node is judged by all cached rules, so their number is bounded.
 const MAX_RULES: usize = 1024;
@@ -142,7 +136,7 @@ impl<'a> Nodes<'a> {
     /// Words that follow "3 nodes" or "is".
     pub fn words(self, verdict: Verdict, fit: &'a Fit, when: When, example: Example<'a>) -> String {
         let (Ok(obstacle) | Err(obstacle)) = verdict;
-        obstacle.words(&Case {
+        (obstacle.filter().words)(&Case {
             fit,
             rules: &self.filters.cached[fit.rules as usize].rules,
             when,

@@ -6,79 +6,46 @@ use super::filter::{Candidate, Case, Filter, times};
 use crate::wording::bytes;
 
 /// Thousandths of a core.
-pub struct Cpu;
-
-impl Filter for Cpu {
-    const PASSES_WITH_TIME: bool = true;
-
-    #[inline(always)]
-    fn slots(on: &Candidate, most: u64) -> u64 {
-        times(on.need.cpu, on.room.cpu, most)
-    }
-
-    fn words(case: &Case) -> String {
+pub const CPU: Filter = Filter {
+    slots: |on, most| times(on.need.cpu, on.room.cpu, most),
+    words: |case| {
         let cores = case.fit.need.cpu as f64 / 1000.0;
         short_of(cores, if cores == 1.0 { "CPU" } else { "CPUs" }, case)
-    }
-}
+    },
+    ..Filter::TEMPORARY
+};
 
 /// Bytes of memory.
-pub struct Memory;
-
-impl Filter for Memory {
-    const PASSES_WITH_TIME: bool = true;
-
-    #[inline(always)]
-    fn slots(on: &Candidate, most: u64) -> u64 {
-        times(on.need.memory, on.room.memory, most)
-    }
-
-    fn words(case: &Case) -> String {
-        short_of(bytes(case.fit.need.memory), "memory", case)
-    }
-}
+pub const MEMORY: Filter = Filter {
+    slots: |on, most| times(on.need.memory, on.room.memory, most),
+    words: |case| short_of(bytes(case.fit.need.memory), "memory", case),
+    ..Filter::TEMPORARY
+};
 
 /// The most pods that the kubelet runs.
-pub struct Pods;
-
-impl Filter for Pods {
-    const PASSES_WITH_TIME: bool = true;
-
-    #[inline(always)]
-    fn slots(on: &Candidate, _: u64) -> u64 {
-        on.room.pods.into()
-    }
-
-    fn words(case: &Case) -> String {
-        case.either("at the pod limit", "limited by the pod limit")
-    }
-}
+pub const PODS: Filter = Filter {
+    slots: |on, _| on.room.pods.into(),
+    words: |case| case.either("at the pod limit", "limited by the pod limit"),
+    ..Filter::TEMPORARY
+};
 
 /// Ephemeral storage, hugepages and extended resources. The cause is the request's index.
-pub struct OtherResources;
-
-impl Filter for OtherResources {
-    const PASSES_WITH_TIME: bool = true;
-
-    #[inline(always)]
-    fn slots(on: &Candidate, most: u64) -> u64 {
-        each_other(on, most).min().unwrap_or(most)
-    }
-
-    fn cause(on: &Candidate, slots: u64) -> u8 {
+pub const OTHERS: Filter = Filter {
+    slots: |on, most| each_other(on, most).min().unwrap_or(most),
+    cause: |on, slots| {
         let at = each_other(on, slots + 1).position(|count| count == slots);
         at.and_then(|at| at.try_into().ok()).unwrap_or(u8::MAX)
-    }
-
-    fn words(case: &Case) -> String {
+    },
+    words: |case| {
         let (resource, amount) = case.fit.need.others[usize::from(case.cause)];
         match &**case.cluster.ledger.catalog.resource_name(resource) {
             // Kubernetes' own are storage and hugepages; an extended resource has a domain.
             extended if extended.contains('/') => short_of(amount, extended, case),
             own => short_of(bytes(amount), own, case),
         }
-    }
-}
+    },
+    ..Filter::TEMPORARY
+};
 
 /// The slots that each of the other resources leaves.
 fn each_other(on: &Candidate, most: u64) -> impl Iterator<Item = u64> {

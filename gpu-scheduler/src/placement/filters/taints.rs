@@ -12,58 +12,40 @@ use crate::placement::fit::Rules;
 pub const SUSPECT_TAINT: &str = "gpucloud.dev/suspect";
 
 /// The taints that stay until someone removes them.
-pub struct Taints;
-
-impl Filter for Taints {
-    const PASSES_WITH_TIME: bool = false;
-
-    fn accepts(rules: &Rules, node: &Node) -> bool {
-        lasting_taint(rules, node).is_none()
-    }
-
-    fn words(case: &Case) -> String {
-        ConditionTaints::words(case)
-    }
-}
+pub const LASTING: Filter = Filter {
+    accepts: |rules, node| lasting_taint(rules, node).is_none(),
+    words,
+    ..Filter::PERMANENT
+};
 
 /// `spec.unschedulable`, which a pod can tolerate as a taint.
-pub struct Cordon;
-
-impl Filter for Cordon {
-    const PASSES_WITH_TIME: bool = true;
-
-    fn accepts(rules: &Rules, node: &Node) -> bool {
+pub const CORDON: Filter = Filter {
+    accepts: |rules, node| {
         let taint = || Taint::new("node.kubernetes.io/unschedulable", Effect::NoSchedule);
         !node.cordoned || tolerates(rules, &taint())
-    }
-
-    fn words(_: &Case) -> String {
-        "cordoned".into()
-    }
-}
+    },
+    words: |_| "cordoned".into(),
+    ..Filter::TEMPORARY
+};
 
 /// The other taints, which stand for a condition such as disk pressure.
-pub struct ConditionTaints;
+pub const CONDITIONS: Filter = Filter {
+    accepts: |rules, node| node.taints.iter().all(|taint| tolerates(rules, taint)),
+    words,
+    ..Filter::TEMPORARY
+};
 
-impl Filter for ConditionTaints {
-    const PASSES_WITH_TIME: bool = true;
-
-    fn accepts(rules: &Rules, node: &Node) -> bool {
-        node.taints.iter().all(|taint| tolerates(rules, taint))
-    }
-
-    fn words(case: &Case) -> String {
-        let taint = (case.example)().and_then(|node| {
-            let any = || node.taints.iter().find(|it| !tolerates(case.rules, it));
-            lasting_taint(case.rules, node).or_else(any)
-        });
-        match taint {
-            Some(taint) if taint.key == SUSPECT_TAINT => {
-                "avoided for a while, since several jobs failed there".into()
-            }
-            Some(taint) => format!("under an untolerated taint such as {taint}"),
-            None => "under an untolerated taint".into(),
+fn words(case: &Case) -> String {
+    let taint = (case.example)().and_then(|node| {
+        let any = || node.taints.iter().find(|it| !tolerates(case.rules, it));
+        lasting_taint(case.rules, node).or_else(any)
+    });
+    match taint {
+        Some(taint) if taint.key == SUSPECT_TAINT => {
+            "avoided for a while, since several jobs failed there".into()
         }
+        Some(taint) => format!("under an untolerated taint such as {taint}"),
+        None => "under an untolerated taint".into(),
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{
 /// Whether every node is ruled out, however little runs there.
 fn excludes_all(counts: &SlotCounts) -> bool {
     let mut verdicts = counts.verdicts();
-    verdicts.all(|(verdict, _)| verdict.is_err_and(|it| !it.passes_with_time()))
+    verdicts.all(|(verdict, _)| verdict.is_err_and(|it| !it.filter().is_temporary))
 }
 
 /// The most cards that one node has of a worker's product.
