@@ -2,7 +2,6 @@
 
 mod free;
 mod ledger;
-mod occupant;
 mod stock;
 mod storage;
 #[cfg(test)]
@@ -19,7 +18,6 @@ pub use ledger::{
     Piece, Portion, Product, ProductId, ResourceId, Room, Source, anchor, anchor_label,
     largest_part, same,
 };
-pub use occupant::Occupant;
 pub use stock::GpuStock;
 pub use storage::{Storage, VolumeNeeds};
 pub use topology::{Domain, Level, NvlinkView, Segment, Span, Topology, Tree};
@@ -50,8 +48,24 @@ impl Cluster {
         &self,
         occupants: impl Iterator<Item = (HostId, &'a Need, &'a [u16])>,
     ) -> Result<(), String> {
-        self.ledger.check_invariants(occupants)?;
+        ledger::check_invariants(&self.ledger, occupants)?;
         self.topology.check_invariants(&self.ledger)
+    }
+}
+
+/// A pod, a placed worker or a placeholder that has room on a host.
+#[derive(Clone)]
+pub struct Occupant {
+    pub host: HostId,
+    pub need: Need,
+    pub cards: CardList,
+}
+
+impl Occupant {
+    pub fn arrive(host: HostId, need: Need, ledger: &mut Ledger) -> Self {
+        let shared = ledger.host(host).tightest_part(need.cards);
+        let cards = ledger.take(host, &need, shared);
+        Self { host, need, cards }
     }
 }
 
@@ -97,11 +111,11 @@ impl Reversible for Cluster {
                 Change::GiveBack(Occupant { host, need, cards })
             }
             Change::GiveBack(occupant) => {
-                occupant.lift(ledger);
+                ledger.give_back(occupant.host, &occupant.need, &occupant.cards);
                 Change::Retake(occupant)
             }
             Change::Retake(occupant) => {
-                occupant.put_back(ledger);
+                ledger.retake(occupant.host, &occupant.need, &occupant.cards);
                 Change::GiveBack(occupant)
             }
             Change::PodLimit(host, pods) => {

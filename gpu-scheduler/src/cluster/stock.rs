@@ -22,8 +22,7 @@ pub fn by_type(ledger: &Ledger) -> BTreeMap<String, GpuStock> {
     let mut all = BTreeMap::<_, GpuStock>::new();
     for (id, node) in ledger.nodes() {
         let (host, room) = (ledger.host(id), ledger.room(id));
-        let mut products = [&host.supply.whole].into_iter().chain(&host.supply.pieces);
-        let Some(product) = products.find_map(|id| ledger.catalog.product(*id)) else {
+        let Some(product) = ledger.catalog.product(host.supply.first()) else {
             continue;
         };
         let own = host.gpu_capacity(room, &ledger.catalog);

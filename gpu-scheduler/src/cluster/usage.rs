@@ -81,48 +81,37 @@ pub fn gpu_usage<'a>(
             claims_on.entry(node).or_default().push(claim);
         }
     }
-    sites.extend(
-        nodes
-            .iter()
-            .map(|node| (&*node.name, (Some(node), Vec::new()))),
-    );
+    for node in nodes {
+        sites.insert(&node.name, (Some(node), Vec::new()));
+    }
     for pod in pods.iter().filter(|pod| !pod.has_ended()) {
-        if let Some((_, pods)) = pod
-            .node_name
-            .as_deref()
-            .and_then(|node| sites.get_mut(node))
-        {
+        if let Some((_, pods)) = pod.node_name.as_deref().and_then(|it| sites.get_mut(it)) {
             pods.push(pod);
         }
     }
-    let count = |(name, (node, pods)): (&'a str, (Option<&'a Node>, Vec<&'a Pod>))| {
-        let id = ledger.enrol(name);
-        ledger.set_node(
-            id,
-            Some(node.unwrap_or(&Node::from_table(name, 0, 0, 0, ""))),
-        );
+    let mut all = Vec::new();
+    for (name, (node, pods)) in sites {
+        let (id, unknown) = (ledger.enrol(name), Node::from_table(name, 0, 0, 0, ""));
+        ledger.set_node(id, node.or(Some(&unknown)));
         for pod in &pods {
             let need = Need::of_pod(pod, &mut ledger.catalog);
             ledger.take(id, &need, None);
         }
         let (host, mut unpublished) = (ledger.host(id), Vec::new());
         let claims = claims_on.get(name).map_or(&[][..], Vec::as_slice);
-        let devices = host
-            .devices
-            .as_deref()
-            .filter(|it| !it.layout.shapes.is_empty());
-        NodeGpuUsage {
+        let devices = host.devices.as_deref();
+        let devices = devices.filter(|it| !it.layout.shapes.is_empty());
+        all.push(NodeGpuUsage {
             plugin: node.and_then(|node| of_plugin(node, &pods, host, &ledger)),
             dra: devices.map(|devices| of_devices(devices, claims, &pods, &mut unpublished)),
             has_slices: ledger.pools.devices_on(name).is_some(),
             name,
             node,
             unpublished,
-        }
-    };
-    let all = sites.into_iter().map(count);
-    all.filter(|it| it.plugin.is_some() || it.has_slices)
-        .collect()
+        });
+    }
+    all.retain(|it| it.plugin.is_some() || it.has_slices);
+    all
 }
 
 fn of_plugin<'a>(
@@ -136,17 +125,14 @@ fn of_plugin<'a>(
         let name = &**ledger.catalog.resource_name(id);
         if let Some(vendor) = Vendor::of_resource(name) {
             let used = account.used.try_into().unwrap_or(u64::MAX);
-            usage
-                .units
-                .insert(name.into(), [account.total, used, account.free()]);
+            let units = [account.total, used, account.free()];
+            usage.units.insert(name.into(), units);
             sizes.insert(name, units::describe(name, vendor, Some(node)).1);
         }
     }
     // Pods keep their GPUs when the device plugin stops advertising them.
-    let withdrawn = usage
-        .units
-        .iter()
-        .filter(|(_, [advertised, ..])| *advertised == 0);
+    let resources = usage.units.iter();
+    let withdrawn = resources.filter(|(_, [advertised, ..])| *advertised == 0);
     let gpus = units::gpus_with(node, withdrawn.map(|(name, [_, used, _])| (&**name, *used)))?;
     for (name, [advertised, _, free]) in &mut usage.units {
         if gpus.offers.iter().all(|offer| offer.resource != *name) {
@@ -157,17 +143,16 @@ fn of_plugin<'a>(
     }
     usage.units.retain(|_, units| *units != [0; 3]);
     for pod in pods {
-        usage
-            .holdings
-            .extend(pod.requests.others().filter_map(|(resource, units)| {
-                Some(GpuHolding {
-                    each: *sizes.get(resource)?,
-                    namespace: &pod.namespace,
-                    pods: vec![pod],
-                    resource: resource.into(),
-                    units,
-                })
-            }));
+        let holdings = pod.requests.others().filter_map(|(resource, units)| {
+            Some(GpuHolding {
+                each: *sizes.get(resource)?,
+                namespace: &pod.namespace,
+                pods: vec![pod],
+                resource: resource.into(),
+                units,
+            })
+        });
+        usage.holdings.extend(holdings);
     }
     (usage.product, usage.cards) = (gpus.product, gpus.cards);
     Some(usage)

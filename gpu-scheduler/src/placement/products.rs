@@ -102,11 +102,10 @@ pub fn equip(need: &mut Need, set: &LikeWorkers, id: ProductId, catalog: &Catalo
         }
         (None, _) => {
             need.cards = set.cards;
-            if !claimed {
-                return;
+            if claimed {
+                need.take_devices(id);
             }
-            let billionths = need.billionths();
-            (billionths / BILLION, billionths, Source::Devices(None))
+            return;
         }
     };
     need.portion = Some(Arc::new(Portion {

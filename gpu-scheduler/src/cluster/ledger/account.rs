@@ -17,6 +17,11 @@ impl Account {
         u128::from(self.total).saturating_sub(self.used) as u64
     }
 
+    /// What is used, but no more than there is.
+    pub fn taken(self) -> u64 {
+        self.total - self.free()
+    }
+
     /// What is free now, or else when nothing runs.
     pub fn available(self, now: bool) -> u64 {
         if now { self.free() } else { self.total }

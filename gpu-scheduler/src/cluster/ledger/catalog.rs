@@ -79,7 +79,7 @@ pub struct Catalog {
     /// The name of each resource, and its vendor if it is a GPU's.
     resources: Vec<(Arc<str>, Option<Vendor>)>,
     /// Each with its number of nodes. The id is the index plus one.
-    products: Vec<(Product, u32)>,
+    pub(super) products: Vec<(Product, u32)>,
     /// How many nodes have NVIDIA cards, whole or not.
     pub(super) nvidia_nodes: u32,
 }
@@ -90,8 +90,8 @@ impl Catalog {
             return *id;
         }
         let id = self.resources.len() as ResourceId;
-        self.resources
-            .push((name.into(), Vendor::of_resource(name)));
+        let vendor = Vendor::of_resource(name);
+        self.resources.push((name.into(), vendor));
         self.resource_ids.insert(name.into(), id);
         id
     }
@@ -151,33 +151,15 @@ impl Catalog {
     pub(super) fn intern_type(&mut self, vendor: Vendor, name: Option<&GpuType>) -> ProductId {
         self.of_type(vendor, name).unwrap_or_else(|| {
             let resource = self.resource(vendor.card_resources()[0]);
-            self.products.push((
-                Product {
-                    vendor,
-                    name: name.cloned(),
-                    resource,
-                    piece: None,
-                },
-                0,
-            ));
+            let whole = Product {
+                vendor,
+                name: name.cloned(),
+                resource,
+                piece: None,
+            };
+            self.products.push((whole, 0));
             self.products.len() as ProductId
         })
-    }
-
-    /// How many nodes offer each product that some do, and how many have NVIDIA cards.
-    pub(super) fn node_counts(&self) -> (Vec<&(Product, u32)>, u32) {
-        let offered = self.products.iter().filter(|(_, nodes)| *nodes > 0);
-        (offered.collect(), self.nvidia_nodes)
-    }
-
-    /// The same ids, with no node counted.
-    pub(super) fn without_nodes(&self) -> Self {
-        let mut copy = Self {
-            nvidia_nodes: 0,
-            ..self.clone()
-        };
-        copy.products.iter_mut().for_each(|(_, nodes)| *nodes = 0);
-        copy
     }
 
     /// Counts a node towards a product.

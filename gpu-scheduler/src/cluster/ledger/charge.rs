@@ -10,27 +10,24 @@ use super::{
     units,
 };
 
+/// A product of a type of card, and billionths of such a card.
+type Charge = (ProductId, u64);
+
 /// See [`Ledger::charge`](super::Ledger::charge).
-pub fn charge(
-    need: &Need,
-    host: &Host,
-    pools: &Pools,
-    catalog: &Catalog,
-) -> Option<(ProductId, u64)> {
-    let chosen = Some(need.billionths())
-        .filter(|amount| *amount > 0)
-        .and_then(|amount| match &need.portion {
-            Some(portion) => Some((portion.product, amount)),
-            None => Some((unit(need.card_resource, host, catalog)?.0, amount)),
-        });
+pub fn charge(need: &Need, host: &Host, pools: &Pools, catalog: &Catalog) -> Option<Charge> {
+    let product = || match &need.portion {
+        Some(portion) => Some(portion.product),
+        None => Some(unit(need.card_resource, host, catalog)?.0),
+    };
+    let chosen = Some(need.billionths()).filter(|amount| *amount > 0);
+    let chosen = chosen.and_then(|amount| Some((product()?, amount)));
     let requested = need.others.iter().filter_map(|&(resource, units)| {
         let (product, each) = unit(resource, host, catalog)?;
         Some((product, each.saturating_mul(units)))
     });
     let claims = need.extras.iter().flat_map(|extras| &extras.device_claims);
-    let devices = claims
-        .filter_map(|key| pools.claim(key))
-        .flat_map(|claim| &claim.devices);
+    let claims = claims.filter_map(|key| pools.claim(key));
+    let devices = claims.flat_map(|claim| &claim.devices);
     let claimed = devices.map(|allocated| device(allocated, host, catalog));
     let all = chosen.into_iter().chain(requested).chain(claimed);
     all.filter(|(_, amount)| *amount > 0)
@@ -38,21 +35,18 @@ pub fn charge(
 }
 
 /// The charge for one unit of a resource. `None` if it is not a GPU's.
-fn unit(resource: ResourceId, host: &Host, catalog: &Catalog) -> Option<(ProductId, u64)> {
+fn unit(resource: ResourceId, host: &Host, catalog: &Catalog) -> Option<Charge> {
     let vendor = catalog.vendor(resource)?;
     host.unit(resource).or_else(|| {
-        let (name, part) = units::describe(
-            catalog.resource_name(resource),
-            vendor,
-            host.node.as_deref(),
-        );
+        let resource = catalog.resource_name(resource);
+        let (name, part) = units::describe(resource, vendor, host.node.as_deref());
         let product = catalog.of_type(vendor, name.as_ref());
         Some((product.unwrap_or(NO_CARDS), units::billionths(part)))
     })
 }
 
 /// The charge for one device of a claim.
-fn device(allocated: &Allocated, host: &Host, catalog: &Catalog) -> (ProductId, u64) {
+fn device(allocated: &Allocated, host: &Host, catalog: &Catalog) -> Charge {
     let Some((device, amount)) = host.devices.as_ref().and_then(|it| it.describe(allocated)) else {
         let gpus = host.node.as_deref().and_then(Node::gpus);
         let part = units::unpublished(allocated, gpus.as_ref());

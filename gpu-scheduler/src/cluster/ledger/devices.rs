@@ -217,16 +217,12 @@ impl Devices {
 
     /// An allocated device as it was last published, and the billionths of a card that are allocated.
     pub fn describe(&self, allocated: &Allocated) -> Option<(&Device, u64)> {
-        [&self.layout, &self.withdrawn]
-            .into_iter()
-            .find_map(|layout| {
-                let at = layout.published.find(&allocated.pool, &allocated.device)?;
-                let device = &layout.published.devices[at];
-                Some((
-                    device,
-                    layout.billionths(at, device.amounts(allocated).as_deref()),
-                ))
-            })
+        [&self.layout, &self.withdrawn].iter().find_map(|layout| {
+            let at = layout.published.find(&allocated.pool, &allocated.device)?;
+            let device = &layout.published.devices[at];
+            let amounts = device.amounts(allocated);
+            Some((device, layout.billionths(at, amounts.as_deref())))
+        })
     }
 }
 

@@ -13,7 +13,7 @@ use super::{
     account::{Account, Accounts},
     catalog::{Catalog, NO_CARDS, ProductId, ResourceId},
     devices::Devices,
-    need::{Mount, Need, Portion, Source},
+    need::{Mount, Need, Portion},
     pools::Pools,
     supply::Supply,
     units,
@@ -81,12 +81,8 @@ impl Host {
         std::mem::take(&mut self.supply).withdraw(catalog);
         self.node = node.cloned().map(Box::new);
         self.others.0.iter_mut().for_each(|(_, a)| a.total = 0);
-        (
-            self.capacity,
-            self.card_resource,
-            self.units,
-            self.labelled_type,
-        ) = Default::default();
+        (self.capacity, self.card_resource) = Default::default();
+        (self.units, self.labelled_type) = Default::default();
         if let Some(node) = node {
             for (name, total) in node.allocatable.others() {
                 self.others.entry(catalog.resource(name)).total = total;
@@ -163,8 +159,8 @@ impl Host {
             if self.unit(resource).is_none() {
                 let (name, part) = units::describe(catalog.resource_name(resource), vendor, node);
                 let product = catalog.intern_type(vendor, name.as_ref());
-                self.units
-                    .push((resource, (product, units::billionths(part))));
+                let each = units::billionths(part);
+                self.units.push((resource, (product, each)));
             }
         }
         if let Some(devices) = &mut self.devices {
@@ -225,12 +221,11 @@ impl Host {
     /// How many workers with this portion it takes, now or when nothing runs.
     pub fn portions(&self, need: &Need, portion: &Portion, now: bool) -> u64 {
         let units = match &self.devices {
-            Some(devices) if matches!(portion.source, Source::Devices(_)) => {
+            Some(devices) if portion.is_of_devices() => {
                 let like = self.supply.devices_of(portion.product);
                 devices.count(like, portion.amounts(), now)
             }
-            _ if now => self.other(need.card_resource).free(),
-            _ => self.other(need.card_resource).total,
+            _ => self.other(need.card_resource).available(now),
         };
         units / portion.count
     }
@@ -252,11 +247,8 @@ impl Host {
             None => {
                 let each = self.supply.pieces.iter().filter_map(|id| {
                     let product = catalog.product(*id)?;
-                    let account = self.other(product.resource);
-                    Some(
-                        (account.total - account.free())
-                            .saturating_mul(product.piece.as_ref()?.billionths),
-                    )
+                    let taken = self.other(product.resource).taken();
+                    Some(taken.saturating_mul(product.piece.as_ref()?.billionths))
                 });
                 each.fold(0, u64::saturating_add)
             }
@@ -282,7 +274,7 @@ impl Host {
     /// `shared`, or else from a free one.
     pub(super) fn choose(&mut self, need: &Need, mut shared: Option<u16>) -> CardList {
         let count = match (need.uncounted(), &mut self.devices, need.cards) {
-            (Some(portion), Some(devices), _) if portion.source != Source::Units => {
+            (Some(portion), Some(devices), _) if portion.is_of_devices() => {
                 return devices.choose(portion, &self.supply);
             }
             (Some(_), ..) => 0,
@@ -298,13 +290,13 @@ impl Host {
                 1
             }
         };
-        let is_free = |card: &usize| {
-            self.taken
-                .get(card / 64)
-                .is_none_or(|bits| bits >> (card % 64) & 1 == 0)
-        };
-        let free = (0..).filter(is_free).map(|card| card as u16);
-        free.take(count as usize).collect()
+        let free = (0..).filter(|card| !self.is_taken(*card));
+        free.take(count as usize).map(|card| card as u16).collect()
+    }
+
+    pub(super) fn is_taken(&self, card: usize) -> bool {
+        let word = self.taken.get(card / 64);
+        word.is_some_and(|bits| bits >> (card % 64) & 1 == 1)
     }
 
     /// Takes `need` on `cards` with a `sign` of 1, and gives it back with -1.
@@ -325,15 +317,14 @@ impl Host {
             }
         }
         match need.uncounted() {
-            Some(portion) if portion.source == Source::Units => {
-                self.others
-                    .entry(need.card_resource)
-                    .book(portion.count, sign);
+            Some(portion) if portion.is_of_devices() => {
+                let devices = self.devices.get_or_insert_default();
+                devices.book(portion, cards, arrives);
             }
-            Some(portion) => self
-                .devices
-                .get_or_insert_default()
-                .book(portion, cards, arrives),
+            Some(units) => self
+                .others
+                .entry(need.card_resource)
+                .book(units.count, sign),
             None if cards.is_empty() => {}
             None => self.book_cards(need, cards, arrives),
         }
@@ -348,10 +339,10 @@ impl Host {
                     return self.parts[at].free += amount;
                 }
                 Some(at) => _ = self.parts.remove(at),
-                None => self.parts.extend(arrives.then_some(Part {
-                    card,
-                    free: CARD - amount,
-                })),
+                None => {
+                    let free = CARD - amount;
+                    self.parts.extend(arrives.then_some(Part { card, free }));
+                }
             }
         }
         let account = self.others.entry(need.card_resource);
@@ -369,13 +360,11 @@ impl Host {
     pub(super) fn card_indexes(&self, need: &Need, taken: &[u16]) -> CardList {
         match (need.uncounted(), &self.devices) {
             (None, _) => CardList::from_slice(taken),
-            (Some(portion), Some(devices)) if portion.source != Source::Units => {
-                devices.cards(taken)
-            }
+            (Some(portion), Some(devices)) if portion.is_of_devices() => devices.cards(taken),
             (Some(portion), _) => {
                 // The device plugin chooses. This assumes that it fills one card after the other.
-                let units = self.other(need.card_resource);
-                let before = (units.total - units.free()).saturating_sub(portion.count);
+                let taken = self.other(need.card_resource).taken();
+                let before = taken.saturating_sub(portion.count);
                 let each = u128::from(portion.billionths / portion.count);
                 let filled = (u128::from(before) * each + each / 2) / u128::from(BILLION);
                 let last = self.supply.shared_cards.unwrap_or(0).saturating_sub(1);

@@ -12,122 +12,82 @@ pub fn same<T: Debug + PartialEq>(what: &str, kept: T, fresh: T) -> Result<(), S
     }
 }
 
-/// As [`same`], for lists whose order means nothing.
-fn same_items<T: Debug + PartialEq>(what: &str, kept: &[T], fresh: &[T]) -> Result<(), String> {
-    let count = |list: &[T], item| list.iter().filter(|other| *other == item).count();
-    let differs = kept
-        .iter()
-        .chain(fresh)
-        .any(|item| count(kept, item) != count(fresh, item));
-    if differs {
-        same(what, kept, fresh)
-    } else {
-        Ok(())
-    }
+/// A list whose order means nothing, in a form that can be compared.
+fn items<T: Debug>(list: &[T]) -> Vec<String> {
+    let mut items = Vec::from_iter(list.iter().map(|item| format!("{item:?}")));
+    items.sort_unstable();
+    items
 }
 
-pub fn check<'a>(
+pub fn check_invariants<'a>(
     kept: &Ledger,
     occupants: impl Iterator<Item = (HostId, &'a Need, &'a [u16])>,
 ) -> Result<(), String> {
     let mut fresh = Ledger {
         hosts: kept.hosts.iter().map(|_| Host::default()).collect(),
         rooms: vec![Default::default(); kept.hosts.len()],
-        catalog: kept.catalog.without_nodes(),
+        catalog: kept.catalog.clone(),
         ..Ledger::default()
     };
+    // The copy keeps the ids of products, and counts their nodes again.
+    fresh.catalog.products.iter_mut().for_each(|it| it.1 = 0);
+    fresh.catalog.nvidia_nodes = 0;
     for (id, need, cards) in occupants {
-        same(
-            "whether an occupant's host exists",
-            id < kept.id_limit(),
-            true,
-        )?;
+        ensure!(id < kept.id_limit(), "an occupant's host does not exist");
         fresh.retake(id, need, cards);
     }
     for (id, host) in (0..).zip(&kept.hosts) {
         check_host(id, kept, &mut fresh).map_err(|error| format!("on {:?}, {error}", host.name))?;
     }
-    same(
-        "the number of hosts",
-        kept.ids.len() + kept.vacant.len(),
-        kept.hosts.len(),
-    )?;
-    same(
-        "the catalog",
-        kept.catalog.node_counts(),
-        fresh.catalog.node_counts(),
-    )?;
-    for product in 0..kept.catalog.product_limit() as u32 {
-        same(
-            "a product's free cards",
-            kept.free_cards(product),
-            fresh.free_cards(product),
-        )?;
-    }
-    same("the total of GPUs", kept.gpus, fresh.gpus)?;
-    same(
-        "the users of volume claims",
-        &kept.claim_users,
-        &fresh.claim_users,
-    )?;
-    same(
-        "the anti-affinity index",
-        &kept.anti_affinity,
-        &fresh.anti_affinity,
-    )
+    let ids = kept.ids.len() + kept.vacant.len();
+    same("the number of hosts", ids, kept.hosts.len())?;
+    let [ours, theirs] = [kept, &fresh].map(|it| {
+        let offered = (0..).zip(&it.catalog.products);
+        let offered = Vec::from_iter(offered.filter(|(_, (_, nodes))| *nodes > 0));
+        let products = 0..kept.catalog.product_limit() as u32;
+        let free = Vec::from_iter(products.map(|product| it.free_cards(product)));
+        ((offered, it.catalog.nvidia_nodes), free, &it.anti_affinity)
+    });
+    same("the catalog", ours.0, theirs.0)?;
+    same("the free cards by product", ours.1, theirs.1)?;
+    same("the anti-affinity index", ours.2, theirs.2)?;
+    same("the users of claims", &kept.claim_users, &fresh.claim_users)?;
+    same("the total of GPUs", kept.gpus, fresh.gpus)
 }
 
 fn check_host(id: HostId, ledger: &Ledger, recount: &mut Ledger) -> Result<(), String> {
     let kept = ledger.host(id);
-    let booked = recount.host(id).devices.clone().unwrap_or_default();
-    let devices = kept.devices.clone().unwrap_or_default();
-    same_items(
-        "the workers with devices",
-        &devices.workers,
-        &booked.workers,
-    )?;
-    same_items(
-        "the claims in use",
-        &devices.claims_in_use,
-        &booked.claims_in_use,
-    )?;
+    let devices = |host: &Host| host.devices.clone().unwrap_or_default();
+    let users = |host| {
+        let devices = devices(host);
+        (items(&devices.workers), items(&devices.claims_in_use))
+    };
+    same("the users of devices", users(kept), users(recount.host(id)))?;
     recount.change(id, |host, catalog| {
         // Handles and the order of workers are history, which the occupants do not tell.
         host.devices.clone_from(&kept.devices);
         host.set_node(ledger.node(id), &ledger.pools, catalog);
     });
     let fresh = recount.host(id);
-    let settled = fresh.devices.clone().unwrap_or_default();
-    same("the usage of devices", &devices.usage, &settled.usage)?;
-    same(
-        "the id",
-        ledger.id(&kept.name),
-        Some(id).filter(|id| !ledger.vacant.contains(id)),
-    )?;
+    let listed = Some(id).filter(|id| !ledger.vacant.contains(id));
+    same("the id", ledger.id(&kept.name), listed)?;
     same("the number of pods", kept.occupants, fresh.occupants)?;
-    same(
-        "CPU and memory",
-        (kept.cpu, kept.memory),
-        (fresh.cpu, fresh.memory),
-    )?;
-    for &(resource, _) in kept.others.0.iter().chain(&fresh.others.0) {
+    same("the CPU", kept.cpu, fresh.cpu)?;
+    same("the memory", kept.memory, fresh.memory)?;
+    for (resource, _) in kept.accounts().chain(fresh.accounts()) {
         let name = ledger.catalog.resource_name(resource);
         same(name, kept.other(resource), fresh.other(resource))?;
     }
     for resource in kept.others.in_use() {
-        same(
-            "the charge for a unit",
-            kept.unit(resource),
-            fresh.unit(resource),
-        )?;
+        same("a unit's charge", kept.unit(resource), fresh.unit(resource))?;
     }
-    let word = |host: &Host, at: usize| host.taken.get(at).copied().unwrap_or(0);
-    for at in 0..kept.taken.len().max(fresh.taken.len()) {
-        same("the set of cards taken", word(kept, at), word(fresh, at))?;
+    for card in 0..64 * kept.taken.len().max(fresh.taken.len()) {
+        same("a card's use", kept.is_taken(card), fresh.is_taken(card))?;
     }
-    same_items("the partly used cards", &kept.parts, &fresh.parts)?;
-    same_items("the host ports", &kept.ports, &fresh.ports)?;
-    same_items("the mounts", &kept.mounts, &fresh.mounts)?;
+    same("device usage", devices(kept).usage, devices(fresh).usage)?;
+    same("the shared cards", items(&kept.parts), items(&fresh.parts))?;
+    same("the host ports", items(&kept.ports), items(&fresh.ports))?;
+    same("the mounts", items(&kept.mounts), items(&fresh.mounts))?;
     same("the supply", &kept.supply, &fresh.supply)?;
     same("the capacity", kept.capacity, fresh.capacity)?;
     same("the room", ledger.room(id), recount.room(id))

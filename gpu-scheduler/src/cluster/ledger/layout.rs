@@ -138,10 +138,8 @@ impl Layout {
         let ranked = devices.iter().filter_map(|&at| {
             (self.room(usage, at, amounts) > 0).then_some(())?;
             let used = usage.of(at).map_or(0, |sum| self.billionths(at, sum));
-            let (card, shape) = (
-                usage.cards[self.published.devices[at].card],
-                &self.shapes[at],
-            );
+            let card = usage.cards[self.published.devices[at].card];
+            let shape = &self.shapes[at];
             let choices = |place| shape.geometry.choices(place);
             let after = card.place.with(shape.place).map_or(0, choices);
             let loss = choices(card.place).saturating_sub(after);
@@ -172,10 +170,8 @@ impl Layout {
 
     /// How much of all cards is allocated.
     pub fn allocated(&self, usage: &Usage) -> u64 {
-        let devices = usage.devices.iter();
-        devices
-            .map(|(at, sum)| self.billionths(*at, sum.as_deref()))
-            .sum()
+        let each = |(at, sum): &(usize, Option<Vec<u64>>)| self.billionths(*at, sum.as_deref());
+        usage.devices.iter().map(each).sum()
     }
 }
 

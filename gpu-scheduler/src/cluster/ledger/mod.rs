@@ -17,6 +17,7 @@ pub(super) mod units;
 use std::{
     collections::{BTreeMap, btree_map},
     hash::Hash,
+    mem::{replace, take},
     sync::Arc,
 };
 
@@ -26,7 +27,7 @@ pub use catalog::{Catalog, Kind, NO_CARDS, Piece, Product, ProductId, ResourceId
 pub use devices::{CLAIMED, Devices};
 use gpu_types::cluster::Node;
 pub use host::{Host, Room};
-pub use invariants::same;
+pub use invariants::{check_invariants, same};
 use journal::Journal;
 pub use layout::largest_part;
 pub use need::{ClaimKey, Mount, Need, Portion, Source};
@@ -92,7 +93,7 @@ impl Ledger {
     pub fn forget(&mut self, id: HostId) {
         let host = &mut self.hosts[id as usize];
         if host.node.is_none() && host.occupants == 0 && self.ids.get(&host.name) == Some(&id) {
-            self.ids.remove(&std::mem::take(host).name);
+            self.ids.remove(&take(host).name);
             self.vacant.push(id);
         }
     }
@@ -124,14 +125,14 @@ impl Ledger {
 
     /// How many whole cards of a product are free. Pieces are not counted, so for them it is no bound.
     pub fn free_cards(&self, product: ProductId) -> u64 {
-        if (self.catalog.product(product)).is_some_and(|product| product.piece.is_some()) {
+        if self.catalog.is_piece(product) {
             return u64::MAX;
         }
         self.free_cards.get(product as usize).copied().unwrap_or(0)
     }
 
     pub fn set_node(&mut self, id: HostId, node: Option<&Node>) {
-        let pools = std::mem::take(&mut self.pools);
+        let pools = take(&mut self.pools);
         self.change(id, |host, catalog| host.set_node(node, &pools, catalog));
         self.pools = pools;
     }
@@ -175,18 +176,9 @@ impl Ledger {
         charge::charge(need, self.host(id), &self.pools, &self.catalog)
     }
 
-    pub(super) fn check_invariants<'a>(
-        &self,
-        occupants: impl Iterator<Item = (HostId, &'a Need, &'a [u16])>,
-    ) -> Result<(), String> {
-        invariants::check(self, occupants)
-    }
-
     /// Sets how many pods a host takes until its node is set again, and returns the limit before.
     pub fn set_pod_limit(&mut self, id: HostId, pods: u32) -> u32 {
-        self.change(id, |host, _| {
-            std::mem::replace(&mut host.capacity.pods, pods)
-        })
+        self.change(id, |host, _| replace(&mut host.capacity.pods, pods))
     }
 
     /// The indexes of the cards behind what [`take`](Self::take) returned.

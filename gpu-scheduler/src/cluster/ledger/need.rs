@@ -6,7 +6,7 @@ use gpu_types::cluster::{Constraints, HostPort, Pod, PodTerm, PodVolume, Resourc
 use smallvec::SmallVec;
 
 use super::catalog::{Catalog, ProductId, ResourceId};
-use crate::model::{Cards, Member, THOUSANDTH};
+use crate::model::{BILLION, Cards, Member, THOUSANDTH};
 
 /// A claim's namespace and name.
 pub type ClaimKey = (String, String);
@@ -48,6 +48,10 @@ pub enum Source {
 }
 
 impl Portion {
+    pub fn is_of_devices(&self) -> bool {
+        matches!(self.source, Source::Devices(_))
+    }
+
     pub fn amounts(&self) -> Option<&[u64]> {
         match &self.source {
             Source::Devices(amounts) => amounts.as_deref(),
@@ -125,6 +129,16 @@ impl Need {
         self
     }
 
+    /// Makes its whole cards the DRA devices of a product.
+    pub fn take_devices(&mut self, product: ProductId) {
+        self.portion = Some(Arc::new(Portion {
+            product,
+            count: self.billionths() / BILLION,
+            billionths: self.billionths(),
+            source: Source::Devices(None),
+        }));
+    }
+
     /// The charge for the GPUs that the scheduler chooses, on whichever host.
     pub fn billionths(&self) -> u64 {
         match &self.portion {
@@ -136,9 +150,8 @@ impl Need {
     /// The portion, unless it is also given as [`cards`](Self::cards) and booked as those.
     #[inline]
     pub fn uncounted(&self) -> Option<&Arc<Portion>> {
-        self.portion
-            .as_ref()
-            .filter(|it| it.source != Source::Cards)
+        let portion = self.portion.as_ref()?;
+        (portion.source != Source::Cards).then_some(portion)
     }
 
     #[inline]

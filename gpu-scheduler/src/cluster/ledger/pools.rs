@@ -56,13 +56,10 @@ impl Pools {
             changed.insert(node);
         }
         for node in &changed {
-            match self.nodes.get_mut(node).filter(|it| !it.slices.is_empty()) {
-                Some(it) => {
-                    it.devices = NodeDevices::of(it.slices.values())
-                        .unwrap_or_default()
-                        .into()
-                }
-                None => drop(self.nodes.remove(node)),
+            if let Some(it) = self.nodes.get_mut(node).filter(|it| !it.slices.is_empty()) {
+                it.devices = Arc::new(NodeDevices::of(it.slices.values()).unwrap_or_default());
+            } else {
+                self.nodes.remove(node);
             }
         }
         changed
@@ -88,11 +85,8 @@ impl Pools {
             let keys = self.claims_of_pool.entry(device.pool.clone()).or_default();
             keys.insert(key.clone());
         }
-        let devices = old
-            .as_deref()
-            .into_iter()
-            .chain(new)
-            .flat_map(|c| &c.devices);
+        let claims = old.as_deref().into_iter().chain(new);
+        let devices = claims.flat_map(|claim| &claim.devices);
         devices.map(|it| self.node_of(&it.pool).into()).collect()
     }
 

@@ -36,10 +36,8 @@ fn mig_instance(profile: Profile, gpus: Option<&NodeGpus>) -> PartOfCard {
     let product = gpus.and_then(|gpus| gpus.product.as_ref());
     let (slices, all) = profile.part_of_card(product, gpus.and_then(|gpus| gpus.memory_mib));
     // Compute instances divide their GPU instance.
-    (
-        slices.into(),
-        u64::from(all) * u64::from(profile.per_gpu_instance()),
-    )
+    let instances = u64::from(profile.per_gpu_instance());
+    (slices.into(), u64::from(all) * instances)
 }
 
 /// The GPUs that a node would offer if at least these units were allocatable.
@@ -85,9 +83,8 @@ pub fn unpublished(allocated: &Allocated, gpus: Option<&NodeGpus>) -> PartOfCard
     // NVIDIA's driver writes the profile without its dots: `gpu-0-mig-1g10gb-19-0`.
     let profile = allocated.device.split_once("-mig-").and_then(|(_, rest)| {
         let sizes = rest.split_once("gb")?.0;
-        format!("{}gb", sizes.replace('c', "c.").replace('g', "g."))
-            .parse()
-            .ok()
+        let dotted = sizes.replace('c', "c.").replace('g', "g.");
+        format!("{dotted}gb").parse().ok()
     });
     profile.map_or(WHOLE, |profile| mig_instance(profile, gpus))
 }

@@ -4,19 +4,28 @@ use gpu_types::{TopologyLevel, cluster::Labels};
 
 pub const NVLINK: &str = "nvlink";
 
-const ZONE: [(&str, &str); 1] = [("zone", "topology.kubernetes.io/zone")];
+/// The names and labels that one source gives to some levels, widest first.
+type Family = &'static [(&'static str, &'static str)];
 
-const GKE: [(&str, &str); 2] = [
+/// From wide to narrow. The families of a row describe the same thing, so only one is used.
+const WELL_KNOWN: [&[Family]; 4] = [
+    &[&[("zone", "topology.kubernetes.io/zone")]],
+    &[GKE, EKS, TOPOGRAPH, OLD_TOPOGRAPH],
+    &[CLIQUE, ACCELERATOR, OLD_ACCELERATOR, ULTRASERVER],
+    &[&[("machine", "cloud.google.com/gce-topology-host")]],
+];
+
+const GKE: Family = &[
     ("block", "cloud.google.com/gce-topology-block"),
     ("subblock", "cloud.google.com/gce-topology-subblock"),
 ];
-const EKS: [(&str, &str); 4] = [
+const EKS: Family = &[
     ("layer-1", "topology.k8s.aws/network-node-layer-1"),
     ("layer-2", "topology.k8s.aws/network-node-layer-2"),
     ("layer-3", "topology.k8s.aws/network-node-layer-3"),
     ("layer-4", "topology.k8s.aws/network-node-layer-4"),
 ];
-const TOPOGRAPH: [(&str, &str); 6] = [
+const TOPOGRAPH: Family = &[
     ("tier-5", "fabric.topograph.run/tier-5"),
     ("tier-4", "fabric.topograph.run/tier-4"),
     ("tier-3", "fabric.topograph.run/tier-3"),
@@ -24,32 +33,19 @@ const TOPOGRAPH: [(&str, &str); 6] = [
     ("tier-1", "fabric.topograph.run/tier-1"),
     ("tier-0", "fabric.topograph.run/tier-0"),
 ];
-const OLD_TOPOGRAPH: [(&str, &str); 3] = [
+const OLD_TOPOGRAPH: Family = &[
     ("core", "network.topology.nvidia.com/core"),
     ("spine", "network.topology.nvidia.com/spine"),
     ("leaf", "network.topology.nvidia.com/leaf"),
 ];
 
-const CLIQUE: [(&str, &str); 1] = [(NVLINK, "nvidia.com/gpu.clique")];
-const ACCELERATOR: [(&str, &str); 2] = [
+const CLIQUE: Family = &[(NVLINK, "nvidia.com/gpu.clique")];
+const ACCELERATOR: Family = &[
     (NVLINK, "accelerator.topograph.run/domain"),
     ("nvlink-sub-domain", "accelerator.topograph.run/sub-domain"),
 ];
-const OLD_ACCELERATOR: [(&str, &str); 1] = [(NVLINK, "network.topology.nvidia.com/accelerator")];
-const ULTRASERVER: [(&str, &str); 1] = [(NVLINK, "topology.k8s.aws/ultraserver-id")];
-
-const MACHINE: [(&str, &str); 1] = [("machine", "cloud.google.com/gce-topology-host")];
-
-/// The names and labels that one source gives to some levels, widest first.
-type Family = &'static [(&'static str, &'static str)];
-
-/// From wide to narrow. The families of a row describe the same thing, so only one is used.
-const WELL_KNOWN: [&[Family]; 4] = [
-    &[&ZONE],
-    &[&GKE, &EKS, &TOPOGRAPH, &OLD_TOPOGRAPH],
-    &[&CLIQUE, &ACCELERATOR, &OLD_ACCELERATOR, &ULTRASERVER],
-    &[&MACHINE],
-];
+const OLD_ACCELERATOR: Family = &[(NVLINK, "network.topology.nvidia.com/accelerator")];
+const ULTRASERVER: Family = &[(NVLINK, "topology.k8s.aws/ultraserver-id")];
 
 /// The well-known labels among `labels`.
 pub fn well_known(labels: &Labels) -> impl Iterator<Item = &'static str> {

@@ -113,26 +113,18 @@ impl Topology {
             let within = self.level(&segment.within)?;
             Ok(Segment { size, within })
         });
-        let (required, preferred) = (
-            level(&asked.required)?.unwrap_or(0),
-            level(&asked.preferred)?,
-        );
+        let required = level(&asked.required)?.unwrap_or(0);
+        let preferred = level(&asked.preferred)?;
         let segment: Option<Segment> = segment.transpose()?;
-        let named = [
-            required,
-            preferred.unwrap_or(0),
-            segment.map_or(0, |s| s.within),
-        ];
+        let within = segment.map_or(0, |segment| segment.within);
+        let named = [required, preferred.unwrap_or(0), within];
         let is_nvlink = |level: &Level| !self.declared && self.name(*level) == levels::NVLINK;
-        let view = named
-            .into_iter()
-            .find(is_nvlink)
-            .map(|nvlink| NvlinkView { nvlink, named });
+        let nvlink = named.into_iter().find(is_nvlink);
         Ok(Span {
             required,
             preferred,
             segment,
-            view,
+            view: nvlink.map(|nvlink| NvlinkView { nvlink, named }),
         })
     }
 
