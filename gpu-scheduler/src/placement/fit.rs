@@ -1,10 +1,10 @@
-//! What one worker asks of a node, in the terms of this cluster.
+//! What one worker asks of a node, in the terms of this cluster, and where a gang would go.
 
 use std::sync::Arc;
 
 use gpu_types::cluster::{NodeRules, NodeSelector};
 
-use crate::cluster::{Need, ProductId};
+use crate::cluster::{HostId, Need, ProductId};
 
 /// One kind of worker, on one GPU product.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -19,6 +19,15 @@ pub struct Fit {
 
 /// One GPU product that a gang could run on: a [`Fit`] for each of its sets.
 pub type Choice = Vec<Arc<Fit>>;
+
+/// Where a gang would go.
+pub struct Plan<'a> {
+    pub choice: &'a Choice,
+    /// By rank.
+    pub hosts: Vec<HostId>,
+    /// The partly used card that a lone worker shares.
+    pub shared: Option<u16>,
+}
 
 /// The number of some [`Rules`] in the filters' cache.
 pub type RulesId = u32;

@@ -16,7 +16,7 @@ mod tests;
 pub use check::ephemeral_claims;
 use filters::Filters;
 pub use filters::{Affinity, Likeness, Resident, SUSPECT_TAINT, selects, terms_select};
-pub use fit::{Choice, Fit, When};
+pub use fit::{Choice, Fit, Plan, When};
 use gpu_types::{TopologyLevel, cluster::Node};
 pub use request::Request;
 use request::Tier;
@@ -30,15 +30,6 @@ use crate::{
     cluster::{Cluster, HostId},
     model::{Demand, Gang, Reason, ReasonKind},
 };
-
-/// Where a gang would go.
-pub struct Plan<'a> {
-    pub choice: &'a Choice,
-    /// By rank.
-    pub hosts: Vec<HostId>,
-    /// The partly used card that a lone worker shares.
-    pub shared: Option<u16>,
-}
 
 /// Why [`Placer::find`] found no place.
 pub enum Failure {
@@ -191,15 +182,10 @@ impl Placer {
         let mut tiers = request.tiers.iter().peekable();
         // Whole cards come before pieces, of which the tightest host is taken below.
         while let Some(tier) = tiers.next_if(|tier| workers == 1 && !tier.is_of_pieces(ledger)) {
-            let choose =
-                |choices: &'a Vec<_>| single::choose(choices, &mut self.buckets, scores, nodes);
-            if let Some((choice, Spot { host, shared })) = tier.best_first().find_map(choose) {
-                let hosts = vec![host];
-                return Some(Plan {
-                    choice,
-                    hosts,
-                    shared,
-                });
+            for choices in tier.best_first() {
+                if let Some(plan) = single::choose(choices, &mut self.buckets, scores, nodes) {
+                    return Some(plan);
+                }
             }
         }
         let mut best = |choices: &'a Vec<Choice>| {
@@ -276,10 +262,10 @@ impl Placer {
         cluster: &Cluster,
     ) -> Vec<String> {
         let allows = affinity.map(|it| it.test(0, 0, cluster));
-        let accepting = cluster.ledger.nodes().filter(|(host, _)| {
+        let accepting = cluster.ledger.nodes().filter(|&(host, _)| {
             let mut choices = request.choices();
-            choices.any(|choice| self.accepts(&choice[0], *host, cluster))
-                && allows.iter().all(|allows| allows(*host))
+            choices.any(|choice| self.accepts(&choice[0], host, cluster))
+                && allows.iter().all(|allows| allows(host))
         });
         let mut names: Vec<_> = accepting.map(|(_, node)| node.name.clone()).collect();
         names.sort();

@@ -103,11 +103,8 @@ impl Request {
         };
         let mut choices = |mut products: Vec<_>, by: &[&dyn Score]| -> Vec<Choice> {
             by.iter().for_each(|it| it.narrow_products(&mut products));
-            let choice = |product| {
-                (0..volumes.len())
-                    .map(|set| fit(set, product, by))
-                    .collect()
-            };
+            let sets = 0..demand.sets.len();
+            let choice = |product| sets.clone().map(|set| fit(set, product, by)).collect();
             products.into_iter().map(choice).collect()
         };
         let narrowing = Vec::from_iter(scores.all().filter(|score| score.narrows(demand)));

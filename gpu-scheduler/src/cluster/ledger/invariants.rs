@@ -41,16 +41,15 @@ pub fn check_invariants<'a>(
     }
     let ids = kept.ids.len() + kept.vacant.len();
     same("the number of hosts", ids, kept.hosts.len())?;
-    let [ours, theirs] = [kept, &fresh].map(|it| {
-        let offered = (0..).zip(&it.catalog.products);
-        let offered = Vec::from_iter(offered.filter(|(_, (_, nodes))| *nodes > 0));
-        let products = 0..kept.catalog.product_limit() as u32;
-        let free = Vec::from_iter(products.map(|product| it.free_cards(product)));
-        ((offered, it.catalog.nvidia_nodes), free, &it.anti_affinity)
+    let [ours, theirs] = [&kept.catalog, &fresh.catalog].map(|catalog| {
+        let offered = catalog.products.iter().filter(|(_, nodes)| *nodes > 0);
+        (Vec::from_iter(offered), catalog.nvidia_nodes)
     });
-    same("the catalog", ours.0, theirs.0)?;
-    same("the free cards by product", ours.1, theirs.1)?;
-    same("the anti-affinity index", ours.2, theirs.2)?;
+    same("the catalog", ours, theirs)?;
+    for id in 0..kept.catalog.product_limit() as u32 {
+        same("the free cards", kept.free_cards(id), fresh.free_cards(id))?;
+    }
+    same("anti-affinity", &kept.anti_affinity, &fresh.anti_affinity)?;
     same("the users of claims", &kept.claim_users, &fresh.claim_users)?;
     same("the total of GPUs", kept.gpus, fresh.gpus)
 }

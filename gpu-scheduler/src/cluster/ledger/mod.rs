@@ -17,7 +17,7 @@ pub(super) mod units;
 use std::{
     collections::{BTreeMap, btree_map},
     hash::Hash,
-    mem::{replace, take},
+    mem,
     sync::Arc,
 };
 
@@ -93,7 +93,7 @@ impl Ledger {
     pub fn forget(&mut self, id: HostId) {
         let host = &mut self.hosts[id as usize];
         if host.node.is_none() && host.occupants == 0 && self.ids.get(&host.name) == Some(&id) {
-            self.ids.remove(&take(host).name);
+            self.ids.remove(&mem::take(host).name);
             self.vacant.push(id);
         }
     }
@@ -132,7 +132,7 @@ impl Ledger {
     }
 
     pub fn set_node(&mut self, id: HostId, node: Option<&Node>) {
-        let pools = take(&mut self.pools);
+        let pools = mem::take(&mut self.pools);
         self.change(id, |host, catalog| host.set_node(node, &pools, catalog));
         self.pools = pools;
     }
@@ -178,7 +178,7 @@ impl Ledger {
 
     /// Sets how many pods a host takes until its node is set again, and returns the limit before.
     pub fn set_pod_limit(&mut self, id: HostId, pods: u32) -> u32 {
-        self.change(id, |host, _| replace(&mut host.capacity.pods, pods))
+        self.change(id, |host, _| mem::replace(&mut host.capacity.pods, pods))
     }
 
     /// The indexes of the cards behind what [`take`](Self::take) returned.

@@ -87,10 +87,10 @@ impl<'a> Draft<'a> {
     /// Puts each of `ranks` on the first of `hosts` that takes it, or else none of them.
     pub fn fill(&mut self, ranks: &[usize], hosts: &[HostId]) -> bool {
         self.all_or_none(ranks, |draft| {
-            let (mut from, mut set) = (0, None);
-            for &rank in ranks {
+            let mut from = 0;
+            for (at, &rank) in ranks.iter().enumerate() {
                 // A host that refused one rank refuses the next of the same set.
-                if set.replace(draft.sets[rank]) != Some(draft.sets[rank]) {
+                if at > 0 && draft.sets[ranks[at - 1]] != draft.sets[rank] {
                     from = 0;
                 }
                 from += draft.place(rank, &hosts[from..])?;
@@ -112,7 +112,9 @@ impl<'a> Draft<'a> {
         if !placed {
             self.txn.rollback_to(before);
             ranks.iter().for_each(|rank| self.hosts[*rank] = None);
-            self.affinity = affinity.unwrap_or_else(|| self.affinity.take());
+            if let Some(affinity) = affinity {
+                self.affinity = affinity;
+            }
         }
         placed
     }

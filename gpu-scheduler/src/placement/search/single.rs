@@ -8,7 +8,7 @@ use crate::{
     model::Cards,
     placement::{
         filters::Nodes,
-        fit::Choice,
+        fit::{Choice, Plan},
         scores::{Scores, Spot},
     },
 };
@@ -38,7 +38,7 @@ pub fn choose<'c>(
     buckets: &mut Buckets,
     scores: &Scores,
     nodes: Nodes,
-) -> Option<(&'c Choice, Spot)> {
+) -> Option<Plan<'c>> {
     buckets.catch_up(&nodes.cluster.ledger);
     for max_refusals in [MAX_REFUSALS, usize::MAX] {
         let mut pass = Pass {
@@ -58,7 +58,11 @@ pub fn choose<'c>(
             }
         }
         if pass.best.is_some() || !pass.gave_up {
-            return pass.best.map(|(_, choice, spot)| (choice, spot));
+            return pass.best.map(|(_, choice, spot)| Plan {
+                choice,
+                hosts: vec![spot.host],
+                shared: spot.shared,
+            });
         }
     }
     None
