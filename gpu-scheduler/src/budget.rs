@@ -13,8 +13,10 @@ const MAX_SAVED: i64 = 100_000;
 /// How far the first searches for new gangs may run into debt.
 const MAX_OWED: i64 = 200_000;
 
+#[derive(Default)]
 pub struct SearchBudget {
-    balance: i64,
+    /// How many steps the balance is below [`MAX_SAVED`].
+    spent: i64,
     paid_until: Duration,
     /// The number of the present review, from 1.
     pub review: u64,
@@ -24,35 +26,23 @@ pub struct SearchBudget {
     pub unfinished: bool,
 }
 
-impl Default for SearchBudget {
-    fn default() -> Self {
-        Self {
-            balance: MAX_SAVED,
-            paid_until: Duration::ZERO,
-            review: 0,
-            due: false,
-            unfinished: false,
-        }
-    }
-}
-
 impl SearchBudget {
     pub fn earn(&mut self, now: Duration) {
         let millis = now.saturating_sub(self.paid_until).as_millis().min(1 << 30) as i64;
         // A clock that was set back must not stop the earnings.
         if millis > 0 || now < self.paid_until {
-            self.balance = MAX_SAVED.min(self.balance + millis * STEPS_A_SECOND / 1000);
+            self.spent = (self.spent - millis * STEPS_A_SECOND / 1000).max(0);
             self.paid_until = now;
         }
     }
 
     pub fn spend(&mut self, steps: usize) {
-        self.balance = (self.balance - steps as i64).max(-2 * MAX_OWED);
+        self.spent = (self.spent + steps as i64).min(MAX_SAVED + 2 * MAX_OWED);
     }
 
     /// Whether there are steps for another search, which may be the `first` for its gang.
     pub fn affords(&self, first: bool) -> bool {
-        self.balance > if first { -MAX_OWED } else { 0 }
+        self.spent < MAX_SAVED + if first { MAX_OWED } else { 0 }
     }
 
     pub fn wants_review(&self) -> bool {

@@ -123,13 +123,12 @@ impl Health {
     pub fn suspect(&mut self, node: &str, until: Duration) -> Option<Suspicion> {
         let jobs = self.failed_on(node);
         let max = (self.nodes / ONE_SUSPECT_IN).max(usize::from(self.nodes > 1));
-        (jobs.len() >= FAILED_JOBS && !self.is_suspect(node) && self.suspects.len() < max).then(
-            || {
-                self.suspects.insert(node.into(), until);
-                self.changed.push(node.into());
-                Suspicion { jobs, until }
-            },
-        )
+        if jobs.len() < FAILED_JOBS || self.is_suspect(node) || self.suspects.len() >= max {
+            return None;
+        }
+        self.suspects.insert(node.into(), until);
+        self.changed.push(node.into());
+        Some(Suspicion { jobs, until })
     }
 
     /// Clears the suspects whose time is up. They may have been mended, so old failures are forgotten.

@@ -87,3 +87,17 @@ pub use workloads::Task;
 /// No decision may depend on the order in which one of these is iterated.
 type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 type Set<K> = std::collections::HashSet<K, foldhash::fast::RandomState>;
+
+/// Inserts a key into a set if it is to be `present`, and removes it if not.
+fn set_presence<K: Ord>(set: &mut std::collections::BTreeSet<K>, key: K, present: bool) {
+    match present {
+        true => set.insert(key),
+        false => set.remove(&key),
+    };
+}
+
+/// An item of a table that is indexed by id, which is made longer if it has to be.
+fn slot<T: Default>(table: &mut Vec<T>, id: usize) -> &mut T {
+    table.resize_with(table.len().max(id + 1), T::default);
+    &mut table[id]
+}

@@ -58,16 +58,14 @@ fn announce(state: &mut State, placed: Vec<GangId>, decisions: &mut Decisions) {
     state.quota.record_usage(state.now);
     // Only now, so that the numbers in a reason count what was placed behind its gang.
     decisions.waiting = reasons::take_news(state);
-    let (mut told, mut seen) = (
-        std::mem::take(&mut state.backlog.told_to_stop),
-        Set::default(),
-    );
-    told.retain(|id| seen.insert(id.clone()));
-    let orders = told.into_iter().filter_map(|id| {
-        let order = state.running.get(&id)?.stopping.as_ref()?.order.clone();
-        Some((id, order))
-    });
-    decisions.stop = orders.collect();
+    let mut seen = Set::default();
+    for id in std::mem::take(&mut state.backlog.told_to_stop) {
+        if let Some(order) = state.running.order_to_stop(&id)
+            && seen.insert(id.clone())
+        {
+            decisions.stop.push((id, order.clone()));
+        }
+    }
     decisions.nominated = Vec::from_iter(std::mem::take(&mut state.nominations.changed));
     state.pending.classes.drop_empty();
     state.outlook.seen = state.cluster.ledger.journal.end();
@@ -75,7 +73,7 @@ fn announce(state: &mut State, placed: Vec<GangId>, decisions: &mut Decisions) {
 
 /// When the next pass is due even if nothing changes.
 fn next_wake(state: &State, settled: bool) -> Option<Duration> {
-    let any_waits = state.pending.classes.groups.waiting > 0;
+    let any_waits = state.pending.groups().waiting > 0;
     let wants_review =
         state.preemption_budget.wants_review() || state.reservation_budget.wants_review();
     let times = [

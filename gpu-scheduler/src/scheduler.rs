@@ -119,11 +119,8 @@ impl Scheduler {
     pub fn report_failure(&mut self, id: &str, node: &str, now: Duration) -> Option<Suspicion> {
         let (name, state) = (self.state.name_of(id).to_owned(), &mut self.state);
         state.health.record_failure(id, &name, node, now);
-        let (ledger, until) = (
-            &state.cluster.ledger,
-            now.saturating_add(state.settings.suspect_node_time),
-        );
-        let exists = ledger.id(node).and_then(|host| ledger.node(host));
+        let until = now.saturating_add(state.settings.suspect_node_time);
+        let exists = state.host_of_node(node);
         let suspicion = exists.and_then(|_| state.health.suspect(node, until));
         nodes::taint_suspects(state);
         suspicion
@@ -156,12 +153,8 @@ impl Scheduler {
 
     /// The placement that a decision gave a gang, until an attempt is observed for it.
     pub fn offer(&self, id: &str) -> Option<Placement> {
-        let gang = self
-            .state
-            .running
-            .get(id)
-            .filter(|it| it.source == Source::Offered)?;
-        Some(gang.assignment.placement(&self.state.cluster.ledger))
+        let gang = self.state.running.get(id)?;
+        (gang.source == Source::Offered).then(|| gang.assignment.placement(self.state.ledger()))
     }
 
     /// What a placed gang's queue granted it, to be recorded with its placement.
@@ -178,7 +171,7 @@ impl Scheduler {
 
     /// The order to stop that a placed gang has been given, if any.
     pub fn stopping(&self, id: &str) -> Option<&Stop> {
-        Some(&self.state.running.get(id)?.stopping.as_ref()?.order)
+        self.state.running.order_to_stop(id)
     }
 
     /// Why the scheduler has asked for a placed gang to restart, if it has.
@@ -194,7 +187,7 @@ impl Scheduler {
 
     /// The nodes that are kept for a waiting gang, if any.
     pub fn nomination(&self, id: &str) -> Option<Nomination> {
-        (self.state.nominations).nomination(id, &self.state.cluster.ledger)
+        self.state.nominations.nomination(id, self.state.ledger())
     }
 
     /// When a waiting gang starts at the latest, if it has a [nomination](Self::nomination) that says.
@@ -266,17 +259,14 @@ impl Scheduler {
     /// The names of the nodes that are nominated for waiting gangs, in order.
     pub fn nominated_nodes(&self) -> Vec<Arc<str>> {
         let name = |host| self.state.cluster.ledger.host(host).name.clone();
-        Vec::from_iter(BTreeSet::from_iter(
-            self.state.nominations.hosts().map(name),
-        ))
+        let names = BTreeSet::from_iter(self.state.nominations.hosts().map(name));
+        Vec::from_iter(names)
     }
 
     /// The cluster's cards, and how much of them is taken. What is only nominated is not.
     pub fn capacity(&self) -> GpuCapacity {
-        let (mut gpus, fenced) = (
-            self.state.cluster.ledger.gpus(),
-            self.state.outlook.fenced_thousandths,
-        );
+        let mut gpus = self.state.ledger().gpus();
+        let fenced = self.state.outlook.fenced_thousandths;
         gpus.allocated_thousandths = gpus.allocated_thousandths.saturating_sub(fenced);
         gpus
     }

@@ -1,6 +1,6 @@
 //! The transaction behind every what-if: changes that are rolled back when it is dropped.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 /// Something whose changes are values, each with an inverse.
 pub trait Reversible: Sized {
@@ -27,7 +27,7 @@ pub type Savepoint = usize;
 /// through [`make`](Self::make) is rolled back: caches that a search fills stay filled.
 pub struct Txn<'a, T: Reversible> {
     target: &'a mut T,
-    /// For each change: what toggles it, and whether it is in effect.
+    /// For each change: the change that reverses its present state, and whether it is in effect.
     log: Vec<(Option<T::Change>, bool)>,
 }
 
@@ -52,11 +52,13 @@ impl<T: Reversible> Txn<'_, T> {
         }
     }
 
-    /// Undoes the one change at a savepoint, or makes it again. Later changes must not depend on it.
-    pub fn toggle(&mut self, at: Savepoint) {
-        let (change, in_effect) = &mut self.log[at];
-        *change = change.take().map(|change| self.target.apply(change));
-        *in_effect = !*in_effect;
+    /// Undoes the changes between two savepoints, or makes them again. Later changes must not depend
+    /// on them.
+    pub fn toggle(&mut self, changes: Range<Savepoint>) {
+        for (change, in_effect) in &mut self.log[changes] {
+            *change = change.take().map(|change| self.target.apply(change));
+            *in_effect = !*in_effect;
+        }
     }
 
     /// Keeps the changes. Returns those that would undo them, in the order in which to make them.
@@ -106,10 +108,10 @@ mod tests {
         let mut txn = sum.begin();
         let (one, ten) = (txn.make(1), txn.make(10));
         txn.begin().make(100);
-        txn.toggle(one);
+        txn.toggle(one..ten);
         assert_eq!(*txn, 10);
         txn.rollback_to(ten);
-        txn.toggle(one);
+        txn.toggle(one..ten);
         assert_eq!(*txn, 1);
         drop(txn);
         assert_eq!(sum, 0);

@@ -6,7 +6,7 @@ use crate::{
     model::{Gang, GangId, Placement, Position, Reason},
     nominations::{Time, same_product},
     pending::{Candidate, Entry, GroupId, GroupKey, Status},
-    placement::{Failure, Plan, Request, search_limit},
+    placement::{Failure, Request, search_limit},
     report::reasons,
     rules::{
         backfill,
@@ -35,15 +35,13 @@ pub fn queued(
     request: &Request,
     yields: bool,
 ) -> Outcome {
-    let Candidate {
-        gang, key, entry, ..
-    } = candidate;
+    let (gang, key, entry) = (&candidate.gang, candidate.key, candidate.entry);
     let is_short = |window| entry.length <= window && entry.length < Duration::MAX;
     let yields = yields && !backfill::window(state).is_some_and(is_short);
     if yields && state.pending.classes.is_fenced(key.class) {
         return Outcome::Fenced;
     }
-    let narrowed = match limits::permitted(state, gang, *key, request, yields) {
+    let narrowed = match limits::permitted(state, gang, key, request, yields) {
         Ok(narrowed) => narrowed,
         Err(Refused::Reserved) => return Outcome::Fenced,
         Err(Refused::By(queue)) => {
@@ -51,37 +49,33 @@ pub fn queued(
             return Outcome::Failed;
         }
     };
-    let (reason, fenced) =
-        match room::find(state, gang, narrowed.as_ref().unwrap_or(request), yields) {
-            Ok(plan) => {
-                placed::start(state, &gang.id, key.queue, plan);
-                return Outcome::Started;
+    let request = narrowed.as_ref().unwrap_or(request);
+    let (reason, fenced) = match room::find(state, gang, request, yields) {
+        Ok(plan) => {
+            placed::start(state, &gang.id, key.queue, plan);
+            return Outcome::Started;
+        }
+        Err(NoRoom::Failure(Failure::Affinity(likeness, reason))) => {
+            let class = state.pending.classes.class_of(&gang.demand, Some(likeness));
+            if class != key.class {
+                let pending = &mut state.pending;
+                let group = pending.groups_mut().id_of(GroupKey { class, ..key });
+                pending.set_status(&gang.id, Status::Queued(Entry { group, ..entry }));
+                return Outcome::Moved(group);
             }
-            Err(NoRoom::Failure(Failure::Affinity(likeness, reason))) => {
-                let class = state.pending.classes.class_of(&gang.demand, Some(likeness));
-                if class != key.class {
-                    let group = state
-                        .pending
-                        .classes
-                        .groups
-                        .id_of(GroupKey { class, ..*key });
-                    (state.pending).set_status(&gang.id, Status::Queued(Entry { group, ..*entry }));
-                    return Outcome::Moved(group);
-                }
-                (Some(reason), false)
-            }
-            Err(NoRoom::Failure(Failure::Shared(reason))) => (Some(reason), false),
-            Err(NoRoom::Failure(Failure::NoRoom)) => (None, false),
-            Err(NoRoom::Fenced) => (None, true),
-        };
+            (Some(reason), false)
+        }
+        Err(NoRoom::Failure(Failure::Shared(reason))) => (Some(reason), false),
+        Err(NoRoom::Failure(Failure::NoRoom)) => (None, false),
+        Err(NoRoom::Fenced) => (None, true),
+    };
     // With fewer GPU types to choose from, its failure says nothing about the rest of its class.
     if narrowed.is_none() {
         (state.pending.classes).set_unschedulable(key.class, reason, fenced);
     }
-    if fenced {
-        Outcome::Fenced
-    } else {
-        Outcome::Failed
+    match fenced {
+        true => Outcome::Fenced,
+        false => Outcome::Failed,
     }
 }
 
@@ -99,7 +93,7 @@ pub fn preemptors(state: &mut State, placed: &mut Vec<GangId>) {
             waiting::requeue(state, &id);
         }
     }
-    // Those that would wait longest, unless they have only just been nominated.
+    // The preemptors that would wait longest look for other room, unless they are newly nominated.
     let last = state.nominations.expiries.iter().rev().take(MAX_DIVERTED);
     let last = last.map(|(_, id)| id.clone());
     let due = |id: &GangId| state.preemption_budget.due && !state.nominations.changed.contains(id);
@@ -127,30 +121,13 @@ fn on_its_site(state: &mut State, id: &str) -> Option<()> {
     for host in &hosts {
         state.outlook.clear(*host, &mut state.cluster);
     }
-    let (ranks, affinity) = (
-        Vec::from_iter((0..).zip(hosts.clone())),
-        affinity::of(state, &gang),
-    );
-    (state.placer.check(
-        &gang,
-        choice,
-        &ranks,
-        |_| false,
-        affinity,
-        &mut state.cluster,
-    ))
-    .ok()?;
-    let shared = (state.cluster.ledger.host(hosts[0])).tightest_part(choice[0].need.cards);
-    placed::start(
-        state,
-        id,
-        queue,
-        Plan {
-            choice,
-            hosts,
-            shared,
-        },
-    );
+    let ranks = Vec::from_iter((0..).zip(hosts.clone()));
+    let (affinity, cluster) = (affinity::of(state, &gang), &mut state.cluster);
+    let fits = state
+        .placer
+        .check(&gang, choice, &ranks, |_| false, affinity, cluster);
+    fits.ok()?;
+    placed::start(state, id, queue, placed::plan_on(state, choice, hosts));
     Some(())
 }
 

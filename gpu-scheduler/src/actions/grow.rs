@@ -9,10 +9,10 @@ use crate::{
     cluster::HostId,
     model::{Decisions, Gang, GangId, Interruption, Preemptible},
     nominations::Time,
-    placement::{Choice, Fit, Plan, Whereabouts},
+    placement::{Choice, Fit, Whereabouts},
     quota::{Amounts, Ask, QueueId},
     rules::{backfill, relocation, room},
-    running::{RunningGang, Source, Stage},
+    running::{Rank, RunningGang, Source},
     state::{State, affinity, forecast, placed, routing},
     txn::Reversible,
 };
@@ -88,53 +88,37 @@ fn add_ranks(state: &mut State, gang: &mut RunningGang, extras: Vec<(HostId, Arc
 
 /// Places a new gang again, at the largest size that fits anywhere.
 fn place_larger(state: &mut State, id: &str) {
-    let Some(running) = placed::take(state, id) else {
+    // A search may have left the ledger showing the cards of stopping workers as free.
+    forecast::show(state, Time::Now);
+    let Some(running) = placed::unassign(state, id) else {
         return;
     };
-    let (assignment, payer) = (&running.assignment, Payer::of(&running));
-    placed::unassign(state, assignment);
-    (assignment.live_ranks()).for_each(|(_, host)| state.host_changed(host));
-    let fits = assignment
-        .ranks
-        .iter()
-        .filter_map(|rank| match &rank.stage {
-            Stage::Assigned(fit, _) => Some(fit.clone()),
-            _ => None,
-        });
-    let mut choice = Choice::from_iter(fits);
+    let (assignment, payer) = (&running.assignment, payer(&running));
+    let mut hosts = Vec::from_iter(assignment.hosts());
+    state.hosts_changed(assignment.hosts());
+    let mut choice = Choice::from_iter(assignment.ranks.iter().filter_map(Rank::fit).cloned());
     choice.dedup_by(|a, b| Arc::ptr_eq(a, b));
-    let mut hosts = Vec::from_iter(assignment.live_ranks().map(|(_, host)| host));
     let yields = state.nominations.reservation.is_some();
     largest(&assignment.gang, |workers| {
         let larger = assignment.gang.resized(workers);
         let request = state.request(&larger.demand).ok();
         let request = request.and_then(|all| {
-            all.only(|it| payer.may_add(state, state.charge_for(&larger.demand, it)))
+            all.only(|it| may_add(state, payer, state.charge_for(&larger.demand, it)))
         });
         let plan = (request.as_ref()).and_then(|it| room::find(state, &larger, it, yields).ok());
         (plan.map(|plan| (choice, hosts) = (plan.choice.clone(), plan.hosts))).is_some()
     });
-    let shared = (state.cluster.ledger.host(hosts[0])).tightest_part(choice[0].need.cards);
-    let (choice, shared) = (&choice, shared.filter(|_| hosts.len() == 1));
-    placed::reassign(
-        state,
-        running,
-        Plan {
-            choice,
-            hosts,
-            shared,
-        },
-    );
+    placed::reassign(state, running, &choice, hosts);
 }
 
 /// Room for as many more workers beside a placed gang's own as it may have, in rank order.
 fn find_extras(state: &mut State, id: &str) -> Option<Vec<(HostId, Arc<Fit>)>> {
     forecast::show(state, Time::Now);
     let running = &state.running[id];
-    let (assignment, payer) = (&running.assignment, Payer::of(running));
+    let (assignment, payer) = (&running.assignment, payer(running));
     // A worker that has finished would have to run again. And the restart begins a new time limit,
     // which a reservation has not counted on.
-    let reserved = (state.nominations.reservation.as_ref()).map(|it| &it.nominee.site);
+    let reserved = state.nominations.reserved_site();
     let ranks = assignment.ranks.iter().map(|rank| {
         let stays = !rank.is_over() && reserved.is_none_or(|site| !site.has(rank.host));
         stays.then_some(Whereabouts::Assigned(rank.host))
@@ -146,16 +130,14 @@ fn find_extras(state: &mut State, id: &str) -> Option<Vec<(HostId, Arc<Fit>)>> {
     let choice = (relocation::by_product(&request, product).into_iter())
         .find(|choice| relocation::staying(state, &gang.demand, &ranks, choice) == ranks)?;
     let cards = gang.demand_of(had..had + gang.step()).whole_cards();
-    (choice[0]
-        .product
-        .is_none_or(|it| state.cluster.ledger.free_cards(it) >= cards))
-    .then_some(())?;
+    let has_cards = |product| state.ledger().free_cards(product) >= cards;
+    choice[0].product.is_none_or(has_cards).then_some(())?;
 
     // The gang stays charged, so only the extra workers are asked for.
     let size = largest(&gang, |workers| {
         let mut charge = state.charge_for(&gang.demand_of(0..workers), choice);
         charge.subtract(&state.charge_for(&gang.demand, choice));
-        payer.may_add(state, charge)
+        may_add(state, payer, charge)
     });
     let larger = (size > had).then(|| gang.resized(size))?;
     ranks.resize(size as usize, Whereabouts::Missing);
@@ -163,16 +145,13 @@ fn find_extras(state: &mut State, id: &str) -> Option<Vec<(HostId, Arc<Fit>)>> {
     for host in Vec::from_iter(txn.nominations.hosts()) {
         txn.close(host);
     }
-    let State {
-        placer, cluster, ..
-    } = &mut *txn;
+    let state = &mut *txn;
+    let (placer, cluster) = (&mut state.placer, &mut state.cluster);
     let hosts = placer.beside(&larger.demand, &ranks, &request, choice, affinity, cluster)?;
     let stays = |(host, rank): (&Option<_>, &_)| host.map(Whereabouts::Assigned) == Some(*rank);
     (hosts.iter().zip(&ranks).take(had as usize).all(stays)).then_some(())?;
-    let extras = hosts
-        .into_iter()
-        .zip(larger.demand.set_of_each_rank())
-        .skip(had as usize);
+    let workers = hosts.into_iter().zip(larger.demand.set_of_each_rank());
+    let extras = workers.skip(had as usize);
     // Like workers close up behind a missing one. Unlike ones would change their pod set.
     let extras = extras.take_while(|(host, _)| host.is_some() || choice.len() == 1);
     let extras =
@@ -180,29 +159,17 @@ fn find_extras(state: &mut State, id: &str) -> Option<Vec<(HostId, Arc<Fit>)>> {
     (!extras.is_empty()).then_some(extras)
 }
 
-/// The queue that a gang's extra workers are charged to.
-#[derive(Clone, Copy)]
-struct Payer {
-    queue: QueueId,
-    non_preemptible: bool,
+/// The queue that a gang's extra workers are charged to, and whether they need room in its guarantee.
+fn payer(gang: &RunningGang) -> (QueueId, bool) {
+    let non_preemptible = gang.shielded || gang.gang.terms.preemptible == Preemptible::No;
+    (gang.queue, non_preemptible)
 }
 
-impl Payer {
-    fn of(gang: &RunningGang) -> Self {
-        Self {
-            queue: gang.queue,
-            non_preemptible: gang.shielded || gang.gang.terms.preemptible == Preemptible::No,
-        }
-    }
-
-    /// Whether the queue, and the reservation's, have room for this charge.
-    fn may_add(self, state: &mut State, charge: Amounts) -> bool {
-        let ask = Ask {
-            non_preemptible: self.non_preemptible,
-            ..Ask::new(self.queue, &charge)
-        };
-        state.quota.refusal_now(ask).is_none() && !backfill::takes_reserved_quota(state, ask, false)
-    }
+/// Whether a [`payer`], and the reservation's queue, have room for this charge.
+fn may_add(state: &mut State, (queue, non_preemptible): (QueueId, bool), charge: Amounts) -> bool {
+    let mut ask = Ask::new(queue, &charge);
+    ask.non_preemptible = non_preemptible;
+    state.quota.refusal_now(ask).is_none() && !backfill::takes_reserved_quota(state, ask, false)
 }
 
 /// The largest size that `fits`, in whole segments, from the gang's own up to its maximum. It is the

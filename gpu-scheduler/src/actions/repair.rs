@@ -10,7 +10,7 @@ use crate::{
     cluster::HostId,
     model::{AttemptPhase, Decisions, GangId, Interruption},
     nominations::Time,
-    placement::{Plan, Whereabouts},
+    placement::Whereabouts,
     quota::Account,
     rules::relocation::{self, by_product},
     running::{RunningGang, Source},
@@ -51,29 +51,21 @@ pub fn run(state: &mut State, decisions: &mut Decisions) -> Vec<GangId> {
     for (id, node) in lost {
         lose_node(state, &id, node, decisions);
     }
-    let stopped = restarting
-        .into_iter()
-        .filter(|(.., has_stopped, _)| *has_stopped);
-    stopped
-        .filter_map(|(_, id, ..)| place_again(state, &id).then_some(id))
-        .collect()
+    restarting.retain(|(_, id, has_stopped, _)| *has_stopped && place_again(state, id));
+    restarting.into_iter().map(|(_, id, ..)| id).collect()
 }
 
 /// The gangs that have a live worker on one of these hosts, each with the node of its lowest such rank.
 fn gangs_on(state: &State, hosts: &[HostId]) -> Vec<(GangId, Arc<str>)> {
     let ranks = hosts.iter().flat_map(|&host| {
-        let there = state.running.index.on_host(host).iter();
+        let there = state.running.on_host(host).iter();
         there.map(move |(id, rank)| (state.running[id].position, *rank, id, host))
     });
     let mut ranks = Vec::from_iter(ranks);
     ranks.sort_unstable();
     ranks.dedup_by_key(|(position, ..)| *position);
-    let name = |host| state.cluster.ledger.host(host).name.clone();
-    Vec::from_iter(
-        ranks
-            .into_iter()
-            .map(|(.., id, host)| (id.clone(), name(host))),
-    )
+    let name = |host| state.ledger().host(host).name.clone();
+    Vec::from_iter(ranks.iter().map(|&(.., id, host)| (id.clone(), name(host))))
 }
 
 /// Takes back the room of the pods that have gone unfinished. Their jobs will restart or end, but
@@ -85,14 +77,12 @@ fn keep_room_of_failed_ranks(state: &mut State) {
         placed::edit(state, &ranks[0].0, |state, gang| {
             for &(_, at, host) in ranks {
                 let assignment = &gang.assignment;
-                let rank = assignment
-                    .ranks
-                    .get(at as usize)
-                    .filter(|_| at < gang.staying());
-                if rank.is_some_and(|rank| rank.host == host && rank.is_over())
+                let rank = assignment.ranks.get(at as usize);
+                if at < gang.staying()
+                    && rank.is_some_and(|rank| rank.host == host && rank.is_over())
                     && let Ok(request) = state.request(&assignment.gang.demand_of(at..at + 1))
                     && let Some(choice) = (by_product(&request, assignment.product).into_iter())
-                        .find(|it| state.placer.slots_if_empty(&it[0], host, &state.cluster) > 0)
+                        .find(|it| state.slots_if_empty(&it[0], host) > 0)
                 {
                     placed::move_rank(state, gang, at, host, &choice[0]);
                 }
@@ -120,12 +110,7 @@ fn lose_node(state: &mut State, id: &GangId, node: Arc<str>, decisions: &mut Dec
 fn whereabouts(state: &State, gang: &RunningGang) -> Vec<Whereabouts> {
     let attempt = gang.gang.observed.attempt();
     let attempt = attempt.filter(|it| it.phase != AttemptPhase::Active);
-    let recorded = |at: usize| {
-        state
-            .cluster
-            .ledger
-            .id(&attempt?.placement.workers.get(at)?.node)
-    };
+    let recorded = |at: usize| state.ledger().id(&attempt?.placement.workers.get(at)?.node);
     let ranks = gang.assignment.ranks.iter().take(gang.staying() as usize);
     let ranks = ranks.enumerate().map(|(at, rank)| match rank.is_over() {
         true => recorded(at).map_or(Whereabouts::Missing, Whereabouts::Wanted),
@@ -167,11 +152,10 @@ fn secure(state: &mut State, id: &str) {
 /// Starts the next attempt of a gang whose workers have stopped, or has it wait. Says which it did.
 fn place_again(state: &mut State, id: &str) -> bool {
     let mut ranks = whereabouts(state, &state.running[id]);
-    let Some(mut gang) = placed::take(state, id) else {
+    let Some(mut gang) = placed::unassign(state, id) else {
         return false;
     };
-    placed::unassign(state, &gang.assignment);
-    (gang.assignment.live_ranks()).for_each(|(_, host)| state.host_changed(host));
+    state.hosts_changed(gang.assignment.hosts());
     for rank in &mut ranks {
         if let Whereabouts::Assigned(host) = *rank {
             *rank = Whereabouts::Wanted(host);
@@ -188,12 +172,6 @@ fn place_again(state: &mut State, id: &str) -> bool {
     let hosts = Vec::from_iter(hosts.into_iter().flatten());
     (gang.stopping, gang.restart, gang.source) = (None, None, Source::Offered);
     (gang.placed_at, gang.bound_at) = (state.now, None);
-    let shared = (state.cluster.ledger.host(hosts[0])).tightest_part(choice[0].need.cards);
-    let plan = Plan {
-        choice: &choice,
-        shared: shared.filter(|_| hosts.len() == 1),
-        hosts,
-    };
-    placed::reassign(state, gang, plan);
+    placed::reassign(state, gang, &choice, hosts);
     true
 }

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use super::{preempt, reserve};
 use crate::{
-    model::{GangId, Nomination, NominationKind, Order},
-    nominations::{Site, Time},
+    model::{Gang, Nomination, NominationKind, Order},
+    nominations::{Site, Time, Victims},
     pending::Candidate,
     placement::{Choice, When},
     running::RunningGang,
@@ -36,58 +36,37 @@ pub fn run(state: &mut State) {
 /// The recorded nodes, if the gang is queued and would fit each when that is idle.
 fn site_of(state: &mut State, id: &str, recorded: &Nomination) -> Option<(Candidate, Arc<Site>)> {
     let candidate = state.pending.candidate(id)?;
-    let (demand, request) = (
-        &candidate.gang.demand,
-        state.request_of(candidate.key.class).ok()?,
-    );
+    let demand = &candidate.gang.demand;
+    let request = state.request_of(candidate.key.class).ok()?;
     waiting::renew_nominations(state);
-    let hosts = recorded
-        .nodes
-        .iter()
-        .map(|node| state.cluster.ledger.id(node));
+    let hosts = recorded.nodes.iter().map(|node| state.ledger().id(node));
     let hosts: Vec<_> = hosts.collect::<Option<_>>()?;
     (hosts.len() == demand.workers() as usize).then_some(())?;
     let suits = |choice: &&Choice| {
         let mut workers = hosts.iter().zip(demand.set_of_each_rank());
-        workers.all(|(host, set)| {
-            state
-                .placer
-                .slots(&choice[set], *host, When::Idle, &state.cluster)
-                > 0
-        })
+        workers.all(|(host, set)| state.slots(&choice[set], *host, When::Idle) > 0)
     };
     let site = Site::new(demand, &request, request.choices().find(suits)?, hosts);
     Some((candidate, site))
 }
 
 /// Tells the victims that still run to stop again, unless the room or the quota will not come anyway.
-fn preemption(
-    state: &mut State,
-    candidate: &Candidate,
-    site: Arc<Site>,
-    mut victims: Vec<(GangId, u32)>,
-) {
-    let (id, charge) = (
-        &candidate.gang.id,
-        state.charge_for(&candidate.gang.demand, &site.choice),
-    );
+fn preemption(state: &mut State, candidate: &Candidate, site: Arc<Site>, mut victims: Victims) {
+    let Gang { id, demand, .. } = &candidate.gang;
+    let charge = state.charge_for(demand, &site.choice);
     let ask = candidate.key.ask(&charge);
-    // A victim may have been stopped and placed again since. Only if it is in the way is it the same.
+    // A victim may have been placed again since the record, so it is stopped only if it is in the way.
     let refusal = state.quota.refusal_soon(ask);
     let is_in_the_way = |victim: &RunningGang| {
         let has_quota =
             refusal.is_some_and(|it| state.quota.path(victim.queue).any(|at| at == it.by));
-        let has_room = || (victim.assignment.live_ranks()).any(|(_, host)| site.has(host));
+        let has_room = || victim.assignment.hosts().any(|host| site.has(host));
         !victim.shielded && (has_quota || has_room())
     };
     victims.retain(|(id, _)| state.running.get(id).is_none_or(is_in_the_way));
-    let runs = |id: &GangId| {
-        state
-            .running
-            .get(id)
-            .is_some_and(|it| it.stopping.is_none())
-    };
-    let running = Vec::from_iter(victims.iter().map(|(id, _)| id.clone()).filter(runs));
+    let placed = victims.iter().filter_map(|(id, _)| state.running.get(id));
+    let running = placed.filter(|it| it.stopping.is_none());
+    let running = Vec::from_iter(running.map(|it| it.id().clone()));
 
     preempt::nominate(state, candidate, site, victims, true);
     forecast::show(state, Time::Now);

@@ -12,14 +12,12 @@ use gpu_types::{
     cluster::{Constraints, GpuType, PodTerm, Resources, Vendor},
 };
 
-use super::{
-    reason::{Reason, invalid},
-    share::Share,
-};
+use super::{Reason, Share, invalid};
 
 /// The thousandths in a card.
 pub(crate) const CARD: u16 = 1000;
 
+/// How many recent demands each thread keeps.
 const KEPT: usize = 64;
 
 thread_local! {

@@ -4,16 +4,11 @@ use std::{ops::Range, sync::Arc, time::Duration};
 
 use gpu_types::{
     JobTopology,
-    cluster::{Labels, PodTerm},
+    cluster::{Constraints, Labels, PodTerm},
     names::RANK_LABEL,
 };
 
-use super::{
-    demand::{Demand, LikeWorkers, Wanted},
-    member::Member,
-    observed::Observed,
-    terms::Terms,
-};
+use super::{Demand, LikeWorkers, Member, Observed, Terms, Wanted};
 
 /// Identifies a gang. For a GpuJob it is the job's UID, by which its pods name their owner.
 pub type GangId = Arc<str>;
@@ -123,10 +118,7 @@ impl Gang {
     }
 
     /// The same gang, with the constraints of all its workers changed.
-    pub(crate) fn constrained(
-        mut self,
-        change: impl Fn(&mut gpu_types::cluster::Constraints),
-    ) -> Self {
+    pub(crate) fn constrained(mut self, change: impl Fn(&mut Constraints)) -> Self {
         let mut sets = self.demand.sets.clone();
         let templates = Arc::make_mut(&mut self.pod_sets).iter_mut();
         for workers in templates.map(|set| &mut set.min).chain(&mut sets) {

@@ -19,7 +19,11 @@ use crate::{
     pending::{GroupKey, QueueOrder},
     quota::{Account, Amounts, Ask, QueueId, Tree},
     running::STUCK_AFTER,
+    set_presence,
 };
+
+/// Gangs that are to stop, each with the number of workers that it keeps.
+pub type Victims = Vec<(GangId, u32)>;
 
 /// What every nomination has.
 pub struct Nominee {
@@ -46,8 +50,7 @@ impl Nominee {
 /// The room and the quota that are kept for a gang while others stop.
 pub struct Preemptor {
     pub nominee: Nominee,
-    /// Each victim with the number of workers that it keeps.
-    pub victims: Vec<(GangId, u32)>,
+    pub victims: Victims,
     /// When the grace periods have ended.
     pub start: Duration,
     /// The hosts where its room is not free yet.
@@ -58,16 +61,13 @@ impl Preemptor {
     /// The accounts of its queue in which it counts already.
     pub fn accounts(&self) -> impl Iterator<Item = Account> + use<> {
         let shielded = (self.nominee.key.non_preemptible).then_some(Account::Shielded);
-        [Account::Used, Account::Nominated]
-            .into_iter()
-            .chain(shielded)
+        let always = [Account::Used, Account::Nominated];
+        always.into_iter().chain(shielded)
     }
 
     fn expiry(&self) -> (Duration, GangId) {
-        (
-            self.start.saturating_add(STUCK_AFTER),
-            self.nominee.id.clone(),
-        )
+        let stuck_at = self.start.saturating_add(STUCK_AFTER);
+        (stuck_at, self.nominee.id.clone())
     }
 }
 
@@ -131,12 +131,26 @@ impl Nominations {
 
     /// The hosts that have a preemptor or are reserved, with repeats.
     pub fn hosts(&self) -> impl Iterator<Item = HostId> {
-        let reserved = self.reservation.iter().map(|it| &it.nominee.site);
+        let reserved = self.reserved_site().into_iter();
         (self.preempted_hosts()).chain(reserved.flat_map(|site| site.distinct_hosts()))
     }
 
-    pub fn reservation_of(&self, id: &str) -> Option<&Reservation> {
-        (self.reservation.as_ref()).filter(|it| *it.nominee.id == *id)
+    pub fn reserved_site(&self) -> Option<&Arc<Site>> {
+        Some(&self.reservation.as_ref()?.nominee.site)
+    }
+
+    /// The group and a copy of the charge of the reserving gang, and when it starts.
+    pub fn reserved_quota(&self) -> Option<(GroupKey, Amounts, Option<Duration>)> {
+        let Reservation { nominee, start, .. } = self.reservation.as_ref()?;
+        Some((nominee.key, nominee.charge.clone(), *start))
+    }
+
+    pub fn has_reservation(&self, id: &str) -> bool {
+        self.reservation_of(id).is_some()
+    }
+
+    fn reservation_of(&self, id: &str) -> Option<&Reservation> {
+        self.reservation.as_ref().filter(|it| *it.nominee.id == *id)
     }
 
     pub fn nominee(&self, id: &str) -> Option<&Nominee> {
@@ -215,10 +229,7 @@ impl Nominations {
         let Some(preemptor) = self.preemptors.get_mut(id) else {
             return;
         };
-        match is_free {
-            true => preemptor.awaited.remove(&host),
-            false => preemptor.awaited.insert(host),
-        };
+        set_presence(&mut preemptor.awaited, host, !is_free);
         match preemptor.awaited.is_empty() {
             true => self.ready.insert(preemptor.nominee.position, id.clone()),
             false => self.ready.remove(&preemptor.nominee.position),
@@ -248,9 +259,8 @@ impl Nominations {
 
     pub fn check_invariants(&self) -> Result<(), String> {
         let sites = self
-            .preemptors
-            .iter()
-            .map(|(id, it)| (id, &it.nominee.site));
+            .preemptors()
+            .map(|it| (&it.nominee.id, &it.nominee.site));
         let sites = sites.flat_map(|(id, site)| site.distinct_hosts().map(move |host| (host, id)));
         let listed = (self.by_host.iter()).flat_map(|(at, ids)| ids.iter().map(|id| (*at, id)));
         let mut listed = Vec::from_iter(listed);

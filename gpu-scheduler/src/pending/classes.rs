@@ -2,16 +2,14 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{
-    groups::{ClassId, Entry, GroupId, Groups},
-    unschedulable::Unschedulable,
-};
+use super::{ClassId, Entry, GroupId, Groups, unschedulable::Unschedulable};
 use crate::{
     Map,
     cluster::{ClaimKey, HostId, Ledger},
     model::{Demand, Gang, GangId, Position, Reason},
     placement::{Likeness, Request},
     quota::QueueId,
+    set_presence,
 };
 
 /// An empty class keeps its [`Request`] for the next like gang, until there are this many too many.
@@ -153,21 +151,17 @@ impl Classes {
         }
         class.reason = reason;
         if !std::mem::replace(&mut class.unschedulable, true) {
-            (self.unschedulable).insert(id, &class.demand, class.inter_pod);
+            self.unschedulable
+                .update(id, &class.demand, class.inter_pod, true);
         }
-        match fenced {
-            true => self.fenced.insert(id),
-            false => self.fenced.remove(&id),
-        };
+        set_presence(&mut self.fenced, id, fenced);
         self.active.remove(&id);
     }
 
     fn update_active(&mut self, id: ClassId) {
         let class = &self.classes[id];
-        match class.unschedulable || class.within_quota.is_empty() {
-            true => self.active.remove(&id),
-            false => self.active.insert(id),
-        };
+        let is_active = !class.unschedulable && !class.within_quota.is_empty();
+        set_presence(&mut self.active, id, is_active);
     }
 
     pub fn is_unschedulable(&self, id: ClassId) -> bool {
@@ -175,7 +169,7 @@ impl Classes {
     }
 
     pub fn any_unschedulable(&self) -> bool {
-        !self.unschedulable.is_empty()
+        !self.unschedulable.all.is_empty()
     }
 
     pub fn is_fenced(&self, id: ClassId) -> bool {
@@ -203,7 +197,8 @@ impl Classes {
     fn retry(&mut self, id: ClassId) {
         let class = &mut self.classes[id];
         if std::mem::take(&mut class.unschedulable) {
-            self.unschedulable.remove(id, &class.demand);
+            self.unschedulable
+                .update(id, &class.demand, class.inter_pod, false);
             self.fenced.remove(&id);
         }
         self.update_active(id);
@@ -261,13 +256,13 @@ impl Classes {
 
     /// Retries the classes that failed on inter-pod constraints, if `concerned` says so.
     pub fn retry_for_pod(&mut self, concerned: impl Fn(&Demand) -> bool) {
-        let failed = self.unschedulable.inter_pod();
+        let failed = self.unschedulable.inter_pod.iter().copied();
         let ids = failed.filter(|id| concerned(&self.classes[*id].demand));
         self.retry_and_explain(ids.collect());
     }
 
     pub fn retry_all(&mut self) {
-        self.retry_and_explain(self.unschedulable.all().collect());
+        self.retry_and_explain(Vec::from_iter(self.unschedulable.all.iter().copied()));
     }
 
     /// `queued` has every gang that should be in a group.
@@ -299,7 +294,7 @@ impl Classes {
                 "the indexes of class {id} are wrong"
             );
             if class.unschedulable {
-                unschedulable.insert(id, &class.demand, class.inter_pod);
+                unschedulable.update(id, &class.demand, class.inter_pod, true);
             }
         }
         let is_indexed = unschedulable == self.unschedulable;

@@ -12,10 +12,11 @@ use smallvec::SmallVec;
 use crate::{
     Map,
     model::{GangId, Position, ReasonKind},
-    quota::{Amounts, Ask, QueueId},
+    quota::{Amounts, Ask, QueueId, Tree},
+    slot,
 };
 
-/// How many gangs one decision tells that they wait for another kind of reason that waiting cures.
+/// The most gangs that one pass tells of a change from one temporary kind of reason to another.
 pub const MAX_RETOLD: usize = 50;
 
 pub type ClassId = usize;
@@ -33,6 +34,11 @@ pub struct GroupKey {
 }
 
 impl GroupKey {
+    /// Whether quota could refuse its gangs anything.
+    pub fn may_be_refused(self, quota: &Tree) -> bool {
+        self.non_preemptible || quota[self.queue].limited
+    }
+
     pub fn ask(self, charge: &Amounts) -> Ask<'_> {
         Ask {
             queue: self.queue,
@@ -106,9 +112,7 @@ impl Group {
             first_from(Bound::Excluded((*length, (Duration::MAX, u64::MAX))))
         };
         let firsts = std::iter::successors(self.by_length.first(), longer);
-        let mut firsts = firsts
-            .take_while(|(its, _)| *its <= length)
-            .map(|(_, position)| position);
+        let mut firsts = firsts.map_while(|(its, at)| (*its <= length).then_some(at));
         // The members and the first of each short length are walked in step, since either may be many.
         let mut earliest = firsts.next()?;
         for (id, its) in self.members.values() {
@@ -132,8 +136,8 @@ impl Group {
 
     /// Notes the kind of reason that all members wait for now, and returns those who must hear it.
     ///
-    /// The kinds that waiting cures come and go with every pod that ends. Of the members for whom
-    /// only one of those has given way to another, the first [`MAX_RETOLD`] are returned apart.
+    /// Temporary kinds come and go with every pod that ends. So the second list, which the caller may
+    /// cut short, has up to [`MAX_RETOLD`] members whose reason has only changed between two of those.
     pub fn tell(&mut self, kind: ReasonKind) -> [Vec<(Position, GangId)>; 2] {
         let untold = std::mem::take(&mut self.untold);
         let member = |position: &Position| (*position, self.members[position].0.clone());
@@ -143,10 +147,8 @@ impl Group {
             _ => return [self.members.keys().map(member).collect(), Vec::new()],
         };
         let others = self.members.keys().filter(|it| !untold.contains(it));
-        [
-            untold.iter().map(member).collect(),
-            others.take(retold).map(member).collect(),
-        ]
+        let retold = others.take(retold).map(member).collect();
+        [untold.iter().map(member).collect(), retold]
     }
 }
 
@@ -198,9 +200,7 @@ impl Groups {
     pub fn id_of(&mut self, key: GroupKey) -> GroupId {
         *self.ids.entry(key).or_insert_with(|| {
             let id = self.vacant.pop().unwrap_or(self.groups.len());
-            self.groups
-                .resize_with(self.groups.len().max(id + 1), Group::default);
-            self.groups[id] = Group {
+            *slot(&mut self.groups, id) = Group {
                 key,
                 ..Group::default()
             };
@@ -226,13 +226,7 @@ impl Groups {
     }
 
     pub fn set_least_charge(&mut self, queue: QueueId, epoch: u64, charge: Amounts) {
-        self.queue(queue).least_charge = Some((epoch, charge));
-    }
-
-    fn queue(&mut self, queue: QueueId) -> &mut OfQueue {
-        self.by_queue
-            .resize_with(self.by_queue.len().max(queue + 1), OfQueue::default);
-        &mut self.by_queue[queue]
+        slot(&mut self.by_queue, queue).least_charge = Some((epoch, charge));
     }
 
     pub(super) fn join(&mut self, Entry { group: id, length }: Entry, at: Position, gang: GangId) {
@@ -254,10 +248,10 @@ impl Groups {
         }
         self.unexplained.insert(id);
         if was_empty {
-            self.queue(key.queue).least_charge = None;
+            slot(&mut self.by_queue, key.queue).least_charge = None;
         }
         if leads {
-            let groups = &mut self.queue(key.queue).groups;
+            let groups = &mut slot(&mut self.by_queue, key.queue).groups;
             groups.remove(&(old, id));
             groups.insert(((old.0, at), id));
         }
@@ -287,7 +281,7 @@ impl Groups {
 
     pub(super) fn refuse(&mut self, id: GroupId, by: QueueId) {
         if self.groups[id].over_quota.replace(by) != Some(by) {
-            self.queue(by).refused.push(id);
+            slot(&mut self.by_queue, by).refused.push(id);
             self.unexplained.insert(id);
         }
     }

@@ -13,7 +13,9 @@ mod unschedulable;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use classes::Classes;
-pub use groups::{ClassId, Entry, GroupId, GroupKey, MAX_RETOLD, QueueOrder, Searches};
+pub use groups::{
+    ClassId, Entry, Group, GroupId, GroupKey, Groups, MAX_RETOLD, QueueOrder, Searches,
+};
 pub use order::{Ranking, RoundOrder};
 
 use crate::{
@@ -65,6 +67,22 @@ impl Pending {
     /// The gangs in no fixed order.
     pub fn iter(&self) -> impl Iterator<Item = &PendingGang> {
         self.gangs.values().map(|gang| &**gang)
+    }
+
+    pub fn groups(&self) -> &Groups {
+        &self.classes.groups
+    }
+
+    pub fn groups_mut(&mut self) -> &mut Groups {
+        &mut self.classes.groups
+    }
+
+    pub fn group(&self, id: GroupId) -> &Group {
+        &self.classes.groups[id]
+    }
+
+    pub fn group_mut(&mut self, id: GroupId) -> &mut Group {
+        &mut self.classes.groups[id]
     }
 
     /// How many gangs wait for a queue to be resumed.

@@ -13,6 +13,7 @@ use crate::{
     cluster::{ClaimKey, HostId, Ledger, Room},
     model::{CARD, Demand, Wanted},
     placement::selects,
+    set_presence,
 };
 
 /// Classes that want the same cards on the same nodes.
@@ -25,13 +26,13 @@ struct Bucket {
 
 #[derive(Default, PartialEq)]
 pub struct Unschedulable {
-    all: BTreeSet<ClassId>,
+    pub all: BTreeSet<ClassId>,
     /// Classes of like workers: by [`gpus`], then by the nodes that they accept.
     buckets: BTreeMap<(u64, u64), Map<NodesWanted, Bucket>>,
     /// Classes whose workers differ. Any room may help them.
     mixed: BTreeSet<ClassId>,
     /// Classes that other pods' coming or going may help.
-    inter_pod: BTreeSet<ClassId>,
+    pub inter_pod: BTreeSet<ClassId>,
     with_volumes: BTreeSet<ClassId>,
     by_claim: Map<ClaimKey, BTreeSet<ClassId>>,
 }
@@ -77,58 +78,30 @@ fn claims(demand: &Demand) -> impl Iterator<Item = ClaimKey> {
 }
 
 impl Unschedulable {
-    pub fn insert(&mut self, id: ClassId, demand: &Arc<Demand>, inter_pod: bool) {
-        self.all.insert(id);
-        self.inter_pod.extend(inter_pod.then_some(id));
-        self.with_volumes.extend(demand.has_volumes().then_some(id));
+    /// Enters a class in every index, or takes it out.
+    pub fn update(&mut self, id: ClassId, demand: &Arc<Demand>, inter_pod: bool, present: bool) {
+        set_presence(&mut self.all, id, present);
+        set_presence(&mut self.inter_pod, id, present && inter_pod);
+        set_presence(&mut self.with_volumes, id, present && demand.has_volumes());
         for claim in claims(demand) {
-            self.by_claim.entry(claim).or_default().insert(id);
-        }
-        let [set] = &demand.sets[..] else {
-            self.mixed.insert(id);
-            return;
-        };
-        let buckets = self.buckets.entry(gpus(demand)).or_default();
-        let bucket = buckets.entry(NodesWanted(demand.clone())).or_default();
-        let (cpu, memory) = (set.requests.cpu_millis, set.requests.memory);
-        bucket.by_cpu.insert((cpu, memory, id));
-        bucket.by_memory.insert((memory, cpu, id));
-    }
-
-    pub fn remove(&mut self, id: ClassId, demand: &Arc<Demand>) {
-        self.all.remove(&id);
-        self.inter_pod.remove(&id);
-        self.with_volumes.remove(&id);
-        for claim in claims(demand) {
-            let ids = self.by_claim.get_mut(&claim);
-            if ids.is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
+            let ids = self.by_claim.entry(claim.clone()).or_default();
+            set_presence(ids, id, present);
+            if ids.is_empty() {
                 self.by_claim.remove(&claim);
             }
         }
-        let (set, key) = (&demand.sets[0], NodesWanted(demand.clone()));
-        if !self.mixed.remove(&id)
-            && let Some(buckets) = self.buckets.get_mut(&gpus(demand))
-            && let Some(bucket) = buckets.get_mut(&key)
-        {
-            let (cpu, memory) = (set.requests.cpu_millis, set.requests.memory);
-            bucket.by_cpu.remove(&(cpu, memory, id));
-            bucket.by_memory.remove(&(memory, cpu, id));
-            if bucket.by_cpu.is_empty() && buckets.remove(&key).is_some() && buckets.is_empty() {
-                self.buckets.remove(&gpus(demand));
-            }
+        let [set] = &demand.sets[..] else {
+            return set_presence(&mut self.mixed, id, present);
+        };
+        let key = || NodesWanted(demand.clone());
+        let buckets = self.buckets.entry(gpus(demand)).or_default();
+        let bucket = buckets.entry(key()).or_default();
+        let (cpu, memory) = (set.requests.cpu_millis, set.requests.memory);
+        set_presence(&mut bucket.by_cpu, (cpu, memory, id), present);
+        set_presence(&mut bucket.by_memory, (memory, cpu, id), present);
+        if bucket.by_cpu.is_empty() && buckets.remove(&key()).is_some() && buckets.is_empty() {
+            self.buckets.remove(&gpus(demand));
         }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.all.is_empty()
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = ClassId> {
-        self.all.iter().copied()
-    }
-
-    pub fn inter_pod(&self) -> impl Iterator<Item = ClassId> {
-        self.inter_pod.iter().copied()
     }
 
     /// The classes that mount this claim or, without one, any volume.
@@ -160,11 +133,9 @@ impl Unschedulable {
         let sizes = sizes.filter(|((_, all), _)| *all <= in_all);
         for (NodesWanted(demand), bucket) in sizes.flat_map(|(_, buckets)| buckets) {
             // Either order holds all that fit in a prefix. Only the shorter prefix is walked.
-            let by_cpu = bucket.by_cpu.range(..=(room.cpu, u64::MAX, ClassId::MAX));
-            let by_memory = bucket
-                .by_memory
-                .range(..=(room.memory, u64::MAX, ClassId::MAX));
-
+            let up_to = |amount| ..=(amount, u64::MAX, ClassId::MAX);
+            let by_cpu = bucket.by_cpu.range(up_to(room.cpu));
+            let by_memory = bucket.by_memory.range(up_to(room.memory));
             if by_cpu.clone().zip(by_memory.clone()).next().is_none()
                 || !selects(&constraints(demand).node, node)
                 || !offers(demand)

@@ -59,13 +59,8 @@ impl Amounts {
 
     /// The lesser of each amount.
     pub fn least(self, other: Self) -> Self {
-        Self(
-            self.0
-                .into_iter()
-                .zip(other.0)
-                .map(|(a, b)| a.min(b))
-                .collect(),
-        )
+        let pairs = self.0.into_iter().zip(other.0);
+        Self(pairs.map(|(a, b)| a.min(b)).collect())
     }
 
     /// Stops at zero.
@@ -175,7 +170,7 @@ impl Columns {
         }
     }
 
-    /// Adds `times` what has these amounts of CPU, memory, pods and other resources.
+    /// Adds these amounts of all resources but GPUs, so many `times`.
     fn add_rest(
         &self,
         sum: &mut Amounts,
@@ -202,12 +197,20 @@ impl Columns {
         });
     }
 
-    /// Adds the charge for a worker or a pod that is on a host.
-    pub fn charge(&self, sum: &mut Amounts, host: HostId, need: &Need, ledger: &Ledger) {
-        if let Some((product, amount)) = ledger.charge(host, need) {
-            self.add_gpus(sum, product, amount.into(), ledger);
+    /// The charge for workers or pods that are on hosts. Which cards they have does not matter.
+    pub fn charge<'a>(
+        &self,
+        held: impl IntoIterator<Item = (HostId, &'a Need, &'a [u16])>,
+        ledger: &Ledger,
+    ) -> Amounts {
+        let mut sum = Amounts::default();
+        for (host, need, _) in held {
+            if let Some((product, amount)) = ledger.charge(host, need) {
+                self.add_gpus(&mut sum, product, amount.into(), ledger);
+            }
+            self.add_need(&mut sum, 1, need);
         }
-        self.add_need(sum, 1, need);
+        sum
     }
 
     /// What workers would be charged: so many of each need, on a GPU product.

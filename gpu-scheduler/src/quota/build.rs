@@ -49,12 +49,11 @@ impl Tree {
             self.queues[parent].children.push(id);
         }
         self.shape(ROOT, ledger);
-        self.withholds = sound
-            .iter()
-            .any(|id| self[*id].withheld.iter().next().is_some());
-        self.queues
-            .iter_mut()
-            .for_each(|queue| queue.limited |= self.withholds);
+        let withholds = |id: &QueueId| self[*id].withheld != Amounts::default();
+        self.withholds = sound.iter().any(withholds);
+        for queue in &mut self.queues {
+            queue.limited |= self.withholds;
+        }
         self.columns.learn(ledger);
         self.capacity = self.columns.capacity(0..ledger.id_limit(), ledger);
     }
@@ -87,11 +86,7 @@ impl Tree {
                      and only the oldest count; delete some, or use an older queue"
                 );
             }
-            if let Some(invalid) = self[at]
-                .declared
-                .as_ref()
-                .and_then(|it| it.invalid.as_ref())
-            {
+            if let Some(invalid) = &self[at].declared.as_ref()?.invalid {
                 break format!("{subject} is invalid: {invalid}");
             }
             let parent = self.parent_name(at)?;
@@ -143,9 +138,8 @@ impl Tree {
             Reason::new(ReasonKind::OverPromised, message)
         });
         // A guarantee of one type is a guarantee of cards.
-        let typed = guarantee
-            .iter()
-            .filter(|(c, _)| self.columns.gpu_type(*c).is_some());
+        let is_type = |column| self.columns.gpu_type(column).is_some();
+        let typed = guarantee.iter().filter(|(column, _)| is_type(*column));
         *guaranteed.at(GPU) = guaranteed.get(GPU).max(typed.map(|(_, own)| own).sum());
         for &(column, own) in &guarantee {
             *guaranteed.at(column) = own;
@@ -154,7 +148,7 @@ impl Tree {
         let queue = &mut self.queues[id];
         // A lending limit on cards holds for each type too, unless that has its own.
         let cards = lending.iter().find(|(column, _)| *column == GPU);
-        let types = (0..self.columns.count()).filter(|it| self.columns.gpu_type(*it).is_some());
+        let types = (0..self.columns.count()).filter(|column| is_type(*column));
         let implied = types.filter_map(|column| Some((column, cards?.1)));
         for (column, lent) in implied.chain(lending.iter().copied()) {
             *queue.withheld.at(column) = guaranteed.get(column).saturating_sub(lent);

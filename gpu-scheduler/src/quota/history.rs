@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{Account, Amounts, Tree, UNIT, amounts::Column};
-use crate::cluster::Ledger;
+use crate::{cluster::Ledger, slot};
 
 #[derive(Default)]
 pub struct History {
@@ -69,8 +69,7 @@ impl Tree {
         };
         for (resource, units) in average.iter().filter(|(_, units)| **units > 0.0) {
             let column = self.columns.intern(resource, ledger);
-            (history.average).resize(history.average.len().max(column + 1), 0.0);
-            history.average[column] = units * UNIT as f64;
+            *slot(&mut history.average, column) = units * UNIT as f64;
         }
         for (resource, billionths) in usage.iter().filter(|(_, amount)| **amount > 0) {
             *history.level.at(self.columns.intern(resource, ledger)) = *billionths;

@@ -10,8 +10,8 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
-use amounts::Column;
 pub use amounts::{Amounts, Columns, GPU, UNIT};
+use amounts::{Column, Decimal};
 use gpu_types::{GpuQueue, GpuQueueSpec, cluster::Labels};
 use history::History;
 pub use report::QueueReport;
@@ -272,12 +272,10 @@ impl Tree {
 
     /// Whether a queue exists, and it and its ancestors take jobs of this namespace when they are open.
     pub fn is_for(&self, name: &str, namespace: &str, labels: &Labels) -> bool {
-        let allows = |at| {
-            self[at]
-                .spec()
-                .is_none_or(|it| it.allows(namespace, labels))
-        };
-        (self.id(name)).is_some_and(|id| self.exists(id) && self.path(id).all(allows))
+        let specs = |id| self.path(id).filter_map(|at| self[at].spec());
+        let allows = |id| specs(id).all(|spec| spec.allows(namespace, labels));
+        self.id(name)
+            .is_some_and(|id| self.exists(id) && allows(id))
     }
 
     pub fn is_declared(&self, name: &str) -> bool {
@@ -307,10 +305,9 @@ impl Tree {
 
     /// Adds a charge to an account of a queue and of its ancestors, or else subtracts it.
     pub fn book(&mut self, account: Account, id: QueueId, charge: &Amounts, adds: bool) {
-        let ways = if self.withholds {
-            &Counting::ALL[..]
-        } else {
-            &[]
+        let ways = match self.withholds {
+            true => &Counting::ALL[..],
+            false => &[],
         };
         for (column, amount) in charge.iter() {
             // What the child on the path left idle, before and after.
@@ -322,10 +319,9 @@ impl Tree {
                     before[counting as usize] = queue.idle(counting, column);
                 }
                 let sum = queue.accounts[account as usize].at(column);
-                *sum = if adds {
-                    sum.saturating_add(amount)
-                } else {
-                    sum.saturating_sub(amount)
+                *sum = match adds {
+                    true => sum.saturating_add(amount),
+                    false => sum.saturating_sub(amount),
                 };
                 for &counting in ways {
                     let (was, is) = idle[counting as usize];
@@ -358,28 +354,19 @@ impl Tree {
             }
         }
         for (queue, right) in self.queues.iter().zip(accounts) {
-            let name = &queue.name;
-            ensure!(
-                queue.accounts == right,
-                "queue {name:?} has {:?}, not {right:?}",
-                queue.accounts
-            );
+            let (name, ours) = (&queue.name, &queue.accounts);
+            ensure!(*ours == right, "queue {name:?} has {ours:?}, not {right:?}");
             for (counting, unlent) in Counting::ALL.into_iter().zip(&queue.unlent) {
                 let is_right = (0..self.columns.count()).all(|column| {
-                    let idle = queue
-                        .children
-                        .iter()
-                        .map(|it| self[*it].idle(counting, column));
-                    unlent.get(column) == idle.sum()
+                    let idle = |child: &QueueId| self[*child].idle(counting, column);
+                    unlent.get(column) == queue.children.iter().map(idle).sum()
                 });
                 ensure!(is_right, "what queue {name:?} does not lend is miscounted");
             }
         }
         let capacity = self.columns.capacity(0..ledger.id_limit(), ledger);
-        ensure!(
-            self.outdated || self.capacity == capacity,
-            "the cluster's capacity is miscounted"
-        );
+        let is_right = self.outdated || self.capacity == capacity;
+        ensure!(is_right, "the cluster's capacity is miscounted");
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{Account, Amounts, Counting, GPU, QueueId, ROOT, Tree, UNIT, amounts::Column};
-use crate::{Reason, ReasonKind, cluster::Ledger};
+use crate::{Reason, ReasonKind, cluster::Ledger, model::Wanted};
 
 /// The state of a queue and all below it.
 ///
@@ -28,7 +28,7 @@ pub struct QueueReport {
     pub problems: Vec<Reason>,
 }
 
-/// A child's part in a division.
+/// A queue's claim on the surplus that its parent divides.
 pub(super) struct Bid {
     pub weight: u32,
     /// The most that it takes.
@@ -108,25 +108,18 @@ impl Tree {
         let usage = |column| queue.held(Counting::Present, column);
         let name = |column| self.columns.name(column).to_string();
         let counted = |amount: &dyn Fn(Column) -> u128| {
-            let columns = self.counted(id);
-            columns
-                .map(|column| (name(column), amount(column)))
-                .collect()
+            BTreeMap::from_iter(self.counted(id).map(|it| (name(it), amount(it))))
         };
         let named = queue.spec().into_iter().flat_map(|spec| {
             let keys = spec.guarantee.keys().chain(spec.limit.keys());
             keys.filter_map(|key| key.strip_prefix("gpu/"))
         });
-        let unmatched = std::collections::BTreeSet::from_iter(named)
-            .into_iter()
-            .filter(|name| {
-                let wanted = crate::model::Wanted::Named((*name).into());
-                !ledger
-                    .catalog
-                    .products()
-                    .any(|(_, product)| product.is(&wanted))
-            });
-        let unmatched = unmatched.map(|name| {
+        let mut unmatched = std::collections::BTreeSet::from_iter(named);
+        unmatched.retain(|name| {
+            let wanted = Wanted::Named((*name).into());
+            !ledger.catalog.products().any(|(_, it)| it.is(&wanted))
+        });
+        let unmatched = unmatched.into_iter().map(|name| {
             let message = format!(
                 "queue {} names gpu/{name}, but no node has GPUs of that type; check the spelling",
                 queue.name
@@ -145,12 +138,8 @@ impl Tree {
 
     pub fn recent_use(&self, id: QueueId, now: Duration) -> BTreeMap<String, f64> {
         let recent = self[id].history.at(now, self.half_life);
-        let entry = |column| {
-            (
-                self.columns.name(column).into(),
-                recent(column) / UNIT as f64,
-            )
-        };
+        let name = |column| self.columns.name(column).to_string();
+        let entry = |column| (name(column), recent(column) / UNIT as f64);
         self.counted(id).chain([GPU]).map(entry).collect()
     }
 }

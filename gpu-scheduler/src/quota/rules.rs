@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use super::{
-    Account, Amounts, Counting, QueueId, ROOT, Tree,
-    amounts::{Column, Decimal},
-};
+use super::{Account, Amounts, Column, Counting, Decimal, QueueId, ROOT, Tree};
 use crate::{Reason, ReasonKind};
 
 /// A charge that a gang asks its queue for.
@@ -103,9 +100,8 @@ impl Tree {
         ways.into_iter().flatten().find_map(|counting| {
             ask.charge.iter().find_map(|(column, amount)| {
                 let (usage, capacity) = (root.usage(counting, column), self.capacity.get(column));
-                let bearable = capacity
-                    .max(usage)
-                    .max(root.held(counting, column) + amount);
+                let held = root.held(counting, column) + amount;
+                let bearable = capacity.max(usage).max(held);
                 let over = self.usage_with(counting, ROOT, ask, column) > bearable;
                 over.then(|| refusal(ROOT, column, usage, capacity))
             })
@@ -194,19 +190,15 @@ impl Tree {
     pub fn fell_short(&self, at: QueueId, charge: &Amounts) -> bool {
         let queue = &self[at];
         self.asked(at, charge).any(|column| {
-            let (left, owed) = (
-                queue.usage(Counting::Soon, column),
-                queue.guarantee.get(column),
-            );
+            let left = queue.usage(Counting::Soon, column);
+            let owed = queue.guarantee.get(column);
             left < owed && owed < left + charge.get(column)
         })
     }
 
     pub(super) fn borrowed(&self, at: QueueId, column: Column) -> u128 {
-        let queue = &self[at];
-        queue
-            .usage(Counting::Soon, column)
-            .saturating_sub(queue.guarantee.get(column))
+        let usage = self[at].usage(Counting::Soon, column);
+        usage.saturating_sub(self[at].guarantee.get(column))
     }
 
     /// Whether every queue from `at` up to `branch` borrows something that counts for `branch`

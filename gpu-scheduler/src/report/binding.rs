@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gpu_types::cluster::Allocated;
 
-use crate::{cluster::Source, placement::ephemeral_claims, running::Stage, state::State};
+use crate::{cluster::Source, placement::ephemeral_claims, state::State};
 
 /// A claim that must be bound before a placed gang's pods are.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,9 +25,7 @@ pub fn volume_claims(state: &State, id: &str) -> Vec<PendingVolumeClaim> {
     };
     let (storage, mut pending) = (&state.cluster.storage, BTreeMap::new());
     for (at, rank) in assignment.ranks.iter().enumerate() {
-        let Stage::Assigned(fit, _) = &rank.stage else {
-            continue;
-        };
+        let Some(fit) = rank.fit() else { continue };
         let named = fit.need.claims().map(|key| (key.clone(), None));
         let own = ephemeral_claims(&assignment.gang, at).map(|key| (key, assignment.gang.pod(at)));
         for (key, owner) in named.chain(own) {
@@ -54,7 +52,7 @@ pub fn devices(state: &State, id: &str) -> Vec<(u32, Vec<Allocated>)> {
     let ranks = state.running.get(id).into_iter();
     let ranks = (0..).zip(ranks.flat_map(|gang| &gang.assignment.ranks));
     let pending = ranks.filter_map(|(at, rank)| {
-        let (need, handles) = rank.held()?;
+        let (_, need, handles) = rank.held()?;
         let devices = state.cluster.ledger.host(rank.host).devices.as_ref()?;
         let portion = need.portion.as_ref()?;
         matches!(portion.source, Source::Devices(_)).then_some(())?;

@@ -37,9 +37,9 @@ impl QueueReports {
         let count = state.quota.id_limit();
         let mut demand = vec![Amounts::default(); count];
         let mut waiting = Vec::from_iter((0..count).map(|id| state.pending.suspended_in(id)));
-        for id in Vec::from_iter(state.pending.classes.groups.all()) {
+        for id in Vec::from_iter(state.pending.groups().all()) {
             state.update_charges(id);
-            let group = &state.pending.classes.groups[id];
+            let group = state.pending.group(id);
             waiting[group.key.queue] += group.members.len();
             if let Some(charge) = group.charges.first() {
                 demand[group.key.queue].add_times(charge, group.members.len());
@@ -57,7 +57,7 @@ impl QueueReports {
             for at in quota.path(id) {
                 if let Some(report) = &mut reports[at] {
                     report.waiting += waiting;
-                    report.running += state.running.index.of_queue(id).count;
+                    report.running += state.running.of_queue(id).count;
                 }
             }
         }

@@ -35,14 +35,14 @@ pub fn of_gang(state: &mut State, id: &str) -> Option<Reason> {
 pub fn take_news(state: &mut State) -> Vec<(GangId, Reason)> {
     let (mut told, mut retold) = (Vec::new(), Vec::new());
     let mut shortfalls = Shortfalls::default();
-    for id in std::mem::take(&mut state.pending.classes.groups.unexplained) {
-        let group = &state.pending.classes.groups[id];
+    for id in std::mem::take(&mut state.pending.groups_mut().unexplained) {
+        let group = state.pending.group(id);
         let still_refused = group.over_quota.is_some_and(|by| by != ROOT);
         if group.members.is_empty() || still_refused && group.waits_for(ReasonKind::OverQuota) {
             continue;
         }
         if let Some(reason) = explain(state, id, &mut shortfalls) {
-            let [must, may] = state.pending.classes.groups[id].tell(reason.kind());
+            let [must, may] = state.pending.group_mut(id).tell(reason.kind());
             let with_reason = |(position, id)| (position, id, reason.clone());
             told.extend(must.into_iter().map(with_reason));
             retold.extend(may.into_iter().map(with_reason));
@@ -63,16 +63,16 @@ pub fn of_group(state: &mut State, id: GroupId) -> Option<Reason> {
 }
 
 fn explain(state: &mut State, id: GroupId, shortfalls: &mut Shortfalls) -> Option<Reason> {
-    let group = &state.pending.classes.groups[id];
+    let group = state.pending.group(id);
     let (key, strict) = (group.key, state.settings.order == Order::Strict);
     let unschedulable = state.pending.classes.is_unschedulable(key.class);
     (unschedulable || group.over_quota.is_some() || group.failed || strict).then_some(())?;
 
     // A limit comes first, since no number of nodes would help.
     let mut refusals = Vec::new();
-    if key.non_preemptible || state.quota[key.queue].limited {
+    if key.may_be_refused(&state.quota) {
         state.update_charges(id);
-        refusals.extend(state.pending.classes.groups[id].asks().map(|ask| {
+        refusals.extend(state.pending.group(id).asks().map(|ask| {
             let refusal = state.quota.refusal_now(ask)?;
             Some((refusal.by == ROOT, state.quota.explain(ask, refusal)))
         }));

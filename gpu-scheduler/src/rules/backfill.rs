@@ -6,7 +6,7 @@ use crate::{
     cluster::{Free, HostId},
     nominations::Reservation,
     pending::GroupId,
-    quota::{Ask, QueueId, ROOT},
+    quota::{Account, Ask, QueueId, ROOT},
     state::{State, WhatIf, forecast},
     txn::Reversible,
 };
@@ -20,7 +20,7 @@ pub fn window(state: &State) -> Option<Duration> {
 /// Whether a group's first gang must not delay the reservation. That binds no gang ahead of it in its
 /// own queue, and a borrower's does not bind another queue's demand within its guarantee.
 pub fn must_yield(state: &State, id: GroupId) -> bool {
-    let (group, quota) = (&state.pending.classes.groups[id], &state.quota);
+    let (group, quota) = (state.pending.group(id), &state.quota);
     let Some(reservation) = &state.nominations.reservation else {
         return false;
     };
@@ -61,33 +61,32 @@ fn depth_bit(state: &State, queue: QueueId) -> u64 {
 pub fn usage_at(state: &mut State, time: Option<Duration>) -> WhatIf<'_> {
     let ending = state.running.ending_by(time);
     let mut txn = state.begin();
-    txn.refund_all(ending);
+    for (queue, charge) in ending {
+        txn.refund(Account::Used, queue, charge);
+    }
     txn
 }
 
 /// Whether a charge that lasts would leave the reserving gang without quota. Unless `exact`, the
 /// gangs that end before its start count as staying.
 pub fn takes_reserved_quota(state: &mut State, ask: Ask, exact: bool) -> bool {
-    let Some(Reservation { nominee, start, .. }) = &state.nominations.reservation else {
+    let Some((key, charge, start)) = state.nominations.reserved_quota() else {
         return false;
     };
-    if !nominee.key.non_preemptible && !state.quota[nominee.key.queue].limited {
+    if !key.may_be_refused(&state.quota) {
         return false;
     }
-    let (key, charge, start) = (nominee.key, nominee.charge.clone(), *start);
     let mut txn = state.begin();
     txn.charge(ask.queue, ask.charge, ask.non_preemptible);
     let refuses = |state: &State| {
         // A refusal that the charge has no part in is not its doing.
-        state
-            .quota
-            .refusal_soon(key.ask(&charge))
-            .is_some_and(|it| {
-                let mut path = state.quota.path(ask.queue).chain([ROOT]);
-                ask.charge.get(it.column) > 0
-                    && path.any(|at| at == it.by)
-                    && (ask.non_preemptible || !it.unshielded)
-            })
+        let refusal = state.quota.refusal_soon(key.ask(&charge));
+        refusal.is_some_and(|it| {
+            let mut path = state.quota.path(ask.queue).chain([ROOT]);
+            ask.charge.get(it.column) > 0
+                && path.any(|at| at == it.by)
+                && (ask.non_preemptible || !it.unshielded)
+        })
     };
     match exact {
         true => (txn.quota.withholds || refuses(&txn)) && refuses(&usage_at(&mut txn, start)),
@@ -112,10 +111,8 @@ pub fn fence_reservation(txn: &mut WhatIf) {
     let Some(reservation) = &mut txn.nominations.reservation else {
         return;
     };
-    let (site, mut fences) = (
-        reservation.nominee.site.clone(),
-        std::mem::take(&mut reservation.fences),
-    );
+    let site = reservation.nominee.site.clone();
+    let mut fences = std::mem::take(&mut reservation.fences);
     for host in site.distinct_hosts() {
         let fence = fences.entry(host).or_insert_with(|| {
             let needs = site.workers_on(host).map(|fit| &fit.need);
@@ -138,10 +135,8 @@ pub fn guard_reservation(txn: &mut WhatIf) {
     let Some(reservation) = &txn.nominations.reservation else {
         return;
     };
-    let (site, drains) = (
-        reservation.nominee.site.clone(),
-        reservation.start.is_none(),
-    );
+    let site = reservation.nominee.site.clone();
+    let drains = reservation.start.is_none();
     for host in site.distinct_hosts() {
         if !drains {
             txn.close(host);

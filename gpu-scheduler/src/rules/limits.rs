@@ -7,7 +7,7 @@ use crate::{
     model::{Gang, GangId, Order},
     pending::{GroupId, GroupKey},
     placement::{Request, When},
-    quota::{Account, Ask, QueueId, ROOT},
+    quota::{Account, QueueId, ROOT},
     state::{State, WhatIf},
     txn::Reversible,
 };
@@ -32,7 +32,7 @@ pub fn permitted(
     request: &Request,
     yields: bool,
 ) -> Result<Option<Request>, Refused> {
-    if !key.non_preemptible && !state.quota[key.queue].limited {
+    if !key.may_be_refused(&state.quota) {
         return Ok(None);
     }
     let (mut highest, mut reserved) = (None::<QueueId>, false);
@@ -57,19 +57,20 @@ pub fn permitted(
     }
 }
 
-/// The gang that a group's first would keep from its queue's limit, and how long a gang may take
-/// without doing so. A gang that waits for a limit reserves no nodes, so other queues are not affected.
+/// Backfill against a queue's limit. If a group's first gang would take quota that an earlier gang of
+/// its queue waits for, returns that gang, and how long a gang may run without delaying it. A gang
+/// that waits for a limit reserves no nodes, so other queues are not affected.
 pub fn would_starve(state: &mut State, id: GroupId) -> Option<(GangId, Duration)> {
-    let queue = state.pending.classes.groups[id].key.queue;
-    let any_ends = !state.running.index.of_queue(queue).ends.is_empty();
-    (any_ends && state.quota[queue].limited && state.settings.order == Order::Backfill)
-        .then_some(())?;
+    let queue = state.pending.group(id).key.queue;
+    let any_ends = !state.running.of_queue(queue).ends.is_empty();
+    let backfills = state.settings.order == Order::Backfill;
+    (any_ends && backfills && state.quota[queue].limited).then_some(())?;
     let ahead = first_over_limit(state, id)?;
     let mut txn = state.begin();
     let window = end_gangs_until_permitted(&mut txn, ahead)?.saturating_sub(txn.now);
-    let group = &txn.pending.classes.groups[id];
+    let group = txn.pending.group(id);
     let (first, length) = group.first()?;
-    (*length > window && txn.nominations.reservation_of(first).is_none()).then_some(())?;
+    (*length > window && !txn.nominations.has_reservation(first)).then_some(())?;
     for charge in group.charges.clone() {
         let mut started = txn.begin();
         started.charge(queue, &charge, false);
@@ -78,7 +79,7 @@ pub fn would_starve(state: &mut State, id: GroupId) -> Option<(GangId, Duration)
     drop(txn);
 
     // A gang that the cluster could never hold is no reason to wait.
-    let starved = state.pending.classes.groups[ahead].first()?.0.clone();
+    let starved = state.pending.group(ahead).first()?.0.clone();
     let demand = state.gang(&starved)?.demand.clone();
     let request = state.request(&demand).ok()?;
     let fits = (state.placer).has_room(&demand, &request, When::Idle, &state.cluster);
@@ -87,7 +88,7 @@ pub fn would_starve(state: &mut State, id: GroupId) -> Option<(GangId, Duration)
 
 /// The first group ahead of this one in its queue that a limit holds back, but not for ever.
 fn first_over_limit(state: &State, id: GroupId) -> Option<GroupId> {
-    let groups = &state.pending.classes.groups;
+    let groups = state.pending.groups();
     let front = groups.of_queue(groups[id].key.queue).take(MAX_PROTECTED);
     let front = front.map(|(_, other)| other);
     let mut ahead = front.take_while(|other| groups[*other].order() < groups[id].order());
@@ -98,21 +99,20 @@ fn first_over_limit(state: &State, id: GroupId) -> Option<GroupId> {
 }
 
 fn is_over_limit(state: &State, id: GroupId) -> bool {
-    let refused = |ask: Ask| {
-        state
-            .quota
-            .refusal_soon(ask)
-            .is_some_and(|it| it.by != ROOT)
-    };
-    state.pending.classes.groups[id].asks().all(refused)
+    let mut refusals = state
+        .pending
+        .group(id)
+        .asks()
+        .map(|it| state.quota.refusal_soon(it));
+    refusals.all(|refusal| refusal.is_some_and(|it| it.by != ROOT))
 }
 
 /// Ends the gangs of a group's queue in turn until the limits permit the group. Returns when that is.
 fn end_gangs_until_permitted(txn: &mut WhatIf, id: GroupId) -> Option<Duration> {
-    let queue = txn.pending.classes.groups[id].key.queue;
+    let queue = txn.pending.group(id).key.queue;
     let (mut after, mut time) = (std::ops::Bound::Unbounded, None);
     loop {
-        let ends = &txn.running.index.of_queue(queue).ends;
+        let ends = &txn.running.of_queue(queue).ends;
         let next = ends.range((after, std::ops::Bound::Unbounded)).next();
         let Some((&key, gang)) = next.filter(|(key, _)| time.is_none_or(|at| key.0 <= at)) else {
             return time;

@@ -50,25 +50,21 @@ pub fn find(
             (state.placer).beside(&gang.demand, &ranks, &request, choice, affinity, cluster);
         let Some(mut hosts) = hosts else { continue };
         // Like workers close up behind a missing one. Unlike ones would change their pod set.
-        if let Some(gap) = hosts
-            .iter()
-            .position(Option::is_none)
-            .filter(|_| choice.len() > 1)
-        {
+        let gap = hosts.iter().position(Option::is_none);
+        if let Some(gap) = gap.filter(|_| choice.len() > 1) {
             hosts[gap..].fill(None);
         }
         return (hosts.iter().flatten().count() >= min as usize).then(|| (choice.clone(), hosts));
     }
     // No rank can stay, so nothing ties the gang to a domain or to a type of GPU.
     let yields = state.nominations.reservation.is_some();
-    [gang.clone(), gang.resized(min)]
-        .into_iter()
-        .find_map(|gang| {
-            let request = affordable(state, &gang.demand, was)?;
-            let plan = room::find(state, &gang, &request, yields).ok()?;
-            let hosts = (0..ranks.len()).map(|at| plan.hosts.get(at).copied());
-            Some((plan.choice.clone(), hosts.collect()))
-        })
+    let sizes = [gang.clone(), gang.resized(min)];
+    sizes.into_iter().find_map(|gang| {
+        let request = affordable(state, &gang.demand, was)?;
+        let plan = room::find(state, &gang, &request, yields).ok()?;
+        let hosts = (0..ranks.len()).map(|at| plan.hosts.get(at).copied());
+        Some((plan.choice.clone(), hosts.collect()))
+    })
 }
 
 /// The GPU products that quota permits. A gang may keep what it was charged, whatever has become of
@@ -76,11 +72,9 @@ pub fn find(
 fn affordable(state: &mut State, demand: &Demand, was: &Previous) -> Option<Request> {
     state.request(demand).ok()?.only(|choice| {
         let charge = state.charge_for(demand, choice);
-        (charge.iter()).all(|(column, amount)| amount <= was.charge.get(column))
-            || state
-                .quota
-                .refusal_now(Ask::new(was.queue, &charge))
-                .is_none()
+        let is_no_more = charge.iter().all(|(at, it)| it <= was.charge.get(at));
+        let ask = Ask::new(was.queue, &charge);
+        is_no_more || state.quota.refusal_now(ask).is_none()
     })
 }
 
@@ -99,21 +93,15 @@ pub fn staying(
     choice: &Choice,
 ) -> Vec<Whereabouts> {
     let mut slots = Map::default();
-    let ranks = ranks
-        .iter()
-        .zip(demand.set_of_each_rank())
-        .map(|(rank, set)| {
-            let (Whereabouts::Assigned(host) | Whereabouts::Wanted(host)) = *rank else {
-                return Whereabouts::Missing;
-            };
-            let all = || {
-                state
-                    .placer
-                    .slots_if_empty(&choice[set], host, &state.cluster)
-            };
-            let left = slots.entry((host, set)).or_insert_with(all);
-            let stays = left.checked_sub(1).map(|fewer| *left = fewer);
-            stays.map_or(Whereabouts::Missing, |()| *rank)
-        });
+    let ranks = ranks.iter().zip(demand.set_of_each_rank());
+    let ranks = ranks.map(|(rank, set)| {
+        let (Whereabouts::Assigned(host) | Whereabouts::Wanted(host)) = *rank else {
+            return Whereabouts::Missing;
+        };
+        let all = || state.slots_if_empty(&choice[set], host);
+        let left = slots.entry((host, set)).or_insert_with(all);
+        let stays = left.checked_sub(1).map(|fewer| *left = fewer);
+        stays.map_or(Whereabouts::Missing, |()| *rank)
+    });
     ranks.collect()
 }

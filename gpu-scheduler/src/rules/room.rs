@@ -146,6 +146,6 @@ impl<'a> Probe<'a> {
     /// Whether some worker of the gang could go to a host if it were empty.
     pub fn could_use(&self, state: &State, host: HostId) -> bool {
         let mut fits = self.request.choices().flatten();
-        fits.any(|fit| state.placer.slots_if_empty(fit, host, &state.cluster) > 0)
+        fits.any(|fit| state.slots_if_empty(fit, host) > 0)
     }
 }

@@ -9,6 +9,16 @@ use crate::{
     placement::Fit,
 };
 
+/// What the ledger holds on a host for a worker or a pod: a need, and the cards that were chosen.
+pub type Held<'a> = (HostId, &'a Need, &'a [u16]);
+
+impl From<Held<'_>> for Occupant {
+    fn from((host, need, cards): Held) -> Self {
+        let (need, cards) = (need.clone(), CardList::from_slice(cards));
+        Self { host, need, cards }
+    }
+}
+
 pub struct Assignment {
     /// The gang at the size at which it is placed. Its terms may be outdated.
     pub gang: Gang,
@@ -46,11 +56,24 @@ impl Rank {
     }
 
     /// What the ledger holds for it in place of a pod.
-    pub fn held(&self) -> Option<(&Need, &[u16])> {
+    pub fn held(&self) -> Option<Held<'_>> {
         match &self.stage {
-            Stage::Assigned(fit, cards) => Some((&fit.need, cards)),
-            Stage::Unseen(need) => Some((need, &[])),
+            Stage::Assigned(fit, cards) => Some((self.host, &fit.need, cards)),
+            Stage::Unseen(need) => Some((self.host, need, &[])),
             Stage::Bound(_) | Stage::Over => None,
+        }
+    }
+
+    /// What the ledger holds for it, or for its pod.
+    pub fn occupied<'a>(&'a self, pods: &'a Pods) -> Option<Held<'a>> {
+        self.held().or_else(|| pods.occupied_by(self.pod()?))
+    }
+
+    /// What it needs, while it has no bound pod.
+    pub fn fit(&self) -> Option<&Arc<Fit>> {
+        match &self.stage {
+            Stage::Assigned(fit, _) => Some(fit),
+            _ => None,
         }
     }
 
@@ -82,35 +105,33 @@ impl Assignment {
         live.map(|(at, rank)| (at, rank.host))
     }
 
+    /// The host of each rank that is not over.
+    pub fn hosts(&self) -> impl Iterator<Item = HostId> {
+        self.live_ranks().map(|(_, host)| host)
+    }
+
     /// What the ledger holds for some ranks, or for their pods.
     pub fn occupied<'a>(
         &'a self,
         ranks: Range<u32>,
         pods: &'a Pods,
-    ) -> impl Iterator<Item = (HostId, &'a Need, &'a [u16])> {
+    ) -> impl Iterator<Item = Held<'a>> {
         let some = self.ranks.iter().take(ranks.end as usize);
-        some.skip(ranks.start as usize).filter_map(|rank| {
-            let of_pod = || Some((&pods.occupied_by(rank.pod()?)?.1, &[][..]));
-            let (need, cards) = rank.held().or_else(of_pod)?;
-            Some((rank.host, need, cards))
-        })
+        some.skip(ranks.start as usize)
+            .filter_map(|rank| rank.occupied(pods))
     }
 
     /// All that the ledger holds for it in place of pods.
-    pub fn held(&self) -> impl Iterator<Item = (HostId, &Need, &[u16])> {
-        let ranks = self.ranks.iter().filter_map(|rank| {
-            let (need, cards) = rank.held()?;
-            Some((rank.host, need, cards))
-        });
+    pub fn held(&self) -> impl Iterator<Item = Held<'_>> {
+        let ranks = self.ranks.iter().filter_map(Rank::held);
         ranks.chain((self.vacated.iter()).map(|it| (it.host, &it.need, &it.cards[..])))
     }
 
     pub fn placement(&self, ledger: &Ledger) -> Placement {
+        let cards = |(host, need, cards)| ledger.card_indexes(host, need, cards);
         let workers = self.ranks.iter().map(|rank| Worker {
             node: ledger.host(rank.host).name.clone(),
-            cards: (rank.held()).map_or_else(CardList::new, |(need, cards)| {
-                ledger.card_indexes(rank.host, need, cards)
-            }),
+            cards: rank.held().map(cards).unwrap_or_default(),
         });
         let product = self.product.filter(|_| self.gang.demand.wants_gpus());
         let product = product.and_then(|id| ledger.catalog.product(id));

@@ -51,6 +51,7 @@ pub enum Source {
 }
 
 /// An order to stop some ranks. They still count against limits, but their room is counted on.
+#[derive(Clone)]
 pub struct Stopping {
     pub order: Stop,
     /// The ranks below this one stay.
@@ -61,6 +62,7 @@ pub struct Stopping {
     pub charge: Amounts,
 }
 
+/// A restart in place that is under way.
 pub struct Restart {
     /// Why, if the scheduler asked for it.
     pub why: Option<Interruption>,
@@ -70,17 +72,18 @@ pub struct Restart {
 
 impl RunningGang {
     pub fn new(
-        (gang, position): (Gang, Position),
+        gang: Gang,
+        position: Position,
         assignment: Assignment,
-        source: Source,
-        (queue, quota): (QueueId, &Tree),
+        queue: QueueId,
+        quota: &Tree,
         now: Duration,
     ) -> Box<Self> {
         Box::new(Self {
             gang,
             position,
             assignment,
-            source,
+            source: Source::ThisPass,
             queue,
             max_time_limit: quota[queue].max_time_limit,
             shielded: false,
@@ -103,6 +106,11 @@ impl RunningGang {
     pub fn staying(&self) -> u32 {
         let keep = self.stopping.as_ref().map_or(u32::MAX, |it| it.keep);
         keep.min(self.assignment.workers())
+    }
+
+    /// Whether it is suspended and has yet to be told to stop.
+    pub fn must_suspend(&self) -> bool {
+        self.gang.terms.suspended && self.staying() > 0
     }
 
     /// When a rank that was told to stop should be gone. `None` if it stays, or is stuck.

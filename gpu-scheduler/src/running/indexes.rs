@@ -7,6 +7,7 @@ use crate::{
     cluster::HostId,
     model::{GangId, Position, Preemptible},
     quota::{GPU, QueueId, Tree},
+    slot,
 };
 
 /// Orders the gangs of one queue that may be preempted. The least goes first.
@@ -36,7 +37,7 @@ impl Keys {
         let timers = [
             gang.deadline().filter(|_| gang.bound_at.is_some()),
             preemptible_from.filter(|from| *from > now),
-            (gang.gang.terms.suspended && gang.staying() > 0).then_some(Duration::ZERO),
+            gang.must_suspend().then_some(Duration::ZERO),
         ];
         let is_victim = preemptible_from.is_some_and(|from| from <= now);
         Self {
@@ -60,7 +61,18 @@ pub struct OfQueue {
     /// The queue's part of [`Indexes::ends`].
     pub ends: Timeline,
     /// The gangs that ask to be safe from preemption and are not.
-    pub unshielded: BTreeMap<Position, GangId>,
+    unshielded: BTreeMap<Position, GangId>,
+}
+
+impl OfQueue {
+    /// The lowest priority among the gangs that may be preempted.
+    pub fn lowest_priority(&self) -> Option<i32> {
+        Some(self.victims.first_key_value()?.0.priority)
+    }
+
+    pub fn first_unshielded(&self) -> Option<GangId> {
+        self.unshielded.values().next().cloned()
+    }
 }
 
 static NO_GANGS: OfQueue = OfQueue {
@@ -94,11 +106,6 @@ impl Indexes {
         self.by_queue.get(queue).unwrap_or(&NO_GANGS)
     }
 
-    /// The lowest priority among a queue's gangs that may be preempted.
-    pub fn lowest_priority(&self, queue: QueueId) -> Option<i32> {
-        Some(self.of_queue(queue).victims.first_key_value()?.0.priority)
-    }
-
     pub fn on_host(&self, host: HostId) -> &[(GangId, u32)] {
         self.by_host.get(host as usize).map_or(&[], Vec::as_slice)
     }
@@ -125,9 +132,7 @@ impl Indexes {
         let stuck_at = gang.stops_by(u32::MAX);
         let stuck_at = stuck_at.map(|end| end.saturating_add(STUCK_AFTER));
 
-        let queues = self.by_queue.len().max(gang.queue + 1);
-        self.by_queue.resize_with(queues, OfQueue::default);
-        let of_queue = &mut self.by_queue[gang.queue];
+        let of_queue = slot(&mut self.by_queue, gang.queue);
         count(&mut of_queue.count, true);
         set(&mut of_queue.victims, keys.victim, id);
         set(&mut of_queue.shrinkable, shrinkable, id);
@@ -142,9 +147,7 @@ impl Indexes {
 
         if present {
             for (rank, host) in gang.assignment.live_ranks() {
-                let hosts = self.by_host.len().max(host as usize + 1);
-                self.by_host.resize_with(hosts, Vec::new);
-                self.by_host[host as usize].push((gang.id().clone(), rank));
+                slot(&mut self.by_host, host as usize).push((gang.id().clone(), rank));
             }
             return;
         }

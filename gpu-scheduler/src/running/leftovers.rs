@@ -43,7 +43,7 @@ impl Leftover {
         }
     }
 
-    /// When it will count as stuck: at once, so to speak, while its clock has yet to be started.
+    /// When a pass has to look at it again: to start its grace period, or to count it as stuck.
     fn due(&self) -> Option<Duration> {
         match self.exit {
             Exit::Unknown => None,
@@ -64,6 +64,11 @@ pub struct Leftovers {
 impl Leftovers {
     pub fn get(&self, key: &str) -> Option<&Leftover> {
         self.by_pod.get(key)
+    }
+
+    /// When a pod should be gone, if it is a leftover whose room is counted on.
+    pub fn end(&self, key: &str, now: Duration) -> Option<Duration> {
+        self.get(key)?.end(now)
     }
 
     /// The leftovers in the order of their hosts.

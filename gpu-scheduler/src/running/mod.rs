@@ -9,15 +9,14 @@ mod residents;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    ops::Range,
     time::Duration,
 };
 
-pub use assignment::{Assignment, Rank, Stage};
+pub use assignment::{Assignment, Held, Rank, Stage};
 pub use gang::{Restart, RunningGang, STUCK_AFTER, Source, Stopping};
 use gpu_types::cluster::Labels;
 pub use indexes::VictimOrder;
-use indexes::{Indexes, Keys};
+use indexes::{Indexes, Keys, OfQueue};
 use leftovers::Leftovers;
 pub use leftovers::{Exit, Leftover};
 use pods::Pods;
@@ -28,7 +27,7 @@ pub use residents::Who;
 use crate::{
     Map,
     cluster::{HostId, Ledger},
-    model::{GangId, Preemptible},
+    model::{GangId, Preemptible, Stop},
     quota::{Account, Amounts, Ask, QueueId, Tree},
 };
 
@@ -71,6 +70,24 @@ impl Running {
         self.gangs.values().map(|(gang, _)| &**gang)
     }
 
+    /// Each gang and rank on a host.
+    pub fn on_host(&self, host: HostId) -> &[(GangId, u32)] {
+        self.index.on_host(host)
+    }
+
+    pub fn of_queue(&self, queue: QueueId) -> &OfQueue {
+        self.index.of_queue(queue)
+    }
+
+    pub fn order_to_stop(&self, id: &str) -> Option<&Stop> {
+        Some(&self.get(id)?.stopping.as_ref()?.order)
+    }
+
+    /// Whether any gang has a known end, or any worker is stopping.
+    pub fn any_ending(&self) -> bool {
+        !self.index.ends.is_empty() || self.any_stopping()
+    }
+
     /// A gang's place among its queue's victims, if it may be preempted now.
     pub fn victim_order(&self, id: &str) -> Option<VictimOrder> {
         self.gangs.get(id)?.1.victim
@@ -96,16 +113,17 @@ impl Running {
         ledger: &Ledger,
         now: Duration,
     ) {
-        let staying = gang.staying();
-        gang.charge = self.charge_of(&gang.assignment, 0..staying, quota, ledger);
-        if let Some(stopping) = &mut gang.stopping {
-            stopping.charge = self.charge_of(&gang.assignment, staying..u32::MAX, quota, ledger);
-        }
-        let ask = Ask {
-            queue: gang.queue,
-            charge: &gang.charge,
-            non_preemptible: true,
+        let (staying, assignment) = (gang.staying(), &gang.assignment);
+        let charge = |ranks| {
+            quota
+                .columns
+                .charge(assignment.occupied(ranks, &self.pods), ledger)
         };
+        gang.charge = charge(0..staying);
+        if let Some(stopping) = &mut gang.stopping {
+            stopping.charge = charge(staying..u32::MAX);
+        }
+        let ask = Ask::new(gang.queue, &gang.charge);
         gang.shielded = gang.gang.terms.preemptible != Preemptible::Yes
             && (gang.shielded || quota.unshielded(ask).is_none());
         let keys = Keys::of(&gang, quota, now);
@@ -123,8 +141,8 @@ impl Running {
 
     fn update(&mut self, gang: &RunningGang, keys: Keys, quota: &mut Tree, present: bool) {
         self.index.update(gang, keys, present);
-        for (account, charge) in accounts(gang) {
-            quota.book(account, gang.queue, charge, present);
+        for (account, queue, charge) in accounts(gang) {
+            quota.book(account, queue, charge, present);
         }
         if let Some((time, ending)) = &mut self.ending
             && gang.end().is_some_and(|end| end <= *time)
@@ -135,21 +153,6 @@ impl Running {
                 false => sum.subtract(&gang.charge),
             }
         }
-    }
-
-    /// What some ranks of a gang count for.
-    pub fn charge_of(
-        &self,
-        assignment: &Assignment,
-        ranks: Range<u32>,
-        quota: &Tree,
-        ledger: &Ledger,
-    ) -> Amounts {
-        let mut sum = Amounts::default();
-        for (host, need, _) in assignment.occupied(ranks, &self.pods) {
-            quota.columns.charge(&mut sum, host, need, ledger);
-        }
-        sum
     }
 
     /// The charges of the gangs whose time limits and grace periods end by a time, if one is given.
@@ -196,9 +199,7 @@ impl Running {
 
     /// Every charge that its gangs and pods make to a queue.
     pub fn charges(&self) -> impl Iterator<Item = (Account, QueueId, &Amounts)> {
-        let of_gangs = self
-            .iter()
-            .flat_map(|gang| accounts(gang).map(|(account, charge)| (account, gang.queue, charge)));
+        let of_gangs = self.iter().flat_map(accounts);
         of_gangs.chain((self.leftovers.iter()).map(|(_, it)| (it.account(), it.queue, &it.charge)))
     }
 
@@ -206,7 +207,8 @@ impl Running {
         let (mut rebuilt, mut serving) = (Indexes::default(), 0);
         for (id, (gang, keys)) in &self.gangs {
             rebuilt.update(gang, *keys, true);
-            let charge = |ranks| self.charge_of(&gang.assignment, ranks, quota, ledger);
+            let occupied = |ranks| gang.assignment.occupied(ranks, &self.pods);
+            let charge = |ranks| quota.columns.charge(occupied(ranks), ledger);
             let is_charged = gang.charge == charge(0..gang.staying())
                 && (gang.stopping.iter()).all(|it| it.charge == charge(it.keep..u32::MAX));
             // A tree that is about to be rebuilt may count resources that it did not before.
@@ -214,7 +216,7 @@ impl Running {
             ensure!(is_charged || may_differ, "{id} has the wrong charge");
             for (at, rank) in gang.assignment.ranks.iter().enumerate() {
                 let Some(key) = rank.pod() else { continue };
-                let serves = self.pods.get(key).is_some_and(|(_, pod)| {
+                let serves = self.pods.get(key).is_some_and(|pod| {
                     (pod.serves()).is_some_and(|it| it.gang == *id && it.rank == at)
                         && pod.occupies.as_ref().is_some_and(|it| it.0 == rank.host)
                 });
@@ -246,10 +248,12 @@ impl Running {
 }
 
 /// The accounts of its queue in which a gang counts, each with the amount.
-fn accounts(gang: &RunningGang) -> impl Iterator<Item = (Account, &Amounts)> {
-    let shielded = gang.shielded.then_some((Account::Shielded, &gang.charge));
-    let stopping = (gang.stopping.as_ref()).map(|it| (Account::Stopping, &it.charge));
-    [Some((Account::Used, &gang.charge)), shielded, stopping]
-        .into_iter()
-        .flatten()
+fn accounts(gang: &RunningGang) -> impl Iterator<Item = (Account, QueueId, &Amounts)> {
+    let (queue, charge) = (gang.queue, &gang.charge);
+    let shielded = gang.shielded.then_some((Account::Shielded, queue, charge));
+    let stopping = gang.stopping.as_ref().map(|it| &it.charge);
+    let stopping = stopping.map(|charge| (Account::Stopping, queue, charge));
+    std::iter::once((Account::Used, queue, charge))
+        .chain(shielded)
+        .chain(stopping)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gpu_types::cluster::Labels;
 use smallvec::SmallVec;
 
+use super::Held;
 use crate::{
     Map,
     cluster::{HostId, Need},
@@ -62,14 +63,14 @@ pub struct Pods {
 }
 
 impl Pods {
-    pub fn get(&self, key: &str) -> Option<(&PodKey, &BoundPod)> {
-        let (key, pod) = self.by_key.get_key_value(key)?;
-        Some((key, pod))
+    pub fn get(&self, key: &str) -> Option<&BoundPod> {
+        Some(self.by_key.get(key)?)
     }
 
     /// What a pod occupies, unless it has ended.
-    pub fn occupied_by(&self, key: &str) -> Option<&(HostId, Need)> {
-        self.by_key.get(key)?.occupies.as_ref()
+    pub fn occupied_by(&self, key: &str) -> Option<Held<'_>> {
+        let (host, need) = self.get(key)?.occupies.as_ref()?;
+        Some((*host, need, &[]))
     }
 
     /// The pods in no fixed order.
@@ -78,14 +79,9 @@ impl Pods {
     }
 
     pub fn of_gang(&self, id: &str) -> impl Iterator<Item = (&PodKey, &BoundPod, &WorkerPod)> {
-        self.by_gang
-            .get(id)
-            .into_iter()
-            .flatten()
-            .filter_map(|key| {
-                let pod = &*self.by_key[key];
-                Some((key, pod, pod.worker.as_deref()?))
-            })
+        let keys = self.by_gang.get(id).into_iter().flatten();
+        let pods = keys.map(|key| (key, &*self.by_key[key]));
+        pods.filter_map(|(key, pod)| Some((key, pod, pod.worker.as_deref()?)))
     }
 
     pub fn retire(&mut self, key: &str) {
@@ -155,8 +151,8 @@ impl Pods {
         placed: impl Fn(&str) -> Option<&'a Gang>,
     ) -> Result<(), String> {
         let mut by_gang = Map::<_, SmallVec<_>>::default();
-        for (key, worker) in (self.iter()).filter_map(|(key, it)| Some((key, it.worker.as_ref()?)))
-        {
+        for (key, pod) in self.iter() {
+            let Some(worker) = &pod.worker else { continue };
             let keys = by_gang.entry(worker.gang.clone()).or_default();
             keys.push(key.clone());
             keys.sort_unstable();

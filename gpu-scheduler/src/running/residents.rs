@@ -9,6 +9,7 @@ use crate::{
     Map,
     cluster::{Anchor, anchor},
     model::GangId,
+    set_presence,
 };
 
 /// Something on a node that inter-pod terms can select.
@@ -58,10 +59,7 @@ impl Residents {
                 continue;
             };
             let residents = self.by_label.entry(label).or_default();
-            match present {
-                true => residents.insert(who()),
-                false => residents.remove(&who()),
-            };
+            set_presence(residents, who(), present);
             if residents.is_empty() {
                 self.by_label.remove(&label);
             }

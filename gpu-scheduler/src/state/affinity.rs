@@ -6,7 +6,7 @@ use crate::{
     model::{Gang, reads_rank},
     nominations::Time,
     placement::{Affinity, Resident},
-    running::Who,
+    running::{BoundPod, Who},
 };
 
 /// The inter-pod constraints on a gang, with the workers that they select. `None` if there are none.
@@ -36,9 +36,9 @@ pub fn of(state: &mut State, gang: &Gang) -> Option<Affinity> {
     for who in candidates.iter().filter(|who| !is_gone(state, who)) {
         match who {
             Who::Pod(key) => {
-                if let Some((_, pod)) = running.pods.get(key)
-                    && let Some(((host, _), (namespace, _))) =
-                        pod.occupies.as_ref().zip(key.split_once('/'))
+                if let Some(pod) = running.pods.get(key)
+                    && let Some((host, _)) = &pod.occupies
+                    && let Some((namespace, _)) = key.split_once('/')
                 {
                     observe(*host, namespace, pod.labels.clone());
                 }
@@ -61,11 +61,9 @@ fn is_gone(state: &State, who: &Who) -> bool {
     let (id, rank) = match who {
         _ if state.outlook.time == Time::Now => return false,
         Who::Gang(id) => (id, 0),
-        Who::Pod(key) => match running.pods.get(key).and_then(|(_, pod)| pod.serves()) {
+        Who::Pod(key) => match running.pods.get(key).and_then(BoundPod::serves) {
             Some(worker) => (&worker.gang, worker.rank as u32),
-            None => {
-                return (running.leftovers.get(key)).is_some_and(|it| it.end(state.now).is_some());
-            }
+            None => return running.leftovers.end(key, state.now).is_some(),
         },
     };
     running[id].stops_by(rank).is_some() || state.evicted.get(id).is_some_and(|from| rank >= *from)

@@ -6,7 +6,7 @@ use super::{State, Stray, nodes, placed, routing, waiting};
 use crate::{
     model::Stop,
     quota::ROOT,
-    running::{Exit, Source},
+    running::{Exit, RunningGang, Source},
 };
 
 /// All that has to be so before a pass can decide at the time `now`.
@@ -55,24 +55,17 @@ pub fn queues(state: &mut State) {
 /// Builds the tree of queues anew, and charges everything to it again.
 fn rebuild_quota(state: &mut State) {
     // Gangs that are shielded stay so, and are therefore counted first.
-    let order = state
-        .running
-        .iter()
-        .map(|it| (!it.shielded, it.position, it.id().clone()));
-    let mut order = Vec::from_iter(order);
+    let order = |it: &RunningGang| (!it.shielded, it.position, it.id().clone());
+    let mut order = Vec::from_iter(state.running.iter().map(order));
     order.sort_unstable();
     let gangs = Vec::from_iter(order.iter().filter_map(|(.., id)| placed::take(state, id)));
-    let leftovers = Vec::from_iter(state.running.leftovers.iter().map(|(key, _)| key.clone()));
-    let leftovers = leftovers.into_iter().filter_map(|key| {
-        let leftover = placed::drop_leftover(state, &key)?;
-        Some((key, leftover))
-    });
-    let leftovers = Vec::from_iter(leftovers);
+    let keys = Vec::from_iter(state.running.leftovers.iter().map(|(key, _)| key.clone()));
+    let leftovers = Vec::from_iter(keys.iter().map(|key| placed::drop_leftover(state, key)));
 
     state.quota.build(&mut state.cluster.ledger);
     gangs.into_iter().for_each(|gang| placed::put(state, gang));
-    for (key, leftover) in leftovers {
-        placed::charge_leftover(state, &key, leftover.queue, leftover.exit);
+    for (key, leftover) in keys.iter().zip(leftovers.into_iter().flatten()) {
+        placed::charge_leftover(state, key, leftover.queue, leftover.exit);
     }
     let mut nominations = std::mem::take(&mut state.nominations);
     for nominee in nominations.nominees_mut() {
@@ -99,23 +92,21 @@ fn rebuild_quota(state: &mut State) {
 pub fn charges(state: &mut State) {
     queues(state);
     while let Some(id) = state.running.outdated.first().cloned() {
-        placed::edit(state, &id, |_, _| {});
+        placed::refresh(state, &id);
     }
     for Stray { pod, queue, grace } in std::mem::take(&mut state.backlog.strays) {
-        let known = state
-            .running
-            .leftovers
-            .get(&pod)
-            .map(|it| (it.queue, it.exit));
-        let (Some((key, bound)), Some((namespace, _))) =
-            (state.running.pods.get(&pod), pod.split_once('/'))
-        else {
-            continue;
-        };
-        if bound.serves().is_none() && known.is_none_or(|(_, exit)| exit == Exit::Unknown) {
-            let (key, exit) = (key.clone(), grace.map_or(Exit::Unknown, Exit::After));
+        let known = state.running.leftovers.get(&pod);
+        if known.is_none_or(|it| it.exit == Exit::Unknown)
+            && state
+                .running
+                .pods
+                .get(&pod)
+                .is_some_and(|it| it.serves().is_none())
+            && let Some((namespace, _)) = pod.split_once('/')
+        {
             let queue = routing::queue_to_charge(state, Some(&queue), namespace);
-            placed::charge_leftover(state, &key, queue, exit);
+            let exit = grace.map_or(Exit::Unknown, Exit::After);
+            placed::charge_leftover(state, &pod.into(), queue, exit);
         }
     }
 }
@@ -132,7 +123,7 @@ fn changed_hosts(state: &mut State) {
     };
     hosts.sort_unstable();
     hosts.dedup();
-    hosts.into_iter().for_each(|host| state.host_changed(host));
+    state.hosts_changed(hosts);
     state.preemption_budget.due = true;
 }
 
@@ -143,15 +134,10 @@ fn timers(state: &mut State) {
     {
         let (id, gang) = (id.clone(), &state.running[id]);
         let is_over = gang.bound_at.is_some() && gang.deadline().is_some_and(|at| at <= state.now);
-        let timed_out = gang.time_limit().filter(|_| is_over);
-        let suspended =
-            (gang.gang.terms.suspended && gang.staying() > 0).then_some(Stop::Suspended);
-        match timed_out
-            .map(|limit| Stop::TimedOut { limit })
-            .or(suspended)
-        {
-            Some(order) => placed::order_stop(state, &id, order, 0),
-            None => placed::edit(state, &id, |_, _| {}),
+        match gang.time_limit().filter(|_| is_over) {
+            Some(limit) => placed::order_stop(state, &id, Stop::TimedOut { limit }, 0),
+            None if gang.must_suspend() => placed::order_stop(state, &id, Stop::Suspended, 0),
+            None => placed::refresh(state, &id),
         }
     }
 }
@@ -172,11 +158,9 @@ pub fn stuck_workers(state: &mut State) {
     while let Some(((at, _), id)) = state.running.index.stopping.first_key_value()
         && *at <= now
     {
-        placed::set_stopping(state, &id.clone(), |gang, _| {
-            let mut stopping = gang.stopping.take()?;
-            stopping.end = None;
-            Some(stopping)
-        });
+        let (id, mut stopping) = (id.clone(), state.running[id].stopping.clone());
+        stopping.iter_mut().for_each(|it| it.end = None);
+        placed::set_stopping(state, &id, stopping);
     }
     while let Some((_, id)) = state.nominations.expiries.first().filter(|it| it.0 <= now) {
         waiting::requeue(state, &id.clone());

@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use super::{
-    State, waiting,
-    what_if::{Change, WhatIf},
-};
+use super::{State, WhatIf, waiting};
 use crate::{
-    cluster::{self, CardList, Free, HostId, Occupant},
+    cluster::{self, Free, HostId, Occupant},
     model::GangId,
     nominations::Time,
+    running::Exit,
     txn::Reversible,
 };
 
@@ -21,8 +19,7 @@ pub fn show(state: &mut State, time: Time) {
         let mut hosts = Vec::from_iter(hosts);
         if time == Time::Soon {
             let gangs = state.running.index.stopping.values();
-            let ranks = gangs.flat_map(|id| state.running[id].assignment.live_ranks());
-            hosts.extend(ranks.map(|(_, host)| host));
+            hosts.extend(gangs.flat_map(|id| state.running[id].assignment.hosts()));
             hosts.extend(state.running.leftovers.iter().map(|(_, it)| it.host));
         }
         state.outlook.outdated.extend(hosts);
@@ -41,7 +38,7 @@ pub fn show(state: &mut State, time: Time) {
             Time::Soon => {
                 let mut txn = state.begin();
                 let displaced = foresee(&mut txn, host, None);
-                let undo = room_only(txn.commit());
+                let undo = txn.commit_room();
                 state.outlook.patch(host, undo, 0);
                 displaced
             }
@@ -52,14 +49,6 @@ pub fn show(state: &mut State, time: Time) {
         }
         displaced.iter().for_each(|id| waiting::requeue(state, id));
     }
-}
-
-fn room_only(changes: Vec<Change>) -> Vec<cluster::Change> {
-    let room = changes.into_iter().filter_map(|change| match change {
-        Change::Room(change) => Some(change),
-        _ => None,
-    });
-    room.collect()
 }
 
 /// Fences a host, and notes which of its preemptors have their room there. Returns those whose room
@@ -90,7 +79,7 @@ fn fence(state: &mut State, host: HostId) -> Vec<GangId> {
         let before = allocated(&txn);
         txn.take(host, &need);
         let fenced = allocated(&txn).saturating_sub(before);
-        let undo = room_only(txn.commit());
+        let undo = txn.commit_room();
         state.outlook.patch(host, undo, fenced);
     }
     displaced
@@ -102,32 +91,19 @@ fn fence(state: &mut State, host: HostId) -> Vec<GangId> {
 /// With `Duration::MAX`, all gangs but services end, preemptors too.
 pub fn foresee(txn: &mut WhatIf, host: HostId, until: Option<Duration>) -> Vec<GangId> {
     let (running, in_the_end) = (&txn.running, until == Some(Duration::MAX));
-    let ranks = running.index.on_host(host).iter().filter_map(|(id, rank)| {
+    let ranks = running.on_host(host).iter().filter_map(|(id, rank)| {
         let gang = &running[id];
         let goes = match gang.end() {
             _ if *rank >= gang.staying() => gang.stops_by(*rank).is_some(),
             Some(end) => until.is_some_and(|until| end <= until),
             None => in_the_end && !gang.gang.terms.service,
         };
-        goes.then(|| {
-            gang.assignment
-                .occupied(*rank..rank + 1, &running.pods)
-                .next()
-        })?
+        goes.then(|| gang.assignment.ranks[*rank as usize].occupied(&running.pods))?
     });
-    let leftovers = running
-        .leftovers
-        .on_host(host)
-        .filter_map(|(key, leftover)| {
-            leftover.end(txn.now)?;
-            Some((host, &running.pods.occupied_by(key)?.1, &[][..]))
-        });
-    let gone = ranks.chain(leftovers).map(|(host, need, cards)| Occupant {
-        host,
-        need: need.clone(),
-        cards: CardList::from_slice(cards),
-    });
-    for occupant in Vec::from_iter(gone) {
+    let leftovers = running.leftovers.on_host(host);
+    let leftovers = leftovers.filter(|(_, it)| it.exit != Exit::Unknown);
+    let leftovers = leftovers.filter_map(|(key, _)| running.pods.occupied_by(key));
+    for occupant in Vec::from_iter(ranks.chain(leftovers).map(Occupant::from)) {
         txn.make(cluster::Change::GiveBack(occupant));
     }
     let mut displaced = txn.nominations.preemptors_on(host).to_vec();
@@ -143,7 +119,7 @@ pub fn foresee(txn: &mut WhatIf, host: HostId, until: Option<Duration>) -> Vec<G
 pub fn cleared_at(state: &State, hosts: impl Iterator<Item = HostId>) -> Duration {
     let running = &state.running;
     let ends = hosts.flat_map(|host| {
-        let ranks = running.index.on_host(host).iter();
+        let ranks = running.on_host(host).iter();
         let ranks = ranks.filter_map(|(id, rank)| running[id].stops_by(*rank));
         ranks.chain((running.leftovers.on_host(host)).filter_map(|(_, it)| it.end(state.now)))
     });

@@ -5,8 +5,7 @@ use crate::{nominations::Time, pending::Status};
 
 /// The first thing that is wrong, if any. It holds between any two calls of the scheduler.
 pub fn check_invariants(state: &State) -> Result<(), String> {
-    let (running, nominations, ledger) =
-        (&state.running, &state.nominations, &state.cluster.ledger);
+    let (running, nominations, ledger) = (&state.running, &state.nominations, state.ledger());
     let is_real = state.evicted.is_empty() && state.outlook.time == Time::Now;
     ensure!(is_real, "a what-if has been left open");
 
@@ -28,7 +27,7 @@ pub fn check_invariants(state: &State) -> Result<(), String> {
         ensure!(running.get(id).is_none(), "{id} both waits and is placed");
         let is_nominated = match pending.status {
             Status::Preempting => nominations.preemptor(id).is_some(),
-            Status::Queued(_) if nominations.reservation_of(id).is_some() => true,
+            Status::Queued(_) if nominations.has_reservation(id) => true,
             _ => continue,
         };
         ensure!(is_nominated, "{id} preempts, but has no nomination");

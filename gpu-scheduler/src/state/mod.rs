@@ -21,12 +21,12 @@ pub use what_if::WhatIf;
 use crate::{
     Map,
     budget::SearchBudget,
-    cluster::{Cluster, HostId},
+    cluster::{Cluster, HostId, Ledger},
     health::Health,
     model::{Demand, Gang, GangId, Reason, Settings},
-    nominations::{Nominations, Outlook},
-    pending::{ClassId, GroupId, Pending},
-    placement::{Choice, Placer, Request},
+    nominations::{Nominations, Nominee, Outlook, Site},
+    pending::{Candidate, ClassId, GroupId, Pending},
+    placement::{Choice, Fit, Placer, Request, When},
     quota::{Amounts, QueueId, ROOT, Tree},
     running::Running,
 };
@@ -42,8 +42,8 @@ pub struct State {
     pub running: Running,
     pub nominations: Nominations,
     pub outlook: Outlook,
-    /// Searches for nodes to reserve have their own budget, so that those for victims cannot use it up.
     pub preemption_budget: SearchBudget,
+    /// Searches for nodes to reserve have their own budget, so that those for victims cannot use it up.
     pub reservation_budget: SearchBudget,
     pub backlog: Backlog,
     /// The gangs that an open transaction has taken off their nodes, each from this rank up.
@@ -80,6 +80,7 @@ pub struct Backlog {
     pub reports_outdated: bool,
 }
 
+/// A bound pod that may have to be charged to the queue that is recorded on it.
 pub struct Stray {
     pub pod: String,
     pub queue: String,
@@ -88,6 +89,26 @@ pub struct Stray {
 }
 
 impl State {
+    pub fn ledger(&self) -> &Ledger {
+        &self.cluster.ledger
+    }
+
+    /// The host of the node with this name, if that node exists.
+    pub fn host_of_node(&self, name: &str) -> Option<HostId> {
+        let ledger = self.ledger();
+        ledger.id(name).filter(|host| ledger.node(*host).is_some())
+    }
+
+    /// How many workers a host takes.
+    pub fn slots(&self, fit: &Fit, host: HostId, when: When) -> u64 {
+        self.placer.slots(fit, host, when, &self.cluster)
+    }
+
+    /// How many workers a host would take if its pods left. None if it takes no new pods now.
+    pub fn slots_if_empty(&self, fit: &Fit, host: HostId) -> u64 {
+        self.placer.slots_if_empty(fit, host, &self.cluster)
+    }
+
     /// A gang, whether it waits or is placed.
     pub fn gang(&self, id: &str) -> Option<&Gang> {
         let pending = self.pending.get(id).map(|it| &it.gang);
@@ -105,11 +126,13 @@ impl State {
         (self.preemption_budget.due, self.backlog.reports_outdated) = (true, true);
     }
 
-    /// To be called when what is on a host, or what is stopping or nominated there, has changed.
-    pub fn host_changed(&mut self, host: HostId) {
-        self.nominations.hosts_changed([host]);
-        let has_preemptor = !self.nominations.preemptors_on(host).is_empty();
-        self.outlook.host_changed(host, has_preemptor);
+    /// To be called when what is on these hosts, or what is stopping or nominated there, has changed.
+    pub fn hosts_changed(&mut self, hosts: impl IntoIterator<Item = HostId>) {
+        for host in hosts {
+            self.nominations.hosts_changed([host]);
+            let has_preemptor = !self.nominations.preemptors_on(host).is_empty();
+            self.outlook.host_changed(host, has_preemptor);
+        }
     }
 
     /// To be called when a host may have gained room.
@@ -156,6 +179,18 @@ impl State {
         self.quota.columns.estimate(workers, &self.cluster.ledger)
     }
 
+    /// A candidate as the nominee of a site.
+    pub fn nominee(&self, candidate: &Candidate, site: Arc<Site>, restored: bool) -> Nominee {
+        Nominee {
+            id: candidate.gang.id.clone(),
+            position: candidate.position,
+            key: candidate.key,
+            charge: self.charge_for(&candidate.gang.demand, &site.choice),
+            site,
+            restored,
+        }
+    }
+
     /// Brings up to date what a group's gangs would be charged. See [`request_of`](Self::request_of).
     pub fn update_charges(&mut self, id: GroupId) {
         let group = &self.pending.classes.groups[id];
@@ -166,9 +201,7 @@ impl State {
         let demand = self.pending.classes.class(class).demand.clone();
         let charges = match self.request_of(class) {
             Ok(request) => (request.choices().map(|it| self.charge_for(&demand, it))).collect(),
-            Err(_) => [self.quota.columns.guess(&demand, &self.cluster.ledger)]
-                .into_iter()
-                .collect(),
+            Err(_) => smallvec::smallvec![self.quota.columns.guess(&demand, self.ledger())],
         };
         let group = &mut self.pending.classes.groups[id];
         (group.charges, group.charges_epoch) = (charges, Some(self.placer.epoch()));

@@ -8,9 +8,8 @@ use crate::{cluster::HostId, placement::SUSPECT_TAINT};
 /// Shows the nodes that have become suspect with a taint, and those that were cleared without it.
 pub fn taint_suspects(state: &mut State) {
     for name in std::mem::take(&mut state.health.changed) {
-        let ledger = &state.cluster.ledger;
-        if let Some(host) = ledger.id(&name)
-            && let Some(mut node) = ledger.node(host).cloned()
+        if let Some(host) = state.ledger().id(&name)
+            && let Some(mut node) = state.ledger().node(host).cloned()
         {
             node.taints.pop_if(|taint| taint.key == SUSPECT_TAINT);
             set_node(state, host, &node);
@@ -31,15 +30,10 @@ pub fn set_node(state: &mut State, host: HostId, node: &Node) {
 
 /// Adds, replaces or removes the node of a host.
 pub fn replace_node(state: &mut State, host: HostId, new: Option<&Node>) {
-    let (cluster, quota, classes) = (
-        &mut state.cluster,
-        &mut state.quota,
-        &mut state.pending.classes,
-    );
+    let (cluster, quota) = (&mut state.cluster, &mut state.quota);
+    let (classes, old) = (&mut state.pending.classes, cluster.ledger.node(host));
     classes.retry_for_node(host, false, &cluster.ledger);
-    state
-        .health
-        .replace_node(host, cluster.ledger.node(host), new);
+    state.health.replace_node(host, old, new);
     let epoch = state.placer.epoch();
     (quota.capacity).subtract(&quota.columns.capacity([host], &cluster.ledger));
     state.placer.set_node(cluster, host, new);

@@ -4,15 +4,12 @@ use std::sync::Arc;
 
 use super::{State, waiting};
 use crate::{
-    cluster::{HostId, Need, Occupant},
+    cluster::{HostId, Occupant},
     model::{Gang, GangId, Interruption, Placement, Position, Stop},
     nominations::product_of,
-    placement::{Fit, Plan, terms_select},
+    placement::{Choice, Fit, Plan, terms_select},
     quota::{Amounts, QueueId},
-    running::{
-        Assignment, Exit, Leftover, PodKey, Rank, Restart, RunningGang, Source, Stage, Stopping,
-        Who,
-    },
+    running::{self, Assignment, Exit, Held, PodKey, Rank, RunningGang, Source, Stage, Who},
 };
 
 /// Takes a gang out of the pending queue and [places](place) it.
@@ -26,17 +23,10 @@ pub fn start(state: &mut State, id: &str, queue: QueueId, plan: Plan) {
 /// until it is [offered](offer).
 pub fn place(state: &mut State, gang: Gang, position: Position, queue: QueueId, plan: Plan) {
     let assignment = assign(state, gang.clone(), plan);
-    let quota = (queue, &state.quota);
-    let gang = RunningGang::new(
-        (gang, position),
-        assignment,
-        Source::ThisPass,
-        quota,
-        state.now,
-    );
+    let gang = RunningGang::new(gang, position, assignment, queue, &state.quota, state.now);
     put(state, gang);
     if state.quota[queue].limited {
-        let groups = &mut state.pending.classes.groups;
+        let groups = state.pending.groups_mut();
         let behind = Vec::from_iter(groups.of_queue(queue).map(|(_, group)| group));
         groups.unexplained.extend(behind);
     }
@@ -48,19 +38,33 @@ pub fn offer(state: &mut State, id: &str) -> Placement {
         gang.source = Source::Offered;
         // From now on it is no victim before it has run for so long.
         if !state.quota[gang.queue].min_runtime.is_zero() {
-            edit(state, id, |_, _| {});
+            refresh(state, id);
         }
     }
-    state.running[id]
-        .assignment
-        .placement(&state.cluster.ledger)
+    state.running[id].assignment.placement(state.ledger())
 }
 
-/// Gives a gang that was taken out and [unassigned](unassign) the room of a plan, and puts it back.
-pub fn reassign(state: &mut State, mut gang: Box<RunningGang>, plan: Plan) {
-    plan.hosts.iter().for_each(|host| state.host_changed(*host));
-    let sized = gang.assignment.gang.resized(plan.hosts.len() as u32);
-    gang.assignment = assign(state, sized, plan);
+/// A plan for hosts that no search has just chosen.
+pub fn plan_on<'a>(state: &State, choice: &'a Choice, hosts: Vec<HostId>) -> Plan<'a> {
+    let first = state.ledger().host(hosts[0]);
+    let shared = first.tightest_part(choice[0].need.cards);
+    Plan {
+        choice,
+        shared: shared.filter(|_| hosts.len() == 1),
+        hosts,
+    }
+}
+
+/// Gives an [unassigned](unassign) gang room on these hosts, and puts it back.
+pub fn reassign(
+    state: &mut State,
+    mut gang: Box<RunningGang>,
+    choice: &Choice,
+    hosts: Vec<HostId>,
+) {
+    state.hosts_changed(hosts.iter().copied());
+    let sized = gang.assignment.gang.resized(hosts.len() as u32);
+    gang.assignment = assign(state, sized, plan_on(state, choice, hosts));
     state.quota_freed(gang.queue);
     put(state, gang);
 }
@@ -79,17 +83,18 @@ fn assign(state: &mut State, gang: Gang, plan: Plan) -> Assignment {
     Assignment::new(gang, ranks, product_of(plan.choice))
 }
 
-/// Frees the room that an assignment holds in place of pods. Its pods go on occupying theirs.
-pub fn unassign(state: &mut State, assignment: &Assignment) {
-    for (host, need, cards) in assignment.held() {
-        give_back(state, host, need, cards);
-    }
-    state.running.pods.retire_gang(&assignment.gang.id);
-    note_workers(state, &assignment.gang, false);
+/// [Takes](take) a gang out and frees the room that it holds in place of pods. Its pods go on
+/// occupying theirs.
+pub fn unassign(state: &mut State, id: &str) -> Option<Box<RunningGang>> {
+    let gang = take(state, id)?;
+    gang.assignment.held().for_each(|it| give_back(state, it));
+    state.running.pods.retire_gang(id);
+    note_workers(state, &gang.assignment.gang, false);
+    Some(gang)
 }
 
 /// Gives room back, and notes who may gain by it.
-pub fn give_back(state: &mut State, host: HostId, need: &Need, cards: &[u16]) {
+pub fn give_back(state: &mut State, (host, need, cards): Held) {
     state.cluster.ledger.give_back(host, need, cards);
     state.room_freed(host);
     for claim in need.claims() {
@@ -123,7 +128,7 @@ pub fn take(state: &mut State, id: &str) -> Option<Box<RunningGang>> {
 
 /// Charges and indexes a gang that has its room.
 pub fn put(state: &mut State, gang: Box<RunningGang>) {
-    (state.nominations).hosts_changed(gang.assignment.live_ranks().map(|(_, host)| host));
+    state.nominations.hosts_changed(gang.assignment.hosts());
     (state.running).insert(gang, &mut state.quota, &state.cluster.ledger, state.now);
     state.changed();
 }
@@ -143,10 +148,14 @@ pub fn edit(state: &mut State, id: &str, change: impl FnOnce(&mut State, &mut Ru
     }
 }
 
+/// Works out again a placed gang's charge, whether it is shielded, and its place in the indexes.
+pub fn refresh(state: &mut State, id: &str) {
+    edit(state, id, |_, _| {});
+}
+
 /// Ends a gang's placement. Its pods stay charged until they are gone.
 pub fn release(state: &mut State, id: &str) -> Option<(Gang, Position)> {
-    let gang = take(state, id)?;
-    unassign(state, &gang.assignment);
+    let gang = unassign(state, id)?;
     Some(finish(state, *gang))
 }
 
@@ -158,7 +167,7 @@ fn finish(state: &mut State, gang: RunningGang) -> (Gang, Position) {
     (gang.gang, gang.position)
 }
 
-/// Has a gang that was taken out and [unassigned](unassign) wait at its old position.
+/// Has an [unassigned](unassign) gang wait at its old position.
 pub fn return_to_queue(state: &mut State, gang: RunningGang) {
     let (mut gang, position) = finish(state, gang);
     if gang.terms.restartable {
@@ -187,23 +196,30 @@ pub fn leave_pods(state: &mut State, gang: &RunningGang) {
 /// Charges a queue for a bound pod that serves no gang, in place of any such charge that it has.
 pub fn charge_leftover(state: &mut State, key: &PodKey, queue: QueueId, exit: Exit) {
     state.running.leftovers.remove(key, &mut state.quota);
-    let (ledger, pod) = (&state.cluster.ledger, state.running.pods.get(key));
-    let pod = pod.filter(|(_, pod)| pod.serves().is_none());
-    let occupies = pod.and_then(|(_, pod)| pod.occupies.as_ref());
+    let pod = state.running.pods.get(key);
     // Nobody will report the end of a pod whose node is gone.
-    let Some((host, need)) = occupies.filter(|(host, _)| ledger.node(*host).is_some()) else {
+    let Some((host, need)) = pod
+        .filter(|it| it.serves().is_none())
+        .and_then(|it| it.occupies.as_ref())
+        .filter(|(host, _)| state.ledger().node(*host).is_some())
+    else {
         return;
     };
-    let (host, mut charge) = (*host, Amounts::default());
-    state.quota.columns.charge(&mut charge, host, need, ledger);
-    let leftover = Leftover {
+    let (host, charge) = (
+        *host,
+        state
+            .quota
+            .columns
+            .charge([(*host, need, &[][..])], state.ledger()),
+    );
+    let leftover = running::Leftover {
         queue,
         charge,
         host,
         exit,
     };
     (state.running.leftovers).insert(key.clone(), leftover, &mut state.quota);
-    state.host_changed(host);
+    state.hosts_changed([host]);
     state.changed();
 }
 
@@ -215,25 +231,17 @@ pub fn recharge_leftover(state: &mut State, key: &PodKey) {
 }
 
 /// Stops charging for a pod, if it is a leftover.
-pub fn drop_leftover(state: &mut State, key: &str) -> Option<Leftover> {
+pub fn drop_leftover(state: &mut State, key: &str) -> Option<running::Leftover> {
     let leftover = state.running.leftovers.remove(key, &mut state.quota)?;
-    state.host_changed(leftover.host);
+    state.hosts_changed([leftover.host]);
     state.quota_freed(leftover.queue);
     Some(leftover)
 }
 
 /// Shields those of a queue's gangs that ask for it, as far as its guarantee has room.
 fn shield_more(state: &mut State, queue: QueueId) {
-    while let Some(id) = state
-        .running
-        .index
-        .of_queue(queue)
-        .unshielded
-        .values()
-        .next()
-    {
-        let id = id.clone();
-        edit(state, &id, |_, _| {});
+    while let Some(id) = state.running.of_queue(queue).first_unshielded() {
+        refresh(state, &id);
         if !state.running[&id].shielded {
             break;
         }
@@ -242,26 +250,23 @@ fn shield_more(state: &mut State, queue: QueueId) {
 
 /// Tells the ranks of a placed gang from `keep` up to stop.
 pub fn order_stop(state: &mut State, id: &GangId, order: Stop, keep: u32) {
-    let stopping = |gang: &RunningGang, now: std::time::Duration| Stopping {
+    let (queue, grace) = (state.running[id].queue, state.running[id].gang.terms.grace);
+    let stopping = running::Stopping {
         order,
         keep,
-        end: Some(now.saturating_add(gang.gang.terms.grace)),
+        end: Some(state.now.saturating_add(grace)),
         charge: Amounts::default(),
     };
-    set_stopping(state, id, |gang, now| Some(Box::new(stopping(gang, now))));
-    shield_more(state, state.running[id].queue);
+    set_stopping(state, id, Some(Box::new(stopping)));
+    shield_more(state, queue);
     state.backlog.told_to_stop.push(id.clone());
 }
 
-/// Replaces a gang's order to stop by what `new` makes of the gang and the time.
-pub fn set_stopping(
-    state: &mut State,
-    id: &str,
-    new: impl FnOnce(&mut RunningGang, std::time::Duration) -> Option<Box<Stopping>>,
-) {
+/// Replaces a gang's order to stop.
+pub fn set_stopping(state: &mut State, id: &str, stopping: Option<Box<running::Stopping>>) {
     edit(state, id, |state, gang| {
-        gang.stopping = new(gang, state.now);
-        (gang.assignment.live_ranks()).for_each(|(_, host)| state.host_changed(host));
+        gang.stopping = stopping;
+        state.hosts_changed(gang.assignment.hosts());
         state.quota_freed(gang.queue);
     });
 }
@@ -271,7 +276,7 @@ pub fn begin_restart(state: &mut State, gang: &mut RunningGang, why: Option<Inte
     replan_workers(state, gang);
     if gang.restart.is_none() {
         let has_room = gang.gang.terms.restartable;
-        gang.restart = Some(Box::new(Restart { why, has_room }));
+        gang.restart = Some(Box::new(running::Restart { why, has_room }));
         (gang.placed_at, gang.bound_at) = (state.now, None);
     }
 }
@@ -286,9 +291,8 @@ pub fn replan_workers(state: &mut State, gang: &mut RunningGang) {
 
 /// Takes room on `host` for a rank of a gang, or for one more rank.
 pub fn move_rank(state: &mut State, gang: &mut RunningGang, at: u32, host: HostId, fit: &Arc<Fit>) {
-    let Occupant { cards, .. } =
-        Occupant::arrive(host, fit.need.clone(), &mut state.cluster.ledger);
-    state.host_changed(host);
+    let cards = Occupant::arrive(host, fit.need.clone(), &mut state.cluster.ledger).cards;
+    state.hosts_changed([host]);
     let assignment = &mut gang.assignment;
     assignment.product = fit.product.or(assignment.product);
     let stage = Stage::Assigned(fit.clone(), cards);
@@ -296,13 +300,8 @@ pub fn move_rank(state: &mut State, gang: &mut RunningGang, at: u32, host: HostI
         return assignment.ranks.push(Rank { host, stage });
     };
     let old = std::mem::replace(rank, Rank { host, stage });
-    old.pod()
-        .iter()
-        .for_each(|key| state.running.pods.retire(key));
-    let vacated = old.held().map(|(need, cards)| Occupant {
-        host: old.host,
-        need: need.clone(),
-        cards: cards.into(),
-    });
-    assignment.vacated.extend(vacated);
+    if let Some(key) = old.pod() {
+        state.running.pods.retire(key);
+    }
+    assignment.vacated.extend(old.held().map(Occupant::from));
 }

@@ -21,17 +21,15 @@ pub fn wanted_queue<'a>(state: &'a State, gang: &'a Gang) -> &'a str {
 
 fn usual_queue<'a>(state: &'a State, namespace: &str) -> &'a str {
     let labels = state.cluster.namespaces.get(namespace);
-    or_default(
-        labels
-            .and_then(|it| it.get(QUEUE_LABEL))
-            .unwrap_or_default(),
-    )
+    let label = labels.and_then(|it| it.get(QUEUE_LABEL));
+    label.map_or(GpuQueue::DEFAULT, or_default)
 }
 
 fn or_default(name: &str) -> &str {
-    Some(name)
-        .filter(|it| !it.is_empty())
-        .unwrap_or(GpuQueue::DEFAULT)
+    match name {
+        "" => GpuQueue::DEFAULT,
+        name => name,
+    }
 }
 
 /// The queue of this name, if it starts gangs of this namespace.

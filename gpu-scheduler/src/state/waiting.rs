@@ -16,7 +16,7 @@ pub fn enqueue(state: &mut State, gang: Gang, position: Position) {
     let status = match routing::route(state, &gang) {
         Ok((queue, length)) => {
             let key = group_key(state, &gang, queue);
-            let group = state.pending.classes.groups.id_of(key);
+            let group = state.pending.groups_mut().id_of(key);
             Status::Queued(Entry { group, length })
         }
         Err(reason) => {
@@ -43,14 +43,13 @@ pub fn dequeue(state: &mut State, id: &str) -> Option<Box<PendingGang>> {
     let pending = state.pending.remove(id)?;
     state.backlog.reports_outdated = true;
     state.nominations.recorded.remove(id);
-    if state.nominations.reservation_of(id).is_some() {
+    if state.nominations.has_reservation(id) {
         cancel_reservation(state);
     }
     if let Some(preemptor) = state.nominations.remove_preemptor(id, &mut state.quota) {
-        for host in preemptor.nominee.site.distinct_hosts() {
-            state.host_changed(host);
-            state.backlog.freed.push(host);
-        }
+        let site = &preemptor.nominee.site;
+        state.hosts_changed(site.distinct_hosts());
+        state.backlog.freed.extend(site.distinct_hosts());
         state.pending.classes.retry_fenced();
         state.quota_freed(preemptor.nominee.key.queue);
     }
@@ -83,7 +82,7 @@ pub fn reroute(state: &mut State, id: &str) {
     };
     let stays = match (&pending.status, routing::route(state, &pending.gang)) {
         (Status::Queued(entry), Ok((queue, length))) => {
-            state.pending.classes.groups[entry.group].key.queue == queue && entry.length == length
+            state.pending.group(entry.group).key.queue == queue && entry.length == length
         }
         (Status::Preempting, Ok((queue, _))) => {
             (state.nominations.nominee(id)).is_some_and(|it| it.key.queue == queue)
@@ -112,9 +111,9 @@ pub fn renew_nominations(state: &mut State) {
         }
     }
     for id in lost {
-        match state.nominations.reservation_of(&id) {
-            Some(_) => cancel_reservation(state),
-            None => requeue(state, &id),
+        match state.nominations.has_reservation(&id) {
+            true => cancel_reservation(state),
+            false => requeue(state, &id),
         }
     }
 }

@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use super::State;
 use crate::{
-    cluster::{self, CardList, HostId, Need, Occupant},
+    cluster::{self, HostId, Need, Occupant},
     model::GangId,
     nominations::Site,
     quota::{Account, Amounts, QueueId},
-    running::Charges,
     txn::{Reversible, Txn},
 };
 
@@ -55,6 +54,15 @@ impl WhatIf<'_> {
         self.make(cluster::Change::take(host, need, &self.cluster));
     }
 
+    /// Keeps the changes, which must all be to room. Returns those that would undo them.
+    pub fn commit_room(self) -> Vec<cluster::Change> {
+        let room = self.commit().into_iter().filter_map(|change| match change {
+            Change::Room(change) => Some(change),
+            _ => None,
+        });
+        room.collect()
+    }
+
     /// Lets nothing more onto a host, whatever leaves it.
     pub fn close(&mut self, host: HostId) {
         self.make(cluster::Change::close(host));
@@ -78,15 +86,9 @@ impl WhatIf<'_> {
 
     /// Frees the room of some ranks of a placed gang, and returns how many held any.
     pub fn vacate(&mut self, id: &str, ranks: Range<u32>) -> usize {
-        let occupied = self.running[id]
-            .assignment
-            .occupied(ranks, &self.running.pods);
-        let occupants = occupied.map(|(host, need, cards)| Occupant {
-            host,
-            need: need.clone(),
-            cards: CardList::from_slice(cards),
-        });
-        let occupants: smallvec::SmallVec<[_; 1]> = occupants.collect();
+        let running = &self.running;
+        let occupied = running[id].assignment.occupied(ranks, &running.pods);
+        let occupants: smallvec::SmallVec<[_; 1]> = occupied.map(Occupant::from).collect();
         let vacate = |occupant| self.make(cluster::Change::GiveBack(occupant));
         occupants.into_iter().map(vacate).count()
     }
@@ -98,25 +100,14 @@ impl WhatIf<'_> {
 
     /// Charges a queue as for a gang that starts.
     pub fn charge(&mut self, queue: QueueId, charge: &Amounts, shielded: bool) {
-        self.make(Change::Quota(Account::Used, queue, charge.clone(), true));
+        let add = |account| Change::Quota(account, queue, charge.clone(), true);
+        self.make(add(Account::Used));
         if shielded {
-            self.make(Change::Quota(
-                Account::Shielded,
-                queue,
-                charge.clone(),
-                true,
-            ));
+            self.make(add(Account::Shielded));
         }
     }
 
     pub fn refund(&mut self, account: Account, queue: QueueId, charge: Amounts) {
         self.make(Change::Quota(account, queue, charge, false));
-    }
-
-    /// Takes off what queues use the charges of gangs that will have ended.
-    pub fn refund_all(&mut self, charges: Charges) {
-        for (queue, charge) in charges {
-            self.refund(Account::Used, queue, charge);
-        }
     }
 }

@@ -5,7 +5,7 @@ use gpu_types::names::is_claimed;
 use crate::{
     Set,
     cluster::{CLAIMED, CardList, ClaimKey, HostId, Ledger, Need, Occupant},
-    model::{Attempt, Gang, Member, Placement, Position, Reason, ReasonKind},
+    model::{Attempt, AttemptPhase, Gang, Member, Placement, Position, Reason, ReasonKind, Worker},
     nominations::product_of,
     placement::Choice,
     running::{Assignment, PodKey, Rank, Role, RunningGang, Source, Stage, WorkerPod, pod_key},
@@ -43,14 +43,42 @@ pub fn is_current(ledger: &Ledger, running: &RunningGang, gang: &Gang, attempt: 
         })
 }
 
-/// Gives a gang the placement of an active attempt in place of whatever it had.
-pub fn active(
+/// Gives a gang the placement of an attempt in place of whatever it had.
+pub fn attempt(
     state: &mut State,
     gang: &Gang,
     position: Position,
     attempt: &Attempt,
 ) -> Result<(), Reason> {
-    let (placement, size) = (&attempt.placement, attempt.placement.workers.len() as u32);
+    waiting::dequeue(state, &gang.id);
+    let (earlier, assignment) = match attempt.phase {
+        AttemptPhase::Active => active(state, gang, &attempt.placement)?,
+        _ => (None, broken(state, gang, &attempt.placement)?),
+    };
+    if let Some(mut running) = earlier {
+        running.assignment = assignment;
+        placed::put(state, running);
+        return Ok(());
+    }
+    let (named, namespace) = (gang.terms.queue.as_deref(), &gang.demand.namespace);
+    let queue = match &attempt.admission {
+        Some(admission) => state.quota.intern(&admission.queue),
+        None => routing::queue_to_charge(state, named, namespace),
+    };
+    let (gang, now) = (gang.clone(), state.now);
+    let mut running = RunningGang::new(gang, position, assignment, queue, &state.quota, now);
+    running.source = Source::Unadmitted;
+    placed::put(state, running);
+    Ok(())
+}
+
+/// The assignment of an active attempt, after the gang as it was placed before, which is taken out.
+fn active(
+    state: &mut State,
+    gang: &Gang,
+    placement: &Placement,
+) -> Result<(Option<Box<RunningGang>>, Assignment), Reason> {
+    let size = placement.workers.len() as u32;
     let may_resize = gang.members().is_empty() && size != gang.demand.workers();
     let sized = match (gang.min_workers()..=gang.max_workers()).contains(&size) && may_resize {
         true => gang.resized(size),
@@ -63,69 +91,27 @@ pub fn active(
         }
     }
     let found = find_pods(state, &sized, placement, false);
-    waiting::dequeue(state, &gang.id);
-    let earlier = placed::take(state, &gang.id);
-    if let Some(earlier) = &earlier {
-        placed::unassign(state, &earlier.assignment);
-    }
+    let earlier = placed::unassign(state, &gang.id);
     let assignment = assign(state, sized, placement, found);
     if let Some(earlier) = &earlier {
         placed::leave_pods(state, earlier);
     }
-    let running = match (earlier, assignment?) {
-        (Some(mut earlier), assignment) => {
-            earlier.assignment = assignment;
-            earlier
-        }
-        (None, assignment) => unadmitted(state, gang, position, assignment, attempt),
-    };
-    placed::put(state, running);
-    Ok(())
+    Ok((earlier, assignment?))
 }
 
-/// Places a gang whose attempt has broken, with no room but what its pods still occupy.
-pub fn broken(
-    state: &mut State,
-    gang: &Gang,
-    position: Position,
-    attempt: &Attempt,
-) -> Result<(), Reason> {
-    let size = attempt.placement.workers.len() as u32;
-    if size == 0 {
+/// The assignment of an attempt that has broken: no room but what its pods still occupy.
+fn broken(state: &mut State, gang: &Gang, placement: &Placement) -> Result<Assignment, Reason> {
+    if placement.workers.is_empty() {
         return Err(lost("no workers were placed".into()));
     }
-    waiting::dequeue(state, &gang.id);
-    let found = find_pods(state, gang, &attempt.placement, true);
-    let ranks = found
-        .into_iter()
-        .enumerate()
-        .map(|(at, found)| match found {
-            Found::Bound(key) => take_over(state, gang, at, key),
-            _ => Rank::OVER,
-        });
-    let assignment = Assignment::new(gang.resized(size), ranks.collect(), None);
-    placed::note_workers(state, &assignment.gang, true);
-    let running = unadmitted(state, gang, position, assignment, attempt);
-    placed::put(state, running);
-    Ok(())
-}
-
-/// A placed gang that no pass of this scheduler has admitted.
-fn unadmitted(
-    state: &mut State,
-    gang: &Gang,
-    position: Position,
-    assignment: Assignment,
-    attempt: &Attempt,
-) -> Box<RunningGang> {
-    let queue = match &attempt.admission {
-        Some(admission) => state.quota.intern(&admission.queue),
-        None => {
-            routing::queue_to_charge(state, gang.terms.queue.as_deref(), &gang.demand.namespace)
-        }
-    };
-    let (gang, quota) = ((gang.clone(), position), (queue, &state.quota));
-    RunningGang::new(gang, assignment, Source::Unadmitted, quota, state.now)
+    let found = find_pods(state, gang, placement, true).into_iter();
+    let ranks = Vec::from_iter(found.enumerate().map(|(at, found)| match found {
+        Found::Bound(key) => take_over(state, gang, at, key),
+        _ => Rank::OVER,
+    }));
+    let sized = gang.resized(ranks.len() as u32);
+    placed::note_workers(state, &sized, true);
+    Ok(Assignment::new(sized, ranks, None))
 }
 
 /// The pod of each rank: the one that the gang names or, if it names none, one that it owns with that
@@ -136,12 +122,13 @@ fn find_pods(state: &State, gang: &Gang, placement: &Placement, retired: bool) -
         let Some(member) = gang.pod(at) else {
             return Found::Unbound;
         };
-        let pod = pods.get(&pod_key(&gang.demand.namespace, &member.name));
-        match pod.map(|(key, pod)| (key, &pod.occupies, pod.uid == member.uid)) {
-            Some((key, Some((host, _)), true)) if ledger.host(*host).name == worker.node => {
-                Found::Bound(key.clone())
+        let key = pod_key(&gang.demand.namespace, &member.name);
+        let pod = pods.get(&key).filter(|pod| pod.uid == member.uid);
+        match pod.map(|pod| &pod.occupies) {
+            Some(Some((host, _))) if ledger.host(*host).name == worker.node => {
+                Found::Bound(key.into())
             }
-            Some((_, None, true)) => Found::Over,
+            Some(None) => Found::Over,
             _ if member.has_ended => Found::Over,
             _ if member.node_name.as_deref() == Some(&worker.node) => Found::Unseen,
             _ => Found::Unbound,
@@ -172,8 +159,22 @@ fn assign(
     if placed != workers as usize {
         return Err(lost(format!("{placed} workers were placed, not {workers}")));
     }
-    let hosts = (0..placed).map(|at| host_of(state, &gang, placement, at, &found[at]));
-    let hosts: Vec<_> = hosts.collect::<Result<_, _>>()?;
+    let hosts = placement
+        .workers
+        .iter()
+        .enumerate()
+        .map(|(at, Worker { node, .. })| {
+            let bound_to = gang.pod(at).and_then(Member::node_name);
+            match (&found[at], state.host_of_node(node), bound_to) {
+                (Found::Over, ..) => Ok(Rank::OVER.host),
+                (_, None, _) => Err(format!("{node}, the node of worker {at}, is gone")),
+                (Found::Unbound, _, Some(other)) => {
+                    Err(format!("worker {at} is bound to {other}, not {node}"))
+                }
+                (_, Some(host), _) => Ok(host),
+            }
+        });
+    let hosts: Vec<_> = hosts.collect::<Result<_, _>>().map_err(lost)?;
     // What is bound stays, whatever has become of its node's labels or of its volumes.
     let unbound = (0..placed).filter(|at| found[*at] == Found::Unbound);
     let unbound = Vec::from_iter(unbound.map(|at| (at, hosts[at])));
@@ -181,12 +182,9 @@ fn assign(
         true => Default::default(),
         false => check(state, &gang, placement, &unbound)?,
     };
-    let workers = found
-        .into_iter()
-        .zip(hosts)
-        .zip(gang.demand.set_of_each_rank());
-    let ranks = workers.enumerate().map(|(at, ((found, host), set))| {
-        let ledger = &mut state.cluster.ledger;
+    let workers = found.into_iter().zip(gang.demand.set_of_each_rank());
+    let ranks = workers.enumerate().map(|(at, (found, set))| {
+        let (ledger, host) = (&mut state.cluster.ledger, hosts[at]);
         let stage = match (found, gang.pod(at)) {
             (Found::Bound(key), _) => return take_over(state, &gang, at, key),
             (Found::Unbound, _) if claimed.contains(&at) => {
@@ -194,8 +192,7 @@ fn assign(
                 Stage::Assigned(choice[set].clone(), CardList::from_slice(CLAIMED))
             }
             (Found::Unbound, _) => {
-                let Occupant { cards, .. } =
-                    Occupant::arrive(host, choice[set].need.clone(), ledger);
+                let cards = Occupant::arrive(host, choice[set].need.clone(), ledger).cards;
                 Stage::Assigned(choice[set].clone(), cards)
             }
             (Found::Unseen, Some(pod)) => {
@@ -212,28 +209,9 @@ fn assign(
     Ok(Assignment::new(gang, ranks, product_of(&choice)))
 }
 
-fn host_of(
-    state: &State,
-    gang: &Gang,
-    placement: &Placement,
-    at: usize,
-    found: &Found,
-) -> Result<HostId, Reason> {
-    let (ledger, node) = (&state.cluster.ledger, &placement.workers[at].node);
-    let host = ledger.id(node).filter(|host| ledger.node(*host).is_some());
-    match (found, host, gang.pod(at).and_then(Member::node_name)) {
-        (Found::Over, ..) => Ok(Rank::OVER.host),
-        (_, None, _) => Err(lost(format!("{node}, the node of worker {at}, is gone"))),
-        (Found::Unbound, _, Some(other)) => {
-            Err(lost(format!("worker {at} is bound to {other}, not {node}")))
-        }
-        (_, Some(host), _) => Ok(host),
-    }
-}
-
 /// Makes a bound pod serve a rank, whatever it served or was charged for before.
 fn take_over(state: &mut State, gang: &Gang, rank: usize, key: PodKey) -> Rank {
-    let Some(&(host, _)) = state.running.pods.occupied_by(&key) else {
+    let Some((host, ..)) = state.running.pods.occupied_by(&key) else {
         return Rank::OVER;
     };
     placed::drop_leftover(state, &key);
@@ -277,14 +255,8 @@ fn check(
         }
     }
     let (affinity, is_claimed) = (affinity::of(state, gang), |at| claimed.contains(&at));
-    (state.placer).check(
-        gang,
-        &choice,
-        unbound,
-        is_claimed,
-        affinity,
-        &mut state.cluster,
-    )?;
+    let (placer, cluster) = (&state.placer, &mut state.cluster);
+    placer.check(gang, &choice, unbound, is_claimed, affinity, cluster)?;
     Ok((choice, claimed))
 }
 
@@ -308,10 +280,8 @@ fn recorded_choice(
     let sets = Vec::from_iter(gang.demand.set_of_each_rank());
     let wants_gpus = |at: usize| gang.demand.sets[sets[at]].wants_gpus();
     let (at, host) = *(unbound.iter().find(|it| wants_gpus(it.0))).unwrap_or(&unbound[0]);
-    let (catalog, host) = (
-        &state.cluster.ledger.catalog,
-        state.cluster.ledger.host(host),
-    );
+    let (catalog, host) = (&state.ledger().catalog, state.ledger().host(host));
+    let name = &host.name;
     let resource = |choice: &Choice| {
         let product = choice[sets[at]].product.filter(|_| wants_gpus(at))?;
         Some(catalog.resource_name(catalog.product(product)?.resource))
@@ -322,10 +292,7 @@ fn recorded_choice(
     let offers = |id| id == host.supply.whole || host.supply.pieces.contains(&id);
     let offered = (request.choices()).filter(|it| it[sets[at]].product.is_none_or(offers));
     let Some(choice) = offered.min_by_key(|choice| !is_recorded(choice)) else {
-        return Err(lost(format!(
-            "{} has no GPUs that the job accepts",
-            host.name
-        )));
+        return Err(lost(format!("{name} has no GPUs that the job accepts")));
     };
     if let Some(resource) = resource(choice) {
         let asks = |pod: &Member| match is_claimed(resource) {
@@ -334,10 +301,8 @@ fn recorded_choice(
         };
         let mut with_gpus = (0..sets.len()).filter(|at| wants_gpus(*at));
         if !is_recorded(choice) || !with_gpus.all(|at| gang.pod(at).is_none_or(asks)) {
-            let name = &host.name;
-            return Err(lost(format!(
-                "{name} offers its GPUs as {resource}, unlike the pods"
-            )));
+            let message = format!("{name} offers its GPUs as {resource}, unlike the pods");
+            return Err(lost(message));
         }
     }
     Ok(choice.clone())

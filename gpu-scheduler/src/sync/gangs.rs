@@ -38,11 +38,7 @@ fn confine(state: &State, gang: Gang) -> Gang {
         return gang;
     };
     // A domain is its whole path of labels, but an NVLink domain may straddle the wider ones.
-    let widest = if span.view.is_some() {
-        span.required
-    } else {
-        1
-    };
+    let widest = span.view.map_or(1, |_| span.required);
     let labels = (widest..=span.required).filter_map(|level| topology.label(level));
     let path = Vec::from_iter(labels.filter_map(|label| Some((label, peer.labels.get(label)?))));
     gang.constrained(|constraints| {
@@ -96,21 +92,20 @@ fn run(state: &mut State, gang: Gang, position: Position, attempt: &Attempt) -> 
         follow_terms(state, gang);
         return Ok(());
     }
-    let is_current = state.running.get(&id).is_some_and(|running| {
+    // The scheduler may know better than a record that it has taken in before, as when it has since
+    // found room to shield the gang or has begun a restart.
+    let running = state.running.get(&id);
+    let before = before.filter(|_| running.is_some_and(|it| it.source != Source::Offered));
+    let is_current = running.is_some_and(|running| {
         !is_active
             || running.restart.is_some()
             || adopt::is_current(&state.cluster.ledger, running, &gang, attempt)
     });
-    match (is_current, is_active) {
-        (true, _) => {}
-        (false, true) => adopt::active(state, &gang, position, attempt)?,
-        (false, false) => adopt::broken(state, &gang, position, attempt)?,
+    if !is_current {
+        adopt::attempt(state, &gang, position, attempt)?;
     }
 
-    // The scheduler may know better than an unchanged record, as when it has since found room to
-    // shield the gang or has begun a restart.
     let running = &state.running[&id];
-    let before = before.filter(|_| running.source != Source::Offered);
     let admission = (attempt.admission.as_ref())
         .filter(|new| before.is_none_or(|it| it.admission.as_ref() != Some(new)));
     let bound_at =
@@ -146,11 +141,8 @@ fn run(state: &mut State, gang: Gang, position: Position, attempt: &Attempt) -> 
 
     let running = &state.running[&id];
     let goes_on = running.gang.terms.restartable && running.staying() > 0;
-    if attempt.phase == AttemptPhase::Stopped
-        && !goes_on
-        && let Some(running) = placed::take(state, &id)
-    {
-        placed::unassign(state, &running.assignment);
+    let is_over = attempt.phase == AttemptPhase::Stopped && !goes_on;
+    if is_over && let Some(running) = placed::unassign(state, &id) {
         placed::return_to_queue(state, *running);
     } else if !is_active {
         state.backlog.restarting.insert(id);

@@ -1,21 +1,23 @@
 //! Takes in the objects of a cluster, other than workloads.
 
+use std::hash::Hash;
+
 use gpu_types::{
     GpuQueue, GpuTopology,
-    cluster::{ResourceClaim, ResourceSlice},
+    cluster::{Claim, Labels, ResourceClaim, ResourceSlice, StorageClass},
 };
 
 use super::pods;
 use crate::{
-    cluster::{CLAIMED, CardList, ClaimKey, HostId, Source},
+    Map,
+    cluster::{CLAIMED, CardList, ClaimKey, HostId, Source, Storage},
     model::{ClusterObject, ObjectKind},
     records,
-    running::Stage,
+    running::{RunningGang, Stage},
     state::{State, nodes},
 };
 
 pub fn sync(state: &mut State, object: ClusterObject) {
-    let storage = &mut state.cluster.storage;
     match object {
         ClusterObject::Node(node) => {
             let host = state.cluster.ledger.enrol(&node.name);
@@ -24,26 +26,12 @@ pub fn sync(state: &mut State, object: ClusterObject) {
         ClusterObject::Pod(pod) => pods::sync(state, pod),
         ClusterObject::Queue(queue) => set_queue(state, queue),
         ClusterObject::Topology(it) => set_topology(state, it.metadata.name.as_deref(), Some(it)),
-        ClusterObject::Namespace(it) => {
-            let old = (state.cluster.namespaces).insert(it.name.clone(), it.labels.clone());
-            namespace_changed(state, &it.name, old.as_ref() != Some(&it.labels));
-        }
-        ClusterObject::VolumeClaim(it) => {
-            let key = (it.namespace.clone(), it.name.clone());
-            let old = storage.claims.insert(key.clone(), it.clone());
-            storage_changed(state, Some(&key), old.as_ref() != Some(it));
-        }
-        ClusterObject::Volume(it) => {
-            let old = storage.volumes.insert(it.name.clone(), it.clone());
-            storage_changed(state, None, old.as_ref() != Some(it));
-        }
-        ClusterObject::StorageClass(it) => {
-            let old = storage.classes.insert(it.name.clone(), it.clone());
-            storage_changed(state, None, old.as_ref() != Some(it));
-        }
+        ClusterObject::Namespace(it) => set_namespace(state, &it.name, Some(&it.labels)),
+        ClusterObject::VolumeClaim(it) => set_claim(state, &it.namespace, &it.name, Some(it)),
+        ClusterObject::Volume(it) => set_storage(state, |all| &mut all.volumes, &it.name, Some(it)),
+        ClusterObject::StorageClass(it) => set_class(state, &it.name, Some(it)),
         ClusterObject::CsiNode(it) => {
-            let old = storage.csi_nodes.insert(it.name.clone(), it.clone());
-            storage_changed(state, None, old.as_ref() != Some(it));
+            set_storage(state, |all| &mut all.csi_nodes, &it.name, Some(it))
         }
         ClusterObject::ResourceSlice(it) => set_slice(state, &it.name, Some(it)),
         ClusterObject::ResourceClaim(it) => {
@@ -54,13 +42,9 @@ pub fn sync(state: &mut State, object: ClusterObject) {
 }
 
 pub fn remove(state: &mut State, kind: ObjectKind, namespace: &str, name: &str) {
-    let (storage, key) = (&mut state.cluster.storage, || {
-        (namespace.into(), name.into())
-    });
     match kind {
         ObjectKind::Node => {
-            let (ledger, host) = (&state.cluster.ledger, state.cluster.ledger.id(name));
-            if let Some(host) = host.filter(|host| ledger.node(*host).is_some()) {
+            if let Some(host) = state.host_of_node(name) {
                 nodes::replace_node(state, host, None);
                 state.backlog.removed.insert(host);
             }
@@ -68,28 +52,15 @@ pub fn remove(state: &mut State, kind: ObjectKind, namespace: &str, name: &str) 
         ObjectKind::Pod => pods::remove(state, namespace, name),
         ObjectKind::Queue => state.quota.declare(name, None),
         ObjectKind::Topology => set_topology(state, Some(name), None),
-        ObjectKind::Namespace => {
-            let old = state.cluster.namespaces.remove(name);
-            namespace_changed(state, name, old.is_some());
-        }
-        ObjectKind::VolumeClaim => {
-            let old = storage.claims.remove(&key());
-            storage_changed(state, Some(&key()), old.is_some());
-        }
-        ObjectKind::Volume => {
-            let old = storage.volumes.remove(name);
-            storage_changed(state, None, old.is_some());
-        }
-        ObjectKind::StorageClass => {
-            let old = storage.classes.remove(name);
-            storage_changed(state, None, old.is_some());
-        }
-        ObjectKind::CsiNode => {
-            let old = storage.csi_nodes.remove(name);
-            storage_changed(state, None, old.is_some());
-        }
+        ObjectKind::Namespace => set_namespace(state, name, None),
+        ObjectKind::VolumeClaim => set_claim(state, namespace, name, None),
+        ObjectKind::Volume => set_storage(state, |all| &mut all.volumes, name, None),
+        ObjectKind::StorageClass => set_class(state, name, None),
+        ObjectKind::CsiNode => set_storage(state, |all| &mut all.csi_nodes, name, None),
         ObjectKind::ResourceSlice => set_slice(state, name, None),
-        ObjectKind::ResourceClaim => set_device_claim(state, &key(), None),
+        ObjectKind::ResourceClaim => {
+            set_device_claim(state, &(namespace.into(), name.into()), None)
+        }
     }
 }
 
@@ -98,13 +69,8 @@ fn set_queue(state: &mut State, queue: &GpuQueue) {
     if !state.quota.is_declared(name)
         && let Some(it) = records::recent_use(queue)
     {
-        (state.quota).restore_history(
-            name,
-            &it.average,
-            &it.usage,
-            it.at,
-            &mut state.cluster.ledger,
-        );
+        let (quota, ledger) = (&mut state.quota, &mut state.cluster.ledger);
+        quota.restore_history(name, &it.average, &it.usage, it.at, ledger);
     }
     state.quota.declare(name, Some(queue));
 }
@@ -119,20 +85,55 @@ fn set_topology(state: &mut State, name: Option<&str>, topology: Option<&GpuTopo
     }
 }
 
-fn namespace_changed(state: &mut State, name: &str, changed: bool) {
-    if changed {
+/// Sets or removes an entry, and returns whether that has changed it.
+fn store<K: Hash + Eq, V: Clone + PartialEq>(map: &mut Map<K, V>, key: K, new: Option<&V>) -> bool {
+    match new {
+        Some(new) => map.insert(key, new.clone()).as_ref() != Some(new),
+        None => map.remove(&key).is_some(),
+    }
+}
+
+fn set_namespace(state: &mut State, name: &str, labels: Option<&Labels>) {
+    if store(&mut state.cluster.namespaces, name.into(), labels) {
         state.backlog.relabelled.insert(name.into());
         state.pending.classes.retry_for_pod(|_| true);
     }
 }
 
-fn storage_changed(state: &mut State, claim: Option<&ClaimKey>, changed: bool) {
-    if changed {
-        state.placer.volumes_changed();
+fn set_claim(state: &mut State, namespace: &str, name: &str, claim: Option<&Claim>) {
+    let key: ClaimKey = (namespace.into(), name.into());
+    if store(&mut state.cluster.storage.claims, key.clone(), claim) {
         // A claim that is in use counts towards attach limits, which concern other claims too.
-        let unused = claim.filter(|key| !state.cluster.ledger.claim_users.contains_key(*key));
-        state.pending.classes.retry_for_volume(unused);
+        let unused = Some(&key).filter(|key| !state.ledger().claim_users.contains_key(*key));
+        storage_changed(state, unused);
     }
+}
+
+/// Sets or removes a storage object that may concern any claim.
+fn set_storage<V: Clone + PartialEq>(
+    state: &mut State,
+    of_kind: fn(&mut Storage) -> &mut Map<String, V>,
+    name: &str,
+    new: Option<&V>,
+) {
+    if store(of_kind(&mut state.cluster.storage), name.into(), new) {
+        storage_changed(state, None);
+    }
+}
+
+fn set_class(state: &mut State, name: &str, class: Option<&StorageClass>) {
+    let classes = &mut state.cluster.storage.classes;
+    let old = classes.remove(name);
+    classes.extend(class.map(|it| (name.into(), it.clone())));
+    if old.as_ref() != class {
+        storage_changed(state, None);
+    }
+}
+
+/// Retries the gangs that mount this claim or, without one, any volume.
+fn storage_changed(state: &mut State, claim: Option<&ClaimKey>) {
+    state.placer.volumes_changed();
+    state.pending.classes.retry_for_volume(claim);
 }
 
 fn set_slice(state: &mut State, name: &str, slice: Option<&ResourceSlice>) {
@@ -167,10 +168,7 @@ fn reread_devices(state: &mut State, host: HostId) {
 /// of a card is never counted twice.
 fn hand_over_devices(state: &mut State, claim: &ResourceClaim) {
     if let Some(worker) = &claim.worker
-        && let Some(assignment) = state
-            .running
-            .get_mut(&worker.job)
-            .map(|it| &mut it.assignment)
+        && let Some(RunningGang { assignment, .. }) = state.running.get_mut(&worker.job)
         && let Some(pod) = assignment.gang.pod(worker.rank as usize)
         && (pod.uid(), &assignment.gang.demand.namespace) == (&*worker.pod, &claim.namespace)
         && let Some(rank) = assignment.ranks.get_mut(worker.rank as usize)
@@ -178,11 +176,9 @@ fn hand_over_devices(state: &mut State, claim: &ResourceClaim) {
         && (fit.need.portion.iter()).any(|it| matches!(it.source, Source::Devices(_)))
         && !claim.devices.is_empty()
     {
-        state
-            .cluster
-            .ledger
-            .give_back(rank.host, &fit.need, handles);
-        state.cluster.ledger.retake(rank.host, &fit.need, CLAIMED);
+        let ledger = &mut state.cluster.ledger;
+        ledger.give_back(rank.host, &fit.need, handles);
+        ledger.retake(rank.host, &fit.need, CLAIMED);
         *handles = CardList::from_slice(CLAIMED);
     }
 }

@@ -9,8 +9,8 @@ use gpu_types::{
 
 use crate::{
     cluster::{HostId, Need},
+    model::Member,
     placement::terms_select,
-    quota::Amounts,
     records,
     running::{BoundPod, PodKey, Role, Stage, Who, WorkerPod, pod_key},
     state::{State, Stray, placed},
@@ -19,7 +19,7 @@ use crate::{
 pub fn sync(state: &mut State, pod: &Pod) {
     let key = pod_key(&pod.namespace, &pod.name);
     let known = state.running.pods.get(&key);
-    if known.is_some_and(|(_, known)| *known.uid != pod.uid || pod.node_name.is_none()) {
+    if known.is_some_and(|known| *known.uid != pod.uid || pod.node_name.is_none()) {
         remove(state, &pod.namespace, &pod.name);
     }
     let Some(node) = &pod.node_name else { return };
@@ -27,11 +27,11 @@ pub fn sync(state: &mut State, pod: &Pod) {
     let occupies =
         (!pod.has_ended()).then(|| (ledger.enrol(node), Need::of_pod(pod, &mut ledger.catalog)));
     let known = state.running.pods.get(&key);
-    if !known.is_some_and(|(_, known)| known.occupies == occupies && known.labels == pod.labels) {
-        replace(state, key.as_str().into(), pod, node, occupies);
+    if !known.is_some_and(|known| known.occupies == occupies && known.labels == pod.labels) {
+        replace(state, key.as_str().into(), pod, occupies);
     }
     if pod.scheduler_name == SCHEDULER
-        && let Some((_, bound)) = state.running.pods.get(&key)
+        && let Some(bound) = state.running.pods.get(&key)
         && bound.occupies.is_some()
         && bound.serves().is_none()
         && let Some(queue) = records::recorded_queue(pod)
@@ -48,19 +48,12 @@ pub fn remove(state: &mut State, namespace: &str, name: &str) {
     placed::drop_leftover(state, &key);
     if let Some(pod) = state.running.pods.remove(&key) {
         vacate(state, &key, namespace, &pod);
-        pod.serves()
-            .iter()
-            .for_each(|it| end_rank(state, it, false));
+        end_rank(state, &key, &pod, false);
     }
 }
 
-fn replace(
-    state: &mut State,
-    key: PodKey,
-    pod: &Pod,
-    node: &str,
-    occupies: Option<(HostId, Need)>,
-) {
+/// Takes in a bound pod that is new, or has changed in what it occupies or in its labels.
+fn replace(state: &mut State, key: PodKey, pod: &Pod, occupies: Option<(HostId, Need)>) {
     if let Some((host, need)) = &occupies {
         state.cluster.ledger.take(*host, need, None);
     }
@@ -72,7 +65,7 @@ fn replace(
             (state.running.outdated).extend(resized.map(|it| it.gang.clone()));
             old.worker
         }
-        None => first_sight(state, &key, pod, node, occupies.as_ref().map(|it| &it.1)),
+        None => first_sight(state, &key, pod, occupies.as_ref().map(|it| &it.1)),
     };
     let bound = BoundPod {
         uid: pod.uid.as_str().into(),
@@ -80,10 +73,9 @@ fn replace(
         occupies,
         worker,
     };
-    match (&bound.occupies, bound.serves()) {
-        (Some(_), _) => retry_selecting(state, &pod.labels, &pod.namespace, false),
-        (None, Some(worker)) => end_rank(state, worker, pod.has_finished()),
-        (None, None) => {}
+    match bound.occupies {
+        Some(_) => retry_selecting(state, &pod.labels, &pod.namespace, false),
+        None => end_rank(state, &key, &bound, pod.has_finished()),
     }
     // A pod that has ended matters only as a sign that its rank is over.
     if bound.occupies.is_some() || bound.worker.is_some() {
@@ -96,7 +88,7 @@ fn replace(
 fn vacate(state: &mut State, key: &str, namespace: &str, pod: &BoundPod) {
     (state.running.residents).track(&pod.labels, false, || Who::Pod(key.into()));
     if let Some((host, need)) = &pod.occupies {
-        placed::give_back(state, *host, need, &[]);
+        placed::give_back(state, (*host, need, &[]));
         let repelled = need.extras.iter().any(|it| !it.anti_affinity.is_empty());
         retry_selecting(state, &pod.labels, namespace, repelled);
     }
@@ -113,10 +105,9 @@ fn first_sight(
     state: &mut State,
     key: &PodKey,
     pod: &Pod,
-    node: &str,
     need: Option<&Need>,
 ) -> Option<Box<WorkerPod>> {
-    let terminating = pod.deletion_timestamp.is_some();
+    let (node, terminating) = (pod.node_name.as_deref()?, pod.deletion_timestamp.is_some());
     let (gang, rank) = match state.running.pods.expected(&pod.uid) {
         Some(expected) => expected.clone(),
         None => (
@@ -124,29 +115,30 @@ fn first_sight(
             pod.labels.get(RANK_LABEL)?.parse().ok()?,
         ),
     };
-    let mut role = if terminating {
-        Role::Retired
-    } else {
-        Role::Unassigned
+    let mut role = match terminating {
+        true => Role::Retired,
+        false => Role::Unassigned,
     };
+    let is_it = |member: &Member| (member.name(), member.uid()) == (&*pod.name, &*pod.uid);
     let ledger = &state.cluster.ledger;
     if let Some(assignment) = state.running.get_mut(&gang).map(|it| &mut it.assignment)
         && let Some(assigned) = assignment.ranks.get_mut(rank)
-        && let Some((held, cards)) = assigned.held()
-        && ledger.id(node) == Some(assigned.host)
-        && (assignment.gang.pod(rank)).map_or(!terminating, |it| {
-            (it.name(), it.uid()) == (&*pod.name, &*pod.uid)
-        })
+        && let Some((host, held, cards)) = assigned.held()
+        && ledger.id(node) == Some(host)
+        && assignment.gang.pod(rank).map_or(!terminating, is_it)
     {
-        let (host, held, cards) = (assigned.host, held.clone(), cards.to_vec());
+        let (held, cards) = (held.clone(), cards.to_vec());
         (assigned.stage, role) = (Stage::Bound(key.clone()), Role::Serving);
-        let [before, after] = [Some(&held), need].map(|need| {
-            let mut charge = Amounts::default();
-            (need.iter()).for_each(|it| state.quota.columns.charge(&mut charge, host, it, ledger));
-            charge
-        });
-        (state.running.outdated).extend((before != after).then(|| gang.clone()));
-        placed::give_back(state, host, &held, &cards);
+        let charge = |need: Option<_>| {
+            state
+                .quota
+                .columns
+                .charge(need.map(|it| (host, it, &[][..])), ledger)
+        };
+        if charge(Some(&held)) != charge(need) {
+            state.running.outdated.insert(gang.clone());
+        }
+        placed::give_back(state, (host, &held, &cards));
         if need.is_none() {
             state.pending.classes.retry_for_pod(|_| true);
         }
@@ -160,12 +152,13 @@ fn first_sight(
     }))
 }
 
-/// Notes that the pod of a rank has ended or is gone. Unless it has `finished` its work, the room is
+/// Ends the rank of a pod that has ended or is gone. Unless it has `finished` its work, the room is
 /// taken back for its gang's restart before any other gang can have it.
-fn end_rank(state: &mut State, worker: &WorkerPod, finished: bool) {
-    if let Some(gang) = state.running.get_mut(&worker.gang)
+fn end_rank(state: &mut State, key: &str, pod: &BoundPod, finished: bool) {
+    if let Some(worker) = pod.serves() && let Some(gang) = state.running.get_mut(&worker.gang)
         && let Some(rank) = gang.assignment.ranks.get_mut(worker.rank)
-        && rank.pod().is_some()
+        // A pod that ended earlier may have been replaced.
+&& rank.pod().is_some_and(|its| **its == *key)
     {
         rank.stage = Stage::Over;
         if gang.gang.terms.restartable && (gang.restart.is_some() || !finished) {

@@ -1,5 +1,6 @@
 //! Tests of the scheduler through its public API.
 
+mod bookkeeping;
 mod build;
 mod charges;
 mod devices;

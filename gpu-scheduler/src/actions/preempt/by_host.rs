@@ -59,11 +59,11 @@ fn hosts_with_candidates(search: &mut Search) -> Vec<bool> {
         let children = state.quota[queue].children.iter();
         let borrowers = children.filter(|child| state.quota.borrows(**child, branch));
         queues.extend(borrowers.map(|child| (*child, branch)));
-        let victims = &state.running.index.of_queue(queue).victims;
+        let victims = &state.running.of_queue(queue).victims;
         search.steps += victims.len() / 8;
-        for (_, host) in (victims.values()).flat_map(|id| state.running[id].assignment.live_ranks())
-        {
-            found[host as usize] = true;
+        for id in victims.values() {
+            let hosts = state.running[id].assignment.hosts();
+            hosts.for_each(|host| found[host as usize] = true);
         }
     }
     found
@@ -93,12 +93,11 @@ fn clear_hosts(search: &mut Search, hosts: &[HostId], sizes: &mut Sizes) -> bool
 /// Makes room for one more worker on a host, with no victim too many, or changes nothing.
 fn clear_slot(search: &mut Search, host: HostId, sizes: &mut Sizes) -> bool {
     let running = &search.txn.running;
-    let candidates = running.index.on_host(host).iter().filter_map(|(id, rank)| {
+    let candidates = running.on_host(host).iter().filter_map(|(id, rank)| {
         let order = running.victim_order(id)?;
-        let size = if sizes.largest_first {
-            u64::MAX - order.gpus
-        } else {
-            order.gpus
+        let size = match sizes.largest_first {
+            true => u64::MAX - order.gpus,
+            false => order.gpus,
         };
         Some(((size, order, Reverse(*rank)), id.clone()))
     });
@@ -129,6 +128,5 @@ fn clear_slot(search: &mut Search, host: HostId, sizes: &mut Sizes) -> bool {
 /// How many workers a host takes, summed over the gang's sets.
 fn slots_on(search: &Search, host: HostId) -> u64 {
     let (state, fits) = (&*search.txn, search.probe.request.choices().flatten());
-    fits.map(|fit| state.placer.slots(fit, host, When::Now, &state.cluster))
-        .sum()
+    fits.map(|fit| state.slots(fit, host, When::Now)).sum()
 }

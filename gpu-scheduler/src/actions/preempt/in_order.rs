@@ -28,6 +28,8 @@ struct Candidates {
     after: Option<VictimOrder>,
     /// The next few candidates, the first at the end.
     next: Vec<GangId>,
+    /// Whether the queue's children have been listed.
+    opened: bool,
 }
 
 /// Orders queues to take from, the greatest first: the widest fork, then the highest share of the
@@ -79,7 +81,7 @@ fn take_from_borrowers(search: &mut Search, extras: bool) -> bool {
         Vec::from_iter(branches.map(|fork| Candidates::new(fork.1, Some(fork), extras)));
     let ranked = (queues.iter().enumerate()).filter_map(|(at, it)| Some((it.urgency(search)?, at)));
     let mut heap = BinaryHeap::from_iter(ranked);
-    let mut opened = vec![false; queues.len()];
+
     search.steps += queues.len() / 4;
     while let Some((known, at)) = heap.pop() {
         let Some(urgency) = queues[at].urgency(search) else {
@@ -89,12 +91,11 @@ fn take_from_borrowers(search: &mut Search, extras: bool) -> bool {
             heap.push((urgency, at));
             continue;
         }
-        if !std::mem::replace(&mut opened[at], true) {
+        if !std::mem::replace(&mut queues[at].opened, true) {
             for &child in &search.txn.quota[queues[at].queue].children {
                 let child = Candidates::new(child, queues[at].fork, extras);
                 heap.extend(child.urgency(search).map(|urgency| (urgency, queues.len())));
                 queues.push(child);
-                opened.push(false);
             }
         }
         if queues[at].take_next(search) {
@@ -115,6 +116,7 @@ impl Candidates {
             extras,
             after: None,
             next: Vec::new(),
+            opened: false,
         }
     }
 
@@ -136,18 +138,15 @@ impl Candidates {
             || search.probe.inter_pod;
         loop {
             if self.next.is_empty() {
-                self.refill(
-                    &search.txn,
-                    search.own_below.filter(|_| self.fork.is_none()),
-                );
+                let below = search.own_below.filter(|_| self.fork.is_none());
+                self.refill(&search.txn, below);
                 search.steps += self.next.len() / 4;
             }
             let Some(id) = self.next.last() else {
                 return false;
             };
-            let of_use = |(_, host)| search.probe.could_use(&search.txn, host);
-            let helps =
-                helps_anywhere || search.txn.running[id].assignment.live_ranks().any(of_use);
+            let of_use = |host| search.probe.could_use(&search.txn, host);
+            let helps = helps_anywhere || search.txn.running[id].assignment.hosts().any(of_use);
             let taken =
                 helps && (!self.extras || search.next_ranks(id).start > 0) && search.take(id);
             if !taken || search.workers_left(id) == 0 {
@@ -169,11 +168,10 @@ impl Candidates {
     }
 
     fn refill(&mut self, state: &State, below: Option<i32>) {
-        let of_queue = state.running.index.of_queue(self.queue);
-        let all = if self.extras {
-            &of_queue.shrinkable
-        } else {
-            &of_queue.victims
+        let of_queue = state.running.of_queue(self.queue);
+        let all = match self.extras {
+            true => &of_queue.shrinkable,
+            false => &of_queue.victims,
         };
         let after = self.after.map_or(Bound::Unbounded, Bound::Excluded);
         let rest = all.range((after, Bound::Unbounded)).take(COMPARED);

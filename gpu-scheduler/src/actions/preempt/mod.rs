@@ -15,8 +15,8 @@ pub use nominate::{nominate, spare};
 use search::Search;
 
 use crate::{
-    model::{Gang, GangId, Position},
-    nominations::{Site, Time, product_of},
+    model::{Gang, Position},
+    nominations::{Site, Time, Victims, product_of},
     pending::Candidate,
     placement::{Request, When},
     quota::Ask,
@@ -33,9 +33,10 @@ pub fn run(
     yields: bool,
 ) -> Option<Vec<(Gang, Position)>> {
     let Candidate { gang, key, .. } = candidate;
-    let (index, has_queues) = (&state.running.index, state.quota.has_queues());
-    let outranks = (index.lowest_priority(key.queue)).is_some_and(|lowest| lowest < key.priority);
-    (outranks || has_queues && index.victims > 0).then_some(())?;
+    let lowest = state.running.of_queue(key.queue).lowest_priority();
+    let outranks = lowest.is_some_and(|lowest| lowest < key.priority);
+    let has_queues = state.quota.has_queues();
+    (outranks || has_queues && state.running.index.victims > 0).then_some(())?;
     // Reclaiming from other queues comes first, and then the lower priorities of its own too.
     let own_below = [
         has_queues.then_some(None),
@@ -43,10 +44,8 @@ pub fn run(
     ];
     let wants_gpus = gang.demand.wants_gpus();
     // Without GPUs, every choice is charged the same.
-    for choice in request
-        .choices()
-        .take(if wants_gpus { usize::MAX } else { 1 })
-    {
+    let distinct = if wants_gpus { usize::MAX } else { 1 };
+    for choice in request.choices().take(distinct) {
         let charge = state.charge_for(&gang.demand, choice);
         let ask = key.ask(&charge);
         if state.quota.is_out_of_reach(ask) {
@@ -56,13 +55,12 @@ pub fn run(
             if own_below.is_none() && !can_reclaim(state, ask) {
                 continue;
             }
-            let Some(request) =
-                request.only(|it| !wants_gpus || product_of(it) == product_of(choice))
-            else {
+            let is_same = |it: &_| !wants_gpus || product_of(it) == product_of(choice);
+            let Some(request) = request.only(is_same) else {
                 continue;
             };
             let probe = Probe::new(state, gang, &request);
-            // Once the gang has been told why it waits, the index for this question exists.
+            // Whether it fits an idle cluster is cheap to ask only once its reason has been worked out.
             let was_told = state.pending.classes.class(key.class).never_fits.is_some();
             if was_told && !probe.has_room(state, When::Idle) {
                 continue;
@@ -91,8 +89,8 @@ fn can_reclaim(state: &mut State, ask: Ask) -> bool {
     found
 }
 
-/// A site for the gang, and the victims with the number of workers that each keeps.
-fn find(search: &mut Search) -> Option<(Arc<Site>, Vec<(GangId, u32)>)> {
+/// A site for the gang, and the victims that have to stop for it.
+fn find(search: &mut Search) -> Option<(Arc<Site>, Victims)> {
     let mut site = beside_reservation(search);
     if site.is_none() {
         if search.yields {
@@ -119,12 +117,10 @@ fn find(search: &mut Search) -> Option<(Arc<Site>, Vec<(GangId, u32)>)> {
 /// would evict others for room that it is about to get anyway.
 fn beside_reservation(search: &mut Search) -> Option<Arc<Site>> {
     (search.yields && search.txn.running.any_stopping()).then_some(())?;
-    let reservation = search.txn.nominations.reservation.as_ref();
+    let reservation = search.txn.nominations.reservation.as_ref()?;
     let reserved = reservation
-        .filter(|it| it.start.is_some())?
-        .nominee
-        .site
-        .clone();
+        .start
+        .map(|_| reservation.nominee.site.clone())?;
     for host in reserved.distinct_hosts() {
         search.txn.occupy(&reserved, host);
     }

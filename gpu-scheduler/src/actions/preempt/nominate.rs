@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use crate::{
     model::{Gang, GangId, Position, Stop},
-    nominations::{Nominee, Preemptor, Site},
+    nominations::{Preemptor, Site, Victims},
     pending::{Candidate, Status},
     running::Source,
     state::{State, forecast, placed, waiting},
@@ -16,64 +16,43 @@ pub fn nominate(
     state: &mut State,
     candidate: &Candidate,
     site: Arc<Site>,
-    mut victims: Vec<(GangId, u32)>,
+    mut victims: Victims,
     restored: bool,
 ) -> Vec<(Gang, Position)> {
     let mut recalled = Vec::new();
     victims.retain(|(id, keep)| {
-        let Some(victim) = state
-            .running
-            .get(id)
-            .filter(|it| it.source == Source::ThisPass)
-        else {
+        let victim = state.running.get(id);
+        let Some(victim) = victim.filter(|it| it.source == Source::ThisPass) else {
             displace(state, id, *keep, candidate);
             return true;
         };
-        for (_, host) in Vec::from_iter(victim.assignment.live_ranks()) {
+        for host in Vec::from_iter(victim.assignment.hosts()) {
             state.outlook.clear(host, &mut state.cluster);
-            state.host_changed(host);
+            state.hosts_changed([host]);
         }
         recalled.extend(placed::release(state, id));
         false
     });
     let running = &state.running;
     let ends = victims.iter().flat_map(|(id, _)| {
-        let pods = running
-            .pods
-            .of_gang(id)
-            .filter_map(|(key, ..)| running.leftovers.get(key));
-        let ends = pods.filter_map(|leftover| leftover.end(state.now));
+        let pods = running.pods.of_gang(id);
+        let ends = pods.filter_map(|(key, ..)| running.leftovers.end(key, state.now));
         ends.chain(running.get(id).and_then(|it| it.stopping.as_ref()?.end))
     });
-    let start = ends.fold(
-        forecast::cleared_at(state, site.distinct_hosts()),
-        Duration::max,
-    );
+    let cleared = forecast::cleared_at(state, site.distinct_hosts());
+    let start = ends.fold(cleared, Duration::max);
 
-    let Candidate {
-        gang,
-        position,
-        key,
-        ..
-    } = candidate;
+    let Candidate { gang, position, .. } = candidate;
     waiting::dequeue(state, &gang.id);
     (state.pending).insert(gang.clone(), *position, Status::Preempting);
     let preemptor = Preemptor {
-        nominee: Nominee {
-            id: gang.id.clone(),
-            position: *position,
-            key: *key,
-            charge: state.charge_for(&gang.demand, &site.choice),
-            site: site.clone(),
-            restored,
-        },
+        nominee: state.nominee(candidate, site.clone(), restored),
         victims,
         start,
         awaited: site.distinct_hosts().collect(),
     };
     (state.nominations).insert_preemptor(preemptor, &mut state.quota);
-    site.distinct_hosts()
-        .for_each(|host| state.host_changed(host));
+    state.hosts_changed(site.distinct_hosts());
     recalled
 }
 
@@ -82,22 +61,18 @@ fn displace(state: &mut State, id: &GangId, keep: u32, Candidate { gang, key, ..
         return;
     };
     let (by, reclaimed) = (state.name_of(&gang.id), victim.queue != key.queue);
+    let workers = victim.assignment.workers();
     let verb = match keep {
         0 => "preempted".into(),
-        keep => format!(
-            "shrunk to {keep} of {} workers",
-            victim.assignment.workers()
-        ),
+        keep => format!("shrunk to {keep} of {workers} workers"),
     };
+    let priority = key.priority;
     let message = match reclaimed {
         true => format!(
             "{verb} by {by} of queue {}, which reclaimed what queue {} had borrowed",
             state.quota[key.queue].name, state.quota[victim.queue].name
         ),
-        false => format!(
-            "{verb} by {by}, which has the higher priority {}",
-            key.priority
-        ),
+        false => format!("{verb} by {by}, which has the higher priority {priority}"),
     };
     let order = Stop::Preempted {
         by: gang.id.clone(),
@@ -111,8 +86,10 @@ fn displace(state: &mut State, id: &GangId, keep: u32, Candidate { gang, key, ..
 /// See [`Scheduler::spare`](crate::Scheduler::spare).
 pub fn spare(state: &mut State, id: &str, until: Duration) -> Vec<GangId> {
     let is_preempted = |state: &State, id: &str| {
-        let stopping = state.running.get(id).and_then(|it| it.stopping.as_ref());
-        stopping.is_some_and(|it| matches!(it.order, Stop::Preempted { .. }))
+        matches!(
+            state.running.order_to_stop(id),
+            Some(Stop::Preempted { .. })
+        )
     };
     placed::edit(state, id, |_, gang| {
         gang.spared_until = gang.spared_until.max(until)
@@ -120,7 +97,7 @@ pub fn spare(state: &mut State, id: &str, until: Duration) -> Vec<GangId> {
     if !is_preempted(state, id) {
         return Vec::new();
     }
-    placed::set_stopping(state, id, |_, _| None);
+    placed::set_stopping(state, id, None);
     let needs_it = |it: &&Preemptor| it.victims.iter().any(|(victim, _)| **victim == *id);
     let needing = state.nominations.preemptors().filter(needs_it);
     let needing = Vec::from_iter(needing.map(|it| (it.nominee.id.clone(), it.victims.clone())));
@@ -129,8 +106,6 @@ pub fn spare(state: &mut State, id: &str, until: Duration) -> Vec<GangId> {
         waiting::requeue(state, &preemptor);
         others.extend(victims.into_iter().map(|(id, _)| id));
     }
-    others
-        .into_iter()
-        .filter(|id| is_preempted(state, id))
-        .collect()
+    others.retain(|id| is_preempted(state, id));
+    Vec::from_iter(others)
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 use crate::{
     Set,
     model::GangId,
-    nominations::Site,
+    nominations::{Site, Victims},
     quota::{Account, Amounts, Ask, QueueId},
     rules::{
         backfill,
@@ -90,7 +90,7 @@ impl<'a> Search<'a> {
     }
 
     /// Each gang that it has taken from, with the number of workers that it keeps.
-    pub fn victims(&self) -> Vec<(GangId, u32)> {
+    pub fn victims(&self) -> Victims {
         let mut seen = Set::default();
         let last = self.taken.iter().rev().filter(|it| seen.insert(&it.id));
         let mut victims = Vec::from_iter(last.map(|it| (it.id.clone(), it.ranks.start)));
@@ -130,14 +130,12 @@ impl<'a> Search<'a> {
             return false;
         };
         let (gang, quota) = (&state.running[id], &state.quota);
+        let occupied = |ranks| gang.assignment.occupied(ranks, &state.running.pods);
         let charge = match ranks == (0..gang.staying()) {
             true => gang.charge.clone(),
-            false => (state.running).charge_of(
-                &gang.assignment,
-                ranks.clone(),
-                quota,
-                &state.cluster.ledger,
-            ),
+            false => quota
+                .columns
+                .charge(occupied(ranks.clone()), state.ledger()),
         };
         let fork = match quota.fork(ask.queue, gang.queue) {
             None if gang.queue == ask.queue && Some(order.priority) < self.own_below => None,
@@ -175,19 +173,12 @@ impl<'a> Search<'a> {
 
     /// The rule between two branches, with the victims off their accounts: the preemptor ends within
     /// its guarantee, or with a share no higher than the victim's.
-    fn is_entitled(
-        &self,
-        Fork {
-            ours,
-            theirs,
-            share_before,
-        }: Fork,
-    ) -> bool {
-        let quota = &self.txn.quota;
+    fn is_entitled(&self, fork: Fork) -> bool {
+        let (quota, Fork { ours, theirs, .. }) = (&self.txn.quota, fork);
         quota.within(ours, self.ask) || {
             let share = quota.share_with(ours, self.ask);
             // The highest share must fall, or two queues could take turns for ever.
-            share < share_before && (share <= quota.share(theirs) || quota[theirs].weight == 0)
+            share < fork.share_before && (share <= quota.share(theirs) || quota[theirs].weight == 0)
         }
     }
 
@@ -208,11 +199,6 @@ impl<'a> Search<'a> {
         quota.has_queues() && self.taken[since.taken..].iter().any(is_near)
     }
 
-    /// Puts a victim back, or takes it away again.
-    fn toggle(&mut self, victim: &Victim) {
-        victim.changes.clone().for_each(|at| self.txn.toggle(at));
-    }
-
     /// Puts back the victims from the index `from` on, the last taken first, but for each that
     /// `is_kept` and each that turns out to be `needed`. Returns those that it has put back.
     pub fn put_back_unless(
@@ -225,12 +211,12 @@ impl<'a> Search<'a> {
         for victim in self.taken.split_off(from).into_iter().rev() {
             // Ranks go from the top, so those above a needed one stay out too.
             if !is_kept(self, &victim) && self.workers_left(&victim.id) == victim.ranks.start {
-                self.toggle(&victim);
+                self.txn.toggle(victim.changes.clone());
                 if !needed(self) {
                     spared.push(victim);
                     continue;
                 }
-                self.toggle(&victim);
+                self.txn.toggle(victim.changes.clone());
             }
             kept.push(victim);
         }
@@ -267,8 +253,8 @@ impl<'a> Search<'a> {
         Some(Site::new(&gang.demand, request, plan.choice, plan.hosts))
     }
 
-    /// Takes again those of `spared` that must go for no room at all, but to bring the branches of a
-    /// preemptor that is within its own guarantee within theirs.
+    /// A preemptor within its own guarantee may reclaim further away only if its ancestors are within
+    /// theirs. Takes again those of `spared` whose room is not needed, but whose charge prevents that.
     fn retake_siblings(&mut self, spared: Vec<Victim>) {
         if !self.txn.quota.within(self.ask.queue, self.ask) {
             return;
@@ -278,15 +264,11 @@ impl<'a> Search<'a> {
         for victim in spared.into_iter().rev() {
             let is_near = (victim.fork).is_some_and(|it| self.txn.quota[it.ours].depth > 1);
             if is_near && self.workers_left(&victim.id) == victim.ranks.end {
-                self.toggle(&victim);
+                self.txn.toggle(victim.changes.clone());
                 self.taken.push(victim);
             }
         }
-        let borrows = |this: &mut Self| {
-            !branches
-                .iter()
-                .all(|at| this.txn.quota.within(*at, this.ask))
-        };
+        let borrows = |it: &mut Self| !branches.iter().all(|at| it.txn.quota.within(*at, it.ask));
         self.put_back_unless(from, |_, _| false, borrows);
     }
 

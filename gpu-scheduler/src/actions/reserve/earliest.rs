@@ -44,30 +44,20 @@ struct Search<'a> {
 /// only a site with a known start is of use.
 pub fn find(
     state: &mut State,
-    Candidate {
-        gang,
-        key,
-        position,
-        ..
-    }: &Candidate,
+    candidate: &Candidate,
     request: &Request,
     improving: bool,
 ) -> Option<(Arc<Site>, Option<Duration>)> {
-    let drains = !improving && state.now.saturating_sub(position.0) >= state.settings.drain_after;
-    let any_ends = !state.running.index.ends.is_empty() || state.running.any_stopping();
-    (drains || improving || any_ends).then_some(())?;
-    // Only a lending limit is no obstacle here: what is borrowed comes back like any other room.
+    let Candidate { gang, key, .. } = candidate;
+    let waited = state.now.saturating_sub(candidate.position.0);
+    let drains = !improving && waited >= state.settings.drain_after;
+    (drains || improving || state.running.any_ending()).then_some(())?;
+    // Any refusal rules a product out, but for a lending limit: what is borrowed comes back like room.
     let refusal = |state: &State, charge: &_| state.quota.refusal_soon(key.ask(charge));
-    let request = &request.only(|choice| {
-        improving
-            || refusal(state, &state.charge_for(&gang.demand, choice))
-                .is_none_or(|it| it.by == ROOT)
-    })?;
-    let charges = Vec::from_iter(
-        request
-            .choices()
-            .map(|it| state.charge_for(&gang.demand, it)),
-    );
+    let charge = |choice: &_| state.charge_for(&gang.demand, choice);
+    let is_permitted = |it: &_| refusal(state, &charge(it)).is_none_or(|it| it.by == ROOT);
+    let request = &request.only(|it| improving || is_permitted(it))?;
+    let charges = Vec::from_iter(request.choices().map(charge));
     let contested = state.quota.withholds || charges.iter().any(|it| refusal(state, it).is_some());
     let probe = Probe::new(state, gang, request);
     probe.has_room(state, When::Idle).then_some(())?;
@@ -89,9 +79,8 @@ pub fn find(
         search.spare_idle(&idle);
     }
     let fits = start.is_some() || drains && search.drain();
-    let plan = fits
-        .then(|| room::plan(&mut search.txn, gang, request).ok())
-        .flatten();
+    let plan = fits.then(|| room::plan(&mut search.txn, gang, request));
+    let plan = plan.and_then(Result::ok);
     let steps = search.ended + idle.len() + 1;
     drop(search);
     if improving {
@@ -161,10 +150,8 @@ impl Search<'_> {
         for &(Reverse(cards), host) in idle {
             let ledger = &mut self.txn.cluster.ledger;
             let product = Some(ledger.room(host).product);
-            let fit = request
-                .choices()
-                .flatten()
-                .find(|fit| fit.product == product);
+            let mut fits = request.choices().flatten();
+            let fit = fits.find(|fit| fit.product == product);
             if let Some(need) = fit.and_then(|fit| Free::cards(cards, &fit.need, ledger)) {
                 let before = self.txn.savepoint();
                 self.txn.take(host, &need);
@@ -181,16 +168,12 @@ impl Search<'_> {
         let (state, ledger) = (&*self.txn, &self.txn.cluster.ledger);
         let hosts = ledger.nodes().map(|(host, _)| host);
         let mut hosts = Vec::from_iter(hosts.filter(|host| self.probe.could_use(state, *host)));
-        hosts.sort_by_key(|it| {
-            (
-                Reverse(ledger.room(*it).cards),
-                state.running.index.on_host(*it).len(),
-            )
-        });
+        let workers = |host| state.running.on_host(host).len();
+        hosts.sort_by_key(|it| (Reverse(ledger.room(*it).cards), workers(*it)));
         let (mut seen, mut drained) = (Set::default(), Vec::new());
         let suffices = hosts.into_iter().any(|host| {
             let before = drained.len();
-            for (id, _) in self.txn.running.index.on_host(host).to_vec() {
+            for (id, _) in self.txn.running.on_host(host).to_vec() {
                 let gang = &self.txn.running[&id];
                 if gang.end().is_none() && !gang.gang.terms.service && seen.insert(id.clone()) {
                     drained.push(self.end(&id));
@@ -202,10 +185,10 @@ impl Search<'_> {
             return false;
         }
         for changes in drained.into_iter().rev() {
-            changes.clone().for_each(|at| self.txn.toggle(at));
+            self.txn.toggle(changes.clone());
             match self.probe.fits(&mut self.txn, false) {
                 true => self.ended = self.ended.saturating_sub(changes.len()),
-                false => changes.for_each(|at| self.txn.toggle(at)),
+                false => self.txn.toggle(changes),
             }
         }
         true

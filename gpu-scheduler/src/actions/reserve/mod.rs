@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crate::{
     model::Order,
-    nominations::{Nominee, Reservation, Site, Time},
+    nominations::{Reservation, Site, Time},
     pending::Candidate,
     placement::Request,
     quota::{QueueId, ROOT},
@@ -25,12 +25,8 @@ pub enum Prospect {
 }
 
 pub fn prospect(state: &State) -> Prospect {
-    let waited = state
-        .now
-        .saturating_sub(state.pending.classes.groups.oldest);
-    let is_possible = waited >= state.settings.drain_after
-        || !state.running.index.ends.is_empty()
-        || state.running.any_stopping();
+    let waited = state.now.saturating_sub(state.pending.groups().oldest);
+    let is_possible = waited >= state.settings.drain_after || state.running.any_ending();
     match state.nominations.reservation {
         Some(_) => Prospect::Taken,
         None if state.settings.order == Order::Backfill && is_possible => Prospect::Open,
@@ -60,10 +56,8 @@ pub fn run(state: &mut State, candidate: &Candidate, request: &Request) -> bool 
     if let Some(old) = &state.nominations.reservation {
         let (queue, theirs) = (old.nominee.key.queue, old.borrowing);
         let charge = state.charge_for(&candidate.gang.demand, &site.choice);
-        let ours = backfill::borrowing(
-            &backfill::usage_at(state, start),
-            candidate.key.ask(&charge),
-        );
+        let ask = candidate.key.ask(&charge);
+        let ours = backfill::borrowing(&backfill::usage_at(state, start), ask);
         if ours > theirs || ours == theirs && queue != candidate.key.queue {
             (state.reservation_budget).spend(state.running.index.ends.len() + 1);
             return false;
@@ -73,35 +67,24 @@ pub fn run(state: &mut State, candidate: &Candidate, request: &Request) -> bool 
     true
 }
 
+/// Gives a gang the reservation in place of any other.
 pub fn make(
     state: &mut State,
-    Candidate {
-        gang,
-        position,
-        key,
-        ..
-    }: &Candidate,
+    candidate: &Candidate,
     site: Arc<Site>,
     start: Option<Duration>,
     restored: bool,
 ) {
     // This also retries the gangs that the old one kept out, which this round may have passed over.
     waiting::cancel_reservation(state);
-    state.nominations.changed.insert(gang.id.clone());
+    state.nominations.changed.insert(candidate.gang.id.clone());
     state.nominations.reservation = Some(Reservation {
         start,
         fences: BTreeMap::new(),
         borrowing: 0,
         unchecked: site.distinct_hosts().collect(),
         changed: false,
-        nominee: Nominee {
-            id: gang.id.clone(),
-            position: *position,
-            key: *key,
-            charge: state.charge_for(&gang.demand, &site.choice),
-            site,
-            restored,
-        },
+        nominee: state.nominee(candidate, site, restored),
     });
     update_borrowing(state);
 }
@@ -112,10 +95,8 @@ pub fn maintain(state: &mut State) {
     let Some(reservation) = &mut state.nominations.reservation else {
         return;
     };
-    let (id, unchecked) = (
-        reservation.nominee.id.clone(),
-        std::mem::take(&mut reservation.unchecked),
-    );
+    let id = reservation.nominee.id.clone();
+    let unchecked = std::mem::take(&mut reservation.unchecked);
     let changed = std::mem::take(&mut reservation.changed) || state.preemption_budget.due;
     if changed {
         update_borrowing(state);
@@ -158,20 +139,19 @@ pub fn maintain(state: &mut State) {
 /// How many of the cards that are free now a site takes.
 fn idle_cards(state: &State, site: &Site) -> u64 {
     let idle = site.distinct_hosts().map(|host| {
-        let needed = site
-            .workers_on(host)
-            .map(|fit| fit.need.cards.thousandths());
-        (needed.sum::<u64>().div_ceil(1000)).min(state.cluster.ledger.room(host).cards.into())
+        let needed = site.workers_on(host).map(|it| it.need.cards.thousandths());
+        let free = state.ledger().room(host).cards;
+        needed.sum::<u64>().div_ceil(1000).min(free.into())
     });
     idle.sum()
 }
 
 /// Whether quota would refuse the reserving gang at its start.
 fn is_refused(state: &mut State) -> bool {
-    let Some(Reservation { nominee, start, .. }) = &state.nominations.reservation else {
+    let Some((key, charge, start)) = state.nominations.reserved_quota() else {
         return false;
     };
-    let (key, charge, start) = (nominee.key, nominee.charge.clone(), *start);
+
     // What others have borrowed drains along with the nodes.
     let refuses = |state: &State| {
         let refusal = state.quota.refusal_soon(key.ask(&charge));
@@ -183,10 +163,10 @@ fn is_refused(state: &mut State) -> bool {
 
 /// Notes in which queues the reserving gang will borrow once it starts.
 fn update_borrowing(state: &mut State) {
-    let Some(Reservation { nominee, start, .. }) = &state.nominations.reservation else {
+    let Some((key, charge, start)) = state.nominations.reserved_quota() else {
         return;
     };
-    let (key, charge, start) = (nominee.key, nominee.charge.clone(), *start);
+
     let mut borrowing = backfill::borrowing(state, key.ask(&charge));
     if borrowing != 0 {
         borrowing = backfill::borrowing(&backfill::usage_at(state, start), key.ask(&charge));

@@ -13,27 +13,26 @@ const LOOKS_A_STEP: usize = 16;
 
 /// Calls `add` once with each group that the round is to try. Returns those that are owed a search.
 pub fn list(state: &mut State, round: u64, mut add: impl FnMut(&State, GroupId)) -> Vec<GroupId> {
-    let mut first = state.pending.classes.groups.take_fresh();
+    let mut first = state.pending.groups_mut().take_fresh();
     let (mut preempting, mut reserving) = (Vec::new(), Vec::new());
     state.reservation_budget.due |= state.preemption_budget.due;
     if state.settings.order == Order::Strict {
-        (
-            state.preemption_budget.due,
-            state.preemption_budget.unfinished,
-        ) = (false, false);
-        first.extend(state.pending.classes.groups.all());
+        // Every group is searched for anyway, so no review is needed.
+        state.preemption_budget.due = false;
+        state.preemption_budget.unfinished = false;
+        first.extend(state.pending.groups().all());
     } else if state.preemption_budget.begin_review() {
         preempting = might_preempt(state);
     }
     if state.reservation_budget.begin_review() {
         reserving = might_reserve(state);
     }
-    first.retain(|id| !state.pending.classes.groups[*id].members.is_empty());
+    first.retain(|id| !state.pending.group(*id).members.is_empty());
     let mut listed = [&first[..], &preempting, &reserving].concat();
     let searchers = listed.len();
     listed.extend(state.pending.classes.active_groups());
     for &id in &listed {
-        let group = &mut state.pending.classes.groups[id];
+        let group = state.pending.group_mut(id);
         if std::mem::replace(&mut group.listed, round) != round {
             group.searches = Searches::default();
             if state.quota.has_queues() {
@@ -42,7 +41,7 @@ pub fn list(state: &mut State, round: u64, mut add: impl FnMut(&State, GroupId))
             add(state, id);
         }
     }
-    let groups = &mut state.pending.classes.groups;
+    let groups = state.pending.groups_mut();
     (first.iter()).for_each(|id| groups[*id].searches.first = true);
     (preempting.iter()).for_each(|id| groups[*id].searches.preempt = true);
     (reserving.iter()).for_each(|id| groups[*id].searches.reserve = true);
@@ -53,10 +52,10 @@ pub fn list(state: &mut State, round: u64, mut add: impl FnMut(&State, GroupId))
 /// Leaves to the next round the searches for victims that these groups are still owed.
 pub fn postpone(state: &mut State, searchers: &[GroupId]) {
     for &id in searchers {
-        let Searches { first, preempt, .. } = state.pending.classes.groups[id].searches;
+        let Searches { first, preempt, .. } = state.pending.group(id).searches;
         state.preemption_budget.unfinished |= preempt;
         if first {
-            state.pending.classes.groups.refresh(id);
+            state.pending.groups_mut().refresh(id);
         }
     }
 }
@@ -64,16 +63,14 @@ pub fn postpone(state: &mut State, searchers: &[GroupId]) {
 /// At least the groups that could preempt, and that this review has not seen yet.
 fn might_preempt(state: &mut State) -> Vec<GroupId> {
     let mut found = Vec::new();
-    if state.pending.classes.groups.waiting == 0 || state.running.index.victims == 0 {
+    if state.pending.groups().waiting == 0 || state.running.index.victims == 0 {
         return found;
     }
     let (highest, mut looks) = (highest_shares(&state.quota), state.quota.id_limit());
     for queue in 0..state.quota.id_limit() {
         let reclaims = state.quota.has_queues() && queue_might_reclaim(state, queue, &highest);
-        let (groups, lowest) = (
-            &state.pending.classes.groups,
-            state.running.index.lowest_priority(queue),
-        );
+        let groups = state.pending.groups();
+        let lowest = state.running.of_queue(queue).lowest_priority();
         let outranks = |priority| lowest.is_some_and(|lowest| priority > lowest);
         for (priority, id) in (groups.of_queue(queue)).take_while(|it| reclaims || outranks(it.0)) {
             looks += 1;
@@ -112,25 +109,25 @@ fn might_reclaim(quota: &Tree, ask: Ask, any_larger: bool, highest: &[f64]) -> b
 
 /// Whether some gang that waits in a queue might reclaim. Its groups' charges are current afterwards.
 fn queue_might_reclaim(state: &mut State, queue: QueueId, highest: &[f64]) -> bool {
-    let groups = &state.pending.classes.groups;
+    let groups = state.pending.groups();
     if groups.of_queue(queue).next().is_none() {
         return false;
     }
     if groups.least_charge(queue, state.placer.epoch()).is_none() {
         let ids = Vec::from_iter(groups.of_queue(queue).map(|(_, id)| id));
         ids.iter().for_each(|id| state.update_charges(*id));
-        let groups = &mut state.pending.classes.groups;
+        let groups = state.pending.groups_mut();
         let charges = ids.iter().flat_map(|id| &groups[*id].charges);
         let least = charges.cloned().reduce(Amounts::least).unwrap_or_default();
         groups.set_least_charge(queue, state.placer.epoch(), least);
     }
-    let least = (state.pending.classes.groups).least_charge(queue, state.placer.epoch());
+    let least = (state.pending.groups()).least_charge(queue, state.placer.epoch());
     least.is_some_and(|charge| might_reclaim(&state.quota, Ask::new(queue, charge), true, highest))
 }
 
 /// At least the groups that could reserve, and that this review has not seen yet.
 fn might_reserve(state: &mut State) -> Vec<GroupId> {
-    let (groups, mut found, mut looks) = (&state.pending.classes.groups, Vec::new(), 0);
+    let (groups, mut found, mut looks) = (state.pending.groups(), Vec::new(), 0);
     let reserving = state.nominations.reservation.as_ref().map(|it| &it.nominee);
     for queue in (0..state.quota.id_limit()).filter(|it| groups.of_queue(*it).next().is_some()) {
         let all = reserve::is_open_to(state, queue);

@@ -43,7 +43,7 @@ pub fn run(state: &mut State, placed: &mut Vec<GangId>) -> bool {
     }
     state.preemption_budget.due |= progress;
     progress
-        || state.pending.classes.groups.has_fresh()
+        || state.pending.groups().has_fresh()
         || std::mem::take(&mut state.nominations.freed_room)
 }
 
@@ -62,7 +62,7 @@ fn retry_for_freed_room(state: &mut State) {
 fn ranking(state: &State) -> Ranking<'_> {
     Ranking {
         quota: &state.quota,
-        groups: &state.pending.classes.groups,
+        groups: state.pending.groups(),
         now: state.now,
     }
 }
@@ -71,26 +71,26 @@ fn ranking(state: &State) -> Ranking<'_> {
 fn try_groups(state: &mut State, round: &mut Round) -> bool {
     let mut order = std::mem::take(&mut state.pending.order);
     order.round += 1;
-    let searchers = listing::list(state, order.round, |state, id| {
-        order.add(id, ranking(state))
-    });
+    let round_number = order.round;
+    let add = |state: &State, id| order.add(id, ranking(state));
+    let searchers = listing::list(state, round_number, add);
     order.open(ranking(state));
     let mut progress = false;
     while (state.pending.classes.any_may_start() || !searchers.is_empty())
         && let Some(id) = order.next()
     {
-        let searches = std::mem::take(&mut state.pending.classes.groups[id].searches);
+        let searches = std::mem::take(&mut state.pending.group_mut(id).searches);
         let could_reserve = reserve::prospect(state) == Prospect::Open;
         let next = try_group(state, id, searches, round);
         progress |= next.is_some();
         if next.is_none() && state.settings.order == Order::Strict && blocks_all(state, id) {
             break;
         }
-        let moved = next.filter(|next| state.pending.classes.groups[*next].listed != order.round);
+        let moved = next.filter(|next| state.pending.group(*next).listed != order.round);
         for again in next.map(|_| id).into_iter().chain(moved) {
-            if !state.pending.classes.groups[again].members.is_empty() {
+            if !state.pending.group(again).members.is_empty() {
                 state.update_charges(again);
-                let group = &mut state.pending.classes.groups[again];
+                let group = state.pending.group_mut(again);
                 (group.listed, group.searches) = (order.round, searches);
                 order.add(again, ranking(state));
             }
@@ -102,7 +102,7 @@ fn try_groups(state: &mut State, round: &mut Round) -> bool {
             state.nominations.freed_room = true;
             break;
         }
-        let groups = &state.pending.classes.groups;
+        let groups = state.pending.groups();
         let worthwhile = |id| is_worthwhile(state, id, groups[id].searches);
         order.resume(groups[id].key.queue, ranking(state), worthwhile);
     }
@@ -119,16 +119,13 @@ fn try_group(
     round: &mut Round,
 ) -> Option<GroupId> {
     is_worthwhile(state, id, searches).then_some(())?;
-    let mut candidate = (state.pending).candidate(&state.pending.classes.groups[id].first()?.0)?;
+    let (first, _) = state.pending.group(id).first()?;
+    let mut candidate = state.pending.candidate(first)?;
     let request = match state.request_of(candidate.key.class) {
         Ok(request) => request,
         Err(reason) => {
             (state.pending.classes).set_unschedulable(candidate.key.class, Some(reason), false);
-            if state
-                .nominations
-                .reservation_of(&candidate.gang.id)
-                .is_some()
-            {
+            if state.nominations.has_reservation(&candidate.gang.id) {
                 waiting::cancel_reservation(state);
             }
             return None;
@@ -137,9 +134,9 @@ fn try_group(
     waiting::renew_nominations(state);
     let (yields, mut longest) = (backfill::must_yield(state, id), Duration::MAX);
     if let Some((_, window)) = limits::would_starve(state, id) {
-        state.pending.classes.groups[id].failed = true;
-        candidate =
-            (state.pending).candidate(state.pending.classes.groups[id].first_within(window)?)?;
+        state.pending.group_mut(id).failed = true;
+        let short = state.pending.group(id).first_within(window)?;
+        candidate = state.pending.candidate(short)?;
         (longest, searches.reserve) = (window, false);
     }
 
@@ -151,13 +148,10 @@ fn try_group(
                 first_short(state, id, longest).filter(|it| yields && **it != tried)
             && let Some(short) = state.pending.candidate(short)
         {
-            (outcome, tried) = (
-                admit::queued(state, &short, &request, yields),
-                short.gang.id,
-            );
+            outcome = admit::queued(state, &short, &request, yields);
+            tried = short.gang.id;
         }
-        state.pending.classes.groups[id].failed =
-            matches!(outcome, Outcome::Fenced | Outcome::Failed);
+        state.pending.group_mut(id).failed = matches!(outcome, Outcome::Fenced | Outcome::Failed);
         match outcome {
             Outcome::Started => {
                 round.placed.push(tried);
@@ -170,25 +164,19 @@ fn try_group(
     if searches.first || searches.preempt {
         if !state.preemption_budget.affords(searches.first) {
             state.preemption_budget.unfinished = true;
-            state.pending.classes.groups[id].preemption_review = 0;
+            state.pending.group_mut(id).preemption_review = 0;
         } else if let Some(recalled) = preempt::run(state, &candidate, &request, yields) {
             round.recalled.extend(recalled);
             return Some(id);
         } else if searches.preempt {
-            state.pending.classes.groups[id].preemption_review = state.preemption_budget.review;
+            state.pending.group_mut(id).preemption_review = state.preemption_budget.review;
         }
     }
-    if searches.reserve
-        && !yields
-        && state
-            .nominations
-            .reservation_of(&candidate.gang.id)
-            .is_none()
-    {
+    if searches.reserve && !yields && !state.nominations.has_reservation(&candidate.gang.id) {
         if !state.reservation_budget.affords(false) {
             state.reservation_budget.unfinished = true;
         } else if !reserve::run(state, &candidate, &request) {
-            state.pending.classes.groups[id].reservation_review = state.reservation_budget.review;
+            state.pending.group_mut(id).reservation_review = state.reservation_budget.review;
         }
     }
     None
@@ -207,7 +195,10 @@ fn is_worthwhile(state: &State, id: GroupId, searches: Searches) -> bool {
 
 /// The first member of a group that takes `longest` at most, and is gone before the reservation starts.
 fn first_short(state: &State, id: GroupId, longest: Duration) -> Option<&GangId> {
-    state.pending.classes.groups[id].first_within(backfill::window(state)?.min(longest))
+    state
+        .pending
+        .group(id)
+        .first_within(backfill::window(state)?.min(longest))
 }
 
 /// Whether, in strict order, a group that has failed keeps those behind it waiting.

@@ -1,0 +1,84 @@
+//! Rare orders of events that must leave cards, charges and admissions right.
+
+use std::time::Duration;
+
+use gpu_scheduler::{Admission, Attempt, AttemptPhase, ObjectKind, Placement};
+use gpu_types::{GpuQueue, Worker, cluster::Pod};
+use serde_json::{Value, from_value, json};
+
+use crate::{
+    build::{bound, gang, job, node, worker},
+    harness::Harness,
+};
+
+const NOW: Duration = Duration::ZERO;
+
+fn one_node() -> Harness {
+    let mut harness = Harness::thorough();
+    harness.set_node(&node("n", 8));
+    harness
+}
+
+#[test]
+fn an_elastic_gang_that_cannot_grow_gets_no_card_of_a_stopping_worker() {
+    let mut harness = one_node();
+    let limit = from_value(json!({"limit": {"gpu": 8}})).unwrap();
+    harness.set_queue(&GpuQueue::new("default", limit));
+    let submit = |harness: &mut Harness, name, spec: Value, priority| {
+        let gang = gang(&job(name, spec));
+        let mut terms = gang.terms().clone();
+        terms.priority = priority;
+        harness.submit(gang.with_terms(terms), NOW);
+    };
+    submit(&mut harness, "stops", json!({"gpus": 4}), 20);
+    submit(&mut harness, "stays", json!({"gpus": 2}), 10);
+    harness.decide(NOW);
+    harness.report_bound("stops", NOW);
+    let suspended = json!({"gpus": 4, "suspend": true});
+    submit(&mut harness, "stops", suspended, 20);
+
+    // The large gang's search for victims fails, and is the last that the pass makes.
+    submit(&mut harness, "large", json!({"gpus": 8}), 5);
+    let elastic = json!({"gpus": 2, "workers": 2, "minWorkers": 1});
+    submit(&mut harness, "elastic", elastic, 0);
+    let placed = harness.decide(NOW).placed;
+    assert_eq!(&*placed[0].0, "elastic");
+    assert_eq!(placed[0].1.workers[0].cards(), [6, 7]);
+}
+
+#[test]
+fn deleting_a_failed_pod_leaves_its_successor_charged() {
+    let (mut harness, job) = (one_node(), job("a", json!({"gpus": 2})));
+    harness.submit(gang(&job), NOW);
+    harness.decide(NOW);
+    harness.report_bound("a", NOW);
+    let mut failed = job.worker_pod(Worker::new(0, 0)).unwrap();
+    failed.status = from_value(json!({"phase": "Failed"})).unwrap();
+    let failed = bound(&Pod::try_from(&failed).unwrap(), "n");
+    harness.set_pod(&failed);
+    harness.decide(NOW);
+
+    harness.set_pod(&bound(&worker(&job, 0, 1), "n"));
+    harness.delete(ObjectKind::Pod, &failed.name);
+    let usage = harness.queue_report("default").unwrap().usage;
+    assert_eq!(usage["gpu"], 2_000_000_000);
+}
+
+#[test]
+fn an_attempt_has_its_recorded_admission_even_if_the_last_one_had_the_same() {
+    let mut harness = one_node();
+    let gang = gang(&job("a", json!({"gpus": 2})));
+    let mut terms = gang.terms().clone();
+    terms.restartable = false;
+    let gang = gang.with_terms(terms);
+    let mut admission = Admission::new("default");
+    admission.max_time_limit = Some(Duration::from_secs(60));
+    for (number, phase) in [(1, AttemptPhase::Stopped), (2, AttemptPhase::Active)] {
+        let mut attempt = Attempt::new(Placement::recorded(["n"], Some("nvidia.com/gpu")));
+        (attempt.number, attempt.phase) = (number, phase);
+        attempt.admission = Some(admission.clone());
+        harness.sync(gang.clone().observed_as(attempt)).unwrap();
+    }
+    let granted = harness.admission("a").unwrap();
+    assert_eq!(granted.max_time_limit, admission.max_time_limit);
+}
