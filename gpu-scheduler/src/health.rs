@@ -104,7 +104,8 @@ impl Health {
     /// Notes that an attempt of the job `id`, called `name`, began to fail on `node`. If the job has
     /// failed elsewhere too it counts against no node, which can clear one.
     pub fn record_failure(&mut self, id: &str, name: &str, node: &str, now: Duration) {
-        (self.failures).retain(|_, failure| now.saturating_sub(failure.at) < MEMORY);
+        let is_recent = |failure: &Failure| now.saturating_sub(failure.at) < MEMORY;
+        self.failures.retain(|_, it| is_recent(it));
         let failure = self.failures.entry(id.into()).or_insert_with(|| Failure {
             job: name.into(),
             node: Some(node.into()),
@@ -134,7 +135,8 @@ impl Health {
     /// Clears the suspects whose time is up. They may have been mended, so old failures are forgotten.
     pub fn expire_suspects(&mut self, now: Duration) {
         for (node, _) in self.suspects.extract_if(.., |_, until| *until <= now) {
-            (self.failures).retain(|_, failure| failure.node.as_ref() != Some(&node));
+            self.failures
+                .retain(|_, it| it.node.as_ref() != Some(&node));
             self.changed.push(node);
         }
     }

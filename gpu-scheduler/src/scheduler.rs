@@ -305,7 +305,8 @@ impl Scheduler {
             return Vec::new();
         };
         let affinity = affinity::of(state, gang);
-        (state.placer).accepting_nodes(&request, affinity.as_ref(), &state.cluster)
+        let placer = &state.placer;
+        placer.accepting_nodes(&request, affinity.as_ref(), &state.cluster)
     }
 }
 

@@ -71,7 +71,8 @@ pub fn queued(
     };
     // With fewer GPU types to choose from, its failure says nothing about the rest of its class.
     if narrowed.is_none() {
-        (state.pending.classes).set_unschedulable(key.class, reason, fenced);
+        let classes = &mut state.pending.classes;
+        classes.set_unschedulable(key.class, reason, fenced);
     }
     match fenced {
         true => Outcome::Fenced,
@@ -123,9 +124,8 @@ fn on_its_site(state: &mut State, id: &str) -> Option<()> {
     }
     let ranks = Vec::from_iter((0..).zip(hosts.clone()));
     let (affinity, cluster) = (affinity::of(state, &gang), &mut state.cluster);
-    let fits = state
-        .placer
-        .check(&gang, choice, &ranks, |_| false, affinity, cluster);
+    let placer = &state.placer;
+    let fits = placer.check(&gang, choice, &ranks, |_| false, affinity, cluster);
     fits.ok()?;
     placed::start(state, id, queue, placed::plan_on(state, choice, hosts));
     Some(())
@@ -143,7 +143,7 @@ fn elsewhere(state: &mut State, id: &str) -> Option<()> {
     Some(())
 }
 
-/// Starts a gang that is in no part ahead of all others and of any reservation, or says why not.
+/// Starts a gang that the scheduler does not know yet ahead of all others and of any reservation, or says why not.
 pub fn at_once(state: &mut State, gang: Gang, position: Position) -> Result<Placement, Reason> {
     state.placer.observe(&gang.demand);
     state.pending.classes.drop_empty();
@@ -157,9 +157,10 @@ pub fn at_once(state: &mut State, gang: Gang, position: Position) -> Result<Plac
     let plan = room::find(state, &gang, request, false).map_err(|why| match why {
         NoRoom::Fenced => reasons::fenced(state, false),
         NoRoom::Failure(Failure::Shared(reason) | Failure::Affinity(_, reason)) => reason,
-        NoRoom::Failure(Failure::NoRoom) => (state.placer)
-            .explain(&gang.demand, request, &state.cluster)
-            .unwrap_or_else(|| search_limit(&gang.demand)),
+        NoRoom::Failure(Failure::NoRoom) => {
+            let reason = state.placer.explain(&gang.demand, request, &state.cluster);
+            reason.unwrap_or_else(|| search_limit(&gang.demand))
+        }
     })?;
     let id = gang.id.clone();
     placed::place(state, gang, position, queue, plan);

@@ -101,12 +101,15 @@ fn place_larger(state: &mut State, id: &str) {
     let yields = state.nominations.reservation.is_some();
     largest(&assignment.gang, |workers| {
         let larger = assignment.gang.resized(workers);
-        let request = state.request(&larger.demand).ok();
-        let request = request.and_then(|all| {
-            all.only(|it| may_add(state, payer, state.charge_for(&larger.demand, it)))
-        });
-        let plan = (request.as_ref()).and_then(|it| room::find(state, &larger, it, yields).ok());
-        (plan.map(|plan| (choice, hosts) = (plan.choice.clone(), plan.hosts))).is_some()
+        let mut find = || {
+            let all = state.request(&larger.demand).ok()?;
+            let request =
+                all.only(|it| may_add(state, payer, state.charge_for(&larger.demand, it)))?;
+            let plan = room::find(state, &larger, &request, yields).ok()?;
+            (choice, hosts) = (plan.choice.clone(), plan.hosts);
+            Some(())
+        };
+        find().is_some()
     });
     placed::reassign(state, running, &choice, hosts);
 }
@@ -127,7 +130,7 @@ fn find_extras(state: &mut State, id: &str) -> Option<Vec<(HostId, Arc<Fit>)>> {
     let (had, product) = (assignment.workers(), assignment.product);
     let gang = assignment.gang.resized(had);
     let request = state.request(&gang.demand_of(0..gang.max_workers())).ok()?;
-    let choice = (relocation::by_product(&request, product).into_iter())
+    let choice = relocation::by_product(&request, product)
         .find(|choice| relocation::staying(state, &gang.demand, &ranks, choice) == ranks)?;
     let cards = gang.demand_of(had..had + gang.step()).whole_cards();
     let has_cards = |product| state.ledger().free_cards(product) >= cards;

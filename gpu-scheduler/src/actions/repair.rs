@@ -44,7 +44,8 @@ pub fn run(state: &mut State, decisions: &mut Decisions) -> Vec<GangId> {
         }
     }
 
-    let unready = (state.health).take_lost(state.now, state.settings.lost_node_timeout);
+    let timeout = state.settings.lost_node_timeout;
+    let unready = state.health.take_lost(state.now, timeout);
     let mut lost = [decisions.lost.clone(), gangs_on(state, &unready)].concat();
     lost.sort_by_key(|(id, _)| state.running[id].position);
     lost.dedup_by_key(|(id, _)| id.clone());
@@ -81,7 +82,7 @@ fn keep_room_of_failed_ranks(state: &mut State) {
                 if at < gang.staying()
                     && rank.is_some_and(|rank| rank.host == host && rank.is_over())
                     && let Ok(request) = state.request(&assignment.gang.demand_of(at..at + 1))
-                    && let Some(choice) = (by_product(&request, assignment.product).into_iter())
+                    && let Some(choice) = by_product(&request, assignment.product)
                         .find(|it| state.slots_if_empty(&it[0], host) > 0)
                 {
                     placed::move_rank(state, gang, at, host, &choice[0]);

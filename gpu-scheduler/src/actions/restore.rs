@@ -70,9 +70,12 @@ fn preemption(state: &mut State, candidate: &Candidate, site: Arc<Site>, mut vic
 
     preempt::nominate(state, candidate, site, victims, true);
     forecast::show(state, Time::Now);
-    if let Some(accounts) = state.nominations.preemptor(id).map(|it| it.accounts()) {
+    if let Some(preemptor) = state.nominations.preemptor(id) {
+        let accounts = Vec::from_iter(preemptor.charges().map(|(account, ..)| account));
         let mut without = state.begin();
-        accounts.for_each(|account| without.refund(account, ask.queue, charge.clone()));
+        for account in accounts {
+            without.refund(account, ask.queue, charge.clone());
+        }
         if without.quota.refusal_soon(ask).is_none() {
             return;
         }

@@ -201,8 +201,9 @@ impl Gang {
     /// The runs of ranks that belong to each pod set, in order. The last has no end, because a
     /// recorded attempt may be larger than an edited job allows.
     fn layout(&self) -> impl Iterator<Item = (&PodSet, Range<u32>)> {
-        let minimums = self.pod_sets.iter().map(|set| (set, set.min.count));
-        let extras = (self.pod_sets.iter()).map(|set| (set, set.max - set.min.count));
+        let sets = self.pod_sets.iter();
+        let minimums = sets.clone().map(|set| (set, set.min.count));
+        let extras = sets.map(|set| (set, set.max - set.min.count));
         let beyond = self.pod_sets.last().map(|set| (set, u32::MAX));
         let runs = minimums.chain(extras).chain(beyond);
         runs.scan(0u32, |next, (set, count)| {

@@ -17,7 +17,7 @@ use crate::{
     cluster::{HostId, Ledger, Need},
     model::{GangId, Nomination, NominationKind, Position},
     pending::{GroupKey, QueueOrder},
-    quota::{Account, Amounts, Ask, QueueId, Tree},
+    quota::{Account, Amounts, Ask, Booking, Tree},
     running::STUCK_AFTER,
     set_presence,
 };
@@ -58,11 +58,14 @@ pub struct Preemptor {
 }
 
 impl Preemptor {
-    /// The accounts of its queue in which it counts already.
-    pub fn accounts(&self) -> impl Iterator<Item = Account> + use<> {
-        let shielded = (self.nominee.key.non_preemptible).then_some(Account::Shielded);
-        let always = [Account::Used, Account::Nominated];
-        always.into_iter().chain(shielded)
+    /// The accounts of its queue in which it counts already, each with the amount.
+    pub fn charges(&self) -> impl Iterator<Item = Booking<'_>> {
+        let Nominee { key, charge, .. } = &self.nominee;
+        let shielded = key.non_preemptible.then_some(Account::Shielded);
+        let accounts = [Account::Used, Account::Nominated]
+            .into_iter()
+            .chain(shielded);
+        accounts.map(move |account| (account, key.queue, charge))
     }
 
     fn expiry(&self) -> (Duration, GangId) {
@@ -131,8 +134,9 @@ impl Nominations {
 
     /// The hosts that have a preemptor or are reserved, with repeats.
     pub fn hosts(&self) -> impl Iterator<Item = HostId> {
-        let reserved = self.reserved_site().into_iter();
-        (self.preempted_hosts()).chain(reserved.flat_map(|site| site.distinct_hosts()))
+        let sites = self.reserved_site().into_iter();
+        let reserved = sites.flat_map(|site| site.distinct_hosts());
+        self.preempted_hosts().chain(reserved)
     }
 
     pub fn reserved_site(&self) -> Option<&Arc<Site>> {
@@ -193,11 +197,10 @@ impl Nominations {
 
     pub fn insert_preemptor(&mut self, preemptor: Preemptor, quota: &mut Tree) {
         let nominee = &preemptor.nominee;
-        for account in preemptor.accounts() {
-            quota.add(account, nominee.key.queue, &nominee.charge);
-        }
+        quota.book_all(preemptor.charges(), true);
         for host in nominee.site.distinct_hosts() {
-            (self.by_host.entry(host).or_default()).push(nominee.id.clone());
+            let there = self.by_host.entry(host).or_default();
+            there.push(nominee.id.clone());
         }
         self.expiries.insert(preemptor.expiry());
         self.changed.insert(nominee.id.clone());
@@ -207,9 +210,7 @@ impl Nominations {
     pub fn remove_preemptor(&mut self, id: &str, quota: &mut Tree) -> Option<Preemptor> {
         let preemptor = self.preemptors.remove(id)?;
         let nominee = &preemptor.nominee;
-        for account in preemptor.accounts() {
-            quota.subtract(account, nominee.key.queue, &nominee.charge);
-        }
+        quota.book_all(preemptor.charges(), false);
         for host in nominee.site.distinct_hosts() {
             let there = self.by_host.entry(host).or_default();
             there.retain(|other| **other != *id);
@@ -251,25 +252,23 @@ impl Nominations {
     }
 
     /// Every charge that preemptors make to a queue.
-    pub fn charges(&self) -> impl Iterator<Item = (Account, QueueId, &Amounts)> {
-        self.preemptors().flat_map(|it| {
-            (it.accounts()).map(|account| (account, it.nominee.key.queue, &it.nominee.charge))
-        })
+    pub fn charges(&self) -> impl Iterator<Item = Booking<'_>> {
+        self.preemptors().flat_map(Preemptor::charges)
     }
 
     pub fn check_invariants(&self) -> Result<(), String> {
-        let sites = self
-            .preemptors()
-            .map(|it| (&it.nominee.id, &it.nominee.site));
-        let sites = sites.flat_map(|(id, site)| site.distinct_hosts().map(move |host| (host, id)));
-        let listed = (self.by_host.iter()).flat_map(|(at, ids)| ids.iter().map(|id| (*at, id)));
-        let mut listed = Vec::from_iter(listed);
-        listed.sort_unstable();
+        let mut by_host = BTreeMap::<_, Vec<_>>::new();
+        for Preemptor { nominee, .. } in self.preemptors() {
+            for host in nominee.site.distinct_hosts() {
+                by_host.entry(host).or_default().push(nominee.id.clone());
+            }
+        }
+        let mut listed = self.by_host.clone();
+        listed.values_mut().for_each(|ids| ids.sort_unstable());
         let ready = self.preemptors().filter(|it| it.awaited.is_empty());
         let ready = ready.map(|it| (it.nominee.position, it.nominee.id.clone()));
         ensure!(
-            listed.into_iter().eq(BTreeSet::from_iter(sites))
-                && self.by_host.values().all(|ids| !ids.is_empty())
+            listed == by_host
                 && self.expiries == self.preemptors().map(Preemptor::expiry).collect()
                 && self.ready == ready.collect(),
             "the preemptors are misindexed"

@@ -113,7 +113,9 @@ impl Classes {
         let group = &self.groups[entry.group];
         let (id, class) = (group.key.class, &mut self.classes[group.key.class]);
         class.groups.insert(entry.group);
-        (class.within_quota).extend(group.over_quota.is_none().then_some(entry.group));
+        if group.over_quota.is_none() {
+            class.within_quota.insert(entry.group);
+        }
         // A class that has no room has none for the newcomer either, whatever its labels.
         match class.reason.is_some() || self.fenced.contains(&id) {
             true => self.retry(id),
@@ -284,11 +286,14 @@ impl Classes {
         }
         let mut unschedulable = Unschedulable::default();
         for (id, (class, groups)) in self.classes.iter().zip(members).enumerate() {
-            let within_quota = (groups.iter()).filter(|it| self.groups[**it].over_quota.is_none());
+            let is_within = |it: &&GroupId| self.groups[**it].over_quota.is_none();
             let is_active = !class.unschedulable && !class.within_quota.is_empty();
             ensure!(
                 class.groups == groups
-                    && class.within_quota.iter().eq(within_quota)
+                    && class
+                        .within_quota
+                        .iter()
+                        .eq(groups.iter().filter(is_within))
                     && self.active.contains(&id) == is_active
                     && (class.unschedulable || !self.is_fenced(id)),
                 "the indexes of class {id} are wrong"

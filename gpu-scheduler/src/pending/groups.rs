@@ -238,7 +238,7 @@ impl Groups {
         let group = &mut self.groups[id];
         let (key, old, was_empty) = (group.key, group.order(), group.members.is_empty());
         let leads = was_empty || at < group.first;
-        let shortest = (group.by_length.first()).is_none_or(|(least, _)| length < *least);
+        let shortest = group.by_length.first().is_none_or(|it| length < it.0);
         group.first = if leads { at } else { group.first };
         group.members.insert(at, (gang, length));
         group.untold.insert(at);

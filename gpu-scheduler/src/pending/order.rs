@@ -98,7 +98,7 @@ impl RoundOrder {
     /// Ranks a leaf and its ancestors again, after dropping its groups up to the first to `keep`.
     pub fn resume(&mut self, leaf: QueueId, ranking: Ranking, keep: impl Fn(GroupId) -> bool) {
         let groups = &mut self.branches[leaf].groups;
-        while (groups.peek()).is_some_and(|Reverse((_, id))| !keep(*id)) {
+        while groups.peek().is_some_and(|Reverse((_, id))| !keep(*id)) {
             groups.pop();
         }
         (ranking.quota.path(leaf)).for_each(|at| self.rank(at, ranking));

@@ -42,6 +42,9 @@ pub enum Account {
     Stopping,
 }
 
+/// A charge to one account of a queue.
+pub type Booking<'a> = (Account, QueueId, &'a Amounts);
+
 /// Which workers a sum counts, besides those that run and are to stay.
 #[derive(Clone, Copy)]
 enum Counting {
@@ -108,7 +111,7 @@ pub struct Tree {
     pub withholds: bool,
     /// Whether it has to be [built](Self::build) again.
     pub outdated: bool,
-    /// The queues whose history has not heard of their present usage.
+    /// The queues whose usage has changed since it was last recorded in their history.
     touched: Vec<QueueId>,
 }
 
@@ -295,12 +298,11 @@ impl Tree {
         }
     }
 
-    pub fn add(&mut self, account: Account, id: QueueId, charge: &Amounts) {
-        self.book(account, id, charge, true);
-    }
-
-    pub fn subtract(&mut self, account: Account, id: QueueId, charge: &Amounts) {
-        self.book(account, id, charge, false);
+    /// [Books](Self::book) several charges.
+    pub fn book_all<'a>(&mut self, charges: impl IntoIterator<Item = Booking<'a>>, adds: bool) {
+        for (account, queue, charge) in charges {
+            self.book(account, queue, charge, adds);
+        }
     }
 
     /// Adds a charge to an account of a queue and of its ancestors, or else subtracts it.
@@ -344,7 +346,7 @@ impl Tree {
     /// `charges` has every charge that should be in an account.
     pub fn check_invariants<'a>(
         &self,
-        charges: impl Iterator<Item = (Account, QueueId, &'a Amounts)>,
+        charges: impl Iterator<Item = Booking<'a>>,
         ledger: &Ledger,
     ) -> Result<(), String> {
         let mut accounts = vec![<[Amounts; 4]>::default(); self.id_limit()];

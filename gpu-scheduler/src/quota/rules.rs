@@ -66,7 +66,11 @@ impl Tree {
     }
 
     fn refusal(&self, counting: Counting, ask: Ask) -> Option<Refusal> {
-        if let Some(refusal) = ask.non_preemptible.then(|| self.unshielded(ask)).flatten() {
+        if let Some(refusal) = ask
+            .non_preemptible
+            .then(|| self.refusal_to_shield(ask))
+            .flatten()
+        {
             return Some(refusal);
         }
         self[ask.queue].limited.then_some(())?;
@@ -112,11 +116,11 @@ impl Tree {
     pub fn is_out_of_reach(&self, ask: Ask) -> bool {
         let mut limits = self.path(ask.queue).flat_map(|at| &self[at].limits);
         limits.any(|&(column, limit)| ask.charge.get(column) > limit)
-            || ask.non_preemptible && self.unshielded(ask).is_some()
+            || ask.non_preemptible && self.refusal_to_shield(ask).is_some()
     }
 
     /// Why the guarantees up the path have no room to shield this charge.
-    pub fn unshielded(&self, ask: Ask) -> Option<Refusal> {
+    pub fn refusal_to_shield(&self, ask: Ask) -> Option<Refusal> {
         self.has_queues().then_some(())?;
         self.path(ask.queue).find_map(|by| {
             self.asked(by, ask.charge).find_map(|column| {

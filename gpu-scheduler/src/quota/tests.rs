@@ -12,10 +12,8 @@ use crate::{ReasonKind, cluster::Ledger};
 fn tree(cards: u128, queues: Value) -> Tree {
     let mut tree = Tree::default();
     for (name, spec) in queues.as_object().unwrap() {
-        tree.declare(
-            name,
-            Some(&GpuQueue::new(name, from_value(spec.clone()).unwrap())),
-        );
+        let spec = from_value(spec.clone()).unwrap();
+        tree.declare(name, Some(&GpuQueue::new(name, spec)));
     }
     tree.build(&mut Ledger::default());
     tree.capacity = gpus(cards * UNIT);
@@ -29,7 +27,12 @@ fn gpus(billionths: u128) -> Amounts {
 }
 
 fn charge(tree: &mut Tree, name: &str, billionths: u128) {
-    tree.add(Account::Used, tree.id(name).unwrap(), &gpus(billionths));
+    tree.book(
+        Account::Used,
+        tree.id(name).unwrap(),
+        &gpus(billionths),
+        true,
+    );
 }
 
 /// The most whole cards that a queue is permitted on top of what it has.
@@ -37,12 +40,7 @@ fn headroom(tree: &Tree, name: &str) -> u128 {
     let queue = tree.id(name).unwrap();
     let permits = |cards: &u128| {
         let charge = &gpus(cards * UNIT);
-        tree.refusal_now(Ask {
-            queue,
-            charge,
-            non_preemptible: false,
-        })
-        .is_none()
+        tree.refusal_now(Ask::new(queue, charge)).is_none()
     };
     (1..=1000).take_while(permits).count() as u128
 }
@@ -65,7 +63,12 @@ fn a_lending_limit_keeps_idle_guarantee_from_others() {
     charge(&mut tree, "b", 10 * UNIT);
     assert_eq!(headroom(&tree, "a"), 10);
     assert_eq!(tree[ROOT].usage(Counting::Soon, GPU), 11 * UNIT);
-    tree.add(Account::Stopping, tree.id("a").unwrap(), &gpus(3 * UNIT));
+    tree.book(
+        Account::Stopping,
+        tree.id("a").unwrap(),
+        &gpus(3 * UNIT),
+        true,
+    );
     assert_eq!(headroom(&tree, "a"), 7);
 }
 
@@ -176,7 +179,7 @@ fn recent_use_halves_with_each_half_life() {
     charge(&mut tree, "a", 8 * UNIT);
     tree.record_usage(hours(0));
     assert_eq!(tree.recent_use(a, hours(1))["gpu"], 4.0);
-    tree.subtract(Account::Used, a, &gpus(8 * UNIT));
+    tree.book(Account::Used, a, &gpus(8 * UNIT), false);
     tree.record_usage(hours(2));
     assert_eq!(tree.recent_use(a, hours(2))["gpu"], 6.0);
     assert_eq!(tree.recent_use(a, hours(4))["gpu"], 1.5);

@@ -98,7 +98,7 @@ fn explain(state: &mut State, id: GroupId, shortfalls: &mut Shortfalls) -> Optio
             Err(reason) => Some(reason),
         })
     });
-    let never_fits = (shortfall.as_ref()).is_some_and(|it| it.kind().is_permanent());
+    let never_fits = shortfall.iter().any(|it| it.kind().is_permanent());
     state.pending.classes.class(key.class).never_fits = Some(never_fits);
     let lent = refusals.into_iter().flatten().map(|(_, reason)| reason);
     if let Some(reason) = shortfall.clone().into_iter().chain(lent).next() {

@@ -82,7 +82,7 @@ pub fn would_starve(state: &mut State, id: GroupId) -> Option<(GangId, Duration)
     let starved = state.pending.group(ahead).first()?.0.clone();
     let demand = state.gang(&starved)?.demand.clone();
     let request = state.request(&demand).ok()?;
-    let fits = (state.placer).has_room(&demand, &request, When::Idle, &state.cluster);
+    let fits = state.has_room(&demand, &request, When::Idle);
     fits.then_some((starved, window))
 }
 
@@ -99,11 +99,8 @@ fn first_over_limit(state: &State, id: GroupId) -> Option<GroupId> {
 }
 
 fn is_over_limit(state: &State, id: GroupId) -> bool {
-    let mut refusals = state
-        .pending
-        .group(id)
-        .asks()
-        .map(|it| state.quota.refusal_soon(it));
+    let asks = state.pending.group(id).asks();
+    let mut refusals = asks.map(|it| state.quota.refusal_soon(it));
     refusals.all(|refusal| refusal.is_some_and(|it| it.by != ROOT))
 }
 

@@ -46,8 +46,8 @@ pub fn find(
             continue;
         }
         let (affinity, cluster) = (affinity::of(state, &gang), &mut state.cluster);
-        let hosts =
-            (state.placer).beside(&gang.demand, &ranks, &request, choice, affinity, cluster);
+        let placer = &mut state.placer;
+        let hosts = placer.beside(&gang.demand, &ranks, &request, choice, affinity, cluster);
         let Some(mut hosts) = hosts else { continue };
         // Like workers close up behind a missing one. Unlike ones would change their pod set.
         let gap = hosts.iter().position(Option::is_none);
@@ -79,10 +79,10 @@ fn affordable(state: &mut State, demand: &Demand, was: &Previous) -> Option<Requ
 }
 
 /// A request's choices, with that of the given GPU product first.
-pub fn by_product(request: &Request, product: Option<ProductId>) -> Vec<&Choice> {
+pub fn by_product(request: &Request, product: Option<ProductId>) -> impl Iterator<Item = &Choice> {
     let mut choices = Vec::from_iter(request.choices());
     choices.sort_by_key(|choice| product_of(choice) != product);
-    choices
+    choices.into_iter()
 }
 
 /// The ranks again, with those missing whose hosts take no new pods or are too small for them.

@@ -58,8 +58,8 @@ pub fn find<'a>(
 
 /// Room in the ledger as it is.
 pub fn plan<'a>(state: &mut State, gang: &Gang, request: &'a Request) -> Result<Plan<'a>, Failure> {
-    let affinity = affinity::of(state, gang);
-    (state.placer).find(gang, request, affinity.as_ref(), &mut state.cluster)
+    let (affinity, cluster) = (affinity::of(state, gang), &mut state.cluster);
+    state.placer.find(gang, request, affinity.as_ref(), cluster)
 }
 
 /// The hosts on which a plan would harm a preemptor or, if its gang `yields`, the reservation.
@@ -67,8 +67,9 @@ pub fn plan<'a>(state: &mut State, gang: &Gang, request: &'a Request) -> Result<
 fn harmed(state: &mut State, gang: &Gang, plan: &Plan, yields: bool, fenced: bool) -> Vec<HostId> {
     let nominations = &state.nominations;
     // Nodes that drain have no room to spare, but only cards can slip through their fences.
-    let reservation = (nominations.reservation.as_ref())
-        .filter(|it| yields && (it.start.is_some() || !fenced || gang.demand.wants_gpus()));
+    let may_slip = !fenced || gang.demand.wants_gpus();
+    let reservation = nominations.reservation.as_ref();
+    let reservation = reservation.filter(|it| yields && (it.start.is_some() || may_slip));
     if reservation.is_none() && nominations.preempted_hosts().next().is_none() {
         return Vec::new();
     }
@@ -77,7 +78,8 @@ fn harmed(state: &mut State, gang: &Gang, plan: &Plan, yields: bool, fenced: boo
         let reserved = reservation.is_some_and(|it| it.nominee.site.has(host));
         let preempted = !nominations.preemptors_on(host).is_empty();
         if reserved || preempted {
-            (nominated.entry((host, preempted, reserved)).or_default()).push(set);
+            let key = (host, preempted, reserved);
+            nominated.entry(key).or_default().push(set);
         }
     }
     nominated.retain(|&(host, preempted, reserved), sets| {
@@ -116,14 +118,10 @@ impl<'a> Probe<'a> {
         }
     }
 
-    pub fn has_room(&self, state: &mut State, when: When) -> bool {
-        (state.placer).has_room(&self.gang.demand, self.request, when, &state.cluster)
-    }
-
     /// Whether the gang fits. Exact for like workers without inter-pod constraints. For others it
     /// may miss a fit, more often the more it has failed, unless it is the `last` question.
     pub fn fits(&mut self, state: &mut State, last: bool) -> bool {
-        if !self.has_room(state, When::Now) {
+        if !state.has_room(&self.gang.demand, self.request, When::Now) {
             return false;
         }
         if self.gang.demand.sets.len() == 1 && !self.inter_pod {

@@ -2,15 +2,12 @@
 
 use std::{ops::Range, sync::Arc};
 
-use super::pods::{PodKey, Pods};
+use super::pods::{Held, PodKey, Pods};
 use crate::{
     cluster::{CardList, HostId, Ledger, Need, Occupant, ProductId},
     model::{Gang, Placement, Worker},
     placement::Fit,
 };
-
-/// What the ledger holds on a host for a worker or a pod: a need, and the cards that were chosen.
-pub type Held<'a> = (HostId, &'a Need, &'a [u16]);
 
 impl From<Held<'_>> for Occupant {
     fn from((host, need, cards): Held) -> Self {
@@ -123,8 +120,9 @@ impl Assignment {
 
     /// All that the ledger holds for it in place of pods.
     pub fn held(&self) -> impl Iterator<Item = Held<'_>> {
-        let ranks = self.ranks.iter().filter_map(Rank::held);
-        ranks.chain((self.vacated.iter()).map(|it| (it.host, &it.need, &it.cards[..])))
+        let vacated = self.vacated.iter();
+        let vacated = vacated.map(|it| (it.host, &it.need, &it.cards[..]));
+        self.ranks.iter().filter_map(Rank::held).chain(vacated)
     }
 
     pub fn placement(&self, ledger: &Ledger) -> Placement {

@@ -1,6 +1,11 @@
 //! The placed gangs by host, by when they end, and in the order in which they are victims.
 
-use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+    time::Duration,
+};
 
 use super::gang::{RunningGang, STUCK_AFTER};
 use crate::{
@@ -75,13 +80,7 @@ impl OfQueue {
     }
 }
 
-static NO_GANGS: OfQueue = OfQueue {
-    count: 0,
-    victims: BTreeMap::new(),
-    shrinkable: BTreeMap::new(),
-    ends: BTreeMap::new(),
-    unshielded: BTreeMap::new(),
-};
+static NO_GANGS: LazyLock<OfQueue> = LazyLock::new(OfQueue::default);
 
 #[derive(Default)]
 pub struct Indexes {
@@ -103,7 +102,7 @@ pub struct Indexes {
 
 impl Indexes {
     pub fn of_queue(&self, queue: QueueId) -> &OfQueue {
-        self.by_queue.get(queue).unwrap_or(&NO_GANGS)
+        self.by_queue.get(queue).unwrap_or_else(|| &NO_GANGS)
     }
 
     pub fn on_host(&self, host: HostId) -> &[(GangId, u32)] {
@@ -126,7 +125,8 @@ impl Indexes {
         let (id, position) = (present.then(|| gang.id()), gang.position);
         let at = |time: Option<Duration>| time.map(|time| (time, position));
         let (staying, end) = (gang.staying(), at(gang.end()));
-        let shrinkable = (keys.victim).filter(|_| gang.assignment.gang.min_workers() < staying);
+        let has_extras = || gang.assignment.gang.min_workers() < staying;
+        let shrinkable = keys.victim.filter(|_| has_extras());
         let wants_shield = gang.gang.terms.preemptible != Preemptible::Yes && staying > 0;
         let unshielded = (wants_shield && !gang.shielded).then_some(position);
         let stuck_at = gang.stops_by(u32::MAX);
@@ -159,11 +159,7 @@ impl Indexes {
     }
 
     /// Compares these with `rebuilt`. On hosts it overlooks the gangs that are `outdated`.
-    pub(super) fn check_against(
-        &self,
-        rebuilt: &Self,
-        outdated: impl Fn(&GangId) -> bool,
-    ) -> Result<(), String> {
+    pub fn check_against(&self, rebuilt: &Self, outdated: &BTreeSet<GangId>) -> Result<(), String> {
         for queue in 0..self.by_queue.len().max(rebuilt.by_queue.len()) {
             let is_same = self.of_queue(queue) == rebuilt.of_queue(queue);
             ensure!(is_same, "the running gangs of queue {queue} are misindexed");
@@ -171,7 +167,7 @@ impl Indexes {
         for host in 0..self.by_host.len().max(rebuilt.by_host.len()) as HostId {
             let [ours, theirs] = [self, rebuilt].map(|it| {
                 let mut there = it.on_host(host).to_vec();
-                there.retain(|(id, _)| !outdated(id));
+                there.retain(|(id, _)| !outdated.contains(id));
                 there.sort_unstable();
                 there
             });

@@ -6,7 +6,7 @@ use super::{gang::STUCK_AFTER, pods::PodKey};
 use crate::{
     Map,
     cluster::HostId,
-    quota::{Account, Amounts, QueueId, Tree},
+    quota::{Account, Amounts, Booking, QueueId, Tree},
 };
 
 pub struct Leftover {
@@ -27,10 +27,10 @@ pub enum Exit {
 }
 
 impl Leftover {
-    pub fn account(&self) -> Account {
+    pub fn booking(&self) -> Booking<'_> {
         match self.exit {
-            Exit::Unknown => Account::Used,
-            _ => Account::Stopping,
+            Exit::Unknown => (Account::Used, self.queue, &self.charge),
+            _ => (Account::Stopping, self.queue, &self.charge),
         }
     }
 
@@ -90,15 +90,15 @@ impl Leftovers {
 
     /// The pod must not be a leftover yet.
     pub fn insert(&mut self, key: PodKey, leftover: Leftover, quota: &mut Tree) {
-        quota.add(leftover.account(), leftover.queue, &leftover.charge);
+        quota.book_all([leftover.booking()], true);
         self.by_host.insert((leftover.host, key.clone()));
-        (self.due).extend(leftover.due().map(|at| (at, key.clone())));
+        self.due.extend(leftover.due().map(|at| (at, key.clone())));
         self.by_pod.insert(key, leftover);
     }
 
     pub fn remove(&mut self, key: &str, quota: &mut Tree) -> Option<Leftover> {
         let (key, leftover) = self.by_pod.remove_entry(key)?;
-        quota.subtract(leftover.account(), leftover.queue, &leftover.charge);
+        quota.book_all([leftover.booking()], false);
         if let Some(at) = leftover.due() {
             self.due.remove(&(at, key.clone()));
         }

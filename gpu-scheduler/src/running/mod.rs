@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-pub use assignment::{Assignment, Held, Rank, Stage};
+pub use assignment::{Assignment, Rank, Stage};
 pub use gang::{Restart, RunningGang, STUCK_AFTER, Source, Stopping};
 use gpu_types::cluster::Labels;
 pub use indexes::VictimOrder;
@@ -20,7 +20,7 @@ use indexes::{Indexes, Keys, OfQueue};
 use leftovers::Leftovers;
 pub use leftovers::{Exit, Leftover};
 use pods::Pods;
-pub use pods::{BoundPod, PodKey, Role, WorkerPod, pod_key};
+pub use pods::{BoundPod, Held, PodKey, Role, WorkerPod, pod_key};
 use residents::Residents;
 pub use residents::Who;
 
@@ -28,7 +28,7 @@ use crate::{
     Map,
     cluster::{HostId, Ledger},
     model::{GangId, Preemptible, Stop},
-    quota::{Account, Amounts, Ask, QueueId, Tree},
+    quota::{Account, Amounts, Ask, Booking, QueueId, Tree},
 };
 
 /// The sum of some gangs' charges, by queue.
@@ -114,18 +114,15 @@ impl Running {
         now: Duration,
     ) {
         let (staying, assignment) = (gang.staying(), &gang.assignment);
-        let charge = |ranks| {
-            quota
-                .columns
-                .charge(assignment.occupied(ranks, &self.pods), ledger)
-        };
+        let occupied = |ranks| assignment.occupied(ranks, &self.pods);
+        let charge = |ranks| quota.columns.charge(occupied(ranks), ledger);
         gang.charge = charge(0..staying);
         if let Some(stopping) = &mut gang.stopping {
             stopping.charge = charge(staying..u32::MAX);
         }
         let ask = Ask::new(gang.queue, &gang.charge);
         gang.shielded = gang.gang.terms.preemptible != Preemptible::Yes
-            && (gang.shielded || quota.unshielded(ask).is_none());
+            && (gang.shielded || quota.refusal_to_shield(ask).is_none());
         let keys = Keys::of(&gang, quota, now);
         self.update(&gang, keys, quota, true);
         self.gangs.insert(gang.id().clone(), (gang, keys));
@@ -141,9 +138,7 @@ impl Running {
 
     fn update(&mut self, gang: &RunningGang, keys: Keys, quota: &mut Tree, present: bool) {
         self.index.update(gang, keys, present);
-        for (account, queue, charge) in accounts(gang) {
-            quota.book(account, queue, charge, present);
-        }
+        quota.book_all(accounts(gang), present);
         if let Some((time, ending)) = &mut self.ending
             && gang.end().is_some_and(|end| end <= *time)
         {
@@ -167,7 +162,7 @@ impl Running {
 
     fn sum_ending_by(&self, time: Duration) -> Charges {
         let mut ending = Charges::new();
-        for (_, id) in (self.index.ends.iter()).take_while(|((end, _), _)| *end <= time) {
+        for (_, id) in self.index.ends.iter().take_while(|(at, _)| at.0 <= time) {
             let gang = &self[id];
             ending.entry(gang.queue).or_default().add(&gang.charge);
         }
@@ -182,7 +177,8 @@ impl Running {
 
     /// Everything that inter-pod terms can select, with its labels, in no fixed order.
     pub fn all_residents(&self) -> impl Iterator<Item = (&Labels, Who)> {
-        let pods = (self.pods.iter()).map(|(key, pod)| (&pod.labels, Who::Pod(key.clone())));
+        let pods = self.pods.iter();
+        let pods = pods.map(|(key, pod)| (&pod.labels, Who::Pod(key.clone())));
         pods.chain(self.iter().flat_map(|gang| {
             let labels = gang.assignment.gang.distinct_labels();
             labels.map(|labels| (labels, Who::Gang(gang.id().clone())))
@@ -198,9 +194,9 @@ impl Running {
     }
 
     /// Every charge that its gangs and pods make to a queue.
-    pub fn charges(&self) -> impl Iterator<Item = (Account, QueueId, &Amounts)> {
-        let of_gangs = self.iter().flat_map(accounts);
-        of_gangs.chain((self.leftovers.iter()).map(|(_, it)| (it.account(), it.queue, &it.charge)))
+    pub fn charges(&self) -> impl Iterator<Item = Booking<'_>> {
+        let of_pods = self.leftovers.iter().map(|(_, it)| it.booking());
+        self.iter().flat_map(accounts).chain(of_pods)
     }
 
     pub fn check_invariants(&self, quota: &Tree, ledger: &Ledger) -> Result<(), String> {
@@ -209,26 +205,27 @@ impl Running {
             rebuilt.update(gang, *keys, true);
             let occupied = |ranks| gang.assignment.occupied(ranks, &self.pods);
             let charge = |ranks| quota.columns.charge(occupied(ranks), ledger);
+            let stopping = gang.stopping.as_ref();
             let is_charged = gang.charge == charge(0..gang.staying())
-                && (gang.stopping.iter()).all(|it| it.charge == charge(it.keep..u32::MAX));
+                && stopping.is_none_or(|it| it.charge == charge(it.keep..u32::MAX));
             // A tree that is about to be rebuilt may count resources that it did not before.
             let may_differ = self.outdated.contains(id) || quota.outdated;
             ensure!(is_charged || may_differ, "{id} has the wrong charge");
             for (at, rank) in gang.assignment.ranks.iter().enumerate() {
                 let Some(key) = rank.pod() else { continue };
-                let serves = self.pods.get(key).is_some_and(|pod| {
-                    (pod.serves()).is_some_and(|it| it.gang == *id && it.rank == at)
-                        && pod.occupies.as_ref().is_some_and(|it| it.0 == rank.host)
-                });
+                let worker = self.pods.get(key).and_then(BoundPod::serves);
+                let host = self.pods.occupied_by(key).map(|(host, ..)| host);
+                let serves = worker.is_some_and(|it| it.gang == *id && it.rank == at)
+                    && host == Some(rank.host);
                 let is_left = self.leftovers.get(key).is_some();
                 ensure!(serves && !is_left, "{key} does not serve rank {at} of {id}");
                 serving += 1;
             }
         }
-        let live = (self.pods.iter()).filter(|(_, it)| it.occupies.is_some());
+        let live = self.pods.iter().filter(|(_, it)| it.occupies.is_some());
         let counted = live.filter(|(_, it)| it.serves().is_some()).count() == serving;
         ensure!(counted, "a pod serves a rank that does not know of it");
-        (self.index).check_against(&rebuilt, |id| self.outdated.contains(id))?;
+        self.index.check_against(&rebuilt, &self.outdated)?;
         if let Some((time, ending)) = &self.ending {
             let [ours, theirs] = [ending.clone(), self.sum_ending_by(*time)].map(|mut it| {
                 it.retain(|_, charge| *charge != Amounts::default());
@@ -237,18 +234,19 @@ impl Running {
             ensure!(ours == theirs, "the charges that end by {time:?} are wrong");
         }
         for (key, leftover) in self.leftovers.iter() {
-            let is_there = (self.pods.occupied_by(key)).is_some_and(|it| it.0 == leftover.host);
-            ensure!(is_there, "{key} is charged, but is gone");
+            let host = self.pods.occupied_by(key).map(|(host, ..)| host);
+            ensure!(host == Some(leftover.host), "{key} is charged, but is gone");
         }
         let residents = Residents::of(self.residents.keys().to_vec(), self.all_residents());
         ensure!(residents == self.residents, "the index of labels is wrong");
         self.leftovers.check_invariants()?;
-        (self.pods).check_invariants(|id| Some(&self.get(id)?.assignment.gang))
+        let placed = |id: &str| Some(&self.get(id)?.assignment.gang);
+        self.pods.check_invariants(placed)
     }
 }
 
 /// The accounts of its queue in which a gang counts, each with the amount.
-fn accounts(gang: &RunningGang) -> impl Iterator<Item = (Account, QueueId, &Amounts)> {
+fn accounts(gang: &RunningGang) -> impl Iterator<Item = Booking<'_>> {
     let (queue, charge) = (gang.queue, &gang.charge);
     let shielded = gang.shielded.then_some((Account::Shielded, queue, charge));
     let stopping = gang.stopping.as_ref().map(|it| &it.charge);

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use gpu_types::cluster::Labels;
 use smallvec::SmallVec;
 
-use super::Held;
 use crate::{
     Map,
     cluster::{HostId, Need},
@@ -14,6 +13,9 @@ use crate::{
 
 /// `namespace/name`.
 pub type PodKey = Arc<str>;
+
+/// What the ledger holds on a host for a pod or a worker: a need, and the cards that were chosen.
+pub type Held<'a> = (HostId, &'a Need, &'a [u16]);
 
 pub fn pod_key(namespace: &str, name: &str) -> String {
     [namespace, name].join("/")
@@ -26,6 +28,8 @@ pub struct BoundPod {
     pub occupies: Option<(HostId, Need)>,
     /// Set if a gang was made from it, or if it has a controlling owner and a rank label.
     pub worker: Option<Box<WorkerPod>>,
+    /// The queue that is recorded on it, once it has been charged without a gang.
+    pub recorded_queue: Option<Box<str>>,
 }
 
 pub struct WorkerPod {
@@ -67,6 +71,10 @@ impl Pods {
         Some(self.by_key.get(key)?)
     }
 
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut BoundPod> {
+        Some(self.by_key.get_mut(key)?)
+    }
+
     /// What a pod occupies, unless it has ended.
     pub fn occupied_by(&self, key: &str) -> Option<Held<'_>> {
         let (host, need) = self.get(key)?.occupies.as_ref()?;
@@ -85,7 +93,7 @@ impl Pods {
     }
 
     pub fn retire(&mut self, key: &str) {
-        if let Some(worker) = self.by_key.get_mut(key).and_then(|it| it.worker.as_mut()) {
+        if let Some(worker) = self.get_mut(key).and_then(|it| it.worker.as_mut()) {
             worker.role = Role::Retired;
         }
     }

@@ -17,10 +17,9 @@ pub fn of(state: &mut State, gang: &Gang) -> Option<Affinity> {
         state.running.index_residents_by(key);
     }
     let running = &state.running;
+    let with_label = |(key, value)| running.residents.with_label(key, value).cloned();
     let mut candidates: Vec<Who> = match labels {
-        Some(labels) => (labels.iter())
-            .flat_map(|(key, value)| running.residents.with_label(key, value).cloned())
-            .collect(),
+        Some(labels) => labels.into_iter().flat_map(with_label).collect(),
         None => running.all_residents().map(|(_, who)| who).collect(),
     };
     candidates.dedup();

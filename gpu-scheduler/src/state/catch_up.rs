@@ -38,7 +38,8 @@ pub fn queues(state: &mut State) {
     }
     let relabelled = std::mem::take(&mut state.backlog.relabelled);
     let pending = state.pending.iter().map(|it| (it.position, &it.gang));
-    let unadmitted = (state.running.iter()).filter(|it| it.source == Source::Unadmitted);
+    let running = state.running.iter();
+    let unadmitted = running.filter(|it| it.source == Source::Unadmitted);
     let gangs = pending.chain(unadmitted.map(|it| (it.position, &it.gang)));
     let gangs = gangs.filter(|(_, gang)| rebuilt || relabelled.contains(&gang.demand.namespace));
     let mut gangs = Vec::from_iter(gangs.map(|(position, gang)| (position, gang.id.clone())));
@@ -50,6 +51,14 @@ pub fn queues(state: &mut State) {
             it.queue = routing::queue_to_charge(state, named, namespace);
         });
     }
+    // A pod with no gang may now belong to another queue too. It is listed first, so that any update
+    // of the pod that is in the backlog overrides this.
+    let known = state.running.leftovers.iter().filter_map(|(key, _)| {
+        let queue = state.running.pods.get(key)?.recorded_queue.as_deref()?;
+        let (pod, queue, grace) = (key.to_string(), queue.into(), None);
+        Some(Stray { pod, queue, grace })
+    });
+    state.backlog.strays.splice(..0, known);
 }
 
 /// Builds the tree of queues anew, and charges everything to it again.
@@ -73,9 +82,7 @@ fn rebuild_quota(state: &mut State) {
             nominee.charge = state.charge_for(&gang.demand, &nominee.site.choice);
         }
     }
-    for (account, queue, charge) in nominations.charges() {
-        state.quota.add(account, queue, charge);
-    }
+    state.quota.book_all(nominations.charges(), true);
     nominations.hosts_changed([]);
     state.nominations = nominations;
 
@@ -97,13 +104,11 @@ pub fn charges(state: &mut State) {
     for Stray { pod, queue, grace } in std::mem::take(&mut state.backlog.strays) {
         let known = state.running.leftovers.get(&pod);
         if known.is_none_or(|it| it.exit == Exit::Unknown)
-            && state
-                .running
-                .pods
-                .get(&pod)
-                .is_some_and(|it| it.serves().is_none())
+            && let Some(bound) = state.running.pods.get_mut(&pod)
+            && bound.serves().is_none()
             && let Some((namespace, _)) = pod.split_once('/')
         {
+            bound.recorded_queue = Some(queue.as_str().into());
             let queue = routing::queue_to_charge(state, Some(&queue), namespace);
             let exit = grace.map_or(Exit::Unknown, Exit::After);
             placed::charge_leftover(state, &pod.into(), queue, exit);

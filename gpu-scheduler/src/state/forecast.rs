@@ -15,8 +15,8 @@ use crate::{
 /// will not come is returned to its queue. No transaction on room may be open.
 pub fn show(state: &mut State, time: Time) {
     if std::mem::replace(&mut state.outlook.time, time) != time {
-        let hosts = (state.outlook.patched()).chain(state.nominations.preempted_hosts());
-        let mut hosts = Vec::from_iter(hosts);
+        let mut hosts = Vec::from_iter(state.outlook.patched());
+        hosts.extend(state.nominations.preempted_hosts());
         if time == Time::Soon {
             let gangs = state.running.index.stopping.values();
             hosts.extend(gangs.flat_map(|id| state.running[id].assignment.hosts()));
@@ -59,9 +59,8 @@ fn fence(state: &mut State, host: HostId) -> Vec<GangId> {
     let sites = Vec::from_iter(nominees.map(|it| (it.id.clone(), it.site.clone())));
     for (id, site) in &sites {
         // Most often not even one worker fits, and nothing has to be tried.
-        let is_free = (site.workers_on(host))
-            .all(|fit| state.placer.accepts(fit, host, &state.cluster))
-            && state.begin().occupy(site, host);
+        let accepts = |fit| state.placer.accepts(fit, host, &state.cluster);
+        let is_free = site.workers_on(host).all(accepts) && state.begin().occupy(site, host);
         state.nominations.set_free(id, host, is_free);
     }
     let workers = sites.iter().flat_map(|(_, site)| site.workers_on(host));
@@ -85,7 +84,7 @@ fn fence(state: &mut State, host: HostId) -> Vec<GangId> {
     displaced
 }
 
-/// Moves an unfenced host on in time: the workers that are stopping go, and so do those that end by
+/// Shows the future of a host that has no fence: the workers that are stopping go, and so do those that end by
 /// `until`; then its preemptors come. Returns the preemptors that did not fit.
 ///
 /// With `Duration::MAX`, all gangs but services end, preemptors too.

@@ -9,14 +9,16 @@ pub fn check_invariants(state: &State) -> Result<(), String> {
     let is_real = state.evicted.is_empty() && state.outlook.time == Time::Now;
     ensure!(is_real, "a what-if has been left open");
 
-    let pods = (running.pods.iter()).filter_map(|(_, pod)| pod.occupies.as_ref());
-    let pods = pods.map(|(host, need)| (*host, need, &[][..]));
+    let (pods, outlook) = (&running.pods, &state.outlook);
+    let bound = pods.iter().filter_map(|(key, _)| pods.occupied_by(key));
     let assigned = running.iter().flat_map(|gang| gang.assignment.held());
-    let fences = (state.outlook.patched()).filter_map(|host| state.outlook.fence(host));
+    let fences = outlook.patched().filter_map(|host| outlook.fence(host));
     let fences = fences.map(|it| (it.host, &it.need, &it.cards[..]));
-    (state.cluster).check_invariants(pods.chain(assigned).chain(fences))?;
+    let occupants = bound.chain(assigned).chain(fences);
+    state.cluster.check_invariants(occupants)?;
     state.placer.check_invariants(&state.cluster)?;
-    (state.quota).check_invariants(running.charges().chain(nominations.charges()), ledger)?;
+    let charges = running.charges().chain(nominations.charges());
+    state.quota.check_invariants(charges, ledger)?;
     state.pending.check_invariants()?;
     running.check_invariants(&state.quota, ledger)?;
     nominations.check_invariants()?;

@@ -99,6 +99,11 @@ impl State {
         ledger.id(name).filter(|host| ledger.node(*host).is_some())
     }
 
+    /// Whether each set of a gang's workers fits by itself.
+    pub fn has_room(&mut self, demand: &Demand, request: &Request, when: When) -> bool {
+        self.placer.has_room(demand, request, when, &self.cluster)
+    }
+
     /// How many workers a host takes.
     pub fn slots(&self, fit: &Fit, host: HostId, when: When) -> u64 {
         self.placer.slots(fit, host, when, &self.cluster)

@@ -35,9 +35,11 @@ pub fn replace_node(state: &mut State, host: HostId, new: Option<&Node>) {
     classes.retry_for_node(host, false, &cluster.ledger);
     state.health.replace_node(host, old, new);
     let epoch = state.placer.epoch();
-    (quota.capacity).subtract(&quota.columns.capacity([host], &cluster.ledger));
+    let before = quota.columns.capacity([host], &cluster.ledger);
     state.placer.set_node(cluster, host, new);
-    (quota.capacity).add(&quota.columns.capacity([host], &cluster.ledger));
+    let after = quota.columns.capacity([host], &cluster.ledger);
+    quota.capacity.subtract(&before);
+    quota.capacity.add(&after);
     if state.placer.epoch() != epoch {
         classes.retry_all();
     }

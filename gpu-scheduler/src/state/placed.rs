@@ -19,8 +19,8 @@ pub fn start(state: &mut State, id: &str, queue: QueueId, plan: Plan) {
     }
 }
 
-/// Places a gang that is in no part as planned, and charges `queue` for it. That can be taken back
-/// until it is [offered](offer).
+/// Places a gang that is neither pending nor placed, and charges `queue` for it. That can be taken
+/// back until it is [offered](offer).
 pub fn place(state: &mut State, gang: Gang, position: Position, queue: QueueId, plan: Plan) {
     let assignment = assign(state, gang.clone(), plan);
     let gang = RunningGang::new(gang, position, assignment, queue, &state.quota, state.now);
@@ -107,8 +107,9 @@ pub fn give_back(state: &mut State, (host, need, cards): Held) {
 
 /// Notes for inter-pod constraints that a gang's workers have come or gone.
 pub fn note_workers(state: &mut State, gang: &Gang, present: bool) {
+    let who = || Who::Gang(gang.id.clone());
     for labels in gang.distinct_labels() {
-        (state.running.residents).track(labels, present, || Who::Gang(gang.id.clone()));
+        state.running.residents.track(labels, present, who);
     }
     state.running.pods.expect(gang, present);
     let (namespace, mut sets) = (&gang.demand.namespace, gang.demand.sets.iter());
@@ -119,17 +120,19 @@ pub fn note_workers(state: &mut State, gang: &Gang, present: bool) {
     });
 }
 
-/// Takes a placed gang out of its part, to be changed and [`put`] back. Its room stays taken.
+/// Takes a placed gang out of `running`, to be changed and [`put`] back. Its room stays taken.
 pub fn take(state: &mut State, id: &str) -> Option<Box<RunningGang>> {
     let gang = state.running.remove(id, &mut state.quota)?;
-    (state.nominations).hosts_changed(gang.assignment.ranks.iter().map(|rank| rank.host));
+    let hosts = gang.assignment.ranks.iter().map(|rank| rank.host);
+    state.nominations.hosts_changed(hosts);
     Some(gang)
 }
 
 /// Charges and indexes a gang that has its room.
 pub fn put(state: &mut State, gang: Box<RunningGang>) {
     state.nominations.hosts_changed(gang.assignment.hosts());
-    (state.running).insert(gang, &mut state.quota, &state.cluster.ledger, state.now);
+    let (quota, ledger) = (&mut state.quota, &state.cluster.ledger);
+    state.running.insert(gang, quota, ledger, state.now);
     state.changed();
 }
 
@@ -159,6 +162,7 @@ pub fn release(state: &mut State, id: &str) -> Option<(Gang, Position)> {
     Some(finish(state, *gang))
 }
 
+/// Gives up an [unassigned](unassign) gang, but goes on charging for its pods.
 fn finish(state: &mut State, gang: RunningGang) -> (Gang, Position) {
     leave_pods(state, &gang);
     if gang.shielded {
@@ -195,38 +199,32 @@ pub fn leave_pods(state: &mut State, gang: &RunningGang) {
 
 /// Charges a queue for a bound pod that serves no gang, in place of any such charge that it has.
 pub fn charge_leftover(state: &mut State, key: &PodKey, queue: QueueId, exit: Exit) {
-    state.running.leftovers.remove(key, &mut state.quota);
-    let pod = state.running.pods.get(key);
-    // Nobody will report the end of a pod whose node is gone.
-    let Some((host, need)) = pod
-        .filter(|it| it.serves().is_none())
-        .and_then(|it| it.occupies.as_ref())
-        .filter(|(host, _)| state.ledger().node(*host).is_some())
-    else {
+    drop_leftover(state, key);
+    let (pods, ledger) = (&state.running.pods, state.ledger());
+    let is_serving = pods.get(key).is_some_and(|it| it.serves().is_some());
+    let Some(held @ (host, ..)) = pods.occupied_by(key) else {
         return;
     };
-    let (host, charge) = (
-        *host,
-        state
-            .quota
-            .columns
-            .charge([(*host, need, &[][..])], state.ledger()),
-    );
+    // Nobody will report the end of a pod whose node is gone.
+    if is_serving || ledger.node(host).is_none() {
+        return;
+    }
     let leftover = running::Leftover {
         queue,
-        charge,
+        charge: state.quota.columns.charge([held], ledger),
         host,
         exit,
     };
-    (state.running.leftovers).insert(key.clone(), leftover, &mut state.quota);
+    let leftovers = &mut state.running.leftovers;
+    leftovers.insert(key.clone(), leftover, &mut state.quota);
     state.hosts_changed([host]);
     state.changed();
 }
 
 /// Works out again what a pod is charged, if it is a leftover.
 pub fn recharge_leftover(state: &mut State, key: &PodKey) {
-    if let Some(leftover) = drop_leftover(state, key) {
-        charge_leftover(state, key, leftover.queue, leftover.exit);
+    if let Some(known) = state.running.leftovers.get(key) {
+        charge_leftover(state, key, known.queue, known.exit);
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
     quota::QueueId,
 };
 
-/// Puts a gang that is in no part into its queue, or notes why that refuses it.
+/// Puts a gang that is neither pending nor placed into its queue, or notes why that refuses it.
 pub fn enqueue(state: &mut State, gang: Gang, position: Position) {
     let gang = gang.at_minimum();
     let status = match routing::route(state, &gang) {
@@ -95,7 +95,7 @@ pub fn reroute(state: &mut State, id: &str) {
     }
 }
 
-/// Makes the nominated sites valid again after a new epoch, or cancels them.
+/// Translates the nominated sites anew if the placer has a new epoch, and cancels those that it cannot.
 pub fn renew_nominations(state: &mut State) {
     let epoch = state.placer.epoch();
     if std::mem::replace(&mut state.nominations.epoch, epoch) == epoch {
@@ -105,8 +105,8 @@ pub fn renew_nominations(state: &mut State) {
     for nominee in state.nominations.nominees_mut() {
         let demand = state.pending.get(&nominee.id).map(|it| &it.gang.demand);
         let request = demand.and_then(|it| state.placer.request(it, &mut state.cluster).ok());
-        match (request.as_ref()).and_then(|it| same_product(it, &nominee.site.choice)) {
-            Some(choice) => Arc::make_mut(&mut nominee.site).choice = choice.clone(),
+        match request.and_then(|it| same_product(&it, &nominee.site.choice).cloned()) {
+            Some(choice) => Arc::make_mut(&mut nominee.site).choice = choice,
             None => lost.push(nominee.id.clone()),
         }
     }

@@ -5,7 +5,7 @@ use gpu_types::names::is_claimed;
 use crate::{
     Set,
     cluster::{CLAIMED, CardList, ClaimKey, HostId, Ledger, Need, Occupant},
-    model::{Attempt, AttemptPhase, Gang, Member, Placement, Position, Reason, ReasonKind, Worker},
+    model::{Attempt, AttemptPhase, Gang, Member, Placement, Position, Reason, ReasonKind},
     nominations::product_of,
     placement::Choice,
     running::{Assignment, PodKey, Rank, Role, RunningGang, Source, Stage, WorkerPod, pod_key},
@@ -72,7 +72,7 @@ pub fn attempt(
     Ok(())
 }
 
-/// The assignment of an active attempt, after the gang as it was placed before, which is taken out.
+/// Takes the gang out of `running` if it is there. Returns that, and its active attempt's assignment.
 fn active(
     state: &mut State,
     gang: &Gang,
@@ -159,21 +159,18 @@ fn assign(
     if placed != workers as usize {
         return Err(lost(format!("{placed} workers were placed, not {workers}")));
     }
-    let hosts = placement
-        .workers
-        .iter()
-        .enumerate()
-        .map(|(at, Worker { node, .. })| {
-            let bound_to = gang.pod(at).and_then(Member::node_name);
-            match (&found[at], state.host_of_node(node), bound_to) {
-                (Found::Over, ..) => Ok(Rank::OVER.host),
-                (_, None, _) => Err(format!("{node}, the node of worker {at}, is gone")),
-                (Found::Unbound, _, Some(other)) => {
-                    Err(format!("worker {at} is bound to {other}, not {node}"))
-                }
-                (_, Some(host), _) => Ok(host),
+    let hosts = (0..placed).map(|at| {
+        let node = &placement.workers[at].node;
+        let bound_to = gang.pod(at).and_then(Member::node_name);
+        match (&found[at], state.host_of_node(node), bound_to) {
+            (Found::Over, ..) => Ok(Rank::OVER.host),
+            (_, None, _) => Err(format!("{node}, the node of worker {at}, is gone")),
+            (Found::Unbound, _, Some(other)) => {
+                Err(format!("worker {at} is bound to {other}, not {node}"))
             }
-        });
+            (_, Some(host), _) => Ok(host),
+        }
+    });
     let hosts: Vec<_> = hosts.collect::<Result<_, _>>().map_err(lost)?;
     // What is bound stays, whatever has become of its node's labels or of its volumes.
     let unbound = (0..placed).filter(|at| found[*at] == Found::Unbound);
@@ -279,7 +276,8 @@ fn recorded_choice(
     let request = state.request(&gang.demand)?;
     let sets = Vec::from_iter(gang.demand.set_of_each_rank());
     let wants_gpus = |at: usize| gang.demand.sets[sets[at]].wants_gpus();
-    let (at, host) = *(unbound.iter().find(|it| wants_gpus(it.0))).unwrap_or(&unbound[0]);
+    let with_gpus = unbound.iter().find(|(at, _)| wants_gpus(*at));
+    let (at, host) = *with_gpus.unwrap_or(&unbound[0]);
     let (catalog, host) = (&state.ledger().catalog, state.ledger().host(host));
     let name = &host.name;
     let resource = |choice: &Choice| {
@@ -290,7 +288,8 @@ fn recorded_choice(
         resource(choice).is_none_or(|it| placement.gpu_resource.as_ref() == Some(it))
     };
     let offers = |id| id == host.supply.whole || host.supply.pieces.contains(&id);
-    let offered = (request.choices()).filter(|it| it[sets[at]].product.is_none_or(offers));
+    let choices = request.choices();
+    let offered = choices.filter(|it| it[sets[at]].product.is_none_or(offers));
     let Some(choice) = offered.min_by_key(|choice| !is_recorded(choice)) else {
         return Err(lost(format!("{name} has no GPUs that the job accepts")));
     };

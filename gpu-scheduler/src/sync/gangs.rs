@@ -32,9 +32,11 @@ pub fn remove(state: &mut State, id: &str) {
 /// Confines a gang that joins running pods to their domain of its required topology level.
 fn confine(state: &State, gang: Gang) -> Gang {
     let (ledger, topology) = (&state.cluster.ledger, &state.cluster.topology);
-    let peer = (gang.beside.as_ref()).and_then(|node| ledger.node(ledger.id(node)?));
-    let Some((peer, Ok(span))) = peer.map(|peer| (peer, topology.span(&gang.demand.topology)))
-    else {
+    let host = gang.beside.as_ref().and_then(|node| ledger.id(node));
+    let Some(peer) = host.and_then(|host| ledger.node(host)) else {
+        return gang;
+    };
+    let Ok(span) = topology.span(&gang.demand.topology) else {
         return gang;
     };
     // A domain is its whole path of labels, but an NVLink domain may straddle the wider ones.
@@ -45,7 +47,9 @@ fn confine(state: &State, gang: Gang) -> Gang {
         if span.required == topology.host_level() {
             constraints.only_on(&peer.name);
         }
-        (path.iter()).for_each(|(label, value)| constraints.only_with(label, value));
+        for (label, value) in &path {
+            constraints.only_with(label, value);
+        }
     })
 }
 
@@ -74,10 +78,12 @@ fn wait(state: &mut State, gang: Gang, position: Position) {
     let is_recorded = nominations.recorded.contains_key(&id)
         || nominations.nominee(&id).is_some_and(|it| it.restored);
     let kept = nominations.nomination(&id, &state.cluster.ledger);
-    let kept = kept.filter(|_| is_recorded && has_same_terms);
+
     remove(state, &id);
     waiting::enqueue(state, gang, position);
-    (state.nominations.recorded).extend(kept.map(|it| (id, Arc::new(it))));
+    if let Some(kept) = kept.filter(|_| is_recorded && has_same_terms) {
+        state.nominations.recorded.insert(id, Arc::new(kept));
+    }
 }
 
 /// The gang has an attempt.
@@ -106,10 +112,10 @@ fn run(state: &mut State, gang: Gang, position: Position, attempt: &Attempt) -> 
     }
 
     let running = &state.running[&id];
-    let admission = (attempt.admission.as_ref())
-        .filter(|new| before.is_none_or(|it| it.admission.as_ref() != Some(new)));
-    let bound_at =
-        (attempt.bound_at).filter(|new| before.is_none_or(|it| it.bound_at != Some(*new)));
+    let has_new_admission = before.is_none_or(|it| it.admission != attempt.admission);
+    let admission = attempt.admission.as_ref().filter(|_| has_new_admission);
+    let is_newly_bound = before.is_none_or(|it| it.bound_at != attempt.bound_at);
+    let bound_at = attempt.bound_at.filter(|_| is_newly_bound);
     let replans =
         !is_active && (running.restart.is_none() || !running.gang.has_same_workers(&gang));
     let is_news = admission.is_some() || bound_at.is_some() || running.gang.terms != gang.terms;

@@ -173,7 +173,8 @@ fn hand_over_devices(state: &mut State, claim: &ResourceClaim) {
         && (pod.uid(), &assignment.gang.demand.namespace) == (&*worker.pod, &claim.namespace)
         && let Some(rank) = assignment.ranks.get_mut(worker.rank as usize)
         && let Stage::Assigned(fit, handles) = &mut rank.stage
-        && (fit.need.portion.iter()).any(|it| matches!(it.source, Source::Devices(_)))
+        && let Some(portion) = &fit.need.portion
+        && matches!(portion.source, Source::Devices(_))
         && !claim.devices.is_empty()
     {
         let ledger = &mut state.cluster.ledger;

@@ -61,8 +61,9 @@ fn replace(state: &mut State, key: PodKey, pod: &Pod, occupies: Option<(HostId, 
         Some(old) => {
             vacate(state, &key, &pod.namespace, &old);
             // Its requests may have been resized.
-            let resized = old.serves().filter(|_| old.occupies != occupies);
-            (state.running.outdated).extend(resized.map(|it| it.gang.clone()));
+            if let Some(worker) = old.serves().filter(|_| old.occupies != occupies) {
+                state.running.outdated.insert(worker.gang.clone());
+            }
             old.worker
         }
         None => first_sight(state, &key, pod, occupies.as_ref().map(|it| &it.1)),
@@ -72,6 +73,7 @@ fn replace(state: &mut State, key: PodKey, pod: &Pod, occupies: Option<(HostId, 
         labels: pod.labels.clone(),
         occupies,
         worker,
+        recorded_queue: None,
     };
     match bound.occupies {
         Some(_) => retry_selecting(state, &pod.labels, &pod.namespace, false),
@@ -79,14 +81,16 @@ fn replace(state: &mut State, key: PodKey, pod: &Pod, occupies: Option<(HostId, 
     }
     // A pod that has ended matters only as a sign that its rank is over.
     if bound.occupies.is_some() || bound.worker.is_some() {
-        (state.running.residents).track(&bound.labels, true, || Who::Pod(key.clone()));
+        let who = || Who::Pod(key.clone());
+        state.running.residents.track(&bound.labels, true, who);
         state.running.pods.insert(key.clone(), Box::new(bound));
     }
     placed::recharge_leftover(state, &key);
 }
 
 fn vacate(state: &mut State, key: &str, namespace: &str, pod: &BoundPod) {
-    (state.running.residents).track(&pod.labels, false, || Who::Pod(key.into()));
+    let who = || Who::Pod(key.into());
+    state.running.residents.track(&pod.labels, false, who);
     if let Some((host, need)) = &pod.occupies {
         placed::give_back(state, (*host, need, &[]));
         let repelled = need.extras.iter().any(|it| !it.anti_affinity.is_empty());
@@ -96,8 +100,8 @@ fn vacate(state: &mut State, key: &str, namespace: &str, pod: &BoundPod) {
 
 /// Retries the gangs whose inter-pod terms select a pod with these labels, or `all` that have any.
 fn retry_selecting(state: &mut State, labels: &Labels, namespace: &str, all: bool) {
-    let selects = |waiting: &_| terms_select(waiting, labels, namespace, &state.cluster);
-    (state.pending.classes).retry_for_pod(|waiting| all || selects(waiting));
+    let concerns = |waiting: &_| all || terms_select(waiting, labels, namespace, &state.cluster);
+    state.pending.classes.retry_for_pod(concerns);
 }
 
 /// Finds out which worker a newly bound pod is, and lets it take over the room of that rank.
@@ -129,13 +133,8 @@ fn first_sight(
     {
         let (held, cards) = (held.clone(), cards.to_vec());
         (assigned.stage, role) = (Stage::Bound(key.clone()), Role::Serving);
-        let charge = |need: Option<_>| {
-            state
-                .quota
-                .columns
-                .charge(need.map(|it| (host, it, &[][..])), ledger)
-        };
-        if charge(Some(&held)) != charge(need) {
+        let charge = |need| state.quota.columns.charge([(host, need, &[][..])], ledger);
+        if charge(&held) != need.map(charge).unwrap_or_default() {
             state.running.outdated.insert(gang.clone());
         }
         placed::give_back(state, (host, &held, &cards));

@@ -82,3 +82,20 @@ fn an_attempt_has_its_recorded_admission_even_if_the_last_one_had_the_same() {
     let granted = harness.admission("a").unwrap();
     assert_eq!(granted.max_time_limit, admission.max_time_limit);
 }
+
+#[test]
+fn a_pod_without_a_gang_is_charged_to_a_queue_that_is_created_after_it() {
+    let mut harness = one_node();
+    let mut pod = job("gone", json!({"gpus": 2}))
+        .worker_pod(Worker::new(0, 0))
+        .unwrap();
+    let annotations = pod.metadata.annotations.get_or_insert_default();
+    annotations.insert("gpucloud.dev/charged-to".into(), "team".into());
+    harness.set_pod(&bound(&Pod::try_from(&pod).unwrap(), "n"));
+    harness.decide(NOW);
+
+    harness.set_queue(&GpuQueue::new("team", Default::default()));
+    harness.decide(NOW);
+    let usage = harness.queue_report("team").unwrap().usage;
+    assert_eq!(usage["gpu"], 2_000_000_000);
+}

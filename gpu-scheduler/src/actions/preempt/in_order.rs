@@ -38,7 +38,8 @@ type Urgency = (Reverse<usize>, u64, u64);
 
 /// The branches that a charge may reclaim from, each after the preemptor's own branch beside it.
 pub fn borrowers(quota: &Tree, ask: Ask) -> impl Iterator<Item = (QueueId, QueueId)> {
-    let levels = (quota.path(ask.queue)).filter(move |ours| quota.counts(*ours, ask.charge));
+    let path = quota.path(ask.queue);
+    let levels = path.filter(move |ours| quota.counts(*ours, ask.charge));
     levels.flat_map(move |ours| {
         let least = match quota.within(ours, ask) {
             true => 0.0,
@@ -184,6 +185,6 @@ impl Candidates {
             let lost_work = ran.saturating_mul(order.gpus.max(1).into());
             (order.priority, is_slow, lost_work)
         });
-        (self.next).extend(next.into_iter().rev().map(|(_, id)| id.clone()));
+        self.next = next.into_iter().rev().map(|(_, id)| id.clone()).collect();
     }
 }

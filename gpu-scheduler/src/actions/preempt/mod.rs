@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// Nominates a gang if victims can be found for it. Returns the victims that the present pass had
-/// placed, which are in no part now and simply wait again.
+/// placed. Those are neither placed nor pending now, and the caller has to enqueue them.
 pub fn run(
     state: &mut State,
     candidate: &Candidate,
@@ -62,7 +62,7 @@ pub fn run(
             let probe = Probe::new(state, gang, &request);
             // Whether it fits an idle cluster is cheap to ask only once its reason has been worked out.
             let was_told = state.pending.classes.class(key.class).never_fits.is_some();
-            if was_told && !probe.has_room(state, When::Idle) {
+            if was_told && !state.has_room(&gang.demand, probe.request, When::Idle) {
                 continue;
             }
             forecast::show(state, Time::Soon);
@@ -117,10 +117,8 @@ fn find(search: &mut Search) -> Option<(Arc<Site>, Victims)> {
 /// would evict others for room that it is about to get anyway.
 fn beside_reservation(search: &mut Search) -> Option<Arc<Site>> {
     (search.yields && search.txn.running.any_stopping()).then_some(())?;
-    let reservation = search.txn.nominations.reservation.as_ref()?;
-    let reserved = reservation
-        .start
-        .map(|_| reservation.nominee.site.clone())?;
+    search.txn.nominations.reservation.as_ref()?.start?;
+    let reserved = search.txn.nominations.reserved_site()?.clone();
     for host in reserved.distinct_hosts() {
         search.txn.occupy(&reserved, host);
     }

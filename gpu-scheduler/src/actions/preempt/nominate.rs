@@ -42,16 +42,17 @@ pub fn nominate(
     let cleared = forecast::cleared_at(state, site.distinct_hosts());
     let start = ends.fold(cleared, Duration::max);
 
-    let Candidate { gang, position, .. } = candidate;
+    let (gang, position) = (candidate.gang.clone(), candidate.position);
     waiting::dequeue(state, &gang.id);
-    (state.pending).insert(gang.clone(), *position, Status::Preempting);
+    state.pending.insert(gang, position, Status::Preempting);
     let preemptor = Preemptor {
         nominee: state.nominee(candidate, site.clone(), restored),
         victims,
         start,
         awaited: site.distinct_hosts().collect(),
     };
-    (state.nominations).insert_preemptor(preemptor, &mut state.quota);
+    let nominations = &mut state.nominations;
+    nominations.insert_preemptor(preemptor, &mut state.quota);
     state.hosts_changed(site.distinct_hosts());
     recalled
 }

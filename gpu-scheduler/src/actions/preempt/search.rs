@@ -110,7 +110,8 @@ impl<'a> Search<'a> {
 
     /// How many workers a placed gang has left without the victims so far.
     pub fn workers_left(&self, id: &str) -> u32 {
-        (self.txn.evicted.get(id).copied()).unwrap_or_else(|| self.txn.running[id].staying())
+        let evicted_from = self.txn.evicted.get(id).copied();
+        evicted_from.unwrap_or_else(|| self.txn.running[id].staying())
     }
 
     /// The ranks of a gang that go next: the highest above its minimum, or else all that are left.
@@ -131,11 +132,10 @@ impl<'a> Search<'a> {
         };
         let (gang, quota) = (&state.running[id], &state.quota);
         let occupied = |ranks| gang.assignment.occupied(ranks, &state.running.pods);
+        let charge_of = |ranks| quota.columns.charge(occupied(ranks), state.ledger());
         let charge = match ranks == (0..gang.staying()) {
             true => gang.charge.clone(),
-            false => quota
-                .columns
-                .charge(occupied(ranks.clone()), state.ledger()),
+            false => charge_of(ranks.clone()),
         };
         let fork = match quota.fork(ask.queue, gang.queue) {
             None if gang.queue == ask.queue && Some(order.priority) < self.own_below => None,
@@ -143,11 +143,10 @@ impl<'a> Search<'a> {
                 if quota.counts(ours, ask.charge)
                     && quota.borrows_for(gang.queue, theirs, &charge) =>
             {
-                let share_before = quota.share(theirs);
                 Some(Fork {
                     ours,
                     theirs,
-                    share_before,
+                    share_before: quota.share(theirs),
                 })
             }
             _ => return false,
@@ -262,8 +261,9 @@ impl<'a> Search<'a> {
         let forks = self.taken.iter().filter_map(|victim| victim.fork);
         let (branches, from) = (Set::from_iter(forks.map(|it| it.ours)), self.taken.len());
         for victim in spared.into_iter().rev() {
-            let is_near = (victim.fork).is_some_and(|it| self.txn.quota[it.ours].depth > 1);
-            if is_near && self.workers_left(&victim.id) == victim.ranks.end {
+            let is_near = |fork: Fork| self.txn.quota[fork.ours].depth > 1;
+            if victim.fork.is_some_and(is_near) && self.workers_left(&victim.id) == victim.ranks.end
+            {
                 self.txn.toggle(victim.changes.clone());
                 self.taken.push(victim);
             }

@@ -60,7 +60,9 @@ pub fn find(
     let charges = Vec::from_iter(request.choices().map(charge));
     let contested = state.quota.withholds || charges.iter().any(|it| refusal(state, it).is_some());
     let probe = Probe::new(state, gang, request);
-    probe.has_room(state, When::Idle).then_some(())?;
+    state
+        .has_room(&gang.demand, probe.request, When::Idle)
+        .then_some(())?;
     forecast::show(state, Time::Soon);
     let hosts = state.cluster.ledger.id_limit();
     let idle = (0..hosts).map(|host| (Reverse(state.cluster.ledger.room(host).cards), host));

@@ -15,29 +15,19 @@ use crate::{
     txn::Reversible,
 };
 
-/// Whether a waiting gang might get the reservation.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Prospect {
-    Taken,
-    /// No running gang has a known end, and no waiting one may drain nodes yet.
-    None,
-    Open,
-}
-
-pub fn prospect(state: &State) -> Prospect {
+/// Whether nobody has the reservation and a gang might get it: some running gang has a known end, or
+/// some waiting one may drain nodes.
+pub fn is_open(state: &State) -> bool {
     let waited = state.now.saturating_sub(state.pending.groups().oldest);
-    let is_possible = waited >= state.settings.drain_after || state.running.any_ending();
-    match state.nominations.reservation {
-        Some(_) => Prospect::Taken,
-        None if state.settings.order == Order::Backfill && is_possible => Prospect::Open,
-        None => Prospect::None,
-    }
+    let is_free =
+        state.settings.order == Order::Backfill && state.nominations.reservation.is_none();
+    is_free && (waited >= state.settings.drain_after || state.running.any_ending())
 }
 
 /// Whether a gang of this queue might reserve, if only by taking the reservation over.
 pub fn is_open_to(state: &State, queue: QueueId) -> bool {
     let Some(reservation) = &state.nominations.reservation else {
-        return prospect(state) == Prospect::Open;
+        return is_open(state);
     };
     let fork = state.quota.fork(queue, reservation.nominee.key.queue);
     fork.is_some_and(|(ours, theirs)| {
@@ -59,7 +49,8 @@ pub fn run(state: &mut State, candidate: &Candidate, request: &Request) -> bool 
         let ask = candidate.key.ask(&charge);
         let ours = backfill::borrowing(&backfill::usage_at(state, start), ask);
         if ours > theirs || ours == theirs && queue != candidate.key.queue {
-            (state.reservation_budget).spend(state.running.index.ends.len() + 1);
+            let steps = state.running.index.ends.len() + 1;
+            state.reservation_budget.spend(steps);
             return false;
         }
     }

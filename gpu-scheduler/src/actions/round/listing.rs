@@ -42,9 +42,15 @@ pub fn list(state: &mut State, round: u64, mut add: impl FnMut(&State, GroupId))
         }
     }
     let groups = state.pending.groups_mut();
-    (first.iter()).for_each(|id| groups[*id].searches.first = true);
-    (preempting.iter()).for_each(|id| groups[*id].searches.preempt = true);
-    (reserving.iter()).for_each(|id| groups[*id].searches.reserve = true);
+    for id in first {
+        groups[id].searches.first = true;
+    }
+    for id in preempting {
+        groups[id].searches.preempt = true;
+    }
+    for id in reserving {
+        groups[id].searches.reserve = true;
+    }
     listed.truncate(searchers);
     listed
 }
@@ -82,7 +88,8 @@ fn might_preempt(state: &mut State) -> Vec<GroupId> {
             }
         }
     }
-    (state.preemption_budget).spend((looks + found.len()) / LOOKS_A_STEP);
+    looks += found.len();
+    state.preemption_budget.spend(looks / LOOKS_A_STEP);
     found
 }
 
@@ -121,7 +128,8 @@ fn queue_might_reclaim(state: &mut State, queue: QueueId, highest: &[f64]) -> bo
         let least = charges.cloned().reduce(Amounts::least).unwrap_or_default();
         groups.set_least_charge(queue, state.placer.epoch(), least);
     }
-    let least = (state.pending.groups()).least_charge(queue, state.placer.epoch());
+    let epoch = state.placer.epoch();
+    let least = state.pending.groups().least_charge(queue, epoch);
     least.is_some_and(|charge| might_reclaim(&state.quota, Ask::new(queue, charge), true, highest))
 }
 
@@ -141,6 +149,7 @@ fn might_reserve(state: &mut State) -> Vec<GroupId> {
             }
         }
     }
-    (state.reservation_budget).spend((looks + found.len()) / LOOKS_A_STEP);
+    looks += found.len();
+    state.reservation_budget.spend(looks / LOOKS_A_STEP);
     found
 }

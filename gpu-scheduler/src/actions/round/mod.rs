@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use super::{
     admit::{self, Outcome},
-    preempt,
-    reserve::{self, Prospect},
+    preempt, reserve,
 };
 use crate::{
     model::{Gang, GangId, Order, Position},
@@ -51,11 +50,11 @@ fn retry_for_freed_room(state: &mut State) {
     if !state.backlog.freed.is_empty() {
         forecast::show(state, Time::Now);
     }
-    let freed = &mut state.backlog.freed;
+    let (freed, classes) = (&mut state.backlog.freed, &mut state.pending.classes);
     freed.sort_unstable();
     freed.dedup();
     for host in freed.drain(..) {
-        (state.pending.classes).retry_for_room(host, &state.cluster.ledger);
+        classes.retry_for_room(host, &state.cluster.ledger);
     }
 }
 
@@ -71,16 +70,15 @@ fn ranking(state: &State) -> Ranking<'_> {
 fn try_groups(state: &mut State, round: &mut Round) -> bool {
     let mut order = std::mem::take(&mut state.pending.order);
     order.round += 1;
-    let round_number = order.round;
-    let add = |state: &State, id| order.add(id, ranking(state));
-    let searchers = listing::list(state, round_number, add);
+    let number = order.round;
+    let searchers = listing::list(state, number, |state, id| order.add(id, ranking(state)));
     order.open(ranking(state));
     let mut progress = false;
     while (state.pending.classes.any_may_start() || !searchers.is_empty())
         && let Some(id) = order.next()
     {
         let searches = std::mem::take(&mut state.pending.group_mut(id).searches);
-        let could_reserve = reserve::prospect(state) == Prospect::Open;
+        let could_reserve = reserve::is_open(state);
         let next = try_group(state, id, searches, round);
         progress |= next.is_some();
         if next.is_none() && state.settings.order == Order::Strict && blocks_all(state, id) {
@@ -96,8 +94,7 @@ fn try_groups(state: &mut State, round: &mut Round) -> bool {
             }
         }
         // If reserving has only now become possible, the gangs ahead try it before any other starts.
-        let can_reserve = reserve::prospect(state) == Prospect::Open;
-        if !could_reserve && can_reserve && state.reservation_budget.affords(false) {
+        if !could_reserve && reserve::is_open(state) && state.reservation_budget.affords(false) {
             listing::postpone(state, &searchers);
             state.nominations.freed_room = true;
             break;
@@ -124,7 +121,8 @@ fn try_group(
     let request = match state.request_of(candidate.key.class) {
         Ok(request) => request,
         Err(reason) => {
-            (state.pending.classes).set_unschedulable(candidate.key.class, Some(reason), false);
+            let classes = &mut state.pending.classes;
+            classes.set_unschedulable(candidate.key.class, Some(reason), false);
             if state.nominations.has_reservation(&candidate.gang.id) {
                 waiting::cancel_reservation(state);
             }
@@ -195,10 +193,8 @@ fn is_worthwhile(state: &State, id: GroupId, searches: Searches) -> bool {
 
 /// The first member of a group that takes `longest` at most, and is gone before the reservation starts.
 fn first_short(state: &State, id: GroupId, longest: Duration) -> Option<&GangId> {
-    state
-        .pending
-        .group(id)
-        .first_within(backfill::window(state)?.min(longest))
+    let window = backfill::window(state)?.min(longest);
+    state.pending.group(id).first_within(window)
 }
 
 /// Whether, in strict order, a group that has failed keeps those behind it waiting.
