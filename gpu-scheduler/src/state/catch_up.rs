@@ -1,12 +1,13 @@
 //! Works off the backlog: what follows from the changes since the last pass, and from the time.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use super::{State, Stray, nodes, placed, routing, waiting};
 use crate::{
     model::Stop,
     quota::ROOT,
     running::{Exit, RunningGang, Source},
+    set_presence,
 };
 
 /// All that has to be so before a pass can decide at the time `now`.
@@ -32,6 +33,8 @@ pub fn queues(state: &mut State) {
     if std::mem::take(&mut state.backlog.nodes_changed) || rebuilt {
         state.quota.columns.learn(&state.cluster.ledger);
         state.quota_freed(ROOT);
+        let keys = std::mem::take(&mut state.backlog.strays_without_node);
+        revisit_strays(state, keys);
     }
     if !rebuilt && state.backlog.relabelled.is_empty() {
         return;
@@ -51,14 +54,24 @@ pub fn queues(state: &mut State) {
             it.queue = routing::queue_to_charge(state, named, namespace);
         });
     }
-    // A pod with no gang may now belong to another queue too. It is listed first, so that any update
-    // of the pod that is in the backlog overrides this.
-    let known = state.running.leftovers.iter().filter_map(|(key, _)| {
-        let queue = state.running.pods.get(key)?.recorded_queue.as_deref()?;
-        let (pod, queue, grace) = (key.to_string(), queue.into(), None);
+    // A pod with no gang may now belong to another queue too.
+    let keys = state
+        .running
+        .leftovers
+        .iter()
+        .map(|(key, _)| key.to_string());
+    revisit_strays(state, keys.collect());
+}
+
+/// Has these pods charged anew, if they have no gang and a queue is recorded on them.
+fn revisit_strays(state: &mut State, keys: BTreeSet<String>) {
+    let strays = keys.into_iter().filter_map(|pod| {
+        let queue = state.running.pods.get(&pod)?.recorded_queue.as_deref()?;
+        let (queue, grace) = (queue.into(), None);
         Some(Stray { pod, queue, grace })
     });
-    state.backlog.strays.splice(..0, known);
+    // They come first, so that any update of a pod that is in the backlog overrides them.
+    state.backlog.strays.splice(..0, strays);
 }
 
 /// Builds the tree of queues anew, and charges everything to it again.
@@ -105,13 +118,16 @@ pub fn charges(state: &mut State) {
         let known = state.running.leftovers.get(&pod);
         if known.is_none_or(|it| it.exit == Exit::Unknown)
             && let Some(bound) = state.running.pods.get_mut(&pod)
+            && bound.occupies.is_some()
             && bound.serves().is_none()
             && let Some((namespace, _)) = pod.split_once('/')
         {
             bound.recorded_queue = Some(queue.as_str().into());
             let queue = routing::queue_to_charge(state, Some(&queue), namespace);
             let exit = grace.map_or(Exit::Unknown, Exit::After);
-            placed::charge_leftover(state, &pod.into(), queue, exit);
+            placed::charge_leftover(state, &pod.as_str().into(), queue, exit);
+            let lacks_node = grace.is_none() && state.running.leftovers.get(&pod).is_none();
+            set_presence(&mut state.backlog.strays_without_node, pod, lacks_node);
         }
     }
 }

@@ -68,6 +68,8 @@ pub struct Backlog {
     pub relabelled: BTreeSet<String>,
     /// Bound pods that serve no gang and have a queue recorded on them.
     pub strays: Vec<Stray>,
+    /// The keys of those that cannot be charged until their node is synced.
+    pub strays_without_node: BTreeSet<String>,
     /// Ranks of restartable gangs whose pods have gone unfinished, with their hosts.
     pub failed_ranks: Vec<(GangId, u32, HostId)>,
     /// Gangs whose attempts were observed to be stopping or stopped.

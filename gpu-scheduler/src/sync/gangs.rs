@@ -77,8 +77,7 @@ fn wait(state: &mut State, gang: Gang, position: Position) {
     let nominations = &state.nominations;
     let is_recorded = nominations.recorded.contains_key(&id)
         || nominations.nominee(&id).is_some_and(|it| it.restored);
-    let kept = nominations.nomination(&id, &state.cluster.ledger);
-
+    let kept = nominations.nomination(&id, state.ledger());
     remove(state, &id);
     waiting::enqueue(state, gang, position);
     if let Some(kept) = kept.filter(|_| is_recorded && has_same_terms) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpu_scheduler::{Admission, Attempt, AttemptPhase, ObjectKind, Placement};
+use gpu_scheduler::{Admission, Attempt, AttemptPhase, ClusterObject, ObjectKind, Placement};
 use gpu_types::{GpuQueue, Worker, cluster::Pod};
 use serde_json::{Value, from_value, json};
 
@@ -84,18 +84,22 @@ fn an_attempt_has_its_recorded_admission_even_if_the_last_one_had_the_same() {
 }
 
 #[test]
-fn a_pod_without_a_gang_is_charged_to_a_queue_that_is_created_after_it() {
-    let mut harness = one_node();
-    let mut pod = job("gone", json!({"gpus": 2}))
-        .worker_pod(Worker::new(0, 0))
-        .unwrap();
+fn a_pod_without_a_gang_is_charged_once_both_its_queue_and_its_node_are_known() {
+    let job = job("gone", json!({"gpus": 2}));
+    let mut pod = job.worker_pod(Worker::new(0, 0)).unwrap();
     let annotations = pod.metadata.annotations.get_or_insert_default();
     annotations.insert("gpucloud.dev/charged-to".into(), "team".into());
-    harness.set_pod(&bound(&Pod::try_from(&pod).unwrap(), "n"));
-    harness.decide(NOW);
+    let pod = bound(&Pod::try_from(&pod).unwrap(), "n");
+    let (node, queue) = (node("n", 8), GpuQueue::new("team", Default::default()));
+    let objects: [ClusterObject; 3] = [(&pod).into(), (&node).into(), (&queue).into()];
 
-    harness.set_queue(&GpuQueue::new("team", Default::default()));
-    harness.decide(NOW);
-    let usage = harness.queue_report("team").unwrap().usage;
-    assert_eq!(usage["gpu"], 2_000_000_000);
+    for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [2, 0, 1], [1, 2, 0]] {
+        let mut harness = Harness::new();
+        for at in order {
+            harness.sync_object(objects[at]);
+            harness.decide(NOW);
+        }
+        let usage = harness.queue_report("team").unwrap().usage;
+        assert_eq!(usage["gpu"], 2_000_000_000, "{order:?}");
+    }
 }
