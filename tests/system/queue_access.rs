@@ -14,7 +14,6 @@ crate::on_both_servers!(
     an_orphaned_worker_cannot_name_another_teams_queue,
     an_orphaned_worker_cannot_name_it_to_a_new_leader,
     an_orphaned_worker_cannot_be_relabelled_into_it,
-    #[ignore = "the checker charges such a pod to the queue that its label names"]
     a_pod_that_is_created_on_a_node_cannot_name_it,
 );
 

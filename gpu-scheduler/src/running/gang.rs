@@ -22,6 +22,9 @@ pub struct RunningGang {
     pub max_time_limit: Option<Duration>,
     /// Whether it is safe from preemption, as far as its queue's guarantee has room for that.
     pub shielded: bool,
+    /// Set from when it is adopted until the charges are next brought up to date. Meanwhile it gains no
+    /// shield, because a gang that has one on record may be yet to come.
+    pub just_adopted: bool,
     /// The charge for the ranks that are to stay. [`Running`](super::Running) works it out.
     pub charge: Amounts,
     pub placed_at: Duration,
@@ -87,6 +90,7 @@ impl RunningGang {
             queue,
             max_time_limit: quota[queue].max_time_limit,
             shielded: false,
+            just_adopted: false,
             charge: Amounts::default(),
             placed_at: now,
             bound_at: None,

@@ -122,7 +122,7 @@ impl Running {
         }
         let ask = Ask::new(gang.queue, &gang.charge);
         gang.shielded = gang.gang.terms.preemptible != Preemptible::Yes
-            && (gang.shielded || quota.refusal_to_shield(ask).is_none());
+            && (gang.shielded || !gang.just_adopted && quota.refusal_to_shield(ask).is_none());
         let keys = Keys::of(&gang, quota, now);
         self.update(&gang, keys, quota, true);
         self.gangs.insert(gang.id().clone(), (gang, keys));

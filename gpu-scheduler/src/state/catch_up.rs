@@ -114,6 +114,9 @@ pub fn charges(state: &mut State) {
     while let Some(id) = state.running.outdated.first().cloned() {
         placed::refresh(state, &id);
     }
+    for (_, id) in std::mem::take(&mut state.backlog.adopted) {
+        placed::edit(state, &id, |_, gang| gang.just_adopted = false);
+    }
     for Stray { pod, queue, grace } in std::mem::take(&mut state.backlog.strays) {
         let known = state.running.leftovers.get(&pod);
         if known.is_none_or(|it| it.exit == Exit::Unknown)

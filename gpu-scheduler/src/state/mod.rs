@@ -23,7 +23,7 @@ use crate::{
     budget::SearchBudget,
     cluster::{Cluster, HostId, Ledger},
     health::Health,
-    model::{Demand, Gang, GangId, Reason, Settings},
+    model::{Demand, Gang, GangId, Position, Reason, Settings},
     nominations::{Nominations, Nominee, Outlook, Site},
     pending::{Candidate, ClassId, GroupId, Pending},
     placement::{Choice, Fit, Placer, Request, When},
@@ -70,6 +70,8 @@ pub struct Backlog {
     pub strays: Vec<Stray>,
     /// The keys of those that cannot be charged until their node is synced.
     pub strays_without_node: BTreeSet<String>,
+    /// Gangs that were adopted from their records and ask to be shielded.
+    pub adopted: BTreeSet<(Position, GangId)>,
     /// Ranks of restartable gangs whose pods have gone unfinished, with their hosts.
     pub failed_ranks: Vec<(GangId, u32, HostId)>,
     /// Gangs whose attempts were observed to be stopping or stopped.

@@ -5,7 +5,9 @@ use gpu_types::names::is_claimed;
 use crate::{
     Set,
     cluster::{CLAIMED, CardList, ClaimKey, HostId, Ledger, Need, Occupant},
-    model::{Attempt, AttemptPhase, Gang, Member, Placement, Position, Reason, ReasonKind},
+    model::{
+        Attempt, AttemptPhase, Gang, Member, Placement, Position, Preemptible, Reason, ReasonKind,
+    },
     nominations::product_of,
     placement::Choice,
     running::{Assignment, PodKey, Rank, Role, RunningGang, Source, Stage, WorkerPod, pod_key},
@@ -68,6 +70,10 @@ pub fn attempt(
     let (gang, now) = (gang.clone(), state.now);
     let mut running = RunningGang::new(gang, position, assignment, queue, &state.quota, now);
     running.source = Source::Unadmitted;
+    if running.gang.terms.preemptible != Preemptible::Yes {
+        running.just_adopted = true;
+        (state.backlog.adopted).insert((position, running.id().clone()));
+    }
     placed::put(state, running);
     Ok(())
 }

@@ -103,3 +103,25 @@ fn a_pod_without_a_gang_is_charged_once_both_its_queue_and_its_node_are_known() 
         assert_eq!(usage["gpu"], 2_000_000_000, "{order:?}");
     }
 }
+
+#[test]
+fn a_recorded_shield_comes_first_in_whatever_order_gangs_are_synced() {
+    for order in [["exposed", "shielded"], ["shielded", "exposed"]] {
+        let mut harness = one_node();
+        let spec = from_value(json!({"guarantee": {"gpu": 2}})).unwrap();
+        harness.set_queue(&GpuQueue::new("default", spec));
+        for name in order {
+            let mut attempt = Attempt::new(Placement::recorded(["n"], Some("nvidia.com/gpu")));
+            let admission = attempt.admission.insert(Admission::new("default"));
+            admission.shielded = name == "shielded";
+            let gang = gang(&job(name, json!({"gpus": 2, "preemptible": false})));
+            harness.sync(gang.observed_as(attempt)).unwrap();
+        }
+        harness.decide(NOW);
+        assert!(harness.admission("shielded").unwrap().shielded);
+        assert!(!harness.admission("exposed").unwrap().shielded, "{order:?}");
+
+        harness.remove("shielded");
+        assert!(harness.admission("exposed").unwrap().shielded);
+    }
+}

@@ -205,7 +205,12 @@ impl Books {
             new.node_faltered = self.node(node).is_some_and(|node| !node.ready);
         }
         if is_binding {
-            new.queue = self.admission(&new).map(|(_, queue)| queue);
+            // A pod that is created on its node has only its own word for its queue.
+            let is_believed = |queue: &String| {
+                let admitted = self.queue(queue).and_then(|it| it.namespaces.as_ref());
+                was_unbound || admitted.is_none_or(|it| it.contains(&new.pod.namespace))
+            };
+            new.queue = (self.admission(&new).map(|(_, queue)| queue)).filter(is_believed);
             *match is_exact {
                 true => &mut self.bindings.judged,
                 false => &mut self.bindings.missed,

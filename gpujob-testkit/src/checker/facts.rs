@@ -112,6 +112,8 @@ pub struct Queue {
     pub limit: Amounts,
     pub lending_limit: Amounts,
     pub has_time_limit: bool,
+    /// The only namespaces that it admits, if it lists some and has no selector.
+    pub namespaces: Option<Vec<String>>,
     /// It takes any job that its amounts allow.
     pub is_open: bool,
 }
@@ -330,6 +332,14 @@ fn queue(queue: &Value) -> Fact {
         limit: amounts(&spec["limit"]),
         lending_limit: amounts(&spec["lendingLimit"]),
         has_time_limit: spec["maxTimeLimit"].is_string(),
+        namespaces: (spec["namespaces"].is_array() && spec["namespaceSelector"].is_null()).then(
+            || {
+                items(&spec["namespaces"])
+                    .iter()
+                    .filter_map(string)
+                    .collect()
+            },
+        ),
         is_open: has_only(spec, understood) && spec["suspend"] != true,
     })
 }

@@ -28,8 +28,6 @@ impl Run<'_> {
                 None => self.remove_bound_pods(job),
             }
         }
-        // Shielded gangs go first, or others would be shielded with their part of the guarantee.
-        running.sort_by_key(|(.., attempt)| !attempt.admission.iter().any(|it| it.shielded));
         for (job, gang, attempt) in running {
             let pods = &self.scenario.jobs[job].bound_pods;
             pods.iter().for_each(|pod| self.cluster.add_pod(pod));
