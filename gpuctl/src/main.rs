@@ -6,7 +6,6 @@ mod jobs;
 mod mig;
 mod nodes;
 mod output;
-mod pods;
 #[cfg(feature = "cuda")]
 mod probe;
 mod queues;
@@ -43,7 +42,7 @@ enum Command {
     Logs(jobs::logs::Arguments),
     /// Tell why a job waits, when it should start, and what would let it run now
     Why(why::Arguments),
-    /// Stop jobs' workers; the jobs keep their places in line
+    /// Stop jobs' workers; the jobs keep their queue positions
     Suspend(jobs::change::Arguments),
     /// Let suspended jobs run again
     Resume(jobs::change::Arguments),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use anyhow::ensure;
+use gpu_scheduler::{records, workloads::job::owner_of};
 use gpu_types::cluster::{Namespace, Node, Pod, ResourceClaim, ResourceSlice};
 use gpu_types::manifest::{self, Document};
 use gpu_types::{GpuJob, names};
@@ -12,7 +13,6 @@ use serde::de::DeserializeOwned;
 
 use crate::cluster::{Cluster, Connection, Kind};
 use crate::output;
-use crate::pods::{self, Admitted};
 
 #[derive(Default)]
 pub struct Inventory {
@@ -128,17 +128,13 @@ impl Inventory {
             .filter_map(|it| Some((&*it.name, it.labels.get(names::QUEUE_LABEL)?)))
             .collect();
         move |pod| {
-            let job = pods::job_of(pod);
+            let job = owner_of(pod).map(|it| &*it.name);
             let queue = (job.and_then(|job| jobs.get(&(&*pod.namespace, job)).copied()))
                 .or(pod.labels.get(names::QUEUE_LABEL))
                 .or(defaults.get(&*pod.namespace).copied());
             // A pod stays in the queue that it was bound under, whatever its label says now.
-            let admitted = Admitted::of(pod);
-            let bound = admitted.as_ref().map(|admitted| &*admitted.queue);
-            let queue = bound
-                .filter(|_| job.is_none())
-                .or(queue)
-                .unwrap_or("default");
+            let bound = records::recorded_queue(pod);
+            let queue = bound.as_deref().or(queue).unwrap_or("default");
             (pod.scheduler_name == names::SCHEDULER).then(|| queue.into())
         }
     }

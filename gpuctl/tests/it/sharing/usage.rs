@@ -166,6 +166,16 @@ fn a_kind_is_known_by_its_group_and_version_too() {
 }
 
 #[test]
+fn an_orphaned_worker_counts_for_the_queue_that_admitted_its_job() {
+    let mut orphan = pod("default/w", "n", "gpu=4");
+    orphan["spec"]["schedulerName"] = "gpujob".into();
+    orphan["metadata"]["labels"] = json!({"gpucloud.dev/queue": "theirs"});
+    orphan["metadata"]["annotations"] = json!({"gpucloud.dev/charged-to": "ours"});
+    let report = usage("--by queue", &[node("n", "", "gpu=8"), orphan]);
+    assert_eq!(rows(&report, "name pods used"), ["ours 1 4"]);
+}
+
+#[test]
 fn pods_are_summed_by_namespace_and_by_queue() {
     let ours = |name, limits| {
         let mut pod = pod(name, "n", limits);
@@ -173,8 +183,7 @@ fn pods_are_summed_by_namespace_and_by_queue() {
         pod
     };
     let (mut worker, mut labelled) = (ours("default/w", "gpu=4"), ours("b/l", "gpu=3"));
-    worker["metadata"]["ownerReferences"] =
-        json!([{"kind": "GpuJob", "name": "j", "uid": "u", "controller": true}]);
+    worker["metadata"]["ownerReferences"] = json!([{"apiVersion": "gpucloud.dev/v1", "kind": "GpuJob", "name": "j", "uid": "u", "controller": true}]);
     labelled["metadata"]["labels"] = json!({"gpucloud.dev/queue": "speech"});
     let mut relabelled = ours("b/r", "gpu=5");
     relabelled["metadata"]["labels"] = json!({"gpucloud.dev/queue": "other"});
