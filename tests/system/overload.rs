@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use crate::world::{World, gpu_node, reason};
 
 #[tokio::test(start_paused = true)]
-async fn the_end_of_one_job_rewrites_the_numbers_of_a_long_line_at_a_bounded_rate() {
+async fn the_end_of_one_job_rewrites_the_numbers_of_a_long_queue_at_a_bounded_rate() {
     const WAITING: usize = 120;
     let mut world = World::in_process().await;
     world.add(gpu_node("a", 8)).await;
@@ -40,7 +40,7 @@ async fn the_end_of_one_job_rewrites_the_numbers_of_a_long_line_at_a_bounded_rat
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_front_of_a_long_line_does_not_wait_for_the_rest_to_be_told() {
+async fn the_front_of_a_long_queue_does_not_wait_for_the_rest_to_be_told() {
     let mut world = World::in_process().await;
     world.add(gpu_node("a", 8)).await;
     world.start_operator();
@@ -185,7 +185,7 @@ async fn a_job_that_was_given_the_wrong_dry_run_of_its_sweep_does_not_wait_for_e
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_long_line_repeats_its_dry_runs_at_a_bounded_rate() {
+async fn a_long_queue_repeats_its_dry_runs_at_a_bounded_rate() {
     const WAITING: usize = 60;
     let mut world = World::in_process().await;
     for job in 0..WAITING {

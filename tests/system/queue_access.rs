@@ -125,3 +125,19 @@ async fn an_orphaned_worker_stays_under_its_queues_time_limit() {
     world.until_bound(&worker, 0).await;
     world.close().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn so_does_an_orphan_whose_only_record_is_its_queue() {
+    let mut world = World::in_process().await;
+    world.add(gpu_node("a", 4)).await;
+    world.start_synced_operator().await;
+    world.queue("default", json!({"maxTimeLimit": "15s"})).await;
+    let worker = orphan_a_worker(&world, None).await;
+    world.kill_operator().await;
+    let erase = json!({"metadata": {"annotations": {"gpucloud.dev/admission": null}}});
+    world.patch_pod(&worker, erase).await;
+    world.start_operator();
+    world.until_event("TimedOut", "15s").await;
+    world.until_bound(&worker, 0).await;
+    world.close().await;
+}

@@ -433,7 +433,7 @@ async fn an_edit_that_cannot_be_honoured_is_no_way_out_of_a_queue() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_new_leader_charges_the_stopping_workers_of_a_job_that_stays_out_of_line() {
+async fn a_new_leader_charges_the_stopping_workers_of_a_job_that_stays_out_of_the_queue() {
     let mut world = World::in_process().await;
     world.start_operator();
     world.add(gpu_node("a", 8)).await;

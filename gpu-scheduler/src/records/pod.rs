@@ -65,11 +65,15 @@ impl PodAdmission {
     /// copied from one that had.
     pub fn of(pod: &Pod) -> Option<Self> {
         pod.node_name.as_ref()?;
-        let stored = pod.annotations.get(ADMISSION).and_then(Self::decode);
-        stored.or_else(|| {
+        Self::stored_on(pod).or_else(|| {
             let queue = pod.annotations.get(CHARGED_TO).filter(|it| !it.is_empty());
             Some(Self::new(None, &Admission::new(queue?), created_at(pod)))
         })
+    }
+
+    /// What [`ADMISSION`] alone says. [`CHARGED_TO`] names a queue, but not what that granted.
+    pub(crate) fn stored_on(pod: &Pod) -> Option<Self> {
+        pod.annotations.get(ADMISSION).and_then(Self::decode)
     }
 
     fn decode(text: &str) -> Option<Self> {

@@ -144,6 +144,7 @@ fn find_pods(state: &State, gang: &Gang, placement: &Placement, retired: bool) -
     for (key, pod, worker) in pods.of_gang(&gang.id).filter(|_| gang.members().is_empty()) {
         let placed = placement.workers.get(worker.rank);
         if placed.is_some_and(|placed| *placed.node == *worker.node)
+            && key.split('/').next() == Some(&gang.demand.namespace)
             && (retired || worker.role != Role::Retired)
             && !matches!(found[worker.rank], Found::Bound(_))
         {

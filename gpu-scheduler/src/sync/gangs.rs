@@ -100,18 +100,26 @@ fn run(state: &mut State, gang: Gang, position: Position, attempt: &Attempt) -> 
     // The scheduler may know better than a record that it has taken in before, as when it has since
     // found room to shield the gang or has begun a restart.
     let running = state.running.get(&id);
-    let before = before.filter(|_| running.is_some_and(|it| it.source != Source::Offered));
+    // An attempt that only seemed broken, as while its Node object was missing, may go on after all.
+    let restart = running.and_then(|it| it.restart.as_ref());
+    let is_revived = is_active && restart.is_some_and(|it| it.why.is_none());
+    let before =
+        before.filter(|_| !is_revived && running.is_some_and(|it| it.source != Source::Offered));
     let is_current = running.is_some_and(|running| {
         !is_active
-            || running.restart.is_some()
-            || adopt::is_current(&state.cluster.ledger, running, &gang, attempt)
+            || match running.restart {
+                Some(_) => !is_revived,
+                None => adopt::is_current(&state.cluster.ledger, running, &gang, attempt),
+            }
     });
     if !is_current {
         adopt::attempt(state, &gang, position, attempt)?;
     }
 
     let running = &state.running[&id];
-    let has_new_admission = before.is_none_or(|it| it.admission != attempt.admission);
+    // A shield that the gang has gained since its record does not extend to pods that join it.
+    let has_new_admission =
+        !is_current || before.is_none_or(|it| it.admission != attempt.admission);
     let admission = attempt.admission.as_ref().filter(|_| has_new_admission);
     let is_newly_bound = before.is_none_or(|it| it.bound_at != attempt.bound_at);
     let bound_at = attempt.bound_at.filter(|_| is_newly_bound);
@@ -124,7 +132,7 @@ fn run(state: &mut State, gang: Gang, position: Position, attempt: &Attempt) -> 
         }
         running.gang = gang;
     };
-    if is_news || replans {
+    if is_news || replans || is_revived {
         placed::edit(state, &id, |state, running| {
             update(running);
             if let Some(admission) = admission {
@@ -134,10 +142,16 @@ fn run(state: &mut State, gang: Gang, position: Position, attempt: &Attempt) -> 
             }
             if replans {
                 placed::begin_restart(state, running, None);
+            } else if is_revived {
+                running.restart = None;
             }
             if let Some(at) = bound_at {
+                // The time moves while a first attempt waits for its volumes.
+                let earlier = running
+                    .first_bound_at
+                    .filter(|it| Some(*it) != running.bound_at);
+                running.first_bound_at = Some(earlier.map_or(at, |it| it.min(at)));
                 running.bound_at = Some(at);
-                running.first_bound_at = Some(running.first_bound_at.map_or(at, |it| it.min(at)));
             }
         });
     } else if let Some(running) = state.running.get_mut(&id) {

@@ -126,6 +126,7 @@ fn first_sight(
     let is_it = |member: &Member| (member.name(), member.uid()) == (&*pod.name, &*pod.uid);
     let ledger = &state.cluster.ledger;
     if let Some(assignment) = state.running.get_mut(&gang).map(|it| &mut it.assignment)
+        && assignment.gang.demand.namespace == pod.namespace
         && let Some(assigned) = assignment.ranks.get_mut(rank)
         && let Some((host, held, cards)) = assigned.held()
         && ledger.id(node) == Some(host)

@@ -125,3 +125,73 @@ fn a_recorded_shield_comes_first_in_whatever_order_gangs_are_synced() {
         assert!(harness.admission("exposed").unwrap().shielded);
     }
 }
+
+/// An active attempt on the one node, bound after so many seconds.
+fn bound_after(seconds: u64) -> Attempt {
+    let mut attempt = Attempt::new(Placement::recorded(["n"], Some("nvidia.com/gpu")));
+    attempt.bound_at = Some(Duration::from_secs(seconds));
+    attempt
+}
+
+#[test]
+fn min_runtime_counts_from_the_latest_word_on_a_first_binding() {
+    let mut harness = one_node();
+    let spec = from_value(json!({"minRuntime": "100s"})).unwrap();
+    harness.set_queue(&GpuQueue::new("default", spec));
+    let low = gang(&job("low", json!({"gpus": 8})));
+    for seconds in [0, 90] {
+        harness
+            .sync(low.clone().observed_as(bound_after(seconds)))
+            .unwrap();
+    }
+    harness.submit(gang(&job("high", json!({"gpus": 8, "priority": 1}))), NOW);
+    assert_eq!(harness.decide(Duration::from_secs(189)).stop, []);
+    assert_eq!(harness.decide(Duration::from_secs(190)).stop.len(), 1);
+}
+
+#[test]
+fn an_attempt_that_only_seemed_broken_keeps_its_time_limit() {
+    let mut harness = one_node();
+    let train = gang(&job("train", json!({"timeLimit": "100s"})));
+    for phase in [
+        AttemptPhase::Stopping,
+        AttemptPhase::Active,
+        AttemptPhase::Stopping,
+        AttemptPhase::Active,
+    ] {
+        let mut attempt = bound_after(0);
+        attempt.phase = phase;
+        harness.sync(train.clone().observed_as(attempt)).unwrap();
+        assert_eq!(harness.decide(NOW).stop, []);
+    }
+    assert_eq!(harness.decide(Duration::from_secs(100)).stop.len(), 1);
+}
+
+#[test]
+fn a_pod_of_another_namespace_cannot_pose_as_a_worker() {
+    for comes_first in [true, false] {
+        let mut harness = one_node();
+        let job = job("a", json!({"gpus": 2}));
+        let mut impostor = bound(&worker(&job, 0, 1), "n");
+        impostor.namespace = "elsewhere".into();
+        if comes_first {
+            harness.set_pod(&impostor);
+        }
+        harness
+            .sync(gang(&job).observed_as(bound_after(0)))
+            .unwrap();
+        harness.set_pod(&impostor);
+        assert_eq!(harness.capacity().allocated_thousandths, 4000);
+    }
+}
+
+#[test]
+fn a_gang_with_no_admission_comes_under_the_time_limit_of_a_queue_that_is_created_for_it() {
+    let mut harness = one_node();
+    let train = gang(&job("train", json!({"queue": "late"})));
+    harness.set_queue(&GpuQueue::new("default", from_value(json!({})).unwrap()));
+    harness.sync(train.observed_as(bound_after(0))).unwrap();
+    let spec = from_value(json!({"maxTimeLimit": "100s"})).unwrap();
+    harness.set_queue(&GpuQueue::new("late", spec));
+    assert_eq!(harness.decide(Duration::from_secs(100)).stop.len(), 1);
+}

@@ -115,7 +115,7 @@ impl Books {
 
     /// Whether it fits on nodes with whole cards that no reservation names.
     fn has_room(&self, waiter: &Waiter<'_>, ahead: &[&Waiter<'_>]) -> bool {
-        let (mut seats, mut idle_gpus) = (0.0, 0.0);
+        let (mut slots, mut idle_gpus) = (0.0, 0.0);
         for node in self.nodes.keys().filter_map(|name| self.node(name)) {
             let quoted = format!("{:?}", node.name);
             let is_reserved = ahead.iter().any(|it| it.reservation.contains(&quoted));
@@ -128,7 +128,7 @@ impl Books {
             let free = |name| (amount(&node.allocatable, name) - amount(&used, name)).max(0.0);
             let asked = waiter.requests.iter().filter(|(_, asked)| **asked > 0.0);
             let times = asked.map(|(name, asked)| (free(name) / asked).floor());
-            seats += times.fold(f64::INFINITY, f64::min);
+            slots += times.fold(f64::INFINITY, f64::min);
             idle_gpus += free(GPU);
         }
         let withheld = self.queues.keys().filter_map(|name| {
@@ -136,7 +136,7 @@ impl Books {
             let kept = amount(&queue.guarantee, "gpu") - queue.lending_limit.get("gpu")?;
             Some((kept - amount(&self.usage(name, |_| true), "gpu")).max(0.0))
         });
-        seats >= waiter.workers as f64
+        slots >= waiter.workers as f64
             && !exceeds(waiter.wants("gpu"), idle_gpus - withheld.sum::<f64>())
     }
 

@@ -206,6 +206,71 @@ async fn pods_that_join_on_borrowed_gpus_are_not_shielded() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_shield_that_was_gained_later_does_not_cover_pods_that_join() {
+    let mut world = World::in_process().await;
+    world.add(gpu_node("a", 4)).await;
+    world.start_operator();
+    world.queue("small", json!({"guarantee": {"gpu": 1}})).await;
+    world.queue("large", json!({"guarantee": {"gpu": 3}})).await;
+    world
+        .create(ownerless(pod("first", 1, "queue=small")))
+        .await;
+    world.until_bound("first", 1).await;
+    for at in 0..4 {
+        let member = pod(&format!("g-{at}"), 1, "queue=small gang=g gang-size=1");
+        world.create(ownerless(member)).await;
+        world.until_bound("g", at + 1).await;
+        if at == 0 {
+            world.end("first", 0).await;
+            sleep(Duration::from_secs(5)).await;
+        }
+    }
+    world.create(pod("owed", 3, "queue=large")).await;
+    world.until_bound("owed", 1).await;
+    world.close().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_leader_does_not_finish_an_abandoned_start_beyond_the_limit() {
+    let mut world = World::in_process().await;
+    world.add(gpu_node("a", 8)).await;
+    world.queue("default", json!({"limit": {"gpu": 2}})).await;
+    let second = Match::new(Verb::Create, "pods/binding").name("g-1");
+    let refusal = world.server().inject(second, Fault::Forbidden);
+    world.start_operator();
+    world.gang("g", 2, 1, "").await;
+    world.until_told("g-1", "PodRefused", "").await;
+    world.create(pod("other", 1, "")).await;
+    world.until_bound("other", 1).await;
+    refusal.lift();
+    world.restart_operator().await;
+    world.until_told("g-1", "OverQuota", "").await;
+    assert_eq!(world.bound("g").await.len(), 1);
+    world.end("other", 0).await;
+    world.until_bound("g", 2).await;
+    world.close().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_suspended_job_frees_its_gpus_without_waiting_for_a_dry_run() {
+    let mut world = World::in_process().await;
+    world.add(gpu_node("a", 1)).await;
+    world.start_operator();
+    world.submit("first", json!({})).await;
+    world.until_phase("first", Phase::Running).await;
+    world.create(pod("next", 1, "")).await;
+    // Past the time for which a dry run's answer is shared.
+    sleep(Duration::from_secs(3600)).await;
+    let dry_runs = Match::new(Verb::Create, "pods").dry_run(true);
+    let held = world.server().inject(dry_runs, Fault::Hold);
+    world.edit("first", json!({"suspend": true})).await;
+    sleep(Duration::from_secs(8)).await;
+    assert_eq!((held.hits(), world.bound("next").await.len()), (1, 1));
+    held.lift();
+    world.close().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_orphaned_worker_stays_charged() {
     let mut world = World::in_process().await;
     world.add(gpu_node("a", 8)).await;

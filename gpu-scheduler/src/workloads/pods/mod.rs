@@ -156,10 +156,16 @@ impl<'a> PodGroup<'a> {
         let mut pods = self.running.clone();
         pods.retain(|pod| starting.is_none_or(|it| it.node_of(pod).is_none()));
         let oldest = *pods.first()?;
-        let gang = self.gang_of(id, &pods).ok()?;
+        let mut gang = self.gang_of(id, &pods).ok()?;
+        if let Some(queue) = records::recorded_queue(oldest) {
+            // An orphaned worker may have no other record, and then comes under that queue's terms.
+            let mut terms = gang.terms().clone();
+            terms.queue = Some(queue.into());
+            gang = gang.with_terms(terms);
+        }
         let nodes = gang.members().iter().filter_map(Member::node_name);
         let mut attempt = Attempt::new(Placement::recorded(nodes, None));
-        let recorded = Vec::from_iter(pods.iter().map(|pod| PodAdmission::of(pod)));
+        let recorded = Vec::from_iter(pods.iter().map(|pod| PodAdmission::stored_on(pod)));
         attempt.admission = recorded.iter().flatten().next().map(|first| {
             let mut admission = first.admission();
             // Pods that join on borrowed GPUs must not come under the first one's shield.

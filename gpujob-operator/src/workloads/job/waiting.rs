@@ -33,8 +33,9 @@ async fn enqueue(it: &mut Reconcile<'_>, dry_runs: &DryRuns) -> Result<Requeue> 
         return Ok(Some(pause));
     }
     let is_waiting = it.scheduling(|state| {
-        // Its preemptor does not wait for a dry run.
-        if state.stop_order(id).is_some() {
+        // Those who wait for its room do not wait for its dry run.
+        let is_suspended = job.spec.suspend && state.scheduler().admission(id).is_some();
+        if is_suspended || state.stop_order(id).is_some() {
             state.withdraw(id);
         }
         state.is_waiting(id)

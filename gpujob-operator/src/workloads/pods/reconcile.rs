@@ -63,6 +63,9 @@ impl Reconcile<'_> {
         if !group.has_pods_not_running() || group.running.is_empty() {
             self.memory.partial_since = None;
         }
+        if self.memory.gangs.start.is_none() && group.unfinished_start().is_some() {
+            self.erase_placement().await?;
+        }
         match next {
             Next::Nothing if !group.has_pods_not_running() => Ok(None),
             Next::Nothing => (self.release_if_partial("they are gated, or slow to stop")).await,
@@ -82,6 +85,20 @@ impl Reconcile<'_> {
             Next::Bind(gang) => self.bind(&gang).await,
             Next::Stop(id, order) => self.stop(&id, &order).await,
         }
+    }
+
+    /// Removes the record of a start that was abandoned halfway, or the next leader would finish it
+    /// with room and quota that may have gone to others.
+    async fn erase_placement(&self) -> Result<()> {
+        for pod in self
+            .group
+            .running
+            .iter()
+            .filter(|it| PodPlacement::of(it).is_some())
+        {
+            requests::annotate(&self.launcher.client, pod, records::PLACEMENT, None).await?;
+        }
+        Ok(())
     }
 
     async fn bind(&mut self, gang: &Gang) -> Result<Option<Duration>> {
