@@ -66,7 +66,8 @@ fn announce(state: &mut State, placed: Vec<GangId>, decisions: &mut Decisions) {
             decisions.stop.push((id, order.clone()));
         }
     }
-    decisions.nominated = Vec::from_iter(std::mem::take(&mut state.nominations.changed));
+    let changed = std::iter::from_fn(|| state.nominations.changed.pop_first());
+    decisions.nominated = changed.collect();
     state.pending.classes.drop_empty();
     state.outlook.seen = state.cluster.ledger.journal.end();
 }

@@ -20,6 +20,13 @@ use crate::{
 
 /// Returns the gangs that it has placed again.
 pub fn run(state: &mut State, decisions: &mut Decisions) -> Vec<GangId> {
+    let (timeout, backlog) = (state.settings.lost_node_timeout, &state.backlog);
+    let unready = state.health.take_lost(state.now, timeout);
+    let has_all_nodes =
+        unready.is_empty() && backlog.removed.is_empty() && backlog.abandoned.is_empty();
+    if has_all_nodes && backlog.failed_ranks.is_empty() && backlog.restarting.is_empty() {
+        return Vec::new();
+    }
     let removed = Vec::from_iter(std::mem::take(&mut state.backlog.removed));
     decisions.lost = gangs_on(state, &removed);
     let abandoned = std::mem::take(&mut state.backlog.abandoned);
@@ -44,8 +51,6 @@ pub fn run(state: &mut State, decisions: &mut Decisions) -> Vec<GangId> {
         }
     }
 
-    let timeout = state.settings.lost_node_timeout;
-    let unready = state.health.take_lost(state.now, timeout);
     let mut lost = [decisions.lost.clone(), gangs_on(state, &unready)].concat();
     lost.sort_by_key(|(id, _)| state.running[id].position);
     lost.dedup_by_key(|(id, _)| id.clone());

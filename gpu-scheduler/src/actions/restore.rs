@@ -14,6 +14,9 @@ use crate::{
 };
 
 pub fn run(state: &mut State) {
+    if state.nominations.recorded.is_empty() {
+        return;
+    }
     let mut recorded = Vec::from_iter(std::mem::take(&mut state.nominations.recorded));
     recorded.sort_by_key(|(id, _)| state.pending.get(id).map(|it| it.position));
     for (id, nomination) in recorded {

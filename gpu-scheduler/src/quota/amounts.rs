@@ -19,8 +19,25 @@ pub const GPU: Column = 0;
 pub const UNIT: u128 = 1_000_000_000;
 
 /// Billionths by [`Column`]. Those past the end are zero.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Amounts(SmallVec<[u128; 2]>);
+
+/// `SmallVec`'s own `clone` goes item by item, and every victim's charge is cloned.
+impl Clone for Amounts {
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
+
+/// `amount as f64`, without the library call that a conversion from 128 bits takes.
+pub fn to_float(amount: u128) -> f64 {
+    #[cold]
+    #[inline(never)]
+    fn wide(amount: u128) -> f64 {
+        amount as f64
+    }
+    i64::try_from(amount).map_or_else(|_| wide(amount), |small| small as f64)
+}
 
 impl PartialEq for Amounts {
     fn eq(&self, other: &Self) -> bool {
@@ -33,9 +50,10 @@ impl Amounts {
         self.0.get(column).copied().unwrap_or(0)
     }
 
+    #[inline]
     pub fn at(&mut self, column: Column) -> &mut u128 {
-        if column >= self.0.len() {
-            self.0.resize(column + 1, 0);
+        while column >= self.0.len() {
+            self.0.push(0);
         }
         &mut self.0[column]
     }

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Account, Amounts, Tree, UNIT, amounts::Column};
+use super::{
+    Account, Amounts, Tree, UNIT,
+    amounts::{Column, to_float},
+};
 use crate::{cluster::Ledger, slot};
 
 #[derive(Default)]
@@ -28,7 +31,7 @@ impl History {
         };
         move |column| {
             let average = self.average.get(column).copied().unwrap_or(0.0);
-            average * weights.0 + self.level.get(column) as f64 * weights.1
+            average * weights.0 + to_float(self.level.get(column)) * weights.1
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Account, Amounts, Column, Counting, Decimal, QueueId, ROOT, Tree};
+use super::{Account, Amounts, Column, Counting, Decimal, QueueId, ROOT, Tree, amounts::to_float};
 use crate::{Reason, ReasonKind};
 
 /// A charge that a gang asks its queue for.
@@ -231,14 +231,14 @@ impl Tree {
         // One division of exact numbers, so that equal shares compare equal.
         let shares = self.counted(at).map(|column| match amount(column) {
             0.0 => 0.0,
-            amount => amount / (self.capacity.get(column).max(1) * weight) as f64,
+            amount => amount / to_float(self.capacity.get(column).max(1) * weight),
         });
         shares.fold(0.0, f64::max)
     }
 
     /// The weighted dominant share of what a queue borrows.
     pub fn share(&self, at: QueueId) -> f64 {
-        self.dominant(at, |column| self.borrowed(at, column) as f64)
+        self.dominant(at, |column| to_float(self.borrowed(at, column)))
     }
 
     /// A queue's [share](Self::share) with one more charge.
@@ -246,7 +246,7 @@ impl Tree {
         let guarantee = &self[at].guarantee;
         self.dominant(at, |column| {
             let usage = self.usage_with(Counting::Soon, at, ask, column);
-            usage.saturating_sub(guarantee.get(column)) as f64
+            to_float(usage.saturating_sub(guarantee.get(column)))
         })
     }
 
@@ -257,7 +257,7 @@ impl Tree {
         }
         let recent = self[at].history.at(now, self.half_life);
         self.dominant(at, |column| {
-            self.borrowed(at, column) as f64 + recent(column)
+            to_float(self.borrowed(at, column)) + recent(column)
         })
     }
 

@@ -33,6 +33,9 @@ pub fn of_gang(state: &mut State, id: &str) -> Option<Reason> {
 
 /// The gangs that have to be told why they wait, the oldest first.
 pub fn take_news(state: &mut State) -> Vec<(GangId, Reason)> {
+    if state.pending.groups().unexplained.is_empty() && state.pending.untold.is_empty() {
+        return Vec::new();
+    }
     let (mut told, mut retold) = (Vec::new(), Vec::new());
     let mut shortfalls = Shortfalls::default();
     for id in std::mem::take(&mut state.pending.groups_mut().unexplained) {

@@ -159,8 +159,8 @@ impl Candidates {
         }
     }
 
-    /// Whether a preemptor within its own guarantee shares with this queue an ancestor that it takes
-    /// beyond that one's, and so may not reclaim from further away.
+    /// Whether the preemptor, though within its own guarantee, would push an ancestor that it shares
+    /// with this queue over that ancestor's. It may then not reclaim from outside the ancestor.
     fn weakens_guarantee(&self, quota: &Tree, ask: Ask) -> bool {
         self.fork.is_some_and(|(ours, _)| {
             let mut shared = quota.path(ours).skip(1);

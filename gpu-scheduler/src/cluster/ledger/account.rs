@@ -42,6 +42,7 @@ impl Accounts {
         found.unwrap_or_default()
     }
 
+    #[inline]
     pub fn entry(&mut self, resource: ResourceId) -> &mut Account {
         let at = self.position(resource).unwrap_or_else(|| {
             self.0.push((resource, Account::default()));

@@ -11,7 +11,7 @@ use crate::model::{BILLION, Cards, Member, THOUSANDTH};
 /// A claim's namespace and name.
 pub type ClaimKey = (String, String);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Need {
     pub cpu: u64,
     pub memory: u64,
@@ -24,6 +24,18 @@ pub struct Need {
     pub others: SmallVec<[(ResourceId, u64); 1]>,
     /// `None` for the many pods that have no ports, volumes, anti-affinity or claims.
     pub extras: Option<Arc<Extras>>,
+}
+
+/// `SmallVec`'s own `clone` goes item by item, and every what-if clones needs.
+impl Clone for Need {
+    fn clone(&self) -> Self {
+        Self {
+            portion: self.portion.clone(),
+            others: SmallVec::from_slice(&self.others),
+            extras: self.extras.clone(),
+            ..*self
+        }
+    }
 }
 
 /// What one worker takes of a piece of a card, or of DRA devices.
