@@ -23,11 +23,11 @@ use crate::write::MERGE_PATCH;
 /// How long an object's events are remembered after its last one.
 const MEMORY: Duration = Duration::from_secs(600);
 /// After this many messages with one reason, further ones share an Event.
-const MOST_MESSAGES: usize = 10;
+const MAX_MESSAGES: usize = 10;
 const BURST: u32 = 25;
 const INTERVAL: Duration = Duration::from_secs(300);
-const MOST_QUEUED: usize = 1000;
-const MOST_OBJECTS: usize = 4096;
+const MAX_QUEUED: usize = 1000;
+const MAX_OBJECTS: usize = 4096;
 const LONGEST_MESSAGE: usize = 1024;
 const ATTEMPTS: u32 = 5;
 
@@ -124,13 +124,13 @@ impl Recorder {
             .map(|part| part.as_deref().unwrap_or_default())
             .join("/")
             .into();
-        let backlog_is_full = self.0.unsent.depth() >= MOST_QUEUED;
+        let backlog_is_full = self.0.unsent.depth() >= MAX_QUEUED;
 
         let mut objects = self.0.objects.lock();
-        if objects.len() >= MOST_OBJECTS && !objects.contains_key(&id) {
+        if objects.len() >= MAX_OBJECTS && !objects.contains_key(&id) {
             objects.retain(|_, history| history.is_busy());
         }
-        if objects.len() >= MOST_OBJECTS && !objects.contains_key(&id) {
+        if objects.len() >= MAX_OBJECTS && !objects.contains_key(&id) {
             self.0.dropped.inc();
             return;
         }
@@ -251,7 +251,7 @@ impl History {
             .clone()
             .find(|(_, series)| series.message == message);
         let known = same
-            .or_else(|| similar.nth(MOST_MESSAGES))
+            .or_else(|| similar.nth(MAX_MESSAGES))
             .map(|(place, _)| place);
         let place = known.unwrap_or_else(|| {
             self.series.push(Series {

@@ -329,7 +329,7 @@ spec:
                   rule: "[has(self.memory), has(self.fraction), has(self.mig)].exists_one(set, set)"
               suspend:
                 default: false
-                description: Stops the workers and keeps the job from starting. It keeps its place in line.
+                description: Stops the workers and keeps the job from starting. It keeps its queue position.
                 type: boolean
               template:
                 description: "A pod template for everything else: volumes, tolerations, node selectors, sidecars. Its first container is the worker, which takes the fields above and decides success; it may omit its name and image, and the template may omit `containers`. For its fields, see `kubectl explain pod.spec`."
@@ -4154,7 +4154,7 @@ spec:
         properties:
           spec:
             description: >-
-              What a team is promised, what it may borrow, and who belongs to it. Amounts are
+              What a team is guaranteed, what it may borrow, and who belongs to it. Amounts are
               keyed by `gpu`, by `gpu/TYPE` or by the name of another resource. Write a
               fraction as 500m or in quotes.
             properties:

@@ -155,7 +155,8 @@ fn find_extras(state: &mut State, id: &str) -> Option<Vec<(HostId, Arc<Fit>)>> {
     (hosts.iter().zip(&ranks).take(had as usize).all(stays)).then_some(())?;
     let workers = hosts.into_iter().zip(larger.demand.set_of_each_rank());
     let extras = workers.skip(had as usize);
-    // Like workers close up behind a missing one. Unlike ones would change their pod set.
+    // Identical workers are renumbered to fill a missing rank. Workers that differ cannot be,
+    // because a rank decides the pod set.
     let extras = extras.take_while(|(host, _)| host.is_some() || choice.len() == 1);
     let extras =
         Vec::from_iter(extras.filter_map(|(host, set)| Some((host?, choice[set].clone()))));

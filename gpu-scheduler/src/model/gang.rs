@@ -250,3 +250,39 @@ impl Gang {
 pub(crate) fn reads_rank(term: &PodTerm) -> bool {
     term.label_keys().any(|key| key == RANK_LABEL)
 }
+
+#[cfg(test)]
+mod tests {
+    use gpu_types::{GpuJob, GpuJobSpec};
+
+    use super::*;
+    use crate::model::Cards;
+
+    #[test]
+    fn a_gang_of_two_elastic_roles_has_both_minimums_before_any_extra_pod() {
+        let job = Gang::from_job("a", &GpuJob::new("a", GpuJobSpec::new("train")), None).unwrap();
+        let role = |cards, min, max| {
+            let mut set = job.pod_sets[0].clone();
+            (set.min.cards, set.min.count, set.max) = (Cards::Whole(cards), min, max);
+            set
+        };
+        let (roles, terms) = (vec![role(1, 1, 2), role(8, 2, 4)], job.terms().clone());
+        let gang = Gang::new(
+            job.id.clone(),
+            String::new(),
+            roles,
+            Vec::new(),
+            Default::default(),
+            terms,
+        );
+        let cards = |gang: &Gang| {
+            let sets = gang.demand.set_of_each_rank();
+            Vec::from_iter(sets.map(|set| gang.demand.sets[set].cards))
+        };
+        assert_eq!((gang.min_workers(), gang.max_workers()), (3, 6));
+        let largest = gang.resized(6);
+        assert_eq!(cards(&largest), [1, 8, 8, 1, 8, 8].map(Cards::Whole));
+        assert_eq!(cards(&largest.resized(4)), [1, 8, 8, 1].map(Cards::Whole));
+        assert_eq!(largest.at_minimum(), gang);
+    }
+}

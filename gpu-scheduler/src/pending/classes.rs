@@ -12,7 +12,7 @@ use crate::{
     set_presence,
 };
 
-/// An empty class keeps its [`Request`] for the next like gang, until there are this many too many.
+/// Empty classes are kept for their cached [`Request`], until the surplus reaches this number.
 const SPARE_CLASSES: usize = 1024;
 
 pub struct Class {

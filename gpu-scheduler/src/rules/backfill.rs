@@ -79,7 +79,7 @@ pub fn takes_reserved_quota(state: &mut State, ask: Ask, exact: bool) -> bool {
     let mut txn = state.begin();
     txn.charge(ask.queue, ask.charge, ask.non_preemptible);
     let refuses = |state: &State| {
-        // A refusal that the charge has no part in is not its doing.
+        // Ignore a refusal for a resource or a queue that this charge does not touch.
         let refusal = state.quota.refusal_soon(key.ask(&charge));
         refusal.is_some_and(|it| {
             let mut path = state.quota.path(ask.queue).chain([ROOT]);

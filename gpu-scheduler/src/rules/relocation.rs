@@ -49,7 +49,8 @@ pub fn find(
         let placer = &mut state.placer;
         let hosts = placer.beside(&gang.demand, &ranks, &request, choice, affinity, cluster);
         let Some(mut hosts) = hosts else { continue };
-        // Like workers close up behind a missing one. Unlike ones would change their pod set.
+        // Identical workers are renumbered to fill a missing rank. Workers that differ cannot be,
+        // because a rank decides the pod set.
         let gap = hosts.iter().position(Option::is_none);
         if let Some(gap) = gap.filter(|_| choice.len() > 1) {
             hosts[gap..].fill(None);

@@ -66,7 +66,7 @@ pub fn plan<'a>(state: &mut State, gang: &Gang, request: &'a Request) -> Result<
 /// `fenced` says that the plan was found with the reservation's fences up.
 fn harmed(state: &mut State, gang: &Gang, plan: &Plan, yields: bool, fenced: bool) -> Vec<HostId> {
     let nominations = &state.nominations;
-    // Nodes that drain have no room to spare, but only cards can slip through their fences.
+    // On a draining node the fence blocks everything but GPUs, so only GPUs need checking.
     let may_slip = !fenced || gang.demand.wants_gpus();
     let reservation = nominations.reservation.as_ref();
     let reservation = reservation.filter(|it| yields && (it.start.is_some() || may_slip));

@@ -51,7 +51,10 @@ pub fn queues(state: &mut State) {
         waiting::reroute(state, &id);
         placed::edit(state, &id, |state, it| {
             let (named, namespace) = (it.gang.terms.queue.as_deref(), &it.gang.demand.namespace);
-            it.queue = routing::queue_to_charge(state, named, namespace);
+            let queue = routing::queue_to_charge(state, named, namespace);
+            if std::mem::replace(&mut it.queue, queue) != queue {
+                (it.max_time_limit, it.shielded) = (state.quota[queue].max_time_limit, false);
+            }
         });
     }
     // A pod with no gang may now belong to another queue too.
@@ -114,7 +117,7 @@ pub fn charges(state: &mut State) {
     while let Some(id) = state.running.outdated.first().cloned() {
         placed::refresh(state, &id);
     }
-    for (_, id) in std::mem::take(&mut state.backlog.adopted) {
+    while let Some((_, id)) = state.backlog.adopted.pop_first() {
         placed::edit(state, &id, |_, gang| gang.just_adopted = false);
     }
     for Stray { pod, queue, grace } in std::mem::take(&mut state.backlog.strays) {

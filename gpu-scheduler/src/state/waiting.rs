@@ -61,7 +61,7 @@ pub fn requeue(state: &mut State, id: &str) {
     let recorded = state.nominations.recorded.remove_entry(id);
     if let Some(pending) = dequeue(state, id) {
         enqueue(state, pending.gang, pending.position);
-        // One that has yet to be taken up is checked then.
+        // Keep a recorded nomination that is not restored yet. `actions::restore` checks it.
         state.nominations.recorded.extend(recorded);
     }
 }

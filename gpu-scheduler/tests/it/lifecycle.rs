@@ -83,7 +83,7 @@ fn a_reason_is_reported_once_for_each_kind_and_its_numbers_stay_fresh() {
 }
 
 #[test]
-fn the_end_of_an_earlier_attempts_pod_does_not_free_the_new_hold() {
+fn the_end_of_an_earlier_attempts_pod_does_not_free_the_new_assignment() {
     let mut scheduler = cluster(&[2]);
     let job = submit(&mut scheduler, "a", json!({}));
     decide(&mut scheduler);
@@ -292,7 +292,7 @@ fn a_pod_that_asks_for_two_kinds_of_card_is_refused() {
 }
 
 #[test]
-fn absurd_requests_neither_overflow_nor_stay_on_the_books() {
+fn absurd_requests_neither_overflow_nor_stay_charged() {
     let mut scheduler = cluster(&[1]);
     for name in ["x", "y", "z"] {
         scheduler.set_pod(&other(name, "n1", u64::MAX, u64::MAX));

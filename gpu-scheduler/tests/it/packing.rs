@@ -118,7 +118,7 @@ proptest! {
         memories in vec(prop_oneof![9 => 0..8u64, 1 => 30..200u64], 60),
         tasks in vec((any_task(), prop::option::weighted(0.2, 0..100usize)), 200),
     ) {
-        let mut scheduler = Harness::new();
+        let mut scheduler = Harness::thorough();
         let mut free = Vec::new();
         for (at, memory) in memories.into_iter().enumerate() {
             let model = if at % 4 == 0 { "A10" } else { "T4" };

@@ -131,7 +131,7 @@ pub struct GpuJobSpec {
     #[schemars(range(min = 0, max = GpuJobSpec::MAX_RESTARTS))]
     pub max_restarts: u32,
 
-    /// Stops the workers and keeps the job from starting. It keeps its place in line.
+    /// Stops the workers and keeps the job from starting. It keeps its queue position.
     #[serde(default)]
     pub suspend: bool,
 

@@ -20,7 +20,7 @@ pub(crate) use validate::messages;
 use crate::Span;
 use crate::cluster::{self, Labels};
 
-/// What a team is promised, what it may borrow, and who belongs to it. Amounts are keyed by `gpu`,
+/// What a team is guaranteed, what it may borrow, and who belongs to it. Amounts are keyed by `gpu`,
 /// by `gpu/TYPE` or by the name of another resource. Write a fraction as 500m or in quotes.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(

@@ -1,11 +1,11 @@
 //! The instances that waiting jobs and pods need.
 
+use gpu_scheduler::workloads::{job::owner_of, pods::PLACEHOLDER_LABEL};
 use gpu_sharing::mig::Profile;
 use gpu_types::cluster::{Pod, Quantity};
 use gpu_types::{GpuJob, Phase};
 
 use super::report::Who;
-use crate::pods;
 use crate::usage::Inventory;
 
 /// Reasons for which a job would go on waiting whatever the layout.
@@ -114,7 +114,7 @@ fn of_pod(pod: &Pod) -> Option<Bundle> {
     let waits = pod.node_name.is_none()
         && !(pod.has_ended() || pod.gated || pod.deletion_timestamp.is_some());
     // These are counted with their job.
-    let is_of_job = pods::job_of(pod).is_some() || pods::is_placeholder(pod);
+    let is_of_job = owner_of(pod).is_some() || pod.labels.get(PLACEHOLDER_LABEL).is_some();
     let requests = pod.requests.others().filter_map(|(resource, count)| {
         let profile = resource.strip_prefix("nvidia.com/mig-")?.parse().ok()?;
         Some((profile, count.try_into().ok()?))

@@ -20,7 +20,7 @@ const LONGEST_LAG: Duration = Duration::from_secs(10);
 /// How long a write whose object has no known UID is waited for before that object is read.
 const DOUBT: Duration = Duration::from_secs(1);
 /// With more writes of unknown outcome than this, one read of their namespace settles them all.
-const MOST_SINGLE_READS: usize = 16;
+const MAX_SINGLE_READS: usize = 16;
 
 /// What the cache must show. Where a UID is known, another object of that name also proves it.
 #[derive(Clone)]
@@ -200,7 +200,7 @@ impl Barrier {
 pub(crate) async fn wait_for_all(barriers: Vec<Barrier>) {
     let deadline = Instant::now() + LONGEST_LAG;
     let is_read = |it: &&Barrier| matches!(it.expectation, Expectation::Read(_));
-    let widen = barriers.iter().filter(is_read).count() > MOST_SINGLE_READS;
+    let widen = barriers.iter().filter(is_read).count() > MAX_SINGLE_READS;
     for mut barrier in barriers {
         if let Expectation::Read(selection) = &mut barrier.expectation {
             selection.name.take_if(|_| widen);

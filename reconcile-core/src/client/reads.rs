@@ -17,7 +17,7 @@ use crate::wire::Failure;
 /// The pause after a read of more than one object.
 const SPACING: Duration = Duration::from_secs(1);
 /// Forgetting a read costs at most another.
-const MOST_REMEMBERED: usize = 1024;
+const MAX_REMEMBERED: usize = 1024;
 
 /// Some of a feed's objects. `None` is any.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -77,7 +77,7 @@ impl Reads {
                 history.failures = history.failures.saturating_add(1);
                 continue;
             }
-            if history.settled.len() >= MOST_REMEMBERED {
+            if history.settled.len() >= MAX_REMEMBERED {
                 history.settled.clear();
             }
             history.settled.insert(selection.clone(), number);

@@ -26,7 +26,7 @@ const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 /// How long a streaming list may take before an ordinary one replaces it.
 const STREAMING_DEADLINE: Duration = Duration::from_secs(60);
 /// How many blocks of a backlog may be decoded ahead of the one being stored.
-const MOST_BLOCKS_AHEAD: usize = 8;
+const MAX_BLOCKS_AHEAD: usize = 8;
 /// How long an optional type that is not served is left alone.
 const UNSERVED_PAUSE: Duration = Duration::from_secs(60);
 
@@ -260,7 +260,7 @@ impl<'a> Reflector<'a> {
 
     /// Decodes a trickle of events on this task, and a backlog on several. Both are stored in order.
     async fn follow(&mut self, mut events: Events) -> Result<(), Failure> {
-        let most_ahead = (2 * Handle::current().metrics().num_workers()).min(MOST_BLOCKS_AHEAD);
+        let most_ahead = (2 * Handle::current().metrics().num_workers()).min(MAX_BLOCKS_AHEAD);
         let mut decoding = VecDeque::new();
         loop {
             let (block, cut) = events.take_block();

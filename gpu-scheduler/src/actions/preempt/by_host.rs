@@ -106,7 +106,7 @@ fn clear_slot(search: &mut Search, host: HostId, sizes: &mut Sizes) -> bool {
     sizes.differ |= candidates.windows(2).any(|pair| pair[0].0.0 != pair[1].0.0);
 
     let (slots, start) = (slots_on(search, host), search.mark());
-    // Those that were refused get a second turn if the first has lowered the preemptor's branch.
+    // Refused candidates are tried again if evictions have lowered the preemptor's own queue's share.
     for (at, ((.., Reverse(rank)), id)) in candidates.iter().chain(&candidates).enumerate() {
         if at == candidates.len() && !search.has_lowered_own_branch(start) {
             break;

@@ -181,8 +181,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Whether, by taking `charge`, a borrower has left a branch without weight short of its
-    /// guarantee. That would reclaim and then borrow again, and the two would take turns for ever.
+    /// Whether evicting `charge` for a borrower has dropped a queue of weight 0 below its guarantee.
+    /// That queue would reclaim and borrow again, and the two would evict each other for ever.
     fn overdraws(&self, Fork { ours, theirs, .. }: Fork, charge: &Amounts) -> bool {
         let quota = &self.txn.quota;
         quota[theirs].weight == 0

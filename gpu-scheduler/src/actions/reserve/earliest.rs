@@ -26,7 +26,7 @@ use crate::{
 /// How many hosts with free cards a site tries to do without.
 const MAX_SPARED: usize = 256;
 
-/// After a search for an earlier start, the next waits so long for each step beyond the free ones.
+/// The delay before the next search for an earlier start, for each step spent over `FREE_STEPS`.
 const PAUSE_A_STEP: Duration = Duration::from_millis(20);
 const FREE_STEPS: usize = 512;
 

@@ -112,7 +112,8 @@ pub fn maintain(state: &mut State) {
         return;
     };
     let time = |start: Option<Duration>| start.map_or(Duration::MAX, |at| at.max(state.now));
-    // The checks above leave inter-pod constraints out. A start that has passed shows them.
+    // The checks above ignore inter-pod constraints. Those may be why the reserved start has passed
+    // with the gang still waiting, so an overdue reservation holds only if the gang fits now.
     let overdue = time(old.start) == state.now;
     let holds = holds && (!overdue || found.as_ref().is_some_and(|it| it.1 == Some(state.now)));
     let cost = |site: &Site, start| (time(start), idle_cards(state, site));

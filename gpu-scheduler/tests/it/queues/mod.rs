@@ -317,7 +317,7 @@ fn a_limit_under_a_second_is_named_exactly() {
 }
 
 #[test]
-fn a_job_that_ends_changes_the_reason_of_only_the_front_of_a_long_line() {
+fn a_job_that_ends_changes_the_reason_of_only_the_front_of_a_long_queue() {
     let mut scheduler = cluster(1);
     let timed = |gpus| json!({"queue": "guest", "gpus": gpus, "timeLimit": "1h"});
     run(&mut scheduler, "stays", timed(7), 0);

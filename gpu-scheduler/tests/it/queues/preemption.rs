@@ -29,7 +29,7 @@ fn a_preemptor_starts_when_its_victims_pods_are_gone() {
 }
 
 #[test]
-fn a_hold_survives_a_restart() {
+fn a_preemptors_nomination_survives_a_restart() {
     let mut before = cluster(1);
     let pods = ["gone", "slow"].map(|name| run(&mut before, name, guest(4), 0).remove(0));
     submit(&mut before, "preemptor", owner(8));
@@ -67,7 +67,7 @@ fn a_hold_survives_a_restart() {
 }
 
 #[test]
-fn a_hold_whose_room_will_not_come_is_not_restored_and_stops_no_one() {
+fn a_preemptors_nomination_whose_room_will_not_come_is_not_restored_and_stops_no_one() {
     let mut before = cluster(1);
     run(&mut before, "victim", guest(4), 0);
     submit(&mut before, "preemptor", owner(8));

@@ -111,7 +111,7 @@ fn a_place_that_drains_keeps_its_free_cards_but_shields_no_running_job() {
 }
 
 #[test]
-fn the_earliest_short_job_backfills_from_far_down_the_line() {
+fn the_earliest_short_job_backfills_from_far_down_the_queue() {
     let mut scheduler = cluster(1);
     let timed = |gpus, limit| json!({"queue": "guest", "gpus": gpus, "timeLimit": limit});
     run(&mut scheduler, "running", timed(6, "1h"), 0);

@@ -31,7 +31,7 @@ impl Cluster {
     fn new(nodes: &str) -> Self {
         let levels = ["block", "rack"].map(|name| json!({"name": name, "label": name}));
         let topology = json!({"metadata": {"name": "default"}, "spec": {"levels": levels}});
-        let mut scheduler = Harness::new();
+        let mut scheduler = Harness::thorough();
         scheduler.set_topology(&from_value(topology).unwrap());
         let now = Duration::ZERO;
         let mut cluster = Self { scheduler, now };
@@ -119,12 +119,13 @@ fn a_gang_that_is_suspended_as_it_restarts_waits_and_holds_nothing() {
 }
 
 #[test]
-fn a_gang_whose_time_runs_out_as_it_restarts_goes_through_the_line() {
+fn a_gang_whose_time_runs_out_as_it_restarts_goes_through_the_queue() {
     let mut cluster = Cluster::new("aa1 aa2");
     let spec = json!({"workers": 2, "timeLimit": "1m"});
     let placement = cluster.start("train", spec.clone());
     let train = gang(&job("train", spec));
     assert!(cluster.scheduler.interrupt(train, cluster.now, &placement));
+    // A sync that repeats the last one changes nothing, so this binding needs a time of its own.
     cluster.now += Duration::from_secs(1);
     cluster.scheduler.report_bound("train", cluster.now);
     cluster.submit("urgent", json!({"workers": 2, "priority": 1}));
@@ -258,7 +259,7 @@ fn an_elastic_gang_starts_in_the_domain_where_it_is_largest() {
 }
 
 #[test]
-fn an_elastic_gang_grows_after_the_line_is_served_and_ever_more_rarely() {
+fn an_elastic_gang_grows_after_the_queue_is_served_and_ever_more_rarely() {
     let mut cluster = Cluster::new("aa1");
     cluster.start("train", json!({"workers": 4, "minWorkers": 1}));
     cluster.submit("waiting", json!({}));
