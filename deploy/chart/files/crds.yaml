@@ -4154,8 +4154,8 @@ spec:
         properties:
           spec:
             description: >-
-              What a team is guaranteed, what it may borrow, and who belongs to it. Amounts are
-              keyed by `gpu`, by `gpu/TYPE` or by the name of another resource. Write a
+              What a team is guaranteed, what it may borrow, and who belongs to it. Amounts
+              are keyed by `gpu`, by `gpu/TYPE` or by the name of another resource. Write a
               fraction as 500m or in quotes.
             properties:
               guarantee:

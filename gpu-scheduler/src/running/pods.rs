@@ -28,7 +28,7 @@ pub struct BoundPod {
     pub occupies: Option<(HostId, Need)>,
     /// Set if a gang was made from it, or if it has a controlling owner and a rank label.
     pub worker: Option<Box<WorkerPod>>,
-    /// The queue that is recorded on it, once it has been charged without a gang.
+    /// The queue that is recorded on it, once it has been charged without a gang and until it terminates.
     pub recorded_queue: Option<Box<str>>,
 }
 

@@ -7,7 +7,6 @@ use crate::{
     model::Stop,
     quota::ROOT,
     running::{Exit, RunningGang, Source},
-    set_presence,
 };
 
 /// All that has to be so before a pass can decide at the time `now`.
@@ -128,12 +127,10 @@ pub fn charges(state: &mut State) {
             && bound.serves().is_none()
             && let Some((namespace, _)) = pod.split_once('/')
         {
-            bound.recorded_queue = Some(queue.as_str().into());
+            bound.recorded_queue = grace.is_none().then(|| queue.as_str().into());
             let queue = routing::queue_to_charge(state, Some(&queue), namespace);
             let exit = grace.map_or(Exit::Unknown, Exit::After);
             placed::charge_leftover(state, &pod.as_str().into(), queue, exit);
-            let lacks_node = grace.is_none() && state.running.leftovers.get(&pod).is_none();
-            set_presence(&mut state.backlog.strays_without_node, pod, lacks_node);
         }
     }
 }

@@ -205,9 +205,13 @@ pub fn charge_leftover(state: &mut State, key: &PodKey, queue: QueueId, exit: Ex
     let Some(held @ (host, ..)) = pods.occupied_by(key) else {
         return;
     };
-    // Nobody will report the end of a pod whose node is gone.
-    if is_serving || ledger.node(host).is_none() {
+    if is_serving {
         return;
+    }
+    // Nobody will report the end of a pod whose node is gone, but that node may come back.
+    if ledger.node(host).is_none() {
+        let stays = (exit == Exit::Unknown).then(|| key.to_string());
+        return state.backlog.strays_without_node.extend(stays);
     }
     let leftover = running::Leftover {
         queue,

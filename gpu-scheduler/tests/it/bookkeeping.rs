@@ -101,6 +101,12 @@ fn a_pod_without_a_gang_is_charged_once_both_its_queue_and_its_node_are_known() 
         }
         let usage = harness.queue_report("team").unwrap().usage;
         assert_eq!(usage["gpu"], 2_000_000_000, "{order:?}");
+
+        harness.remove_object(ObjectKind::Node, "", "n");
+        harness.decide(NOW);
+        harness.sync_object(&node);
+        let usage = harness.queue_report("team").unwrap().usage;
+        assert_eq!(usage["gpu"], 2_000_000_000, "after its node came back");
     }
 }
 

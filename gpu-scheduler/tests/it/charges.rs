@@ -51,6 +51,7 @@ fn run(scheduler: &mut Scheduler, resource: &str, units: u32) {
 /// The billionths charged in all, and to the type.
 fn charged(scheduler: &mut Scheduler, gpu_type: &str) -> [u128; 2] {
     scheduler.decide(NOW);
+    scheduler.check_invariants().unwrap();
     let usage = scheduler.queue_report("default").unwrap().usage;
     ["gpu", &format!("gpu/{gpu_type}")].map(|name| usage.get(name).copied().unwrap_or(0))
 }

@@ -49,6 +49,7 @@ pub fn check_invariants<'a>(
     for id in 0..kept.catalog.product_limit() as u32 {
         same("the free cards", kept.free_cards(id), fresh.free_cards(id))?;
     }
+    ensure!(kept.pools.is_indexed(), "the DRA pools are misindexed");
     same("anti-affinity", &kept.anti_affinity, &fresh.anti_affinity)?;
     same("the users of claims", &kept.claim_users, &fresh.claim_users)?;
     same("the total of GPUs", kept.gpus, fresh.gpus)

@@ -10,7 +10,7 @@ use gpu_types::cluster::{NodeDevices, ResourceClaim, ResourceSlice};
 use super::need::ClaimKey;
 use crate::Map;
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Pools {
     node_of_slice: Map<String, String>,
     /// A claim names only a device's pool. This gives each pool's node and number of slices.
@@ -20,7 +20,7 @@ pub struct Pools {
     claims_of_pool: Map<String, BTreeSet<ClaimKey>>,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 struct Published {
     slices: BTreeMap<String, ResourceSlice>,
     devices: Arc<NodeDevices>,
@@ -103,6 +103,18 @@ impl Pools {
     /// `None` if the node has no slice. While its pool is incomplete it has no device.
     pub fn devices_on(&self, node: &str) -> Option<Arc<NodeDevices>> {
         self.nodes.get(node).map(|it| it.devices.clone())
+    }
+
+    /// Whether its indexes are those that its slices and claims give.
+    pub(super) fn is_indexed(&self) -> bool {
+        let mut fresh = Self::default();
+        for (name, slice) in self.nodes.values().flat_map(|it| &it.slices) {
+            fresh.set_slice(name, Some(slice));
+        }
+        for (key, claim) in &self.claims {
+            fresh.set_claim(key, Some(claim));
+        }
+        fresh == *self
     }
 
     pub(super) fn claims_on(&self, node: &str) -> Vec<Arc<ResourceClaim>> {

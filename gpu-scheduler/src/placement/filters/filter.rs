@@ -16,7 +16,7 @@ pub struct Filter {
     /// How many workers the node takes beside its pods. Any number from `most` up means no limit.
     pub slots: fn(&Candidate, most: u64) -> u64,
     /// Which of several causes left the node only this many slots. It is handed back for wording.
-    pub cause: fn(&Candidate, slots: u64) -> u8,
+    pub cause: fn(&Candidate, slots: u64) -> u16,
     /// Words that follow "3 nodes" or "is", for nodes that take no worker, or no more.
     pub words: fn(&Case) -> String,
 }
@@ -57,7 +57,7 @@ pub struct Case<'a> {
     /// Whether the nodes take some workers, and the obstacle only keeps them from taking more.
     pub is_limit: bool,
     /// See [`Filter::cause`].
-    pub cause: u8,
+    pub cause: u16,
     pub example: Example<'a>,
     pub cluster: &'a Cluster,
 }

@@ -11,7 +11,7 @@ pub const PRODUCT: Filter = Filter {
         let is_offered = |id| id == on.room.product || is_piece(id);
         most * u64::from(on.fit.product.is_none_or(is_offered))
     },
-    cause: |on, _| u8::from(on.room.only_shared && on.need.portion.is_none()),
+    cause: |on, _| u16::from(on.room.only_shared && on.need.portion.is_none()),
     words: |case| match case.cause {
         0 => "without whole GPUs of the gang's type".into(),
         _ => "with only shared or partitioned GPUs".into(),

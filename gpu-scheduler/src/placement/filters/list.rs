@@ -10,7 +10,7 @@ use crate::placement::fit::Rules;
 
 /// Why a node takes no worker, or no more: a filter's number in the list, and its cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Obstacle(u8, pub u8);
+pub struct Obstacle(u8, pub u16);
 
 /// How many workers a node takes, which is at least one.
 #[derive(Clone, Copy)]

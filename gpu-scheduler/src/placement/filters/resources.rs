@@ -34,7 +34,7 @@ pub const OTHERS: Filter = Filter {
     slots: |on, most| each_other(on, most).min().unwrap_or(most),
     cause: |on, slots| {
         let at = each_other(on, slots + 1).position(|count| count == slots);
-        at.and_then(|at| at.try_into().ok()).unwrap_or(u8::MAX)
+        at.and_then(|at| at.try_into().ok()).unwrap_or(u16::MAX)
     },
     words: |case| {
         let (resource, amount) = case.fit.need.others[usize::from(case.cause)];
