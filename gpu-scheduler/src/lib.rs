@@ -35,7 +35,7 @@
 // model              gangs, and the decisions about them
 // records, workloads what is stored in a cluster; how each kind of workload becomes a gang
 // budget             the bound on searches that find nothing
-// cluster, health, quota, placement, pending, running, nominations
+// cluster, health, quota, precedents, placement, pending, running, nominations
 //                    the parts, each of which owns its data
 // state              the parts together, and the changes that concern several
 // rules, report      what a gang may have; why it waits, and how queues stand
@@ -60,6 +60,7 @@ mod nominations;
 mod pass;
 mod pending;
 mod placement;
+mod precedents;
 mod quota;
 pub mod records;
 mod report;

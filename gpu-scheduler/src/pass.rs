@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     Set,
-    actions::{grow, repair, restore, round},
+    actions::{grow, overstay, repair, restore, round},
     model::{Decisions, GangId},
     nominations::Time,
     report::reasons,
@@ -43,7 +43,12 @@ pub fn schedule(state: &mut State, now: Duration) -> Decisions {
     let changed = changed || !state.nominations.changed.is_empty();
     grow::enlarge_running(state, changed, &mut decisions);
 
-    // 7. Tell the caller.
+    // 7. Stop the gangs that restart to keep their room, if others still wait for it.
+    if changed {
+        overstay::run(state);
+    }
+
+    // 8. Tell the caller.
     announce(state, placed, &mut decisions);
     decisions.wake_at = next_wake(state, settled);
     decisions
@@ -69,6 +74,7 @@ fn announce(state: &mut State, placed: Vec<GangId>, decisions: &mut Decisions) {
     let changed = std::iter::from_fn(|| state.nominations.changed.pop_first());
     decisions.nominated = changed.collect();
     state.pending.classes.drop_empty();
+    state.backlog.has_decided = true;
     state.outlook.seen = state.cluster.ledger.journal.end();
 }
 
@@ -80,6 +86,7 @@ fn next_wake(state: &State, settled: bool) -> Option<Duration> {
     let times = [
         state.running.index.timers.keys().next().map(|it| it.0),
         state.backlog.next_growth,
+        state.backlog.next_evening_out.filter(|_| any_waits),
         state.health.next_timer(state.settings.lost_node_timeout),
         state.nominations.expiries.first().map(|it| it.0),
         state.running.next_stuck().filter(|_| any_waits),

@@ -23,6 +23,7 @@ use crate::{
     quota::{GPU, QueueReport},
     report::{
         binding::{self, PendingVolumeClaim},
+        quantity,
         queues::QueueReports,
         reasons, shortage,
     },
@@ -57,7 +58,10 @@ impl Scheduler {
         (state.settings, state.quota.half_life) = (settings, settings.usage_half_life);
         state.changed();
         if settings.order != Order::Backfill {
-            waiting::cancel_reservation(state);
+            let reserving = state.nominations.reservations.iter();
+            for id in Vec::from_iter(reserving.map(|it| it.nominee.id.clone())) {
+                waiting::cancel_reservation(state, &id);
+            }
         }
     }
 
@@ -103,13 +107,20 @@ impl Scheduler {
         sync::objects::remove(&mut self.state, kind, namespace, name);
     }
 
-    /// Keeps a placed gang from being preempted before the time `until`, as when a disruption
-    /// budget refuses its eviction. If it was preempted, that order and the nominations that depend on
-    /// it are cancelled.
+    /// Keeps a placed gang from being preempted before the time `until`. If it was preempted, that
+    /// order and the nominations that depend on it are cancelled.
     ///
     /// Returns the other victims of those nominations. Their orders stand until they are spared too.
     pub fn spare(&mut self, id: &str, until: Duration) -> Vec<GangId> {
         preempt::spare(&mut self.state, id, until)
+    }
+
+    /// [Spares](Self::spare) a victim for a while, because a disruption budget refuses its eviction.
+    ///
+    /// Once it has been refused for two minutes, a gang that reclaims a guarantee and finds no other
+    /// victim [overrules](Stop::Preempted::overrules_budget) the budget.
+    pub fn refuse_eviction(&mut self, id: &str, now: Duration) -> Vec<GangId> {
+        preempt::refuse(&mut self.state, id, now)
     }
 
     /// Notes that an attempt of a gang began to fail on `node`, and says if that makes the node suspect.
@@ -292,6 +303,14 @@ impl Scheduler {
     /// The first one that differs, which is a fault of the scheduler.
     pub fn check_invariants(&self) -> Result<(), String> {
         state::check_invariants(&self.state)
+    }
+
+    /// What every preemption lowers, and nothing raises, while demand is unchanged.
+    ///
+    /// It serves the tests that evictions stop, and may change at any time.
+    #[doc(hidden)]
+    pub fn quantity(&self) -> impl Ord + std::fmt::Debug + use<> {
+        quantity::of(&self.state)
     }
 
     /// The names of the nodes that would take the gang's first worker now, in order.

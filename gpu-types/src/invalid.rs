@@ -5,6 +5,10 @@ use crate::Span;
 /// What the definitions' rules say of a limit of no time at all.
 pub(crate) const ZERO_LIMIT: &str = "nothing can run in no time: state a longer limit, or none";
 
+/// What they say of a checkpoint interval of no time at all.
+pub(crate) const ZERO_INTERVAL: &str =
+    "nothing can be saved in no time: state a longer interval, or none";
+
 /// A field that cannot be honoured, with the cause and the remedy.
 ///
 /// It does not name the object: whoever reports it does, or writes it into the object's status.
@@ -46,7 +50,16 @@ pub(crate) fn check_span(field: &str, span: Option<&Span>) -> Result<(), Invalid
 
 /// As [`check_span`], for a time limit.
 pub(crate) fn check_limit(field: &str, span: Option<&Span>) -> Result<(), Invalid> {
+    check_above_zero(field, span, ZERO_LIMIT)
+}
+
+/// As [`check_span`], and fails with `problem` for no time at all.
+pub(crate) fn check_above_zero(
+    field: &str,
+    span: Option<&Span>,
+    problem: &str,
+) -> Result<(), Invalid> {
     check_span(field, span)?;
-    let zero = span.is_some_and(|span| span.get().is_ok_and(|limit| limit.is_zero()));
-    refuse_if(zero, field, ZERO_LIMIT)
+    let zero = span.is_some_and(|span| span.get().is_ok_and(|length| length.is_zero()));
+    refuse_if(zero, field, problem)
 }

@@ -69,6 +69,9 @@ pub const PREEMPTIBLE_ANNOTATION: &str = "gpucloud.dev/preemptible";
 /// The annotation that stands for a job's `timeLimit` on a pod.
 pub const TIME_LIMIT_ANNOTATION: &str = "gpucloud.dev/time-limit";
 
+/// The annotation that stands for a job's `checkpointInterval` on a pod.
+pub const CHECKPOINT_INTERVAL_ANNOTATION: &str = "gpucloud.dev/checkpoint-interval";
+
 /// The annotation that stands for a job's `topology.required` on a pod.
 pub const TOPOLOGY_REQUIRED_ANNOTATION: &str = "gpucloud.dev/topology-required";
 

@@ -5,7 +5,7 @@
 //! | `workloads` | One controller for each kind: reads it as a gang, and writes its status |
 //! | `scheduling` | Owns the scheduler: the cluster's changes in, decisions out |
 //! | `launcher` | Carries decisions out for every kind alike: record, create, check, bind, stop |
-//! | `queues`, `claims`, `autoscaling`, `metrics` | Small controllers beside that path |
+//! | `queues`, `claims`, `autoscaling`, `slow_pods`, `metrics` | Small controllers beside that path |
 //!
 //! To follow a job from submission to binding, read `workloads/job/waiting.rs`, then
 //! `workloads/job/attempt.rs`, with `launcher/mod.rs` beside them. The stored formats are in
@@ -33,6 +33,7 @@ mod queues;
 mod requests;
 mod scheduling;
 mod settings;
+mod slow_pods;
 mod telemetry;
 mod workloads;
 
@@ -81,6 +82,7 @@ pub fn install(manager: &mut Manager, settings: Settings) {
     };
     manager.add(queues, reconciler);
     claims::install(manager, caches.clone());
+    slow_pods::install(manager, launcher.clone(), &settings);
     let short_of_nodes =
         autoscaling::install(manager, caches.clone(), scheduler.clone(), &settings);
 

@@ -66,6 +66,14 @@ struct Flags {
     #[arg(long, value_name = "DURATION", value_parser = span, default_value_t = Settings::default().drain_after.into())]
     drain_after: Span,
 
+    /// How long a queue has less than its part of the surplus before it may preempt other borrowers
+    #[arg(long, value_name = "DURATION", value_parser = span, default_value_t = Settings::default().even_out_after.into())]
+    even_out_after: Span,
+
+    /// The longest grace period of a pod that a preemptor waits for
+    #[arg(long, value_name = "DURATION", value_parser = positive_span, default_value_t = Settings::default().max_eviction_grace.into())]
+    max_eviction_grace: Span,
+
     /// How long a node is unready before its jobs' workers move
     #[arg(long, value_name = "DURATION", value_parser = span, default_value_t = Settings::default().lost_node_timeout.into())]
     lost_node_timeout: Span,
@@ -125,6 +133,8 @@ impl From<Flags> for Settings {
         settings.lost_node_timeout = checked(flags.lost_node_timeout);
         settings.suspect_node_time = checked(flags.suspect_node_time);
         settings.drain_after = checked(flags.drain_after);
+        settings.even_out_after = checked(flags.even_out_after);
+        settings.max_eviction_grace = checked(flags.max_eviction_grace);
         settings.ready_timeout = checked(flags.ready_timeout);
         settings.scale_up = match flags.scale_up {
             ScaleUpFlag::Auto => ScaleUp::Auto,
@@ -224,4 +234,24 @@ async fn config(arguments: &Arguments) -> Result<Config> {
         None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
         None => Config::infer().await?,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_for_preemption_reach_the_settings() {
+        let read = |flags: &[&str]| {
+            let arguments = Arguments::parse_from([&[NAME], flags].concat());
+            let settings = Settings::from(arguments.settings);
+            (settings.even_out_after, settings.max_eviction_grace)
+        };
+        let usual = gpu_scheduler::Settings::default();
+        assert_eq!(read(&[]), (usual.even_out_after, usual.max_eviction_grace));
+        assert_eq!(
+            read(&["--even-out-after=0s", "--max-eviction-grace=2m"]),
+            (Duration::ZERO, Duration::from_secs(120))
+        );
+    }
 }

@@ -10,6 +10,10 @@ pub struct Settings {
     pub usage_half_life: Duration,
     /// How long the first waiting job waits, with no known start, before nodes are drained for it.
     pub drain_after: Duration,
+    /// How long a queue has less than its part of the surplus before it may preempt other borrowers.
+    pub even_out_after: Duration,
+    /// The longest grace period of a pod that a preemptor waits for. Less than a second counts as one.
+    pub max_eviction_grace: Duration,
     /// How long a node is unready before its jobs' workers move.
     pub lost_node_timeout: Duration,
     /// How long a node on which several jobs have failed is avoided.
@@ -41,6 +45,8 @@ impl Default for Settings {
         Self {
             usage_half_life: scheduler.usage_half_life,
             drain_after: scheduler.drain_after,
+            even_out_after: scheduler.even_out_after,
+            max_eviction_grace: scheduler.max_eviction_grace,
             lost_node_timeout: scheduler.lost_node_timeout,
             suspect_node_time: scheduler.suspect_node_time,
             ready_timeout: Duration::from_secs(15 * 60),
@@ -55,6 +61,8 @@ impl Settings {
         let mut settings = gpu_scheduler::Settings::default();
         settings.usage_half_life = self.usage_half_life;
         settings.drain_after = self.drain_after;
+        settings.even_out_after = self.even_out_after;
+        settings.max_eviction_grace = self.max_eviction_grace;
         settings.lost_node_timeout = self.lost_node_timeout;
         settings.suspect_node_time = self.suspect_node_time;
         settings

@@ -50,6 +50,17 @@ spec:
                 items:
                   type: string
                 type: array
+              checkpointInterval:
+                description: >-
+                  How often the job saves its work, such as 30m. That is the most that a
+                  preemption loses, so a job that states it may be chosen before one that would lose more.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: "not a duration: write 90s, 1h30m or 7d"
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(w|d|h|m|s|ms))+$')
+                - message: "nothing can be saved in no time: state a longer interval, or none"
+                  rule: "!self.matches('^[0.wdhms]+$')"
               command:
                 description: The worker's entrypoint, as on a container. Defaults to the image's.
                 items:
@@ -4068,6 +4079,13 @@ spec:
                   Whether this attempt may be preempted. It stays true if the spec is edited to
                   say otherwise and the queue's guarantee has no room for the job.
                 type: boolean
+              preemptions:
+                description: >-
+                  How often the job has been preempted. A job that has been is spared where
+                  another will do. Shrinking an elastic job does not count.
+                format: int32
+                minimum: 0.0
+                type: integer
               queue:
                 description: The queue that the job waits in or is charged to.
                 type: string
@@ -4208,6 +4226,10 @@ spec:
                     name.startsWith('hugepages-') || name.contains('/'))
                 - message: "cards and their parts are counted as gpu or gpu/TYPE: use one of these"
                   rule: "!('nvidia.com/gpu' in self)"
+              maxPriority:
+                description: "The highest priority of its jobs: a higher priority counts as this. The lowest of the queue's and its ancestors' applies. Defaults to no bound."
+                format: int32
+                type: integer
               maxTimeLimit:
                 description: >-
                   The longest timeLimit that a job may state, such as 3d, and the limit of jobs

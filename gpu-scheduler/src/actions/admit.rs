@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     model::{Gang, GangId, Placement, Position, Reason},
-    nominations::{Time, same_product},
+    nominations::{Slots, Time, same_product},
     pending::{Candidate, Entry, GroupId, GroupKey, Status},
     placement::{Failure, Request, search_limit},
     report::reasons,
@@ -33,12 +33,14 @@ pub fn queued(
     state: &mut State,
     candidate: &Candidate,
     request: &Request,
-    yields: bool,
+    yields: Slots,
 ) -> Outcome {
     let (gang, key, entry) = (&candidate.gang, candidate.key, candidate.entry);
     let is_short = |window| entry.length <= window && entry.length < Duration::MAX;
-    let yields = yields && !backfill::window(state).is_some_and(is_short);
-    if yields && state.pending.classes.is_fenced(key.class) {
+    let is_long = |slot| !backfill::window(state, slot).is_some_and(is_short);
+    let all = state.nominations.reservations.all();
+    let (yields, delayed) = (yields.only(is_long), all.only(is_long));
+    if yields == all && !all.is_empty() && state.pending.classes.is_fenced(key.class) {
         return Outcome::Fenced;
     }
     let narrowed = match limits::permitted(state, gang, key, request, yields) {
@@ -50,7 +52,17 @@ pub fn queued(
         }
     };
     let request = narrowed.as_ref().unwrap_or(request);
-    let (reason, fenced) = match room::find(state, gang, request, yields) {
+    // A GPU type that its own queue is guaranteed will not be reclaimed.
+    let reluctance =
+        |it: &_| (state.quota).reluctance(key.ask(&state.charge_for(&gang.demand, it)));
+    let ranked = state.quota.has_types.then(|| request.ranked(reluctance));
+    let request = ranked.as_ref().unwrap_or(request);
+    // Even a gang that need not yield takes reserved room only if there is no other.
+    let found = match room::find(state, gang, request, delayed) {
+        Err(NoRoom::Fenced) if yields != delayed => room::find(state, gang, request, yields),
+        found => found,
+    };
+    let (reason, fenced) = match found {
         Ok(plan) => {
             placed::start(state, &gang.id, key.queue, plan);
             return Outcome::Started;
@@ -137,7 +149,7 @@ fn elsewhere(state: &mut State, id: &str) -> Option<()> {
     let (gang, request) = permitted_preemptor(state, id)?;
     let nominee = state.nominations.nominee(id)?;
     let request = request.only(|it| state.charge_for(&gang.demand, it) == nominee.charge)?;
-    let (queue, yields) = (nominee.key.queue, state.nominations.reservation.is_some());
+    let (queue, yields) = (nominee.key.queue, state.nominations.reservations.all());
     let plan = room::find(state, &gang, &request, yields).ok()?;
     placed::start(state, id, queue, plan);
     Some(())
@@ -150,12 +162,12 @@ pub fn at_once(state: &mut State, gang: Gang, position: Position) -> Result<Plac
     let (queue, _) = routing::route(state, &gang)?;
     let key = waiting::group_key(state, &gang, queue);
     let request = state.request_of(key.class)?;
-    let Ok(narrowed) = limits::permitted(state, &gang, key, &request, false) else {
+    let Ok(narrowed) = limits::permitted(state, &gang, key, &request, Slots::NONE) else {
         return Err(reasons::over_quota(state, &gang.demand, key, &request));
     };
     let request = narrowed.as_ref().unwrap_or(&request);
-    let plan = room::find(state, &gang, request, false).map_err(|why| match why {
-        NoRoom::Fenced => reasons::fenced(state, false),
+    let plan = room::find(state, &gang, request, Slots::NONE).map_err(|why| match why {
+        NoRoom::Fenced => reasons::fenced(state, None),
         NoRoom::Failure(Failure::Shared(reason) | Failure::Affinity(_, reason)) => reason,
         NoRoom::Failure(Failure::NoRoom) => {
             let reason = state.placer.explain(&gang.demand, request, &state.cluster);

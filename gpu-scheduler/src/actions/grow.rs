@@ -98,7 +98,7 @@ fn place_larger(state: &mut State, id: &str) {
     state.hosts_changed(assignment.hosts());
     let mut choice = Choice::from_iter(assignment.ranks.iter().filter_map(Rank::fit).cloned());
     choice.dedup_by(|a, b| Arc::ptr_eq(a, b));
-    let yields = state.nominations.reservation.is_some();
+    let yields = state.nominations.reservations.all();
     largest(&assignment.gang, |workers| {
         let larger = assignment.gang.resized(workers);
         let mut find = || {
@@ -121,9 +121,9 @@ fn find_extras(state: &mut State, id: &str) -> Option<Vec<(HostId, Arc<Fit>)>> {
     let (assignment, payer) = (&running.assignment, payer(running));
     // A worker that has finished would have to run again. And the restart begins a new time limit,
     // which a reservation has not counted on.
-    let reserved = state.nominations.reserved_site();
+    let reserved = &state.nominations.reservations;
     let ranks = assignment.ranks.iter().map(|rank| {
-        let stays = !rank.is_over() && reserved.is_none_or(|site| !site.has(rank.host));
+        let stays = !rank.is_over() && reserved.on_host(rank.host).is_none();
         stays.then_some(Whereabouts::Assigned(rank.host))
     });
     let mut ranks: Vec<_> = ranks.collect::<Option<_>>()?;
@@ -169,11 +169,13 @@ fn payer(gang: &RunningGang) -> (QueueId, bool) {
     (gang.queue, non_preemptible)
 }
 
-/// Whether a [`payer`], and the reservation's queue, have room for this charge.
+/// Whether a [`payer`], and the reservations' queues, have room for this charge.
 fn may_add(state: &mut State, (queue, non_preemptible): (QueueId, bool), charge: Amounts) -> bool {
     let mut ask = Ask::new(queue, &charge);
     ask.non_preemptible = non_preemptible;
-    state.quota.refusal_now(ask).is_none() && !backfill::takes_reserved_quota(state, ask, false)
+    let all = state.nominations.reservations.all();
+    state.quota.refusal_now(ask).is_none()
+        && !backfill::takes_reserved_quota(state, ask, all, false)
 }
 
 /// The largest size that `fits`, in whole segments, from the gang's own up to its maximum. It is the

@@ -3,6 +3,7 @@
 
 pub mod admit;
 pub mod grow;
+pub mod overstay;
 pub mod preempt;
 pub mod repair;
 pub mod reserve;

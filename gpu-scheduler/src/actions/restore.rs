@@ -27,13 +27,17 @@ pub fn run(state: &mut State) {
         forecast::show(state, Time::Now);
         if nomination.kind == NominationKind::Preemption {
             preemption(state, &candidate, site, nomination.victims.clone());
-        } else if state.settings.order == Order::Backfill && state.nominations.reservation.is_none()
-        {
+        } else if state.settings.order == Order::Backfill && is_free(state, &site) {
             reserve::make(state, &candidate, site, nomination.start, true);
             // If the site will not do, this gang is still the one that gets another.
             reserve::maintain(state);
         }
     }
+}
+
+fn is_free(state: &State, site: &Site) -> bool {
+    let reservations = &state.nominations.reservations;
+    !reservations.is_full() && (site.distinct_hosts()).all(|it| reservations.on_host(it).is_none())
 }
 
 /// The recorded nodes, if the gang is queued and would fit each when that is idle.
@@ -71,7 +75,7 @@ fn preemption(state: &mut State, candidate: &Candidate, site: Arc<Site>, mut vic
     let running = placed.filter(|it| it.stopping.is_none());
     let running = Vec::from_iter(running.map(|it| it.id().clone()));
 
-    preempt::nominate(state, candidate, site, victims, true);
+    preempt::nominate(state, candidate, site, victims, None);
     forecast::show(state, Time::Now);
     if let Some(preemptor) = state.nominations.preemptor(id) {
         let accounts = Vec::from_iter(preemptor.charges().map(|(account, ..)| account));

@@ -41,6 +41,8 @@ pub struct Gang {
     pods: Option<Arc<[Member]>>,
     pub(crate) terms: Arc<Terms>,
     pub(crate) submitted: Duration,
+    /// How often it is on record as preempted.
+    pub(crate) preemptions: u32,
     /// The node of a running peer whose topology domain it has to share.
     pub(crate) beside: Option<Arc<str>>,
     pub(crate) observed: Observed,
@@ -64,6 +66,7 @@ impl Gang {
             pods: None,
             terms: Arc::new(terms),
             submitted: Duration::ZERO,
+            preemptions: 0,
             beside: None,
             observed: Observed::Waiting,
         }
@@ -90,6 +93,14 @@ impl Gang {
     #[must_use]
     pub fn submitted_at(mut self, time: Duration) -> Self {
         self.submitted = time;
+        self
+    }
+
+    /// The same gang, on record as preempted so many `times`. A gang that has been is spared where
+    /// another will do. The scheduler also counts by itself, so this serves a new leader.
+    #[must_use]
+    pub fn preempted(mut self, times: u32) -> Self {
+        self.preemptions = times;
         self
     }
 

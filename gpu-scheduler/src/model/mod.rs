@@ -26,4 +26,5 @@ pub(crate) use reason::invalid;
 pub use reason::{Reason, ReasonKind};
 pub use settings::{Order, Settings};
 pub(crate) use share::{BILLION, Share, Size, THOUSANDTH};
+pub(crate) use terms::Revision;
 pub use terms::{Preemptible, Terms};

@@ -48,6 +48,11 @@ pub enum Stop {
         reclaimed: bool,
         /// How many workers it keeps, from rank 0. More than 0 only if it ran above its minimum.
         keep: u32,
+        /// How long its pods may take to stop: their own grace period, up to
+        /// [the limit](crate::Settings::max_eviction_grace).
+        grace: Duration,
+        /// Whether it is to go though a disruption budget [refuses](crate::Scheduler::refuse_eviction).
+        overrules_budget: bool,
         /// Who displaced it, and why.
         message: Arc<str>,
     },
@@ -55,6 +60,13 @@ pub enum Stop {
     #[non_exhaustive]
     TimedOut {
         /// How long it was allowed to run.
+        limit: Duration,
+    },
+    /// It has restarted in place, and so kept its room for longer than its queue allows one attempt, and
+    /// others wait for that room. It is to wait again, as if it were submitted now.
+    #[non_exhaustive]
+    Overstayed {
+        /// Its queue's `maxTimeLimit`.
         limit: Duration,
     },
     /// It has been suspended. It is to wait again.
@@ -68,6 +80,12 @@ impl fmt::Display for Stop {
             Self::TimedOut { limit } => {
                 write!(f, "reached its time limit of {}", Span::from(*limit))
             }
+            Self::Overstayed { limit } => write!(
+                f,
+                "went to the back of its queue, since others wait and its restarts have together \
+                 reached the queue's maxTimeLimit of {}",
+                Span::from(*limit)
+            ),
             Self::Suspended => f.write_str("suspended"),
         }
     }

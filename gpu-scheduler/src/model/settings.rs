@@ -9,6 +9,11 @@ pub struct Settings {
     /// How long after its submission a gang may drain a place for which no start is known. By
     /// default 10 minutes.
     pub drain_after: Duration,
+    /// How long a queue has less than its part of the surplus before it may preempt other borrowers.
+    /// By default 5 hours and 30 minutes, so that victims have stopped within six.
+    pub even_out_after: Duration,
+    /// The longest grace period that a victim of preemption gets. By default 30 minutes.
+    pub max_eviction_grace: Duration,
     /// In how long a queue's past usage fades to half. By default a day. With zero, none counts.
     pub usage_half_life: Duration,
     /// What a gang that does not fit means for those behind it.
@@ -23,6 +28,8 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             drain_after: Duration::from_secs(10 * 60),
+            even_out_after: Duration::from_secs(330 * 60),
+            max_eviction_grace: Duration::from_secs(30 * 60),
             usage_half_life: Duration::from_secs(24 * 3600),
             order: Order::default(),
             lost_node_timeout: Duration::from_secs(2 * 60),

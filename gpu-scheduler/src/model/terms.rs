@@ -20,6 +20,8 @@ pub struct Terms {
     pub time_limit: Option<Duration>,
     /// How long its pods may take to stop.
     pub grace: Duration,
+    /// How often it saves its work, which bounds what a preemption loses.
+    pub checkpoint_interval: Option<Duration>,
     /// It does not start, and is told to stop if it has.
     pub suspended: bool,
     /// It never ends by itself. No node drains behind it, and no `maxTimeLimit` applies to it.
@@ -27,6 +29,15 @@ pub struct Terms {
     /// Whether the scheduler's caller can make its pods again, as it can a GpuJob's. Only such a gang
     /// is repaired in place, grown and shrunk.
     pub restartable: bool,
+    /// Set for a replica that is not preemptible, and that a rolling update can replace.
+    pub(crate) revision: Option<Revision>,
+}
+
+/// One version of a service, as hashes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Revision {
+    pub service: u64,
+    pub version: u64,
 }
 
 /// Whether a gang may be stopped to make room. No choice shields more than a queue's guarantee.

@@ -1,6 +1,8 @@
-//! Room that is kept for waiting gangs: that which preemption is freeing, and the one reservation.
+//! Room that is kept for waiting gangs: that which preemption is freeing, and that which is reserved.
 
+mod nominee;
 mod outlook;
+mod reservations;
 mod site;
 
 use std::{
@@ -9,15 +11,18 @@ use std::{
     time::Duration,
 };
 
+pub use nominee::Nominee;
 pub use outlook::{Outlook, Time};
+use reservations::Reservations;
+pub use reservations::{Reservation, Slot, Slots};
 pub use site::{Site, product_of, same_product};
 
 use crate::{
     Set,
-    cluster::{HostId, Ledger, Need},
+    cluster::{HostId, Ledger},
     model::{GangId, Nomination, NominationKind, Position},
-    pending::{GroupKey, QueueOrder},
-    quota::{Account, Amounts, Ask, Booking, Tree},
+    precedents::Claim,
+    quota::{Account, Booking, Tree},
     running::STUCK_AFTER,
     set_presence,
 };
@@ -25,32 +30,11 @@ use crate::{
 /// Gangs that are to stop, each with the number of workers that it keeps.
 pub type Victims = Vec<(GangId, u32)>;
 
-/// What every nomination has.
-pub struct Nominee {
-    pub id: GangId,
-    pub position: Position,
-    /// The group that the gang waited in when it was nominated. Its class is not kept valid.
-    pub key: GroupKey,
-    pub site: Arc<Site>,
-    pub charge: Amounts,
-    /// Whether it was taken up from a record, and not found by this scheduler.
-    pub restored: bool,
-}
-
-impl Nominee {
-    pub fn ask(&self) -> Ask<'_> {
-        self.key.ask(&self.charge)
-    }
-
-    pub fn order(&self) -> QueueOrder {
-        (std::cmp::Reverse(self.key.priority), self.position)
-    }
-}
-
 /// The room and the quota that are kept for a gang while others stop.
 pub struct Preemptor {
     pub nominee: Nominee,
     pub victims: Victims,
+    pub claim: Claim,
     /// When the grace periods have ended.
     pub start: Duration,
     /// The hosts where its room is not free yet.
@@ -74,22 +58,6 @@ impl Preemptor {
     }
 }
 
-/// The nodes that the first gang that does not fit waits for. Others may use them meanwhile if that
-/// does not delay it.
-pub struct Reservation {
-    pub nominee: Nominee,
-    /// `None` while the nodes drain.
-    pub start: Option<Duration>,
-    /// By host, the part of its free room that the gang will need. Worked out when first wanted.
-    pub fences: BTreeMap<HostId, Option<Need>>,
-    /// The queues of its path that will be beyond their guarantee when it starts, as bits by depth.
-    pub borrowing: u64,
-    /// Its hosts that have changed since the gang was last found to fit them.
-    pub unchecked: BTreeSet<HostId>,
-    /// Whether anything has changed, so that quota may refuse it or an earlier start be possible.
-    pub changed: bool,
-}
-
 #[derive(Default)]
 pub struct Nominations {
     preemptors: BTreeMap<GangId, Preemptor>,
@@ -99,9 +67,7 @@ pub struct Nominations {
     pub ready: BTreeMap<Position, GangId>,
     /// The preemptors, by when their victims will count as stuck.
     pub expiries: BTreeSet<(Duration, GangId)>,
-    pub reservation: Option<Reservation>,
-    /// No earlier start for the reservation is sought before this.
-    pub improve_from: Duration,
+    pub reservations: Reservations,
     /// Recorded nominations that the next pass is to take up.
     pub recorded: BTreeMap<GangId, Arc<Nomination>>,
     /// The [`Placer::epoch`](crate::placement::Placer::epoch) that the sites' choices are valid for.
@@ -134,27 +100,17 @@ impl Nominations {
 
     /// The hosts that have a preemptor or are reserved, with repeats.
     pub fn hosts(&self) -> impl Iterator<Item = HostId> {
-        let sites = self.reserved_site().into_iter();
-        let reserved = sites.flat_map(|site| site.distinct_hosts());
+        let reserved = self.reservations.iter();
+        let reserved = reserved.flat_map(|it| it.nominee.site.distinct_hosts());
         self.preempted_hosts().chain(reserved)
     }
 
-    pub fn reserved_site(&self) -> Option<&Arc<Site>> {
-        Some(&self.reservation.as_ref()?.nominee.site)
-    }
-
-    /// The group and a copy of the charge of the reserving gang, and when it starts.
-    pub fn reserved_quota(&self) -> Option<(GroupKey, Amounts, Option<Duration>)> {
-        let Reservation { nominee, start, .. } = self.reservation.as_ref()?;
-        Some((nominee.key, nominee.charge.clone(), *start))
-    }
-
     pub fn has_reservation(&self, id: &str) -> bool {
-        self.reservation_of(id).is_some()
+        self.reservations.of_gang(id).is_some()
     }
 
     fn reservation_of(&self, id: &str) -> Option<&Reservation> {
-        self.reservation.as_ref().filter(|it| *it.nominee.id == *id)
+        self.reservations.get(self.reservations.of_gang(id)?)
     }
 
     pub fn nominee(&self, id: &str) -> Option<&Nominee> {
@@ -165,7 +121,7 @@ impl Nominations {
     /// Every nominee. A preemptor's charge must be booked again if it is changed.
     pub fn nominees_mut(&mut self) -> impl Iterator<Item = &mut Nominee> {
         let preemptors = self.preemptors.values_mut().map(|it| &mut it.nominee);
-        preemptors.chain(self.reservation.iter_mut().map(|it| &mut it.nominee))
+        preemptors.chain(self.reservations.iter_mut().map(|it| &mut it.nominee))
     }
 
     /// When a gang starts at the latest, if its nomination says.
@@ -237,20 +193,6 @@ impl Nominations {
         };
     }
 
-    /// To be called when what is on these hosts, or when it ends, has changed.
-    pub fn hosts_changed(&mut self, hosts: impl IntoIterator<Item = HostId>) {
-        let Some(reservation) = &mut self.reservation else {
-            return;
-        };
-        reservation.changed = true;
-        for host in hosts {
-            if reservation.nominee.site.has(host) {
-                reservation.fences.remove(&host);
-                reservation.unchecked.insert(host);
-            }
-        }
-    }
-
     /// Every charge that preemptors make to a queue.
     pub fn charges(&self) -> impl Iterator<Item = Booking<'_>> {
         self.preemptors().flat_map(Preemptor::charges)
@@ -273,6 +215,6 @@ impl Nominations {
                 && self.ready == ready.collect(),
             "the preemptors are misindexed"
         );
-        Ok(())
+        self.reservations.check_invariants()
     }
 }

@@ -279,7 +279,7 @@ impl Classes {
         for (entry, position, gang) in queued {
             let (id, group) = (&gang.id, &self.groups[entry.group]);
             let is_there = group.members.get(position) == Some(&(id.clone(), entry.length))
-                && group.key.priority == gang.terms.priority
+                && group.key.priority <= gang.terms.priority
                 && (self.classes[group.key.class].demand).fits_alike(&gang.demand);
             ensure!(is_there, "{id} is not in its group");
             members[group.key.class].insert(entry.group);

@@ -158,6 +158,8 @@ struct OfQueue {
     groups: BTreeSet<(QueueOrder, GroupId)>,
     /// The groups that it has refused, of its own or from below it. May have stale entries.
     refused: Vec<GroupId>,
+    /// The oldest gang that it has refused. It may have left since.
+    oldest_refused: Option<(Position, GroupId)>,
     /// The least of each resource in its groups' charges, with the epoch that it is valid for.
     least_charge: Option<(u64, Amounts)>,
 }
@@ -279,7 +281,23 @@ impl Groups {
         group.members.is_empty()
     }
 
+    /// The group whose first gang is the oldest that a queue has refused and that still waits.
+    pub fn oldest_refused(&self, by: QueueId) -> Option<GroupId> {
+        let (position, id) = self.by_queue.get(by)?.oldest_refused?;
+        self.groups[id]
+            .members
+            .contains_key(&position)
+            .then_some(id)
+    }
+
     pub(super) fn refuse(&mut self, id: GroupId, by: QueueId) {
+        let position = self.groups[id].first;
+        if self
+            .oldest_refused(by)
+            .is_none_or(|other| position <= self.groups[other].first)
+        {
+            slot(&mut self.by_queue, by).oldest_refused = Some((position, id));
+        }
         if self.groups[id].over_quota.replace(by) != Some(by) {
             slot(&mut self.by_queue, by).refused.push(id);
             self.unexplained.insert(id);

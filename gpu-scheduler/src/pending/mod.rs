@@ -57,6 +57,8 @@ pub struct Pending {
     suspended: BTreeMap<QueueId, usize>,
     /// The gangs that are in no group and have not been told why they wait.
     pub untold: BTreeSet<GangId>,
+    /// The gangs that have a [revision](crate::model::Terms::revision), by their service.
+    replicas: BTreeMap<(u64, Position), GangId>,
 }
 
 impl Pending {
@@ -90,8 +92,19 @@ impl Pending {
         self.suspended.get(&queue).copied().unwrap_or(0)
     }
 
+    /// The waiting replicas of a service.
+    pub fn replicas_of(&self, service: u64) -> impl Iterator<Item = &GangId> {
+        let from = self.replicas.range((service, Position::default())..);
+        from.map_while(move |((its, _), id)| (*its == service).then_some(id))
+    }
+
     pub fn insert(&mut self, gang: Gang, position: Position, status: Status) {
         let id = gang.id.clone();
+        let replica = gang
+            .terms
+            .revision
+            .map(|it| ((it.service, position), id.clone()));
+        self.replicas.extend(replica);
         match status {
             Status::Queued(entry) => self.classes.join(entry, position, id.clone()),
             _ => _ = self.untold.insert(id.clone()),
@@ -109,6 +122,9 @@ impl Pending {
 
     pub fn remove(&mut self, id: &str) -> Option<Box<PendingGang>> {
         let pending = self.gangs.remove(id)?;
+        if let Some(revision) = pending.gang.terms.revision {
+            self.replicas.remove(&(revision.service, pending.position));
+        }
         match pending.status {
             Status::Queued(entry) => self.classes.leave(entry, pending.position),
             _ => _ = self.untold.remove(id),
@@ -174,6 +190,16 @@ impl Pending {
             let is_least = pending.gang.demand.workers() == pending.gang.min_workers();
             ensure!(is_least, "{id} waits above its minimum size");
         }
+        let replicas = self.iter().filter_map(|it| {
+            Some((
+                (it.gang.terms.revision?.service, it.position),
+                it.gang.id.clone(),
+            ))
+        });
+        ensure!(
+            self.replicas == replicas.collect(),
+            "replicas are misindexed"
+        );
         let counted = suspended.values().all(|left| *left == 0);
         ensure!(counted, "the gangs of suspended queues are miscounted");
         self.classes.check_invariants(&queued)

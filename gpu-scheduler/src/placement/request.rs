@@ -1,6 +1,6 @@
 //! Translates a gang's demand into this cluster's products, levels and filters.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     filters::Filters,
@@ -24,6 +24,15 @@ pub struct Tier {
 impl Tier {
     pub fn best_first(&self) -> impl Iterator<Item = &Vec<Choice>> {
         self.narrowed.iter().chain([&self.plain])
+    }
+
+    fn only(&self, mut keep: impl FnMut(&Choice) -> bool) -> Self {
+        let mut kept =
+            |choices: &Vec<Choice>| Vec::from_iter(choices.iter().filter(|c| keep(c)).cloned());
+        Self {
+            narrowed: self.narrowed.iter().map(&mut kept).collect(),
+            plain: kept(&self.plain),
+        }
     }
 
     /// Whether its products are pieces of cards, which the buckets for lone workers do not index.
@@ -125,14 +134,23 @@ impl Request {
 
     /// The same, with only the choices that `keep` accepts. `None` if there is none.
     pub fn only(&self, mut keep: impl FnMut(&Choice) -> bool) -> Option<Self> {
-        let mut kept =
-            |choices: &Vec<Choice>| Vec::from_iter(choices.iter().filter(|c| keep(c)).cloned());
-        let tiers = self.tiers.iter().map(|tier| Tier {
-            narrowed: tier.narrowed.iter().map(&mut kept).collect(),
-            plain: kept(&tier.plain),
-        });
+        let tiers = self.tiers.iter().map(|tier| tier.only(&mut keep));
         let tiers = Vec::from_iter(tiers.filter(|tier| !tier.plain.is_empty()));
         (!tiers.is_empty()).then_some(Self { tiers, ..*self })
+    }
+
+    /// The same, with the choices of each tier in tiers of their own by `key`, the least first.
+    pub fn ranked<K: Ord + Copy>(&self, key: impl Fn(&Choice) -> K) -> Self {
+        let tiers = self.tiers.iter().flat_map(|tier| {
+            let keys = BTreeSet::from_iter(tier.plain.iter().map(&key));
+            let key = &key;
+            keys.into_iter()
+                .map(move |its| tier.only(|it| key(it) == its))
+        });
+        Self {
+            tiers: tiers.collect(),
+            ..*self
+        }
     }
 
     /// The span that holds for each set of workers by itself.

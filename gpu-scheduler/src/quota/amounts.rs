@@ -143,6 +143,11 @@ impl Columns {
         }
     }
 
+    /// Whether a column counts some of the cards that [`GPU`] counts.
+    pub fn is_kind_of_gpu(&self, column: Column) -> bool {
+        matches!(self.columns[column].1, Kind::Type(_))
+    }
+
     pub fn intern(&mut self, name: &str, ledger: &mut Ledger) -> Column {
         // GPU types match whatever their case.
         let is_it = |(known, kind): &(String, Kind)| {

@@ -51,6 +51,8 @@ impl Tree {
         self.shape(ROOT, ledger);
         let withholds = |id: &QueueId| self[*id].withheld != Amounts::default();
         self.withholds = sound.iter().any(withholds);
+        self.has_weightless = sound.iter().any(|id| self[*id].weight == 0);
+        self.has_types = sound.iter().any(|id| !self[*id].types.is_empty());
         for queue in &mut self.queues {
             queue.limited |= self.withholds;
         }
@@ -138,7 +140,7 @@ impl Tree {
             Reason::new(ReasonKind::OverPromised, message)
         });
         // A guarantee of one type is a guarantee of cards.
-        let is_type = |column| self.columns.gpu_type(column).is_some();
+        let is_type = |column| self.columns.is_kind_of_gpu(column);
         let typed = guarantee.iter().filter(|(column, _)| is_type(*column));
         *guaranteed.at(GPU) = guaranteed.get(GPU).max(typed.map(|(_, own)| own).sum());
         for &(column, own) in &guarantee {
@@ -153,11 +155,14 @@ impl Tree {
         for (column, lent) in implied.chain(lending.iter().copied()) {
             *queue.withheld.at(column) = guaranteed.get(column).saturating_sub(lent);
         }
+        // A queue that states its own number of cards is not tied to its children's types.
+        let names = |column| guarantee.iter().any(|(its, _)| *its == column);
+        let types = guaranteed.iter().map(|(column, _)| column);
+        let types = types.filter(|it| is_type(*it) && (names(*it) || !names(GPU)));
+        queue.types = types.collect();
+        queue.unlent_when_idle = queue.unlent[Counting::Soon as usize].clone();
         (queue.guarantee, queue.overcommitted) = (guaranteed, overcommitted);
-        queue.counted = match named_below.is_empty() {
-            true => vec![GPU],
-            false => named_below.iter().copied().collect(),
-        };
+        queue.counted = Vec::from_iter(&named_below | &BTreeSet::from([GPU]));
         match guarantee.is_empty() {
             true => named_below,
             false => guarantee.iter().map(|(column, _)| *column).collect(),
@@ -170,6 +175,7 @@ impl Tree {
         let parent = &self[self[id].parent];
         let (depth, min_runtime) = (parent.depth + 1, parent.min_runtime);
         let (max_time_limit, limited) = (parent.max_time_limit, parent.limited);
+        let max_priority = parent.max_priority;
         let queue = &mut self.queues[id];
         let Some(Declared { spec, .. }) = queue.declared.as_deref() else {
             return Default::default();
@@ -186,6 +192,7 @@ impl Tree {
         let longest = [max_time_limit, length(&spec.max_time_limit)];
         queue.max_time_limit = longest.into_iter().flatten().min();
         queue.min_runtime = min_runtime.max(length(&spec.min_runtime).unwrap_or(Duration::ZERO));
+        queue.max_priority = max_priority.into_iter().chain(spec.max_priority).min();
         queue.limited = limited || !limits.is_empty();
         (queue.depth, queue.weight, queue.limits) = (depth, spec.weight, limits);
         [guarantee, lending]

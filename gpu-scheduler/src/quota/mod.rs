@@ -1,7 +1,9 @@
 //! The tree of queues: what each is guaranteed, and what each is charged. It knows no gang.
 
 mod amounts;
+mod ask;
 mod build;
+mod guarantees;
 mod history;
 mod report;
 mod rules;
@@ -12,10 +14,11 @@ use std::{sync::Arc, time::Duration};
 
 pub use amounts::{Amounts, Columns, GPU, UNIT};
 use amounts::{Column, Decimal};
+pub use ask::Ask;
 use gpu_types::{GpuQueue, GpuQueueSpec, cluster::Labels};
 use history::History;
 pub use report::QueueReport;
-pub use rules::Ask;
+pub use rules::Refusal;
 
 use crate::{
     Map,
@@ -76,23 +79,29 @@ pub struct Queue {
     pub parent: QueueId,
     pub children: Vec<QueueId>,
     pub depth: usize,
-    /// Why it has no place in the tree. It then admits nothing, and none of its gangs is preempted.
+    /// Why it has no place in the tree. It then admits nothing, and all that its gangs hold is borrowed.
     pub fault: Option<Reason>,
     overcommitted: Option<Reason>,
     guarantee: Amounts,
+    /// The GPU types that its guarantee of cards is tied to.
+    types: Vec<Column>,
     limits: Vec<(Column, u128)>,
     /// The part of its guarantee that it does not lend.
     withheld: Amounts,
-    /// The columns by which its children are compared.
+    /// The columns by which its children are compared: [`GPU`], and all that their guarantees name.
     counted: Vec<Column>,
     pub weight: u32,
     /// The longest `minRuntime` and the shortest `maxTimeLimit` of itself and its ancestors.
     pub min_runtime: Duration,
     pub max_time_limit: Option<Duration>,
+    /// The lowest `maxPriority` of itself and its ancestors.
+    pub max_priority: Option<i32>,
     /// Whether a limit or a lending limit can refuse it anything.
     pub limited: bool,
     /// By [`Counting`], what the queues below it withhold and do not use.
     unlent: [Amounts; 3],
+    /// The same while nothing runs.
+    unlent_when_idle: Amounts,
     accounts: [Amounts; 4],
     history: History,
     /// Whether it is in [`Tree::touched`].
@@ -107,6 +116,10 @@ pub struct Tree {
     pub half_life: Duration,
     /// How many GpuQueues there are.
     declared: usize,
+    /// Whether any queue is guaranteed a GPU type.
+    pub has_types: bool,
+    /// Whether any queue has a weight of 0.
+    pub has_weightless: bool,
     /// Whether any queue has a lending limit below its guarantee.
     pub withholds: bool,
     /// Whether it has to be [built](Self::build) again.
@@ -124,6 +137,8 @@ impl Default for Tree {
             capacity: Amounts::default(),
             half_life: Settings::default().usage_half_life,
             declared: 0,
+            has_types: false,
+            has_weightless: false,
             withholds: false,
             outdated: true,
             touched: Vec::new(),
@@ -144,6 +159,11 @@ impl std::ops::Index<QueueId> for Tree {
 impl Queue {
     fn spec(&self) -> Option<&GpuQueueSpec> {
         self.declared.as_ref().map(|declared| &declared.spec)
+    }
+
+    /// What a gang's priority counts as here.
+    pub fn priority(&self, stated: i32) -> i32 {
+        stated.min(self.max_priority.unwrap_or(i32::MAX))
     }
 
     fn balance(&self, account: Account, column: Column) -> u128 {
@@ -201,6 +221,7 @@ impl Tree {
                 fault: Some(not_found(&name)),
                 name,
                 depth: 1,
+                weight: 1,
                 ..Queue::default()
             });
             self.queues.len() - 1

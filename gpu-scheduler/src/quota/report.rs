@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Account, Amounts, Counting, GPU, QueueId, ROOT, Tree, UNIT, amounts::Column};
+use super::{Account, Amounts, Counting, QueueId, ROOT, Tree, UNIT, amounts::Column};
 use crate::{Reason, ReasonKind, cluster::Ledger, model::Wanted};
 
 /// The state of a queue and all below it.
@@ -96,10 +96,10 @@ impl Tree {
         shares
     }
 
-    /// `gpu`, and the columns that count for a queue or that it limits.
+    /// The columns that count for a queue or that it limits.
     fn shown(&self, id: QueueId) -> impl Iterator<Item = Column> {
         let limited = self[id].limits.iter().map(|limit| limit.0);
-        self.counted(id).chain(limited).chain([GPU])
+        self.counted(id).chain(limited)
     }
 
     /// All of a report but the counts of gangs and the recent use.
@@ -129,7 +129,7 @@ impl Tree {
         let problems = queue.fault.iter().chain(&queue.overcommitted).cloned();
         QueueReport {
             usage: self.shown(id).map(|c| (name(c), usage(c))).collect(),
-            borrowed: counted(&|column| usage(column).saturating_sub(queue.guarantee.get(column))),
+            borrowed: counted(&|column| self.borrowed_at(id, column, usage)),
             fair_share: counted(&|column| fair_share.get(column)),
             problems: problems.chain(unmatched).collect(),
             ..QueueReport::default()
@@ -140,6 +140,6 @@ impl Tree {
         let recent = self[id].history.at(now, self.half_life);
         let name = |column| self.columns.name(column).to_string();
         let entry = |column| (name(column), recent(column) / UNIT as f64);
-        self.counted(id).chain([GPU]).map(entry).collect()
+        self.counted(id).map(entry).collect()
     }
 }

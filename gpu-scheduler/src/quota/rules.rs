@@ -1,29 +1,7 @@
-//! What a queue may take, what it borrows, and how it compares with its siblings.
+//! What a queue may take.
 
-use std::time::Duration;
-
-use super::{Account, Amounts, Column, Counting, Decimal, QueueId, ROOT, Tree, amounts::to_float};
+use super::{Account, Amounts, Ask, Column, Counting, Decimal, GPU, QueueId, ROOT, Tree};
 use crate::{Reason, ReasonKind};
-
-/// A charge that a gang asks its queue for.
-#[derive(Clone, Copy)]
-pub struct Ask<'a> {
-    pub queue: QueueId,
-    pub charge: &'a Amounts,
-    /// Whether the gang may not be preempted, and so needs room in the guarantee.
-    pub non_preemptible: bool,
-}
-
-impl<'a> Ask<'a> {
-    /// The charge of a gang that may be preempted.
-    pub fn new(queue: QueueId, charge: &'a Amounts) -> Self {
-        Self {
-            queue,
-            charge,
-            non_preemptible: false,
-        }
-    }
-}
 
 /// Why a charge is not permitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,16 +17,6 @@ pub struct Refusal {
 }
 
 impl Tree {
-    /// The usage of `at` with a charge to a queue at or below it.
-    fn usage_with(&self, counting: Counting, at: QueueId, ask: Ask, column: Column) -> u128 {
-        let below = self.path(ask.queue).take_while(|id| *id != at);
-        let rise = below.fold(ask.charge.get(column), |step, id| {
-            (self[id].usage(counting, column) + step)
-                .saturating_sub(self[id].charge(counting, column))
-        });
-        self[at].usage(counting, column) + rise
-    }
-
     /// Why a charge would not be permitted once the workers that are stopping have gone.
     pub fn refusal_soon(&self, ask: Ask) -> Option<Refusal> {
         self.refusal(Counting::Soon, ask)
@@ -112,28 +80,60 @@ impl Tree {
         })
     }
 
-    /// Whether no preemption could make a charge permitted.
+    /// Whether a charge would be refused even if every gang that can be preempted had gone.
     pub fn is_out_of_reach(&self, ask: Ask) -> bool {
-        let mut limits = self.path(ask.queue).flat_map(|at| &self[at].limits);
-        limits.any(|&(column, limit)| ask.charge.get(column) > limit)
+        let passes = |at: QueueId, column, most: u128| {
+            let idle = self[at].unlent_when_idle.get(column);
+            ask.charge.get(column) > most || self.idle_usage_with(at, ask, column) > most.max(idle)
+        };
+        let is_over = |at: QueueId| (self[at].limits.iter()).any(|it| passes(at, it.0, it.1));
+        let is_unlent = |(column, amount)| {
+            // What the cluster lacks altogether is for the nodes to refuse.
+            passes(ROOT, column, self.capacity.get(column).max(amount))
+        };
+        self.path(ask.queue).any(is_over)
+            || self.withholds && ask.charge.iter().any(is_unlent)
             || ask.non_preemptible && self.refusal_to_shield(ask).is_some()
+    }
+
+    /// Whether the limits up the path have room for a charge beside those that `stay` under each queue.
+    pub fn fits_limits_beside<'a, I: Iterator<Item = &'a Amounts>>(
+        &self,
+        ask: Ask,
+        stay: impl Fn(QueueId) -> I,
+    ) -> bool {
+        let fits = |at: QueueId| {
+            self[at].limits.iter().all(|&(column, limit)| {
+                let staying: u128 = stay(at).map(|it| it.get(column)).sum();
+                ask.charge.get(column) == 0 || staying + ask.charge.get(column) <= limit
+            })
+        };
+        self.path(ask.queue).all(fits) && !self.is_out_of_reach(ask)
     }
 
     /// Why the guarantees up the path have no room to shield this charge.
     pub fn refusal_to_shield(&self, ask: Ask) -> Option<Refusal> {
         self.has_queues().then_some(())?;
         self.path(ask.queue).find_map(|by| {
-            self.asked(by, ask.charge).find_map(|column| {
-                let used = self[by].balance(Account::Shielded, column);
-                let most = self[by].guarantee.get(column);
-                let over = used + ask.charge.get(column) > most;
-                over.then_some(Refusal {
-                    by,
-                    column,
-                    used,
-                    most,
-                    unshielded: true,
-                })
+            let queue = &self[by];
+            let used = |column| queue.balance(Account::Shielded, column);
+            let with = |column| used(column) + ask.charge.get(column);
+            let (column, most) = if ask.has_gpus() {
+                let borrows = queue.borrowed_gpus(with) > queue.borrowed_gpus(used);
+                borrows.then(|| (GPU, queue.guaranteed_gpus(with)))?
+            } else {
+                // A queue that is guaranteed none of it has no room, if its siblings are.
+                let is_named = self.guaranteed(by, ask.charge).next().is_some();
+                let asked = self.counted(by).filter(|it| ask.charge.get(*it) > 0);
+                let mut owed = asked.map(|column| (column, queue.guarantee.get(column)));
+                owed.find(|&(column, most)| with(column) > most && (most > 0 || !is_named))?
+            };
+            Some(Refusal {
+                by,
+                column,
+                used: used(column),
+                most,
+                unshielded: true,
             })
         })
     }
@@ -158,118 +158,5 @@ impl Tree {
             format!("needs {needs} {name}; {subject} is limited to {most} and uses {used}")
         };
         Reason::new(ReasonKind::OverQuota, message)
-    }
-
-    /// The columns by which a queue is compared with its siblings.
-    pub(super) fn counted(&self, at: QueueId) -> impl Iterator<Item = Column> {
-        self[self[at].parent].counted.iter().copied()
-    }
-
-    /// The [counted](Self::counted) columns that a charge has.
-    fn asked(&self, at: QueueId, charge: &Amounts) -> impl Iterator<Item = Column> {
-        self.counted(at).filter(|column| charge.get(*column) > 0)
-    }
-
-    /// Whether a charge has anything that counts among `at` and its siblings.
-    pub fn counts(&self, at: QueueId, charge: &Amounts) -> bool {
-        self.asked(at, charge).next().is_some()
-    }
-
-    /// Whether the charge counts at `at`, and leaves it within its guarantee.
-    pub fn within(&self, at: QueueId, ask: Ask) -> bool {
-        let fits = |column| {
-            self.usage_with(Counting::Soon, at, ask, column) <= self[at].guarantee.get(column)
-        };
-        self.counts(at, ask.charge) && self.asked(at, ask.charge).all(fits)
-    }
-
-    /// Whether some charge might be [within](Self::within) the guarantee.
-    pub fn has_slack(&self, at: QueueId) -> bool {
-        let queue = &self[at];
-        let mut counted = self.counted(at);
-        counted.any(|column| queue.balance(Account::Used, column) < queue.guarantee.get(column))
-    }
-
-    /// Whether the loss of `charge` has taken a queue from above its guarantee to below it.
-    pub fn fell_short(&self, at: QueueId, charge: &Amounts) -> bool {
-        let queue = &self[at];
-        self.asked(at, charge).any(|column| {
-            let left = queue.usage(Counting::Soon, column);
-            let owed = queue.guarantee.get(column);
-            left < owed && owed < left + charge.get(column)
-        })
-    }
-
-    pub(super) fn borrowed(&self, at: QueueId, column: Column) -> u128 {
-        let usage = self[at].usage(Counting::Soon, column);
-        usage.saturating_sub(self[at].guarantee.get(column))
-    }
-
-    /// Whether every queue from `at` up to `branch` borrows something that counts for `branch`
-    /// and is `wanted`.
-    fn borrows_any(&self, at: QueueId, branch: QueueId, wanted: impl Fn(Column) -> bool) -> bool {
-        let steps = self[at].depth - self[branch].depth + 1;
-        self.counted(branch).any(|column| {
-            let mut path = self.path(at).take(steps);
-            wanted(column) && path.all(|id| self.borrowed(id, column) > 0)
-        })
-    }
-
-    /// Whether `at` has a part in what `branch`, which is at or above it, borrows.
-    pub fn borrows(&self, at: QueueId, branch: QueueId) -> bool {
-        self.borrows_any(at, branch, |_| true)
-    }
-
-    /// Whether a gang of `at` with this charge has a part in what `branch` borrows.
-    pub fn borrows_for(&self, at: QueueId, branch: QueueId, charge: &Amounts) -> bool {
-        self.borrows_any(at, branch, |column| charge.get(column) > 0)
-    }
-
-    /// The largest of the counted amounts, as a part of the cluster and for each unit of weight.
-    fn dominant(&self, at: QueueId, amount: impl Fn(Column) -> f64) -> f64 {
-        let weight = u128::from(self[at].weight);
-        // One division of exact numbers, so that equal shares compare equal.
-        let shares = self.counted(at).map(|column| match amount(column) {
-            0.0 => 0.0,
-            amount => amount / to_float(self.capacity.get(column).max(1) * weight),
-        });
-        shares.fold(0.0, f64::max)
-    }
-
-    /// The weighted dominant share of what a queue borrows.
-    pub fn share(&self, at: QueueId) -> f64 {
-        self.dominant(at, |column| to_float(self.borrowed(at, column)))
-    }
-
-    /// A queue's [share](Self::share) with one more charge.
-    pub fn share_with(&self, at: QueueId, ask: Ask) -> f64 {
-        let guarantee = &self[at].guarantee;
-        self.dominant(at, |column| {
-            let usage = self.usage_with(Counting::Soon, at, ask, column);
-            to_float(usage.saturating_sub(guarantee.get(column)))
-        })
-    }
-
-    /// Who gets surplus first: the share, with recent use counted as if it were borrowed.
-    pub fn share_with_recent_use(&self, at: QueueId, now: Duration) -> f64 {
-        if self[at].weight == 0 {
-            return f64::INFINITY;
-        }
-        let recent = self[at].history.at(now, self.half_life);
-        self.dominant(at, |column| {
-            to_float(self.borrowed(at, column)) + recent(column)
-        })
-    }
-
-    /// The two children of the lowest common ancestor that two queues lie under. `None` if one
-    /// queue is at or above the other.
-    pub fn fork(&self, mut a: QueueId, mut b: QueueId) -> Option<(QueueId, QueueId)> {
-        while self[a].parent != self[b].parent {
-            match self[a].depth > self[b].depth {
-                true => a = self[a].parent,
-                false => b = self[b].parent,
-            }
-        }
-        (a != b).then_some((a, b))
     }
 }

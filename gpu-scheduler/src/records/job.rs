@@ -30,6 +30,11 @@ pub fn job_bound_at(status: &GpuJobStatus) -> Option<Duration> {
     status.start_time.as_ref().map(from_time)
 }
 
+/// How often the job has been preempted.
+pub fn job_preemptions(job: &GpuJob) -> u32 {
+    (job.status.as_ref().and_then(|it| it.preemptions)).unwrap_or(0)
+}
+
 /// `status.placement`. It is one line of JSON, so that managedFields does not repeat it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobRecord {
@@ -205,6 +210,8 @@ mod tests {
             [0, 1, 2, 3, 4].map(|rank| read.is_done(rank)),
             [true, true, false, true, false]
         );
+        assert!(read.is_for(&spec));
+        spec.checkpoint_interval = Some(Duration::from_secs(600).into());
         assert!(read.is_for(&spec));
         spec.gpus = 2;
         assert!(!read.is_for(&spec));

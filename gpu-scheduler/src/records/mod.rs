@@ -18,7 +18,8 @@ mod queue;
 mod values;
 
 pub use job::{
-    Ending, EndingCause, JobRecord, Unreadable, job_admission, job_bound_at, set_job_admission,
+    Ending, EndingCause, JobRecord, Unreadable, job_admission, job_bound_at, job_preemptions,
+    set_job_admission,
 };
 pub use nomination::{
     RESERVATION, decode_nomination, encode_nomination, job_nomination, pod_reservation,

@@ -3,6 +3,7 @@
 use crate::{
     Map,
     model::{Demand, GangId, Order, Reason, ReasonKind},
+    nominations::Reservation,
     pending::{ClassId, GroupId, GroupKey, MAX_RETOLD, Status},
     placement::Request,
     quota::ROOT,
@@ -84,12 +85,15 @@ fn explain(state: &mut State, id: GroupId, shortfalls: &mut Shortfalls) -> Optio
     if !refusals.is_empty() && refusals.iter().all(limited) {
         return refusals.swap_remove(0).map(|(_, reason)| reason);
     }
-    if let Some((ahead, _)) = limits::would_starve(state, id) {
-        let message = format!(
-            "would keep {} from what the queue's limit allows; only a job whose timeLimit and \
-             grace period end before that is free may go first",
-            state.name_of(&ahead)
-        );
+    if let Some((ahead, window)) = limits::would_starve(state, id) {
+        let remedy = match window.is_zero() {
+            true => "it starts once enough of the jobs under that limit have ended",
+            false => {
+                "only a job whose timeLimit and grace period end before that is free may go first"
+            }
+        };
+        let ahead = state.name_of(&ahead);
+        let message = format!("would keep {ahead} from what the queue's limit allows; {remedy}");
         return Some(Reason::new(ReasonKind::OverQuota, message));
     }
 
@@ -111,15 +115,21 @@ fn explain(state: &mut State, id: GroupId, shortfalls: &mut Shortfalls) -> Optio
         let message = "waits behind an earlier job that does not fit".into();
         return Some(Reason::new(ReasonKind::Reserved, message));
     }
-    let yields = backfill::must_yield(state, id);
+    let yields = backfill::binding(state, id);
     let is_fenced = state.pending.classes.is_fenced(key.class) || !unschedulable;
     let any_preemptor = state.nominations.preemptors().next().is_some();
-    (is_fenced && (yields || any_preemptor)).then(|| fenced(state, yields))
+    (is_fenced && !yields.is_empty() || any_preemptor).then_some(())?;
+    let request = state.request_of(key.class).ok()?;
+    let could_use = |host| state.could_use(&request, host);
+    let mut reservations = state.nominations.reservations.among(yields);
+    let first = reservations.clone().next();
+    let delayed = reservations.find(|(_, it)| it.nominee.site.distinct_hosts().any(could_use));
+    Some(fenced(state, delayed.or(first).map(|(_, it)| it)))
 }
 
-/// The reason of a gang that would fit but for a preemptor, or the reservation to which it `yields`.
-pub fn fenced(state: &State, yields: bool) -> Reason {
-    let message = match state.nominations.reservation.as_ref().filter(|_| yields) {
+/// The reason of a gang that would fit but for this reservation, or else for a preemptor.
+pub fn fenced(state: &State, reservation: Option<&Reservation>) -> Reason {
+    let message = match reservation {
         None => "would fit only where room is being freed for another job".into(),
         Some(reservation) => {
             let remedy = match reservation.start {
@@ -142,5 +152,5 @@ pub fn over_quota(state: &State, demand: &Demand, key: GroupKey, request: &Reque
         let ask = key.ask(&charge);
         Some(state.quota.explain(ask, state.quota.refusal_now(ask)?))
     });
-    reason.unwrap_or_else(|| fenced(state, true))
+    reason.unwrap_or_else(|| fenced(state, None))
 }

@@ -1,41 +1,36 @@
-//! What other gangs may do while one has the reservation.
+//! What other gangs may do while some have reservations.
 
 use std::time::Duration;
 
 use crate::{
     cluster::{Free, HostId},
-    nominations::Reservation,
+    nominations::{Reservation, Slot, Slots},
     pending::GroupId,
     quota::{Account, Ask, QueueId, ROOT},
     state::{State, WhatIf, forecast},
     txn::Reversible,
 };
 
-/// How long a gang may take if it is to use the reserved nodes.
-pub fn window(state: &State) -> Option<Duration> {
-    let start = state.nominations.reservation.as_ref()?.start?;
+/// How long a gang may take if it is to use the nodes of a reservation.
+pub fn window(state: &State, slot: Slot) -> Option<Duration> {
+    let start = state.nominations.reservations.get(slot)?.start?;
     (start.checked_sub(state.now)).filter(|window| *window < Duration::MAX)
 }
 
-/// Whether a group's first gang must not delay the reservation. That binds no gang ahead of it in its
-/// own queue, and a borrower's does not bind another queue's demand within its guarantee.
-pub fn must_yield(state: &State, id: GroupId) -> bool {
+/// The reservations that a group's first gang must not delay. None binds a gang that is ahead of it in
+/// its own queue, nor another queue's demand within its guarantee.
+pub fn binding(state: &State, id: GroupId) -> Slots {
     let (group, quota) = (state.pending.group(id), &state.quota);
-    let Some(reservation) = &state.nominations.reservation else {
-        return false;
-    };
-    let queue = reservation.nominee.key.queue;
-    match quota.fork(group.key.queue, queue) {
-        None => queue != group.key.queue || group.order() > reservation.nominee.order(),
-        Some((ours, theirs)) => !group.asks().any(|ask| {
-            // What its siblings borrow does not weaken a queue's own guarantee.
-            let is_owed = quota.within(ask.queue, ask);
-            match quota.within(ours, ask) {
-                true => borrows(state, reservation, theirs, is_owed),
-                false => is_owed && borrows(state, reservation, theirs, false),
-            }
-        }),
-    }
+    let reservations = &state.nominations.reservations;
+    reservations.all().only(|slot| {
+        let nominee = &reservations[slot].nominee;
+        match quota.fork(group.key.queue, nominee.key.queue) {
+            None => nominee.key.queue != group.key.queue || group.order() > nominee.order(),
+            Some((ours, _)) => !group
+                .asks()
+                .any(|ask| quota.owing(ask).any(|at| at == ours)),
+        }
+    })
 }
 
 /// Whether the reserving gang will borrow at `branch` or, with `or_own`, in its own queue.
@@ -67,15 +62,20 @@ pub fn usage_at(state: &mut State, time: Option<Duration>) -> WhatIf<'_> {
     txn
 }
 
-/// Whether a charge that lasts would leave the reserving gang without quota. Unless `exact`, the
-/// gangs that end before its start count as staying.
-pub fn takes_reserved_quota(state: &mut State, ask: Ask, exact: bool) -> bool {
-    let Some((key, charge, start)) = state.nominations.reserved_quota() else {
+/// Whether a charge that lasts would leave one of these reserving gangs without quota. Unless `exact`,
+/// the gangs that end before its start count as staying.
+pub fn takes_reserved_quota(state: &mut State, ask: Ask, slots: Slots, exact: bool) -> bool {
+    slots
+        .iter()
+        .any(|slot| takes_quota_of(state, ask, slot, exact))
+}
+
+fn takes_quota_of(state: &mut State, ask: Ask, slot: Slot, exact: bool) -> bool {
+    let reservation = state.nominations.reservations.get(slot);
+    let Some(it) = reservation.filter(|it| it.nominee.key.may_be_refused(&state.quota)) else {
         return false;
     };
-    if !key.may_be_refused(&state.quota) {
-        return false;
-    }
+    let (key, charge, start) = (it.nominee.key, it.nominee.charge.clone(), it.start);
     let mut txn = state.begin();
     txn.charge(ask.queue, ask.charge, ask.non_preemptible);
     let refuses = |state: &State| {
@@ -97,7 +97,8 @@ pub fn takes_reserved_quota(state: &mut State, ask: Ask, exact: bool) -> bool {
 /// Whether the reserving gang fits an unfenced host at its start. A host that drains is judged as it
 /// is, or as it will be `in_the_end`.
 pub fn reservation_fits(txn: &mut WhatIf, host: HostId, in_the_end: bool) -> bool {
-    let Some(reservation) = &txn.nominations.reservation else {
+    let reservations = &txn.nominations.reservations;
+    let Some(reservation) = reservations.on_host(host).map(|slot| &reservations[slot]) else {
         return true;
     };
     let site = reservation.nominee.site.clone();
@@ -107,8 +108,8 @@ pub fn reservation_fits(txn: &mut WhatIf, host: HostId, in_the_end: bool) -> boo
 }
 
 /// Takes the part of the free room that the reserving gang will need.
-pub fn fence_reservation(txn: &mut WhatIf) {
-    let Some(reservation) = &mut txn.nominations.reservation else {
+pub fn fence_reservation(txn: &mut WhatIf, slot: Slot) {
+    let Some(reservation) = txn.nominations.reservations.get_mut(slot) else {
         return;
     };
     let site = reservation.nominee.site.clone();
@@ -124,15 +125,19 @@ pub fn fence_reservation(txn: &mut WhatIf) {
         });
         fence.iter().for_each(|need| txn.take(host, need));
     }
-    if let Some(reservation) = &mut txn.nominations.reservation {
+    if let Some(reservation) = txn.nominations.reservations.get_mut(slot) {
         reservation.fences = fences;
     }
 }
 
-/// Keeps a search for victims from delaying the reserving gang. Backfill never evicts, so nodes with
+/// Keeps a search for victims from delaying these reservations. Backfill never evicts, so nodes with
 /// a known start are closed. Those that drain may do so for ever, and keep only what is free.
-pub fn guard_reservation(txn: &mut WhatIf) {
-    let Some(reservation) = &txn.nominations.reservation else {
+pub fn guard_reservations(txn: &mut WhatIf, slots: Slots) {
+    slots.iter().for_each(|slot| guard(txn, slot));
+}
+
+fn guard(txn: &mut WhatIf, slot: Slot) {
+    let Some(reservation) = txn.nominations.reservations.get(slot) else {
         return;
     };
     let site = reservation.nominee.site.clone();

@@ -1,13 +1,14 @@
-//! What quota permits a waiting gang, and when a gang ahead of it has first call on its queue's limit.
+//! What quota permits a waiting gang, and when a gang ahead of it has first call on a limit.
 
 use std::time::Duration;
 
 use super::backfill;
 use crate::{
     model::{Gang, GangId, Order},
+    nominations::Slots,
     pending::{GroupId, GroupKey},
     placement::{Request, When},
-    quota::{Account, QueueId, ROOT},
+    quota::{Account, QueueId, ROOT, Refusal},
     state::{State, WhatIf},
     txn::Reversible,
 };
@@ -19,18 +20,18 @@ const MAX_PROTECTED: usize = 64;
 pub enum Refused {
     /// This is the highest queue that refuses.
     By(QueueId),
-    /// The reserving gang will need the quota.
+    /// A reserving gang will need the quota.
     Reserved,
 }
 
-/// The request without the GPU products that quota refuses, or `None` if it refuses none. If the
-/// gang `yields` to the reservation, that one's quota must stay free too.
+/// The request without the GPU products that quota refuses, or `None` if it refuses none. The
+/// quota of the reservations that the gang `yields` to must stay free too.
 pub fn permitted(
     state: &mut State,
     gang: &Gang,
     key: GroupKey,
     request: &Request,
-    yields: bool,
+    yields: Slots,
 ) -> Result<Option<Request>, Refused> {
     if !key.may_be_refused(&state.quota) {
         return Ok(None);
@@ -43,7 +44,7 @@ pub fn permitted(
             highest = refusers.min_by_key(|at| state.quota[*at].depth);
             return false;
         }
-        let takes = yields && backfill::takes_reserved_quota(state, key.ask(&charge), true);
+        let takes = backfill::takes_reserved_quota(state, key.ask(&charge), yields, true);
         reserved |= takes;
         !takes
     };
@@ -57,26 +58,16 @@ pub fn permitted(
     }
 }
 
-/// Backfill against a queue's limit. If a group's first gang would take quota that an earlier gang of
-/// its queue waits for, returns that gang, and how long a gang may run without delaying it. A gang
-/// that waits for a limit reserves no nodes, so other queues are not affected.
+/// Backfill against a limit. If a group's first gang would take quota that an earlier gang waits for,
+/// returns that gang, and how long a gang may run without delaying it. A gang that waits for a limit
+/// reserves no nodes, so queues that are not under that limit are not affected.
 pub fn would_starve(state: &mut State, id: GroupId) -> Option<(GangId, Duration)> {
-    let queue = state.pending.group(id).key.queue;
-    let any_ends = !state.running.of_queue(queue).ends.is_empty();
-    let backfills = state.settings.order == Order::Backfill;
-    (any_ends && backfills && state.quota[queue].limited).then_some(())?;
-    let ahead = first_over_limit(state, id)?;
-    let mut txn = state.begin();
-    let window = end_gangs_until_permitted(&mut txn, ahead)?.saturating_sub(txn.now);
-    let group = txn.pending.group(id);
-    let (first, length) = group.first()?;
-    (*length > window && !txn.nominations.has_reservation(first)).then_some(())?;
-    for charge in group.charges.clone() {
-        let mut started = txn.begin();
-        started.charge(queue, &charge, false);
-        is_over_limit(&started, ahead).then_some(())?;
-    }
-    drop(txn);
+    let group = state.pending.group(id);
+    let backfills = state.settings.order == Order::Backfill && state.quota[group.key.queue].limited;
+    (backfills && !state.nominations.has_reservation(&group.first()?.0)).then_some(())?;
+    let own =
+        first_over_limit(state, id).and_then(|ahead| Some((ahead, window(state, id, ahead)?)));
+    let (ahead, window) = own.or_else(|| Some((older_sibling(state, id)?, Duration::ZERO)))?;
 
     // A gang that the cluster could never hold is no reason to wait.
     let starved = state.pending.group(ahead).first()?.0.clone();
@@ -84,6 +75,69 @@ pub fn would_starve(state: &mut State, id: GroupId) -> Option<(GangId, Duration)
     let request = state.request(&demand).ok()?;
     let fits = state.has_room(&demand, &request, When::Idle);
     fits.then_some((starved, window))
+}
+
+/// How long a gang may run without delaying the group `ahead` of it in its queue, if that binds the
+/// first of group `id`. Where time limits do not say, the queue drains.
+fn window(state: &mut State, id: GroupId, ahead: GroupId) -> Option<Duration> {
+    let mut txn = state.begin();
+    let Some(at) = end_gangs_until_permitted(&mut txn, ahead) else {
+        drop(txn);
+        return drains_for(state, id, ahead).then_some(Duration::ZERO);
+    };
+    let (window, group) = (at.saturating_sub(txn.now), txn.pending.group(id));
+    (group.first()?.1 > window).then_some(())?;
+    keeps_over_limit(&mut txn, id, ahead).then_some(window)
+}
+
+/// Whether a limit would refuse the group `ahead` once a gang of group `id` has started, in any way.
+fn keeps_over_limit(state: &mut State, id: GroupId, ahead: GroupId) -> bool {
+    let group = state.pending.group(id);
+    let (queue, charges) = (group.key.queue, group.charges.clone());
+    charges.iter().all(|charge| {
+        let mut started = state.begin();
+        started.charge(queue, charge, false);
+        let is_in_the_way = |refusal: Refusal| {
+            charge.get(refusal.column) > 0 && started.quota.path(queue).any(|at| at == refusal.by)
+        };
+        let mut asks = started.pending.group(ahead).asks();
+        asks.all(|ask| started.quota.refusal_soon(ask).is_some_and(is_in_the_way))
+    })
+}
+
+/// Whether group `id` has to leave the quota that comes free to the group `ahead`: that has waited long
+/// enough, and would be permitted once all but services have ended.
+fn drains_for(state: &mut State, id: GroupId, ahead: GroupId) -> bool {
+    let (group, quota) = (state.pending.group(ahead), &state.quota);
+    let has_waited = state.now.saturating_sub(group.order().1.0) >= state.settings.drain_after;
+    let services = |at| {
+        let below = (state.running.index.services.iter())
+            .filter(move |(it, _)| quota.path(**it).any(|up| up == at));
+        below.map(|(_, charge)| charge)
+    };
+    has_waited
+        && group
+            .asks()
+            .any(|ask| quota.fits_limits_beside(ask, services))
+        && keeps_over_limit(state, id, ahead)
+}
+
+/// A group of another queue that an ancestor's limit has refused, and that group `id` must not pass.
+fn older_sibling(state: &mut State, id: GroupId) -> Option<GroupId> {
+    let (groups, quota) = (state.pending.groups(), &state.quota);
+    let (group, queue) = (&groups[id], groups[id].key.queue);
+    let older = quota.path(queue).skip(1).filter_map(|at| {
+        let ahead = groups.oldest_refused(at)?;
+        let (ours, _) = quota.fork(queue, groups[ahead].key.queue)?;
+        let is_owed = group
+            .asks()
+            .any(|ask| quota.owing(ask).any(|it| it == ours));
+        (!is_owed && groups[ahead].order().1 < group.order().1).then_some(ahead)
+    });
+    Vec::from_iter(older).into_iter().find(|ahead| {
+        state.update_charges(*ahead);
+        drains_for(state, id, *ahead)
+    })
 }
 
 /// The first group ahead of this one in its queue that a limit holds back, but not for ever.

@@ -58,7 +58,7 @@ pub fn find(
         return (hosts.iter().flatten().count() >= min as usize).then(|| (choice.clone(), hosts));
     }
     // No rank can stay, so nothing ties the gang to a domain or to a type of GPU.
-    let yields = state.nominations.reservation.is_some();
+    let yields = state.nominations.reservations.all();
     let sizes = [gang.clone(), gang.resized(min)];
     sizes.into_iter().find_map(|gang| {
         let request = affordable(state, &gang.demand, was)?;

@@ -6,7 +6,7 @@ use super::backfill;
 use crate::{
     cluster::{Change, HostId},
     model::Gang,
-    nominations::Time,
+    nominations::{Slots, Time},
     placement::{Failure, Plan, Request, When},
     state::{State, WhatIf, affinity, forecast},
     txn::Reversible,
@@ -24,13 +24,20 @@ pub enum NoRoom {
     Failure(Failure),
 }
 
-/// Room that is free now and harms no preemptor nor, if the gang `yields` to it, the reservation.
+/// Room that is free now and harms no preemptor nor a reservation that the gang `yields` to.
 pub fn find<'a>(
     state: &mut State,
     gang: &Gang,
     request: &'a Request,
-    yields: bool,
+    yields: Slots,
 ) -> Result<Plan<'a>, NoRoom> {
+    // Changing the view is dear, and room that harms no preemptor is free in both.
+    if state.outlook.time == Time::Soon {
+        forecast::show(state, Time::Soon);
+        if !state.has_room(&gang.demand, request, When::Now) {
+            return Err(NoRoom::Failure(Failure::NoRoom));
+        }
+    }
     forecast::show(state, Time::Now);
     let mut found = plan(state, gang, request).map_err(NoRoom::Failure)?;
     // Fences keep plain amounts only, so each plan is checked, and hosts that fail are closed.
@@ -42,14 +49,14 @@ pub fn find<'a>(
         }
         if detour == MAX_DETOURS {
             closed.extend(state.nominations.hosts());
-        } else if fenced || !yields {
+        } else if fenced || yields.is_empty() {
             closed.extend(harmed);
         }
-        fenced = yields;
+        fenced = !yields.is_empty();
         let mut txn = state.begin();
-        if yields {
-            backfill::fence_reservation(&mut txn);
-        }
+        yields
+            .iter()
+            .for_each(|slot| backfill::fence_reservation(&mut txn, slot));
         closed.iter().for_each(|host| txn.close(*host));
         found = plan(&mut txn, gang, request).map_err(|_| NoRoom::Fenced)?;
     }
@@ -62,20 +69,20 @@ pub fn plan<'a>(state: &mut State, gang: &Gang, request: &'a Request) -> Result<
     state.placer.find(gang, request, affinity.as_ref(), cluster)
 }
 
-/// The hosts on which a plan would harm a preemptor or, if its gang `yields`, the reservation.
-/// `fenced` says that the plan was found with the reservation's fences up.
-fn harmed(state: &mut State, gang: &Gang, plan: &Plan, yields: bool, fenced: bool) -> Vec<HostId> {
+/// The hosts on which a plan would harm a preemptor or a reservation that its gang `yields` to.
+/// `fenced` says that the plan was found with the reservations' fences up.
+fn harmed(state: &mut State, gang: &Gang, plan: &Plan, yields: Slots, fenced: bool) -> Vec<HostId> {
     let nominations = &state.nominations;
     // On a draining node the fence blocks everything but GPUs, so only GPUs need checking.
     let may_slip = !fenced || gang.demand.wants_gpus();
-    let reservation = nominations.reservation.as_ref();
-    let reservation = reservation.filter(|it| yields && (it.start.is_some() || may_slip));
-    if reservation.is_none() && nominations.preempted_hosts().next().is_none() {
+    let reservations = &nominations.reservations;
+    let counts = |slot| yields.has(slot) && (reservations[slot].start.is_some() || may_slip);
+    if yields.is_empty() && nominations.preempted_hosts().next().is_none() {
         return Vec::new();
     }
     let mut nominated = BTreeMap::<_, Vec<_>>::new();
     for (&host, set) in plan.hosts.iter().zip(gang.demand.set_of_each_rank()) {
-        let reserved = reservation.is_some_and(|it| it.nominee.site.has(host));
+        let reserved = reservations.on_host(host).is_some_and(counts);
         let preempted = !nominations.preemptors_on(host).is_empty();
         if reserved || preempted {
             let key = (host, preempted, reserved);
@@ -139,11 +146,5 @@ impl<'a> Probe<'a> {
             state.preemption_budget.spend(hosts as usize);
         }
         fits
-    }
-
-    /// Whether some worker of the gang could go to a host if it were empty.
-    pub fn could_use(&self, state: &State, host: HostId) -> bool {
-        let mut fits = self.request.choices().flatten();
-        fits.any(|fit| state.slots_if_empty(fit, host) > 0)
     }
 }

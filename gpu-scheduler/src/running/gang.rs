@@ -5,11 +5,16 @@ use std::time::Duration;
 use super::assignment::Assignment;
 use crate::{
     model::{Gang, GangId, Interruption, Position, Stop},
+    precedents::{Claim, Generation},
     quota::{Amounts, QueueId, Tree},
 };
 
 /// How long after its grace period a pod counts as stuck, as on a node that has died.
 pub const STUCK_AFTER: Duration = Duration::from_secs(10 * 60);
+
+/// How long a gang whose eviction was refused is left alone, and after how long of that it may be forced.
+pub const SPARED_FOR: Duration = Duration::from_secs(30);
+const FORCED_AFTER: Duration = Duration::from_secs(2 * 60);
 
 pub struct RunningGang {
     /// The gang as it was last synced, with its present terms.
@@ -33,6 +38,12 @@ pub struct RunningGang {
     pub first_bound_at: Option<Duration>,
     /// It is no victim before this.
     pub spared_until: Duration,
+    /// Since when a disruption budget has refused its eviction again and again.
+    pub refused_since: Option<Duration>,
+    /// How often it was preempted before this placement.
+    pub preemptions: u32,
+    /// What it has gained by preempting, and when.
+    pub claim: Option<(Claim, Generation)>,
     pub stopping: Option<Box<Stopping>>,
     /// Set while its workers are being stopped for a restart in place.
     pub restart: Option<Box<Restart>>,
@@ -96,6 +107,9 @@ impl RunningGang {
             bound_at: None,
             first_bound_at: None,
             spared_until: Duration::ZERO,
+            refused_since: None,
+            preemptions: 0,
+            claim: None,
             stopping: None,
             restart: None,
             grown: Default::default(),
@@ -106,10 +120,20 @@ impl RunningGang {
         &self.gang.id
     }
 
+    pub fn priority(&self, quota: &Tree) -> i32 {
+        quota[self.queue].priority(self.gang.terms.priority)
+    }
+
     /// How many of its workers are to stay.
     pub fn staying(&self) -> u32 {
         let keep = self.stopping.as_ref().map_or(u32::MAX, |it| it.keep);
         keep.min(self.assignment.workers())
+    }
+
+    /// Whether it has been told to stop for another gang.
+    pub fn is_preempted(&self) -> bool {
+        let order = self.stopping.as_ref().map(|it| &it.order);
+        matches!(order, Some(Stop::Preempted { .. }))
     }
 
     /// Whether it is suspended and has yet to be told to stop.
@@ -139,20 +163,36 @@ impl RunningGang {
         Some(self.since().saturating_add(limit))
     }
 
+    /// When its queue's `maxTimeLimit` is spent over all its attempts in this room, if it has had several.
+    pub fn overstays_from(&self) -> Option<Duration> {
+        let first = self
+            .first_bound_at
+            .filter(|first| self.bound_at != Some(*first))?;
+        let applies = self.gang.terms.restartable && self.staying() > 0;
+        Some(first.saturating_add(self.max_time_limit.filter(|_| applies)?))
+    }
+
     /// When its room is free at the latest, by its time limit and grace period.
     pub fn end(&self) -> Option<Duration> {
         Some(self.deadline()?.saturating_add(self.gang.terms.grace))
     }
 
-    /// From when it may be preempted, if that is known.
+    /// From when its shield and its queue's `minRuntime` let it be preempted, if that is known.
     pub fn preemptible_from(&self, quota: &Tree) -> Option<Duration> {
-        let queue = &quota[self.queue];
-        (self.staying() > 0 && !self.shielded && queue.fault.is_none()).then_some(())?;
-        let from = match self.source == Source::ThisPass || queue.min_runtime.is_zero() {
-            true => Duration::ZERO,
-            false => self.first_bound_at?.saturating_add(queue.min_runtime),
-        };
-        Some(from.max(self.spared_until))
+        let is_safe = self.shielded && quota.backs_shield(self.queue, &self.charge);
+        (self.staying() > 0 && !is_safe).then_some(())?;
+        let min_runtime = quota[self.queue].min_runtime;
+        match self.source == Source::ThisPass || min_runtime.is_zero() {
+            true => Some(Duration::ZERO),
+            false => Some(self.first_bound_at?.saturating_add(min_runtime)),
+        }
+    }
+
+    /// Whether it is spared for a disruption budget that has been in the way for too long.
+    pub fn may_be_forced(&self, now: Duration) -> bool {
+        let last_refusal = self.spared_until.saturating_sub(SPARED_FOR);
+        let is_long = |since: Duration| since.saturating_add(FORCED_AFTER) <= last_refusal;
+        now < self.spared_until && self.refused_since.is_some_and(is_long)
     }
 
     /// Whether it is placed below its full size, and could be restarted larger.

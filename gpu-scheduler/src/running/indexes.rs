@@ -1,29 +1,24 @@
 //! The placed gangs by host, by when they end, and in the order in which they are victims.
 
 use std::{
-    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     sync::LazyLock,
     time::Duration,
 };
 
-use super::gang::{RunningGang, STUCK_AFTER};
+use super::{
+    gang::{RunningGang, STUCK_AFTER},
+    victim::Victim,
+};
 use crate::{
     cluster::HostId,
-    model::{GangId, Position, Preemptible},
-    quota::{GPU, QueueId, Tree},
+    model::{GangId, Position, Preemptible, Revision},
+    quota::{Amounts, QueueId, Tree},
     slot,
 };
 
-/// Orders the gangs of one queue that may be preempted. The least goes first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct VictimOrder {
-    pub priority: i32,
-    pub since: Reverse<Duration>,
-    position: Reverse<Position>,
-    /// In billionths of a card.
-    pub gpus: u64,
-}
+/// Orders the victims of one queue: the guarded last, and before that by priority.
+type VictimKey = (bool, i32, Position);
 
 /// Gangs by some time.
 pub type Timeline = BTreeMap<(Duration, Position), GangId>;
@@ -32,26 +27,35 @@ pub type Timeline = BTreeMap<(Duration, Position), GangId>;
 #[derive(Clone, Copy)]
 pub struct Keys {
     /// `None` if it may not be preempted now.
-    pub victim: Option<VictimOrder>,
+    pub victim: Option<VictimKey>,
     timer: Option<Duration>,
+    overstays: bool,
 }
 
 impl Keys {
     pub fn of(gang: &RunningGang, quota: &Tree, now: Duration) -> Self {
-        let preemptible_from = gang.preemptible_from(quota);
+        let ripe_from = gang.preemptible_from(quota);
+        let preemptible_from = ripe_from.map(|from| from.max(gang.spared_until));
         let timers = [
             gang.deadline().filter(|_| gang.bound_at.is_some()),
             preemptible_from.filter(|from| *from > now),
+            gang.overstays_from().filter(|from| *from > now),
             gang.must_suspend().then_some(Duration::ZERO),
         ];
-        let is_victim = preemptible_from.is_some_and(|from| from <= now);
+        let is_forced = gang.may_be_forced(now);
+        let from = if is_forced {
+            ripe_from
+        } else {
+            preemptible_from
+        };
+        let key = (
+            is_forced || gang.shielded,
+            gang.priority(quota),
+            gang.position,
+        );
         Self {
-            victim: is_victim.then(|| VictimOrder {
-                priority: gang.gang.terms.priority,
-                since: Reverse(gang.since()),
-                position: Reverse(gang.position),
-                gpus: gang.charge.get(GPU).try_into().unwrap_or(u64::MAX),
-            }),
+            victim: from.filter(|from| *from <= now).map(|_| key),
+            overstays: gang.overstays_from().is_some_and(|from| from <= now),
             timer: timers.into_iter().flatten().min(),
         }
     }
@@ -60,9 +64,9 @@ impl Keys {
 #[derive(Default, PartialEq)]
 pub struct OfQueue {
     pub count: usize,
-    pub victims: BTreeMap<VictimOrder, GangId>,
-    /// The victims that run above their minimum size.
-    pub shrinkable: BTreeMap<VictimOrder, GangId>,
+    pub victims: BTreeMap<VictimKey, Victim>,
+    /// How many of the victims have no GPUs.
+    pub without_gpus: usize,
     /// The queue's part of [`Indexes::ends`].
     pub ends: Timeline,
     /// The gangs that ask to be safe from preemption and are not.
@@ -72,7 +76,8 @@ pub struct OfQueue {
 impl OfQueue {
     /// The lowest priority among the gangs that may be preempted.
     pub fn lowest_priority(&self) -> Option<i32> {
-        Some(self.victims.first_key_value()?.0.priority)
+        let first = self.victims.values().next().filter(|it| !it.is_guarded);
+        Some(first?.priority)
     }
 
     pub fn first_unshielded(&self) -> Option<GangId> {
@@ -95,8 +100,15 @@ pub struct Indexes {
     pub stopping: Timeline,
     /// The gangs that [can grow](RunningGang::can_grow).
     pub growable: BTreeMap<Position, GangId>,
-    /// How many victims there are in all, and how many of them are shrinkable.
+    /// By queue, the charges of the gangs that never end by themselves. None is zero.
+    pub services: BTreeMap<QueueId, Amounts>,
+    /// The replicas that have a revision and are to stay.
+    replicas: BTreeMap<(Revision, Position), GangId>,
+    /// The gangs that have restarted in place, and have kept their room for longer than their queue allows.
+    pub overstaying: BTreeMap<Position, GangId>,
+    /// How many victims there are in all, and how many of them are guarded, or have extra workers.
     pub victims: usize,
+    pub guarded: usize,
     pub shrinkable: usize,
 }
 
@@ -107,6 +119,22 @@ impl Indexes {
 
     pub fn on_host(&self, host: HostId) -> &[(GangId, u32)] {
         self.by_host.get(host as usize).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a replica of another version of the same service runs.
+    pub fn runs_other_version(&self, Revision { service, version }: Revision) -> bool {
+        let key = |version, position| (Revision { service, version }, position);
+        let all = key(0, Position::default())..=key(u64::MAX, (Duration::MAX, u64::MAX));
+        let mut versions = self.replicas.range(all).map(|((it, _), _)| it.version);
+        let ends = [versions.next(), versions.next_back()];
+        ends.into_iter().flatten().any(|it| it != version)
+    }
+
+    pub(super) fn renew_victim(&mut self, gang: &RunningGang, keys: Keys) {
+        let victims = &mut self.by_queue[gang.queue].victims;
+        if let Some(victim) = keys.victim.and_then(|key| victims.get_mut(&key)) {
+            *victim = Victim::of(gang, victim.is_guarded, victim.priority);
+        }
     }
 
     /// Enters a gang in every index, or takes it out. In between, only its ranks' stages may change.
@@ -125,8 +153,6 @@ impl Indexes {
         let (id, position) = (present.then(|| gang.id()), gang.position);
         let at = |time: Option<Duration>| time.map(|time| (time, position));
         let (staying, end) = (gang.staying(), at(gang.end()));
-        let has_extras = || gang.assignment.gang.min_workers() < staying;
-        let shrinkable = keys.victim.filter(|_| has_extras());
         let wants_shield = gang.gang.terms.preemptible != Preemptible::Yes && staying > 0;
         let unshielded = (wants_shield && !gang.shielded).then_some(position);
         let stuck_at = gang.stops_by(u32::MAX);
@@ -134,16 +160,49 @@ impl Indexes {
 
         let of_queue = slot(&mut self.by_queue, gang.queue);
         count(&mut of_queue.count, true);
-        set(&mut of_queue.victims, keys.victim, id);
-        set(&mut of_queue.shrinkable, shrinkable, id);
+        if let Some(key) = keys.victim {
+            let victim = match present {
+                true => Some(
+                    &*of_queue
+                        .victims
+                        .entry(key)
+                        .or_insert(Victim::of(gang, key.0, key.1)),
+                ),
+                false => None,
+            };
+            let facts = |it: &Victim| (it.is_guarded, it.has_extras, it.gpus == 0);
+            let facts = victim
+                .map(facts)
+                .or_else(|| Some(facts(&of_queue.victims.remove(&key)?)));
+            let (is_guarded, has_extras, lacks_gpus) = facts.unwrap_or_default();
+            count(&mut self.victims, true);
+            count(&mut self.guarded, is_guarded);
+            count(&mut self.shrinkable, has_extras);
+            count(&mut of_queue.without_gpus, lacks_gpus);
+        }
         set(&mut of_queue.ends, end, id);
         set(&mut of_queue.unshielded, unshielded, id);
+        let revision = gang.gang.terms.revision.filter(|_| staying > 0);
+        set(&mut self.replicas, revision.map(|it| (it, position)), id);
+        set(
+            &mut self.overstaying,
+            keys.overstays.then_some(position),
+            id,
+        );
         set(&mut self.ends, end, id);
         set(&mut self.timers, at(keys.timer), id);
         set(&mut self.stopping, at(stuck_at), id);
         set(&mut self.growable, gang.can_grow().then_some(position), id);
-        count(&mut self.victims, keys.victim.is_some());
-        count(&mut self.shrinkable, shrinkable.is_some());
+        if gang.gang.terms.service {
+            let sum = self.services.entry(gang.queue).or_default();
+            match present {
+                true => sum.add(&gang.charge),
+                false => sum.subtract(&gang.charge),
+            }
+            if *sum == Amounts::default() {
+                self.services.remove(&gang.queue);
+            }
+        }
 
         if present {
             for (rank, host) in gang.assignment.live_ranks() {
@@ -175,9 +234,17 @@ impl Indexes {
         }
         let [ours, theirs] = [self, rebuilt].map(|it| {
             let timelines = [&it.ends, &it.timers, &it.stopping];
-            (timelines, &it.growable, it.victims, it.shrinkable)
+            (
+                timelines,
+                [&it.growable, &it.overstaying],
+                &it.replicas,
+                it.victims,
+                it.guarded,
+                it.shrinkable,
+            )
         });
         ensure!(ours == theirs, "running gangs: {ours:?}, not {theirs:?}");
+        ensure!(self.services == rebuilt.services, "services are miscounted");
         Ok(())
     }
 }

@@ -6,6 +6,7 @@ mod indexes;
 mod leftovers;
 mod pods;
 mod residents;
+mod victim;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,9 +14,8 @@ use std::{
 };
 
 pub use assignment::{Assignment, Rank, Stage};
-pub use gang::{Restart, RunningGang, STUCK_AFTER, Source, Stopping};
+pub use gang::{Restart, RunningGang, SPARED_FOR, STUCK_AFTER, Source, Stopping};
 use gpu_types::cluster::Labels;
-pub use indexes::VictimOrder;
 use indexes::{Indexes, Keys, OfQueue};
 use leftovers::Leftovers;
 pub use leftovers::{Exit, Leftover};
@@ -88,9 +88,16 @@ impl Running {
         !self.index.ends.is_empty() || self.any_stopping()
     }
 
-    /// A gang's place among its queue's victims, if it may be preempted now.
-    pub fn victim_order(&self, id: &str) -> Option<VictimOrder> {
-        self.gangs.get(id)?.1.victim
+    /// Whether a gang is [guarded](victim::Victim::is_guarded). `None` if it may not be preempted now.
+    pub fn is_guarded(&self, id: &str) -> Option<bool> {
+        Some(self.gangs.get(id)?.1.victim?.0)
+    }
+
+    /// Has the index of victims follow a gang whose placement has become an offer.
+    pub fn announce(&mut self, id: &str) {
+        if let Some((gang, keys)) = self.gangs.get(id) {
+            self.index.renew_victim(gang, *keys);
+        }
     }
 
     /// Whether any worker or pod is stopping and is counted on to go.

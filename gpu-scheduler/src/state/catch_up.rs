@@ -14,12 +14,22 @@ pub fn for_pass(state: &mut State, now: Duration) {
     state.now = now;
     state.preemption_budget.earn(now);
     state.reservation_budget.earn(now);
+    state.precedents.expire(now);
+    if state
+        .backlog
+        .next_evening_out
+        .take_if(|at| *at <= now)
+        .is_some()
+    {
+        state.changed();
+    }
     state.placer.trim();
     state.health.expire_suspects(now);
     nodes::taint_suspects(state);
     charges(state);
     changed_hosts(state);
     timers(state);
+    rollouts(state);
     stuck_workers(state);
 }
 
@@ -87,6 +97,7 @@ fn rebuild_quota(state: &mut State) {
     let leftovers = Vec::from_iter(keys.iter().map(|key| placed::drop_leftover(state, key)));
 
     state.quota.build(&mut state.cluster.ledger);
+    state.precedents.demand_changed(None);
     gangs.into_iter().for_each(|gang| placed::put(state, gang));
     for (key, leftover) in keys.iter().zip(leftovers.into_iter().flatten()) {
         placed::charge_leftover(state, key, leftover.queue, leftover.exit);
@@ -98,7 +109,7 @@ fn rebuild_quota(state: &mut State) {
         }
     }
     state.quota.book_all(nominations.charges(), true);
-    nominations.hosts_changed([]);
+    nominations.reservations.hosts_changed([]);
     state.nominations = nominations;
 
     let classes = &mut state.pending.classes;
@@ -149,6 +160,15 @@ fn changed_hosts(state: &mut State) {
     hosts.dedup();
     state.hosts_changed(hosts);
     state.preemption_budget.due = true;
+}
+
+/// Lets waiting replicas borrow while another version of their service runs, and no longer.
+fn rollouts(state: &mut State) {
+    while let Some(service) = state.backlog.rolled.pop_first() {
+        for id in Vec::from_iter(state.pending.replicas_of(service).cloned()) {
+            waiting::reroute(state, &id);
+        }
+    }
 }
 
 /// Stops the gangs that are suspended or out of time, and lets others become victims.

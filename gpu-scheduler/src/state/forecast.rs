@@ -7,7 +7,6 @@ use crate::{
     cluster::{self, Free, HostId, Occupant},
     model::GangId,
     nominations::Time,
-    running::Exit,
     txn::Reversible,
 };
 
@@ -32,7 +31,7 @@ pub fn show(state: &mut State, time: Time) {
         let fence_before = state.outlook.fence(host).map(|it| it.need.clone());
         state.outlook.clear(host, &mut state.cluster);
         state.outlook.outdated.remove(&host);
-        state.nominations.hosts_changed([host]);
+        state.nominations.reservations.hosts_changed([host]);
         let displaced = match time {
             Time::Now => fence(state, host),
             Time::Soon => {
@@ -84,23 +83,26 @@ fn fence(state: &mut State, host: HostId) -> Vec<GangId> {
     displaced
 }
 
-/// Shows the future of a host that has no fence: the workers that are stopping go, and so do those that end by
-/// `until`; then its preemptors come. Returns the preemptors that did not fit.
+/// Shows the future of a host that has no fence: the workers that are stopping go or, with `until`,
+/// all that end by then; then its preemptors come. Returns the preemptors that did not fit.
 ///
 /// With `Duration::MAX`, all gangs but services end, preemptors too.
 pub fn foresee(txn: &mut WhatIf, host: HostId, until: Option<Duration>) -> Vec<GangId> {
     let (running, in_the_end) = (&txn.running, until == Some(Duration::MAX));
+    // A preemptor needs all that are stopping gone.
+    let has_preemptor = !txn.nominations.preemptors_on(host).is_empty();
+    let is_gone = |end: Duration| has_preemptor || until.is_none_or(|it| end <= it.max(txn.now));
     let ranks = running.on_host(host).iter().filter_map(|(id, rank)| {
         let gang = &running[id];
         let goes = match gang.end() {
-            _ if *rank >= gang.staying() => gang.stops_by(*rank).is_some(),
+            _ if *rank >= gang.staying() => gang.stops_by(*rank).is_some_and(is_gone),
             Some(end) => until.is_some_and(|until| end <= until),
             None => in_the_end && !gang.gang.terms.service,
         };
         goes.then(|| gang.assignment.ranks[*rank as usize].occupied(&running.pods))?
     });
     let leftovers = running.leftovers.on_host(host);
-    let leftovers = leftovers.filter(|(_, it)| it.exit != Exit::Unknown);
+    let leftovers = leftovers.filter(|(_, it)| it.end(txn.now).is_some_and(is_gone));
     let leftovers = leftovers.filter_map(|(key, _)| running.pods.occupied_by(key));
     for occupant in Vec::from_iter(ranks.chain(leftovers).map(Occupant::from)) {
         txn.make(cluster::Change::GiveBack(occupant));

@@ -22,6 +22,7 @@ pub fn check_invariants(state: &State) -> Result<(), String> {
     state.pending.check_invariants()?;
     running.check_invariants(&state.quota, ledger)?;
     nominations.check_invariants()?;
+    (state.precedents).check_invariants(|id| state.gang(id).is_some())?;
 
     let mut nominated = 0;
     for pending in state.pending.iter() {
@@ -35,7 +36,7 @@ pub fn check_invariants(state: &State) -> Result<(), String> {
         ensure!(is_nominated, "{id} preempts, but has no nomination");
         nominated += 1;
     }
-    let nominees = nominations.preemptors().count() + nominations.reservation.iter().count();
+    let nominees = nominations.preemptors().count() + nominations.reservations.iter().count();
     ensure!(nominated == nominees, "a nominated gang does not wait");
     Ok(())
 }

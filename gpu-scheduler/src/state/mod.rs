@@ -27,8 +27,9 @@ use crate::{
     nominations::{Nominations, Nominee, Outlook, Site},
     pending::{Candidate, ClassId, GroupId, Pending},
     placement::{Choice, Fit, Placer, Request, When},
+    precedents::{Claim, Precedents},
     quota::{Amounts, QueueId, ROOT, Tree},
-    running::Running,
+    running::{Running, RunningGang},
 };
 
 /// A gang that the scheduler knows is either in `pending` or in `running`, never in both.
@@ -37,6 +38,7 @@ pub struct State {
     pub cluster: Cluster,
     pub health: Health,
     pub quota: Tree,
+    pub precedents: Precedents,
     pub placer: Placer,
     pub pending: Pending,
     pub running: Running,
@@ -66,6 +68,8 @@ pub struct Backlog {
     pub nodes_changed: bool,
     /// Namespaces whose labels have changed.
     pub relabelled: BTreeSet<String>,
+    /// Services of which a replica has started or stopped.
+    pub rolled: BTreeSet<u64>,
     /// Bound pods that serve no gang and have a queue recorded on them.
     pub strays: Vec<Stray>,
     /// The keys of those that cannot be charged until their node is synced.
@@ -80,6 +84,10 @@ pub struct Backlog {
     pub told_to_stop: Vec<GangId>,
     /// When a gang that has grown lately may grow again.
     pub next_growth: Option<Duration>,
+    /// When the next queue [may even out](State::evens_out_at) the surplus.
+    pub next_evening_out: Option<Duration>,
+    /// Whether a pass has run.
+    pub has_decided: bool,
     /// Whether some queue's report may have changed.
     pub reports_outdated: bool,
 }
@@ -118,6 +126,12 @@ impl State {
         self.placer.slots_if_empty(fit, host, &self.cluster)
     }
 
+    /// Whether some worker of a gang could go to a host if it were empty.
+    pub fn could_use(&self, request: &Request, host: HostId) -> bool {
+        let mut fits = request.choices().flatten();
+        fits.any(|fit| self.slots_if_empty(fit, host) > 0)
+    }
+
     /// A gang, whether it waits or is placed.
     pub fn gang(&self, id: &str) -> Option<&Gang> {
         let pending = self.pending.get(id).map(|it| &it.gang);
@@ -130,6 +144,24 @@ impl State {
         name.filter(|name| !name.is_empty()).unwrap_or(id)
     }
 
+    /// The claim with which a gang has preempted, for as long as its queue's demand is unchanged.
+    pub fn claim_of(&self, gang: &RunningGang) -> Claim {
+        let lasts = |it: &(_, _)| self.precedents.is_unchanged_since(gang.queue, it.1);
+        gang.claim.filter(lasts).map(|it| it.0).unwrap_or_default()
+    }
+
+    /// From when a queue that has less than its part of the surplus may preempt other borrowers: their
+    /// young gangs, and then all.
+    pub fn evens_out_at(&self, queue: QueueId) -> Option<[Duration; 2]> {
+        let short = self.precedents.short.get(&queue)?;
+        let after = self.settings.even_out_after;
+        Some([short.since, short.stalled_since].map(|it| it.saturating_add(after)))
+    }
+
+    pub fn eviction_grace(&self, victim: &RunningGang) -> Duration {
+        (victim.gang.terms.grace).min(self.settings.max_eviction_grace)
+    }
+
     /// To be called after any change that may let a waiting gang preempt or reserve.
     pub fn changed(&mut self) {
         (self.preemption_budget.due, self.backlog.reports_outdated) = (true, true);
@@ -138,7 +170,7 @@ impl State {
     /// To be called when what is on these hosts, or what is stopping or nominated there, has changed.
     pub fn hosts_changed(&mut self, hosts: impl IntoIterator<Item = HostId>) {
         for host in hosts {
-            self.nominations.hosts_changed([host]);
+            self.nominations.reservations.hosts_changed([host]);
             let has_preemptor = !self.nominations.preemptors_on(host).is_empty();
             self.outlook.host_changed(host, has_preemptor);
         }

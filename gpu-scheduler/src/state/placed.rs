@@ -14,8 +14,18 @@ use crate::{
 
 /// Takes a gang out of the pending queue and [places](place) it.
 pub fn start(state: &mut State, id: &str, queue: QueueId, plan: Plan) {
+    let claim = state.nominations.preemptor(id).map(|it| it.claim);
     if let Some(pending) = waiting::dequeue(state, id) {
         place(state, pending.gang, pending.position, queue, plan);
+    }
+    if claim.is_none_or(|it| !it.uses_turn) {
+        state.precedents.note_start(queue, state.now);
+    }
+    if let Some((claim, gang)) = claim.zip(state.running.get_mut(id)) {
+        gang.claim = Some((claim, state.precedents.generation()));
+        if claim.uses_turn {
+            state.precedents.use_turn(gang.id());
+        }
     }
 }
 
@@ -23,7 +33,8 @@ pub fn start(state: &mut State, id: &str, queue: QueueId, plan: Plan) {
 /// back until it is [offered](offer).
 pub fn place(state: &mut State, gang: Gang, position: Position, queue: QueueId, plan: Plan) {
     let assignment = assign(state, gang.clone(), plan);
-    let gang = RunningGang::new(gang, position, assignment, queue, &state.quota, state.now);
+    let mut gang = RunningGang::new(gang, position, assignment, queue, &state.quota, state.now);
+    gang.preemptions = state.precedents.preemptions(&gang.gang);
     put(state, gang);
     if state.quota[queue].limited {
         let groups = state.pending.groups_mut();
@@ -37,8 +48,9 @@ pub fn offer(state: &mut State, id: &str) -> Placement {
     if let Some(gang) = state.running.get_mut(id) {
         gang.source = Source::Offered;
         // From now on it is no victim before it has run for so long.
-        if !state.quota[gang.queue].min_runtime.is_zero() {
-            refresh(state, id);
+        match state.quota[gang.queue].min_runtime.is_zero() {
+            true => state.running.announce(id),
+            false => refresh(state, id),
         }
     }
     state.running[id].assignment.placement(state.ledger())
@@ -123,14 +135,19 @@ pub fn note_workers(state: &mut State, gang: &Gang, present: bool) {
 /// Takes a placed gang out of `running`, to be changed and [`put`] back. Its room stays taken.
 pub fn take(state: &mut State, id: &str) -> Option<Box<RunningGang>> {
     let gang = state.running.remove(id, &mut state.quota)?;
+    (state.backlog.rolled).extend(gang.gang.terms.revision.map(|it| it.service));
     let hosts = gang.assignment.ranks.iter().map(|rank| rank.host);
-    state.nominations.hosts_changed(hosts);
+    state.nominations.reservations.hosts_changed(hosts);
     Some(gang)
 }
 
 /// Charges and indexes a gang that has its room.
 pub fn put(state: &mut State, gang: Box<RunningGang>) {
-    state.nominations.hosts_changed(gang.assignment.hosts());
+    state
+        .nominations
+        .reservations
+        .hosts_changed(gang.assignment.hosts());
+    (state.backlog.rolled).extend(gang.gang.terms.revision.map(|it| it.service));
     let (quota, ledger) = (&mut state.quota, &state.cluster.ledger);
     state.running.insert(gang, quota, ledger, state.now);
     state.changed();
@@ -165,6 +182,9 @@ pub fn release(state: &mut State, id: &str) -> Option<(Gang, Position)> {
 /// Gives up an [unassigned](unassign) gang, but goes on charging for its pods.
 fn finish(state: &mut State, gang: RunningGang) -> (Gang, Position) {
     leave_pods(state, &gang);
+    if gang.is_preempted() {
+        (state.precedents).set_preemptions(gang.id(), gang.preemptions.saturating_add(1));
+    }
     if gang.shielded {
         shield_more(state, gang.queue);
     }
@@ -252,7 +272,11 @@ fn shield_more(state: &mut State, queue: QueueId) {
 
 /// Tells the ranks of a placed gang from `keep` up to stop.
 pub fn order_stop(state: &mut State, id: &GangId, order: Stop, keep: u32) {
-    let (queue, grace) = (state.running[id].queue, state.running[id].gang.terms.grace);
+    let queue = state.running[id].queue;
+    let grace = match order {
+        Stop::Preempted { grace, .. } => grace,
+        _ => state.running[id].gang.terms.grace,
+    };
     let stopping = running::Stopping {
         order,
         keep,

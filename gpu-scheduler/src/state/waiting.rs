@@ -6,7 +6,7 @@ use super::{State, routing};
 use crate::{
     model::{Gang, Position, Preemptible, ReasonKind},
     nominations::same_product,
-    pending::{Entry, GroupKey, PendingGang, Status},
+    pending::{ClassId, Entry, GroupKey, PendingGang, Status},
     quota::QueueId,
 };
 
@@ -30,11 +30,18 @@ pub fn enqueue(state: &mut State, gang: Gang, position: Position) {
 }
 
 pub fn group_key(state: &mut State, gang: &Gang, queue: QueueId) -> GroupKey {
+    let class = state.pending.classes.class_of(&gang.demand, None);
+    key_in(state, gang, queue, class)
+}
+
+fn key_in(state: &State, Gang { terms, .. }: &Gang, queue: QueueId, class: ClassId) -> GroupKey {
+    // The replica that a rolling update adds may borrow. It is shielded once an old one has gone.
+    let surges = (terms.revision).is_some_and(|it| state.running.index.runs_other_version(it));
     GroupKey {
-        class: state.pending.classes.class_of(&gang.demand, None),
+        class,
         queue,
-        priority: gang.terms.priority,
-        non_preemptible: gang.terms.preemptible == Preemptible::No,
+        priority: state.quota[queue].priority(terms.priority),
+        non_preemptible: terms.preemptible == Preemptible::No && !surges,
     }
 }
 
@@ -43,9 +50,7 @@ pub fn dequeue(state: &mut State, id: &str) -> Option<Box<PendingGang>> {
     let pending = state.pending.remove(id)?;
     state.backlog.reports_outdated = true;
     state.nominations.recorded.remove(id);
-    if state.nominations.has_reservation(id) {
-        cancel_reservation(state);
-    }
+    cancel_reservation(state, id);
     if let Some(preemptor) = state.nominations.remove_preemptor(id, &mut state.quota) {
         let site = &preemptor.nominee.site;
         state.hosts_changed(site.distinct_hosts());
@@ -66,8 +71,13 @@ pub fn requeue(state: &mut State, id: &str) {
     }
 }
 
-pub fn cancel_reservation(state: &mut State) {
-    if let Some(reservation) = state.nominations.reservation.take() {
+/// Ends a gang's reservation, if it has one.
+pub fn cancel_reservation(state: &mut State, id: &str) {
+    let reservations = &mut state.nominations.reservations;
+    if let Some(reservation) = reservations
+        .of_gang(id)
+        .and_then(|it| reservations.remove(it))
+    {
         state.nominations.changed.insert(reservation.nominee.id);
         state.nominations.freed_room = true;
         state.preemption_budget.due = true;
@@ -80,12 +90,13 @@ pub fn reroute(state: &mut State, id: &str) {
     let Some(pending) = state.pending.get(id) else {
         return;
     };
+    let is_in = |key: GroupKey, queue| key == key_in(state, &pending.gang, queue, key.class);
     let stays = match (&pending.status, routing::route(state, &pending.gang)) {
         (Status::Queued(entry), Ok((queue, length))) => {
-            state.pending.group(entry.group).key.queue == queue && entry.length == length
+            is_in(state.pending.group(entry.group).key, queue) && entry.length == length
         }
         (Status::Preempting, Ok((queue, _))) => {
-            (state.nominations.nominee(id)).is_some_and(|it| it.key.queue == queue)
+            (state.nominations.nominee(id)).is_some_and(|it| is_in(it.key, queue))
         }
         (Status::Refused(old, _), Err(new)) => *old == new,
         _ => false,
@@ -112,7 +123,7 @@ pub fn renew_nominations(state: &mut State) {
     }
     for id in lost {
         match state.nominations.has_reservation(&id) {
-            true => cancel_reservation(state),
+            true => cancel_reservation(state, &id),
             false => requeue(state, &id),
         }
     }

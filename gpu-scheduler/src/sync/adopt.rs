@@ -70,6 +70,7 @@ pub fn attempt(
     let (gang, now) = (gang.clone(), state.now);
     let mut running = RunningGang::new(gang, position, assignment, queue, &state.quota, now);
     running.source = Source::Unadmitted;
+    running.preemptions = state.precedents.preemptions(&running.gang);
     if running.gang.terms.preemptible != Preemptible::Yes {
         running.just_adopted = true;
         (state.backlog.adopted).insert((position, running.id().clone()));

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::adopt;
 use crate::{
     model::{Attempt, AttemptPhase, Gang, Observed, Position, Reason},
+    quota::ROOT,
     running::{RunningGang, Source},
-    state::{State, catch_up, placed, waiting},
+    state::{State, catch_up, placed, routing, waiting},
 };
 
 /// See [`Scheduler::sync`](crate::Scheduler::sync). `arrival` numbers the gang if it is new.
@@ -15,6 +16,13 @@ pub fn sync(state: &mut State, gang: Gang, arrival: u64) -> Result<(), Reason> {
     let gang = confine(state, gang);
     let running = state.running.get(&gang.id).map(|it| it.position);
     let position = running.or_else(|| Some(state.pending.get(&gang.id)?.position));
+    let is_news = match state.gang(&gang.id) {
+        Some(known) => known.terms != gang.terms,
+        None => !state.precedents.welcome(&gang),
+    };
+    if is_news {
+        demand_changed(state, &gang);
+    }
     let position = position.unwrap_or((gang.submitted, arrival));
     let Observed::Placed(attempt) = gang.observed.clone() else {
         wait(state, gang.at_minimum(), position);
@@ -25,8 +33,24 @@ pub fn sync(state: &mut State, gang: Gang, arrival: u64) -> Result<(), Reason> {
 }
 
 pub fn remove(state: &mut State, id: &str) {
-    waiting::dequeue(state, id);
-    placed::release(state, id);
+    // The caller may take a victim out until its pods are made again.
+    let is_victim = state.running.get(id).is_some_and(RunningGang::is_preempted);
+    if let Some(gang) = withdraw(state, id) {
+        state.precedents.dismiss(&gang, state.now);
+        if !is_victim {
+            demand_changed(state, &gang);
+        }
+    }
+}
+
+fn withdraw(state: &mut State, id: &str) -> Option<Gang> {
+    let pending = waiting::dequeue(state, id).map(|it| it.gang);
+    pending.or_else(|| Some(placed::release(state, id)?.0))
+}
+
+fn demand_changed(state: &mut State, gang: &Gang) {
+    let queue = state.quota.id(routing::wanted_queue(state, gang));
+    state.precedents.demand_changed(queue.or(Some(ROOT)));
 }
 
 /// Confines a gang that joins running pods to their domain of its required topology level.
@@ -78,7 +102,7 @@ fn wait(state: &mut State, gang: Gang, position: Position) {
     let is_recorded = nominations.recorded.contains_key(&id)
         || nominations.nominee(&id).is_some_and(|it| it.restored);
     let kept = nominations.nomination(&id, state.ledger());
-    remove(state, &id);
+    withdraw(state, &id);
     waiting::enqueue(state, gang, position);
     if let Some(kept) = kept.filter(|_| is_recorded && has_same_terms) {
         state.nominations.recorded.insert(id, Arc::new(kept));

@@ -37,7 +37,7 @@ pub fn sync(state: &mut State, pod: &Pod) {
         && let Some(queue) = records::recorded_queue(pod)
     {
         // Its gang may yet be synced, so it is charged only if it still serves none at the next pass.
-        let grace = Duration::from_secs(pod.grace_seconds.into());
+        let grace = Duration::from_secs(pod.deletion_grace_seconds.into());
         let (pod, grace) = (key, pod.deletion_timestamp.map(|_| grace));
         state.backlog.strays.push(Stray { pod, queue, grace });
     }

@@ -1,6 +1,6 @@
 //! What a workload's owner is told about its state.
 
-use crate::model::{Interruption, Reason, ReasonKind};
+use crate::model::{Interruption, Reason, ReasonKind, Stop};
 
 /// Messages quote containers, kubelets and webhooks, which can say a great deal.
 const LONGEST_MESSAGE: usize = 1024;
@@ -42,6 +42,26 @@ impl From<&Interruption> for Why {
             _ => "NodeLost",
         };
         Self::new(reason, interruption.to_string())
+    }
+}
+
+impl From<&Stop> for Why {
+    fn from(order: &Stop) -> Self {
+        match order {
+            Stop::Preempted {
+                overrules_budget: true,
+                ..
+            } => Self::new(
+                "Preempted",
+                format!(
+                    "{order}; its disruption budget was overruled, since the guarantee had no other victim"
+                ),
+            ),
+            Stop::Preempted { .. } => Self::new("Preempted", order.to_string()),
+            Stop::TimedOut { .. } => Self::new("TimedOut", order.to_string()),
+            Stop::Overstayed { .. } => Self::new("Overstayed", order.to_string()),
+            Stop::Suspended => Self::new("Suspended", order.to_string()),
+        }
     }
 }
 

@@ -38,6 +38,9 @@ pub struct Pod {
     pub priority: i32,
     /// `spec.terminationGracePeriodSeconds`, or Kubernetes' default of 30.
     pub grace_seconds: u32,
+    /// `metadata.deletionGracePeriodSeconds`, which a deletion may set to anything, or else
+    /// [`grace_seconds`](Self::grace_seconds).
+    pub deletion_grace_seconds: u32,
     /// Whether it has scheduling gates.
     pub gated: bool,
     /// Its effective requests, as the kubelet counts them.
@@ -103,7 +106,7 @@ impl PartialEq for Pod {
             phase ready node_name uid name namespace labels annotations owner deletion_timestamp
             scheduler_name gated requests constraints reason message disruption main_container
             main_ready all_exited troubled_init resource_claims creation_timestamp priority
-            grace_seconds unscheduled
+            grace_seconds deletion_grace_seconds unscheduled
         }
     }
 }

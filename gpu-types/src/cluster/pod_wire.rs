@@ -171,6 +171,8 @@ impl From<WirePod> for Pod {
         let requests = claimed.fold(requests::effective(&spec, &status), |requests, claimed| {
             requests.with(&claimed.resource_name, 0)
         });
+        let seconds = |seconds: i64| seconds.clamp(0, u32::MAX.into()) as u32;
+        let grace_seconds = spec.termination_grace_period_seconds.map_or(30, seconds);
         Self {
             requests,
             resource_claims: resource_claims(&mut spec, &status, &metadata.name),
@@ -184,9 +186,9 @@ impl From<WirePod> for Pod {
             troubled_init: troubled_init(&spec, &mut status).map(Box::new),
             unscheduled: unscheduled(&spec, &mut status).map(Box::new),
             priority: spec.priority,
-            grace_seconds: spec
-                .termination_grace_period_seconds
-                .map_or(30, |seconds| seconds.clamp(0, u32::MAX.into()) as u32),
+            grace_seconds,
+            deletion_grace_seconds: (metadata.deletion_grace_period_seconds)
+                .map_or(grace_seconds, seconds),
             creation_timestamp: metadata.creation_timestamp.0,
             owner: metadata.take_controller(),
             name: metadata.name,

@@ -64,6 +64,7 @@ lenient! {
         owner_references: Vec<OwnerReference>,
         creation_timestamp: Time,
         deletion_timestamp: Time,
+        deletion_grace_period_seconds: Option<i64>,
     }
     struct OwnerReference {
         api_version: String,

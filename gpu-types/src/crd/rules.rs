@@ -5,7 +5,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 
 use super::schema::at;
-use crate::invalid::ZERO_LIMIT;
+use crate::invalid::{ZERO_INTERVAL, ZERO_LIMIT};
 use crate::{GpuQueue, GpuTopology, job, names, queue, topology};
 
 const HAS_WORKER: &str = "has(self.template) && has(self.template.spec) \
@@ -29,9 +29,9 @@ fn add_span(schema: &mut JSONSchemaProps) {
     add(schema, "", rule, "not a duration: write 90s, 1h30m or 7d");
 }
 
-fn add_time_limit(schema: &mut JSONSchemaProps) {
+fn add_span_above_zero(schema: &mut JSONSchemaProps, message: &str) {
     add_span(schema);
-    add(schema, "", "!self.matches('^[0.wdhms]+$')", ZERO_LIMIT);
+    add(schema, "", "!self.matches('^[0.wdhms]+$')", message);
 }
 
 pub(super) fn add_to_job(root: &mut JSONSchemaProps) {
@@ -92,7 +92,8 @@ pub(super) fn add_to_job(root: &mut JSONSchemaProps) {
     );
     let profile = "self.matches('^[0-9]+g[.][0-9]+gb([-+.][a-z.]+)?$')";
     add(at(spec, "share.mig"), "", profile, MIG_PROFILE);
-    add_time_limit(at(spec, "timeLimit"));
+    add_span_above_zero(at(spec, "timeLimit"), ZERO_LIMIT);
+    add_span_above_zero(at(spec, "checkpointInterval"), ZERO_INTERVAL);
     add_span(at(spec, "ttlAfterFinished"));
 
     for list in ["requests", "limits"] {
@@ -166,7 +167,7 @@ pub(super) fn add_to_queue(root: &mut JSONSchemaProps) {
         add(spec, low, &rule, message);
     }
     add_span(at(spec, "minRuntime"));
-    add_time_limit(at(spec, "maxTimeLimit"));
+    add_span_above_zero(at(spec, "maxTimeLimit"), ZERO_LIMIT);
 }
 
 pub(super) fn add_to_topology(root: &mut JSONSchemaProps) {

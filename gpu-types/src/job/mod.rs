@@ -126,6 +126,11 @@ pub struct GpuJobSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_limit: Option<Span>,
 
+    /// How often the job saves its work, such as 30m. That is the most that a preemption loses, so a job
+    /// that states it may be chosen before one that would lose more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint_interval: Option<Span>,
+
     /// How often the gang restarts after a worker has failed, before the job fails. Defaults to 3.
     #[serde(default = "three")]
     #[schemars(range(min = 0, max = GpuJobSpec::MAX_RESTARTS))]
@@ -189,6 +194,7 @@ impl GpuJobSpec {
             priority: 0,
             preemptible: true,
             time_limit: None,
+            checkpoint_interval: None,
             max_restarts: three(),
             suspend: false,
             ttl_after_finished: None,

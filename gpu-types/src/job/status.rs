@@ -52,6 +52,11 @@ pub struct GpuJobStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restarts: Option<u32>,
 
+    /// How often the job has been preempted. A job that has been is spared where another will do.
+    /// Shrinking an elastic job does not count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preemptions: Option<u32>,
+
     /// The worker that failed first, in the latest attempt in which one did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_failure: Option<WorkerFailure>,
@@ -69,7 +74,8 @@ pub struct GpuJobStatus {
     pub completion_time: Option<Time>,
 
     /// Admitted (the job has a place for every worker), Ready (all workers are ready), Suspended,
-    /// Preempted (who displaced it), and at the end Complete, or Failed and Stalled.
+    /// Preempted (who displaced it), Overstayed (when it went to the back of its queue), and at the
+    /// end Complete, or Failed and Stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

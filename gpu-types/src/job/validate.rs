@@ -7,7 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use super::launch::WORKER_VARIABLES;
 use super::{GpuJob, GpuJobSpec};
 use crate::cluster::{Quantity, Vendor};
-use crate::invalid::{Invalid, check_limit, check_span, refuse_if};
+use crate::invalid::{
+    Invalid, ZERO_INTERVAL, check_above_zero, check_limit, check_span, refuse_if,
+};
 use crate::{GpuQueue, names, queue};
 
 /// Refusals that the definition's rules give in the same words.
@@ -97,6 +99,8 @@ fn policy(spec: &GpuJobSpec) -> Result<(), Invalid> {
         &format!("must be from 0 to {most}"),
     )?;
     check_limit("spec.timeLimit", spec.time_limit.as_ref())?;
+    let interval = spec.checkpoint_interval.as_ref();
+    check_above_zero("spec.checkpointInterval", interval, ZERO_INTERVAL)?;
     check_span("spec.ttlAfterFinished", spec.ttl_after_finished.as_ref())
 }
 

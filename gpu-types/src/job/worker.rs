@@ -11,11 +11,12 @@ use super::{GpuJob, GpuJobSpec};
 use crate::{Invalid, names};
 
 /// The fields of a spec that can be edited under running workers.
-const LIVE_FIELDS: [&str; 7] = [
+const LIVE_FIELDS: [&str; 8] = [
     "queue",
     "priority",
     "preemptible",
     "timeLimit",
+    "checkpointInterval",
     "maxRestarts",
     "suspend",
     "ttlAfterFinished",

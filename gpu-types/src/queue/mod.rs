@@ -92,6 +92,11 @@ pub struct GpuQueueSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_time_limit: Option<Span>,
 
+    /// The highest priority of its jobs: a higher priority counts as this. The lowest of the queue's
+    /// and its ancestors' applies. Defaults to no bound.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_priority: Option<i32>,
+
     /// The namespaces that may submit to it. Without this and namespaceSelector, all may.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = GpuQueueSpec::MAX_NAMESPACES), inner(length(min = 1, max = 63)))]
@@ -145,6 +150,7 @@ impl Default for GpuQueueSpec {
             weight: 1,
             min_runtime: None,
             max_time_limit: None,
+            max_priority: None,
             namespaces: None,
             namespace_selector: None,
             suspend: false,

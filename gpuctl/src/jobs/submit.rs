@@ -103,6 +103,9 @@ pub struct Arguments {
     /// Fail an attempt after this long, such as 2h; a job with a limit can start sooner
     #[arg(long, value_name = "DURATION", help_heading = "Scheduling")]
     time_limit: Option<String>,
+    /// How often it saves its work, such as 30m, which is the most that a preemption loses
+    #[arg(long, value_name = "DURATION", help_heading = "Scheduling")]
+    checkpoint_interval: Option<String>,
     /// Restarts of the gang after a worker has failed [default: 3]
     #[arg(long, value_name = "N", help_heading = "Scheduling")]
     max_restarts: Option<u32>,
@@ -290,6 +293,7 @@ fn manifest(flags: &Arguments, namespace: Option<&str>) -> Value {
             "priority": flags.priority,
             "preemptible": flags.preemptible,
             "timeLimit": flags.time_limit,
+            "checkpointInterval": flags.checkpoint_interval,
             "maxRestarts": flags.max_restarts,
             "suspend": flags.suspend.then_some(true),
             "ttlAfterFinished": flags.ttl,

@@ -40,6 +40,12 @@ pub struct Arguments {
     /// As the operator's flag: how long a queue's past use takes to count half as much
     #[arg(long, value_name = "DURATION", conflicts_with = "fill")]
     usage_half_life: Option<Time>,
+    /// As the operator's flag: how long a queue is short of its part of the surplus before it preempts
+    #[arg(long, value_name = "DURATION", conflicts_with = "fill")]
+    even_out_after: Option<Time>,
+    /// As the operator's flag: the longest that a job may take to stop while a preemptor waits for it
+    #[arg(long, value_name = "DURATION", conflicts_with = "fill", value_parser = above_zero)]
+    max_eviction_grace: Option<Time>,
     /// JSON lists every attempt of every job, with its nodes and cards
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
@@ -67,12 +73,25 @@ impl Arguments {
             Order::Strict => gpu_scheduler::Order::Strict,
             Order::Greedy => gpu_scheduler::Order::Greedy,
         };
-        settings.drain_after = self.drain_after.map_or(settings.drain_after, |time| time.0);
-        settings.usage_half_life = self
-            .usage_half_life
-            .map_or(settings.usage_half_life, |time| time.0);
+        for (flag, setting) in [
+            (self.drain_after, &mut settings.drain_after),
+            (self.usage_half_life, &mut settings.usage_half_life),
+            (self.even_out_after, &mut settings.even_out_after),
+            (self.max_eviction_grace, &mut settings.max_eviction_grace),
+        ] {
+            *setting = flag.map_or(*setting, |time| time.0);
+        }
         settings
     }
+}
+
+fn above_zero(text: &str) -> anyhow::Result<Time> {
+    let time = text.parse()?;
+    anyhow::ensure!(
+        time > Time::ZERO,
+        "nothing happens in no time: use 1s or more"
+    );
+    Ok(time)
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {

@@ -102,7 +102,7 @@ pub struct Job {
     /// The cards of all its workers, as far as that is known before it is placed.
     pub gpus: f64,
     pub submit_at: Time,
-    /// How long an attempt needs to succeed. `None` is for ever.
+    /// How long it needs to run to succeed. `None` is for ever.
     pub runs_for: Option<Time>,
     pub stops_in: Time,
     /// Whether its status says that it has finished. Such a job never runs again.

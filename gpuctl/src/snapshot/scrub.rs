@@ -38,7 +38,8 @@ fn only(whole: &str) -> Value {
 /// The shape of each kind of object.
 static SHAPES: LazyLock<Value> = LazyLock::new(|| {
     let metadata = only(
-        "name namespace uid generation labels annotations ownerReferences creationTimestamp deletionTimestamp",
+        "name namespace uid generation labels annotations ownerReferences creationTimestamp \
+         deletionTimestamp deletionGracePeriodSeconds",
     );
     let condition = only("type status reason lastTransitionTime");
     let claim = only("accessModes storageClassName volumeName volumeMode resources");
@@ -72,7 +73,7 @@ static SHAPES: LazyLock<Value> = LazyLock::new(|| {
         },
         "GpuJob": {
             "spec": shape(JOB_FIELDS, json!({"template": {"metadata": metadata, "spec": pod}})),
-            "status": only("phase attempt queue workers restarts startTime expectedStart maxTimeLimit preemptible"),
+            "status": only("phase attempt queue workers restarts preemptions startTime expectedStart maxTimeLimit preemptible"),
         },
         "Pod": {
             "spec": pod,
@@ -99,7 +100,8 @@ static SHAPES: LazyLock<Value> = LazyLock::new(|| {
 });
 
 const JOB_FIELDS: &str = "image resources gpus workers minWorkers gpuTypes share topology queue priority \
-                          preemptible timeLimit maxRestarts suspend ttlAfterFinished framework";
+                          preemptible timeLimit checkpointInterval maxRestarts suspend \
+                          ttlAfterFinished framework";
 
 pub fn scrub(kind: Kind, object: &mut Value) {
     cut(object, &SHAPES[kind.kind]);
@@ -128,6 +130,24 @@ fn cut(value: &mut Value, shape: &Value) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_preemption_depends_on_is_kept() {
+        for (kind, whole) in [
+            (
+                "GpuJob",
+                json!({"spec": {"checkpointInterval": "5m"}, "status": {"preemptions": 2}}),
+            ),
+            (
+                "Pod",
+                json!({"metadata": {"deletionGracePeriodSeconds": 9}}),
+            ),
+        ] {
+            let mut kept = whole.clone();
+            cut(&mut kept, &SHAPES[kind]);
+            assert_eq!(kept, whole);
+        }
+    }
 
     #[test]
     fn every_field_of_a_job_is_either_kept_or_known_to_be_private() {

@@ -37,6 +37,9 @@ pub(crate) const API_ERROR: &str = "ApiError";
 /// The reason of a gang whose recorded placement no longer holds.
 pub(crate) const PLACEMENT_LOST: &str = "PlacementLost";
 
+/// The reason of the Event on a victim whose pods were deleted against their disruption budget.
+pub(crate) const BUDGET_OVERRULED: &str = "BudgetOverruled";
+
 /// How long a gang keeps its GPUs while its volumes are provisioned.
 const MAX_PROVISIONING: Duration = Duration::from_secs(600);
 
@@ -349,10 +352,22 @@ impl Launcher {
     /// Stops the pods of a gang on the scheduler's order. Returns false if a disruption budget or a
     /// webhook refuses. The pods are then untouched, and the preemptor looks for other victims.
     pub async fn stop(&self, id: &str, order: &Stop, pods: &[&Pod]) -> Result<bool> {
-        if !matches!(order, Stop::Preempted { .. }) {
+        let client = &self.client;
+        let &Stop::Preempted {
+            grace,
+            overrules_budget,
+            ..
+        } = order
+        else {
             // No disruption budget extends a time limit.
-            requests::delete(&self.client, pods).await?;
-        } else if let Evicted::Refused(why) = requests::evict_gang(&self.client, pods).await? {
+            requests::delete(client, pods).await?;
+            return Ok(true);
+        };
+        if overrules_budget {
+            let mut living = pods.to_vec();
+            living.retain(|pod| !pod.has_ended());
+            requests::delete_within(client, &living, grace).await?;
+        } else if let Evicted::Refused(why) = requests::evict_gang(client, pods, grace).await? {
             self.scheduler
                 .with(|it| it.eviction_refused(id, &why))
                 .await;

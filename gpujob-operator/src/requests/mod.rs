@@ -12,4 +12,6 @@ pub(crate) use self::send::{in_namespace, only, post_params, send};
 pub(crate) use self::start::{
     UNSCHEDULABLE, annotate, bind, create, dry_run, select_node, set_unscheduled,
 };
-pub(crate) use self::stop::{Evicted, delete, delete_unchanged, evict_gang, terminate};
+pub(crate) use self::stop::{
+    Evicted, delete, delete_unchanged, delete_within, evict_gang, terminate,
+};

@@ -1,5 +1,7 @@
 //! The requests that evict, delete and end pods.
 
+use std::time::Duration;
+
 use futures::StreamExt;
 use gpu_types::cluster::Pod;
 use k8s_openapi::api::core::v1 as core;
@@ -24,18 +26,40 @@ pub(crate) async fn delete_unchanged(client: &Client, pods: &[&Pod]) -> Result<(
 
 async fn delete_if(client: &Client, pods: &[&Pod], unchanged: bool) -> Result<()> {
     let living = pods.iter().filter(|pod| pod.deletion_timestamp.is_none());
-    let requests: Vec<_> = living
-        .map(|pod| delete_one(client, pod, unchanged))
-        .collect();
+    let requests = living.map(|pod| delete_one(client, pod, unchanged, None));
+    send_all(requests.collect()).await
+}
+
+/// Deletes `pods` with a grace period of at most `limit`. That of a pod which is being deleted already
+/// is shortened, and still counts from its first deletion.
+pub(crate) async fn delete_within(client: &Client, pods: &[&Pod], limit: Duration) -> Result<()> {
+    let requests = pods.iter().filter_map(|pod| {
+        let grace = shortened(pod, limit);
+        (pod.deletion_timestamp.is_none() || grace.is_some())
+            .then(|| delete_one(client, pod, false, grace))
+    });
+    send_all(requests.collect()).await
+}
+
+/// The seconds to ask for in place of a pod's own grace period, if that is longer than `limit`. The
+/// API server would grant a longer one too.
+fn shortened(pod: &Pod, limit: Duration) -> Option<u32> {
+    // With 0 the pod would vanish while its containers still have the GPUs.
+    let limit = u32::try_from(limit.as_secs()).ok()?.max(1);
+    (limit < pod.deletion_grace_seconds).then_some(limit)
+}
+
+async fn send_all(requests: Vec<impl Future<Output = Result<()>>>) -> Result<()> {
     // One pod that may not be deleted must not keep the others on their GPUs, so all are sent.
     let answers = futures::stream::iter(requests).buffer_unordered(IN_FLIGHT);
     let answers: Vec<_> = answers.collect().await;
     answers.into_iter().collect()
 }
 
-async fn delete_one(client: &Client, pod: &Pod, unchanged: bool) -> Result<()> {
+async fn delete_one(client: &Client, pod: &Pod, unchanged: bool, grace: Option<u32>) -> Result<()> {
     let this_one = only(&pod.uid, unchanged.then(|| pod.resource_version.clone()));
-    let params = DeleteParams::default().preconditions(this_one);
+    let mut params = DeleteParams::default().preconditions(this_one);
+    params.grace_period_seconds = grace;
     let request = in_namespace::<core::Pod>(&pod.namespace).delete(&pod.name, &params);
     unless_gone::<IgnoredAny>(send(client, request).await)
 }
@@ -63,11 +87,11 @@ pub(crate) enum Evicted {
     Refused(String),
 }
 
-/// Evicts the pods of one gang, each with its grace period.
+/// Evicts the pods of one gang, each with its grace period up to `limit`.
 ///
 /// A gang that has lost one pod does no more work, so from then on a pod that a disruption budget
 /// holds back is deleted.
-pub(crate) async fn evict_gang(client: &Client, pods: &[&Pod]) -> Result<Evicted> {
+pub(crate) async fn evict_gang(client: &Client, pods: &[&Pod], limit: Duration) -> Result<Evicted> {
     let is_leaving = |pod: &Pod| pod.deletion_timestamp.is_some();
     let broken = pods.iter().any(|pod| is_leaving(pod) && !pod.has_ended());
     let mut rest: Vec<_> = pods
@@ -78,14 +102,15 @@ pub(crate) async fn evict_gang(client: &Client, pods: &[&Pod]) -> Result<Evicted
     rest.sort_by_key(|pod| pod.ready);
     if !broken
         && let Some(first) = rest.pop()
-        && let Some(refusal) = evict_one(client, first).await?
+        && let Some(refusal) = evict_one(client, first, shortened(first, limit)).await?
     {
         return Ok(Evicted::Refused(refusal));
     }
     let rest = &rest;
     let remove = |at: usize| async move {
-        match evict_one(client, rest[at]).await? {
-            Some(_) => delete_one(client, rest[at], false).await,
+        let (pod, grace) = (rest[at], shortened(rest[at], limit));
+        match evict_one(client, pod, grace).await? {
+            Some(_) => delete_one(client, pod, false, grace).await,
             None => Ok(()),
         }
     };
@@ -94,12 +119,12 @@ pub(crate) async fn evict_gang(client: &Client, pods: &[&Pod]) -> Result<Evicted
 }
 
 /// Returns the refusal of a disruption budget or a webhook, if there is one.
-async fn evict_one(client: &Client, pod: &Pod) -> Result<Option<String>> {
+async fn evict_one(client: &Client, pod: &Pod, grace: Option<u32>) -> Result<Option<String>> {
     let eviction = json!({
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name, "namespace": pod.namespace},
-        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace},
     });
     let (pods, body) = (
         in_namespace::<core::Pod>(&pod.namespace),

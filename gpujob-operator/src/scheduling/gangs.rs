@@ -63,6 +63,14 @@ impl Gangs {
         true
     }
 
+    /// Gives a gang the queue position of one that is created at `now`.
+    pub fn move_to_back(&mut self, id: &str, now: Duration) {
+        self.registered = (self.registered + 1) % 1_000_000_000;
+        if let Some(entry) = self.entries.get_mut(id) {
+            entry.submitted = Duration::new(now.as_secs(), self.registered);
+        }
+    }
+
     pub fn wake(&self, id: &str) {
         if let Some(entry) = self.entries.get(id) {
             entry.kind.trigger.wake(entry.key.clone());

@@ -22,6 +22,7 @@ use tokio::time::sleep_until;
 
 pub(crate) use self::feed::{Feed, cluster_feeds, feed};
 pub(crate) use self::gangs::Kind;
+pub(crate) use self::preemptions::overrules_budget;
 pub(crate) use self::state::{Answer, State};
 
 const POISONED: &str = "the scheduler has panicked, so its state cannot be trusted";

@@ -1,21 +1,22 @@
 //! Holds back the scheduler's orders to preempt until it is safe to evict.
 //!
-//! An order is passed on only when disruption budgets allow all of the preemptor's victims to go, and
-//! its nomination is stored in the cluster. So no work is lost for a gang that then cannot start, or
-//! that the next leader knows nothing of.
+//! An order is passed on only when disruption budgets allow all of the preemptor's victims to go, or
+//! are overruled, and its nomination is stored in the cluster. So no work is lost for a gang that then
+//! cannot start, or that the next leader knows nothing of.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use gpu_scheduler::records::encode_nomination;
-use gpu_scheduler::{GangId, Nomination, Scheduler, Stop};
+use gpu_scheduler::{GangId, Nomination, NominationKind, Scheduler, Stop};
 
 use super::budgets::Budgets;
 use super::gangs::Gangs;
 use crate::{caches::Caches, clock, telemetry::Telemetry};
 
-/// How long a gang that could not be evicted is left out of the search for victims.
-const SPARED_FOR: Duration = Duration::from_secs(30);
+/// How long a preemptor's message tells of a refusal. It lasts until the victim has been tried again.
+const REFUSAL_SHOWN_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Preemptions {
@@ -65,6 +66,14 @@ impl Preemptions {
         nominee.is_some_and(|it| !std::mem::replace(&mut it.is_stored, true))
     }
 
+    /// The nodes that preemptors wait for, as far as their nominations are stored.
+    pub fn nodes(&self, scheduler: &Scheduler) -> BTreeSet<Arc<str>> {
+        let stored = self.nominees.iter().filter(|(_, it)| it.is_stored);
+        let nominations = stored.filter_map(|(id, _)| scheduler.nomination(id));
+        let preemptions = nominations.filter(|it| it.kind == NominationKind::Preemption);
+        preemptions.flat_map(|it| it.nodes).collect()
+    }
+
     /// For a gang that no longer waits.
     pub fn forget(&mut self, id: &str) {
         self.nominees.remove(id);
@@ -73,7 +82,7 @@ impl Preemptions {
     /// Why room could not be made for a waiting gang just now.
     pub fn refusal(&self, id: &str) -> Option<&str> {
         let (refusal, at) = self.nominees.get(id)?.refusal.as_ref()?;
-        (clock::now() < *at + 2 * SPARED_FOR).then_some(refusal)
+        (clock::now() < *at + REFUSAL_SHOWN_FOR).then_some(refusal)
     }
 
     /// Calls off a victim's preemption, and has its preemptor look for others.
@@ -92,7 +101,7 @@ impl Preemptions {
         gangs: &Gangs,
     ) {
         let now = clock::now();
-        for other in scheduler.spare(victim, now + SPARED_FOR) {
+        for other in scheduler.refuse_eviction(victim, now) {
             // A victim whose order was passed on is still worth saving while its pods are whole.
             if self.held_back.remove(&other)
                 || (gangs.pods_of(&other).iter()).all(|pod| pod.deletion_timestamp.is_none())
@@ -132,7 +141,10 @@ impl Preemptions {
             }
             let mut budgets = Budgets::new(|namespace: &str| caches.budgets_in(namespace));
             let mut is_refused = false;
-            for victim in &victims {
+            // One refusal calls off the other victims' orders too, so they are read first.
+            let mut guarded = victims.clone();
+            guarded.retain(|id| !scheduler.stopping(id).is_some_and(overrules_budget));
+            for victim in &guarded {
                 if let Err(why) = budgets.spend_on(&gangs.pods_of(victim)) {
                     self.call_off(&preemptor, victim, &why, scheduler, gangs);
                     is_refused = true;
@@ -171,4 +183,15 @@ impl Preemptions {
         });
         victims
     }
+}
+
+/// Whether a victim's pods are to go whatever their disruption budget says.
+pub(crate) fn overrules_budget(order: &Stop) -> bool {
+    matches!(
+        order,
+        Stop::Preempted {
+            overrules_budget: true,
+            ..
+        }
+    )
 }

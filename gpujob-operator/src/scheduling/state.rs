@@ -1,5 +1,6 @@
 //! What reconciles may ask of the scheduler, and how its decisions reach them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -214,6 +215,11 @@ impl State {
         self.is_dirty |= self.preemptions.set_stored(id, text);
     }
 
+    /// The nodes that are being freed for preemptors.
+    pub fn preempted_nodes(&self) -> BTreeSet<Arc<str>> {
+        self.preemptions.nodes(&self.scheduler)
+    }
+
     /// What a placed gang must do now, if anything. The order stands until the gang gives up its room.
     pub fn stop_order(&self, id: &str) -> Option<Stop> {
         let order = self.scheduler.stopping(id).cloned();
@@ -313,6 +319,10 @@ impl State {
         for (id, stop) in decisions.stop {
             match stop {
                 Stop::Preempted { .. } => _ = self.preemptions.held_back.insert(id),
+                Stop::Overstayed { .. } => {
+                    self.gangs.move_to_back(&id, clock::now());
+                    self.gangs.wake(&id);
+                }
                 _ => self.gangs.wake(&id),
             }
         }

@@ -12,7 +12,7 @@ const WAIT_SECONDS: [f64; 12] = [
 ];
 
 /// `rate` and `increase` miss a series' first event unless the series was there before it.
-const COMMON_INTERRUPTIONS: [&str; 3] = ["NodeLost", "Preempted", "WorkerFailed"];
+const COMMON_INTERRUPTIONS: [&str; 4] = ["NodeLost", "Overstayed", "Preempted", "WorkerFailed"];
 
 /// By the queue's label.
 pub(crate) type Counters = BTreeMap<String, QueueCounters>;

@@ -57,6 +57,11 @@ impl Telemetry {
         self.count(queue, |queue| queue.evictions[usize::from(reclaimed)] += 1);
     }
 
+    /// Leaves a warning on a job, however many other Events there are.
+    pub fn warn_job(&self, job: &GpuJob, reason: &str, message: &str) {
+        self.events.recorder.warning(job, reason, message);
+    }
+
     pub fn decided(&self, took: Duration) {
         self.decisions.observe(took.as_secs_f64());
     }

@@ -51,8 +51,8 @@ impl Run {
         Self { starts_in, ..self }
     }
 
-    /// Takes this long to stop when the pod is deleted, and then exits with 143; or with 137 at the
-    /// end of the grace period, if that comes first. The default is no time.
+    /// Takes this long to stop when the pod is deleted or passes its deadline, and then exits with 143;
+    /// or with 137 at the end of the grace period, if that comes first. The default is no time.
     pub fn stops_in(self, stops_in: Duration) -> Self {
         Self { stops_in, ..self }
     }

@@ -54,6 +54,8 @@ pub(super) struct Sandbox {
     start_time: String,
     started: Instant,
     deadline: Option<Instant>,
+    /// How long its containers may take to stop once the deadline has passed.
+    grace: Duration,
     timed_out: bool,
     stopping: bool,
     /// Each condition's status, and since when it has had it.
@@ -115,6 +117,7 @@ impl Sandbox {
             start_time: stamp,
             started: Instant::now(),
             deadline: None,
+            grace: Duration::from_secs(spec["terminationGracePeriodSeconds"].as_u64().unwrap_or(0)),
             timed_out: false,
             stopping: false,
             conditions: items(&pod["status"]["conditions"])
@@ -175,7 +178,7 @@ impl Sandbox {
     pub fn step(&mut self, now: Instant, stamp: &str) {
         if !self.stopping && self.deadline.is_some_and(|deadline| deadline <= now) {
             self.timed_out = true;
-            self.stop(now, Duration::ZERO);
+            self.stop(now, self.grace);
         }
         for container in &mut self.containers {
             container.end_if_due(

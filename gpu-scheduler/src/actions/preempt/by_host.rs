@@ -1,128 +1,177 @@
-//! Takes victims host by host. A borrower gives only what it borrows, and victims taken in order
-//! may be so scattered that they make room for nothing.
+//! Takes victims host by host: room for one worker after another, wherever that costs least.
 
-use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
+use std::{cmp::Reverse, collections::BinaryHeap};
+
+use smallvec::SmallVec;
 
 use super::{
-    in_order,
-    search::{Mark, Search},
+    candidates::{Candidate, Cost},
+    combinations, in_order,
+    search::{Found, Search},
 };
-use crate::{cluster::HostId, nominations::Site, placement::When};
+use crate::{cluster::HostId, model::CARD, placement::When};
 
-/// The order in which the gangs on a host are taken, and whether it has mattered.
-struct Sizes {
-    largest_first: bool,
-    differ: bool,
-}
+/// How many hosts are priced for all workers together once one would do, and how many domains are compared.
+const MAX_PRICED: usize = 64;
+const MAX_DOMAINS: usize = 8;
 
-/// Begins the search again from `start`, in each domain that the gang could be confined to.
-pub fn find(search: &mut Search, start: Mark) -> Option<Arc<Site>> {
-    search.rollback_to(start);
-    let has_candidates = hosts_with_candidates(search);
-    let state = &mut *search.txn;
+/// The most sets of victims that are tried on one host.
+const MAX_TRIES: usize = 128;
+
+/// The candidates on each host.
+type ByHost<'a> = Vec<SmallVec<[&'a Candidate; 4]>>;
+
+/// The cheapest victims in the first few domains that the gang could be confined to.
+pub fn find(search: &mut Search) -> Option<Found> {
+    let (start, state) = (search.mark(), &mut *search.txn);
+    let mut by_host: ByHost = vec![SmallVec::new(); state.ledger().id_limit() as usize];
+    for candidate in search.candidates {
+        if candidate.workers == 1 {
+            by_host[candidate.host as usize].push(candidate);
+            continue;
+        }
+        for host in state.running[&candidate.id].assignment.hosts() {
+            let there = &mut by_host[host as usize];
+            if there.last().is_none_or(|last| last.id != candidate.id) {
+                there.push(candidate);
+            }
+        }
+    }
     let mut domains = state.placer.domains(search.probe.request, &state.cluster);
-    let ledger = &state.cluster.ledger;
-    search.steps += ledger.id_limit() as usize / 8;
-    let free_cards = |host: &HostId| u64::from(ledger.room(*host).cards);
-    domains.sort_by_cached_key(|hosts| Reverse(hosts.iter().map(free_cards).sum::<u64>()));
-    for hosts in &mut domains {
-        hosts.retain(|host| has_candidates[*host as usize] && search.probe.could_use(state, *host));
-    }
-    // The last victim of a queue may be larger than what it borrows, so the order can decide.
-    for largest_first in [false, true] {
-        let mut sizes = Sizes {
-            largest_first,
-            differ: false,
+    if domains.len() > 1 {
+        let free_cards = |host: &HostId| u64::from(state.ledger().room(*host).cards);
+        let least = |hosts: &Vec<HostId>| {
+            let costs = hosts.iter().flat_map(|host| &by_host[*host as usize]);
+            costs.map(|it| it.cost).min()
         };
-        for hosts in &domains {
-            if clear_hosts(search, hosts, &mut sizes)
-                && (search.suffices(true) || in_order::take(search))
-                && let Some(site) = search.keep_needed()
-            {
-                return Some(site);
-            }
-            search.rollback_to(start);
-        }
-        sizes.differ.then_some(())?;
+        domains
+            .sort_by_cached_key(|it| (Reverse(it.iter().map(free_cards).sum::<u64>()), least(it)));
     }
-    None
+    search.steps += by_host.len() / 16;
+    let found = domains.iter().filter_map(|hosts| {
+        let has_room = clear_hosts(search, hosts, &by_host);
+        let suffices = has_room && (search.suffices(true) || in_order::take(search, false));
+        let found = suffices.then(|| search.conclude()).flatten();
+        search.rollback_to(start);
+        found
+    });
+    found.take(MAX_DOMAINS).min_by_key(|found| found.cost)
 }
 
-/// By host, whether it has a gang of a queue that the search may take from.
-fn hosts_with_candidates(search: &mut Search) -> Vec<bool> {
-    let (state, own) = (&*search.txn, search.ask.queue);
-    let mut found = vec![false; state.cluster.ledger.id_limit() as usize];
-    let branches = in_order::borrowers(&state.quota, search.ask);
-    let mut queues = Vec::from_iter(branches.map(|(_, theirs)| (theirs, theirs)));
-    queues.extend(search.own_below.map(|_| (own, own)));
-    while let Some((queue, branch)) = queues.pop() {
-        let children = state.quota[queue].children.iter();
-        let borrowers = children.filter(|child| state.quota.borrows(**child, branch));
-        queues.extend(borrowers.map(|child| (*child, branch)));
-        let victims = &state.running.of_queue(queue).victims;
-        search.steps += victims.len() / 8;
-        for id in victims.values() {
-            let hosts = state.running[id].assignment.hosts();
-            hosts.for_each(|host| found[host as usize] = true);
-        }
-    }
-    found
-}
-
-/// Makes room for one worker after another, where the fewest cards are missing, until all fit.
-fn clear_hosts(search: &mut Search, hosts: &[HostId], sizes: &mut Sizes) -> bool {
+/// Makes room for one worker after another until all fit.
+fn clear_hosts(search: &mut Search, hosts: &[HostId], by_host: &ByHost) -> bool {
     let fits = search.probe.request.choices().flatten();
-    let each = fits.map(|fit| fit.need.cards.thousandths()).max();
-    let each = each.unwrap_or(0).div_ceil(1000).max(1);
-    let head_start = |search: &Search, at: usize| {
-        let free = u64::from(search.txn.cluster.ledger.room(hosts[at]).cards);
-        (free % each, Reverse(at))
+    let each = fits.map(|fit| fit.need.cards.thousandths()).min();
+    // A host is in the heap with the least that it could cost, until it comes up and is priced.
+    let unpriced = |search: &Search, host: HostId| {
+        let least = least_cost(search, host, &by_host[host as usize], each.unwrap_or(0))?;
+        Some(Reverse((least, true, host)))
     };
-    let mut heap = BinaryHeap::from_iter((0..hosts.len()).map(|at| head_start(search, at)));
-    while let Some((_, Reverse(at))) = heap.pop() {
-        if clear_slot(search, hosts[at], sizes) {
-            if search.probe.fits(&mut search.txn, false) {
-                return true;
+    let mut heap = BinaryHeap::from_iter(hosts.iter().filter_map(|host| unpriced(search, *host)));
+    let (mut priced, mut has_room) = (0, search.probe.fits(&mut search.txn, false));
+    let is_priced = (search.probe.gang.demand.workers() as usize) < MAX_PRICED;
+    while !has_room && let Some(Reverse((_, is_unpriced, host))) = heap.pop() {
+        let start = search.mark();
+        if !search.txn.could_use(search.probe.request, host)
+            || !clear_slot(search, host, &by_host[host as usize])
+        {
+            continue;
+        }
+        let cost = cost_of_slot(search, start.taken);
+        priced += 1;
+        let next = heap.peek().map(|Reverse((cost, ..))| *cost);
+        if is_unpriced && is_priced && next.is_some_and(|next| next < cost) {
+            search.rollback_to(start);
+            heap.push(Reverse((cost, false, host)));
+            if priced * search.probe.gang.demand.workers() as usize >= MAX_PRICED {
+                // The cheapest so far has to do.
+                let best = heap.iter().filter(|it| !it.0.1).max().map(|it| it.0.2);
+                heap.retain(|it| Some(it.0.2) != best);
+                heap.extend(best.map(|host| Reverse((Cost::default(), false, host))));
             }
-            heap.push(head_start(search, at));
+            continue;
+        }
+        (priced, has_room) = (0, search.probe.fits(&mut search.txn, false));
+        if by_host[host as usize]
+            .iter()
+            .any(|it| search.workers_left(&it.id) > 0)
+        {
+            heap.extend(unpriced(search, host));
         }
     }
-    false
+    has_room
+}
+
+/// No more than what room for one more worker of `each` thousandths of GPU costs on a host.
+fn least_cost(search: &Search, host: HostId, there: &[&Candidate], each: u64) -> Option<Cost> {
+    let workers = search.probe.gang.demand.workers();
+    let part = |it: &Candidate| it.cost.work / u128::from(it.workers.min(workers).max(1));
+    let cheapest = there.iter().map(|it| it.cost.with_work(part(it))).min()?;
+    if there.iter().any(|it| it.has_extras) {
+        return Some(cheapest.with_work(0));
+    }
+    // The missing cards at the lowest prices, as if a gang could be taken in part.
+    let free = u64::from(search.txn.ledger().room(host).cards) * u64::from(CARD);
+    let mut missing = if each < CARD.into() {
+        0
+    } else {
+        each.saturating_sub(free)
+    };
+    let gpus = |it: &Candidate| it.gpus.min(it.gpus.div_ceil(it.workers.into()).max(each));
+    let with_gpus = there.iter().filter(|it| it.gpus > 0 && free < each);
+    let mut offers = SmallVec::<[_; 8]>::from_iter(with_gpus.map(|it| (part(it), gpus(it))));
+    offers.sort_unstable_by(|a, b| {
+        (a.0.saturating_mul(b.1.into())).cmp(&b.0.saturating_mul(a.1.into()))
+    });
+    let prices = offers.into_iter().map(|(work, gpus)| {
+        let taken = gpus.min(missing);
+        missing -= taken;
+        work.saturating_mul(taken.into()) / u128::from(gpus)
+    });
+    let price = prices.fold(0, u128::saturating_add);
+    Some(cheapest.with_work(price.max(cheapest.work)))
+}
+
+/// What the victims from this index on cost for one worker. A gang makes room for as many as it has.
+fn cost_of_slot(search: &Search, from: usize) -> Cost {
+    let workers = search.probe.gang.demand.workers();
+    let parts = search.taken[from..].iter().map(|victim| {
+        let slots = workers.min(victim.ranks.len() as u32);
+        victim.cost.with_work(victim.cost.work / u128::from(slots))
+    });
+    parts.fold(Cost::default(), Cost::plus)
 }
 
 /// Makes room for one more worker on a host, with no victim too many, or changes nothing.
-fn clear_slot(search: &mut Search, host: HostId, sizes: &mut Sizes) -> bool {
-    let running = &search.txn.running;
-    let candidates = running.on_host(host).iter().filter_map(|(id, rank)| {
-        let order = running.victim_order(id)?;
-        let size = match sizes.largest_first {
-            true => u64::MAX - order.gpus,
-            false => order.gpus,
-        };
-        Some(((size, order, Reverse(*rank)), id.clone()))
+fn clear_slot(search: &mut Search, host: HostId, there: &[&Candidate]) -> bool {
+    let ranks = search.txn.running.on_host(host);
+    let gangs = there.iter().flat_map(|candidate| {
+        let its = ranks.iter().filter(|(id, _)| *id == candidate.id);
+        its.map(|(_, rank)| (*candidate, *rank))
     });
-    let mut candidates = Vec::from_iter(candidates);
-    candidates.sort_unstable_by_key(|(order, _)| *order);
-    sizes.differ |= candidates.windows(2).any(|pair| pair[0].0.0 != pair[1].0.0);
-
+    let mut gangs = Vec::from_iter(gangs.filter(|(it, rank)| search.workers_left(&it.id) > *rank));
+    gangs.sort_by_key(|(candidate, rank)| (*candidate, Reverse(*rank)));
     let (slots, start) = (slots_on(search, host), search.mark());
-    // Refused candidates are tried again if evictions have lowered the preemptor's own queue's share.
-    for (at, ((.., Reverse(rank)), id)) in candidates.iter().chain(&candidates).enumerate() {
-        if at == candidates.len() && !search.has_lowered_own_branch(start) {
-            break;
-        }
-        let before = search.mark();
-        while search.workers_left(id) > *rank && search.take(id) {}
-        if search.mark().taken > before.taken && slots_on(search, host) > slots {
-            // Victims of one size are all needed, or the last would not have been taken.
-            if sizes.differ {
-                search.put_back_unless(start.taken, |_, _| false, |it| slots_on(it, host) <= slots);
-            }
-            return true;
-        }
+    let has_more = |search: &mut Search| slots_on(search, host) > slots;
+
+    let was_refused = std::mem::take(&mut search.was_refused);
+    let mut is_clear =
+        (gangs.iter()).any(|(it, rank)| search.take_down_to(it, *rank) && has_more(search));
+    if !is_clear {
+        search.rollback_to(start);
+        let mut tries = MAX_TRIES;
+        is_clear = search.was_refused
+            && combinations::take(search, gangs.clone(), &has_more, &mut |_| true, &mut tries);
     }
-    search.rollback_to(start);
-    false
+    search.was_refused |= was_refused;
+    // Victims that are alike are all needed, or the last would not have been taken.
+    let are_alike = gangs
+        .iter()
+        .all(|(it, _)| it.gpus == gangs[0].0.gpus && it.gpus > 0);
+    if is_clear && !are_alike && search.taken.len() > start.taken + 1 {
+        search.put_back_unless(start.taken, |_, _| false, |it| !has_more(it));
+    }
+    is_clear
 }
 
 /// How many workers a host takes, summed over the gang's sets.

@@ -1,28 +1,38 @@
-//! Makes room for a gang that cannot start, by telling the fewest gangs that it may displace to stop.
+//! Makes room for a gang that cannot start, by telling the gangs that cost least to stop.
 //!
 //! A search takes candidates off their nodes and their queues' accounts, in a transaction, until the
-//! gang fits. It puts back those that it can do without, and checks that the gang is still entitled
-//! to the rest. Only then is any gang told to stop.
+//! gang fits. It puts back those that it can do without. Only then is any gang told to stop.
 
 mod by_host;
+mod candidates;
+mod combinations;
 mod in_order;
+mod moves;
 mod nominate;
+mod rights;
 mod search;
 
-use std::sync::Arc;
-
-pub use nominate::{nominate, spare};
-use search::Search;
+pub use nominate::{nominate, refuse, spare};
+use rights::{Reach, Rights};
+use search::{Found, Search};
 
 use crate::{
     model::{Gang, Position},
-    nominations::{Site, Time, Victims, product_of},
+    nominations::{Slots, Time, product_of},
     pending::Candidate,
-    placement::{Request, When},
-    quota::Ask,
+    placement::{Choice, Request, When},
+    quota::{Account, Amounts, GPU, UNIT},
     rules::{backfill, room::Probe},
+    running::Source,
     state::{State, forecast},
+    txn::Reversible,
 };
+
+/// A gang with more workers than this is not placed host by host unless it has to be.
+const MAX_BY_HOST: u32 = 64;
+
+/// How often a search begins again without a gang that has turned out to have nowhere to move.
+const MAX_UNMOVABLE: usize = 16;
 
 /// Nominates a gang if victims can be found for it. Returns the victims that the present pass had
 /// placed. Those are neither placed nor pending now, and the caller has to enqueue them.
@@ -30,100 +40,206 @@ pub fn run(
     state: &mut State,
     candidate: &Candidate,
     request: &Request,
-    yields: bool,
+    yields: Slots,
 ) -> Option<Vec<(Gang, Position)>> {
     let Candidate { gang, key, .. } = candidate;
     let lowest = state.running.of_queue(key.queue).lowest_priority();
     let outranks = lowest.is_some_and(|lowest| lowest < key.priority);
-    let has_queues = state.quota.has_queues();
-    (outranks || has_queues && state.running.index.victims > 0).then_some(())?;
-    // Reclaiming from other queues comes first, and then the lower priorities of its own too.
-    let own_below = [
-        has_queues.then_some(None),
-        outranks.then_some(Some(key.priority)),
+    let (index, has_queues) = (&state.running.index, state.quota.has_queues());
+    let any_stopping = state.running.any_stopping();
+    let reaches = [
+        (
+            Reach::Borrowed,
+            has_queues && (index.victims > 0 || any_stopping),
+        ),
+        (Reach::Own, outranks),
+        (Reach::Movable, has_queues && index.victims > 0),
+        (Reach::Guarded, has_queues && index.guarded > 0),
     ];
-    let wants_gpus = gang.demand.wants_gpus();
     // Without GPUs, every choice is charged the same.
-    let distinct = if wants_gpus { usize::MAX } else { 1 };
-    for choice in request.choices().take(distinct) {
-        let charge = state.charge_for(&gang.demand, choice);
-        let ask = key.ask(&charge);
-        if state.quota.is_out_of_reach(ask) {
-            continue;
-        }
-        for own_below in own_below.into_iter().flatten() {
-            if own_below.is_none() && !can_reclaim(state, ask) {
-                continue;
-            }
-            let is_same = |it: &_| !wants_gpus || product_of(it) == product_of(choice);
-            let Some(request) = request.only(is_same) else {
-                continue;
-            };
-            let probe = Probe::new(state, gang, &request);
-            // Whether it fits an idle cluster is cheap to ask only once its reason has been worked out.
-            let was_told = state.pending.classes.class(key.class).never_fits.is_some();
-            if was_told && !state.has_room(&gang.demand, probe.request, When::Idle) {
-                continue;
-            }
-            forecast::show(state, Time::Soon);
-            let mut search = Search::new(state, probe, ask, own_below, yields);
-            let (found, steps) = (find(&mut search), search.steps);
-            drop(search);
-            if let Some((site, victims)) = found {
-                state.nominations.just_found.insert(gang.id.clone());
-                return Some(nominate(state, candidate, site, victims, false));
-            }
-            state.preemption_budget.spend(steps);
-        }
-    }
-    None
+    let distinct = if gang.demand.wants_gpus() {
+        usize::MAX
+    } else {
+        1
+    };
+    let found = reaches
+        .into_iter()
+        .filter(|it| it.1)
+        .find_map(|(reach, _)| {
+            let choices = request.choices().take(distinct);
+            let found =
+                choices.filter_map(|it| search(state, candidate, request, it, reach, yields));
+            found.min_by_key(|found| found.cost)
+        })?;
+    let may_await = outranks || found.claim.level > 0;
+    let goes_ahead = match found.victims.is_empty() {
+        // With no victim of its own, a gang needs a right to be first for the room that is coming free.
+        true => may_await && state.running.any_stopping(),
+        false => !starts_as_soon(state, candidate, request, &found, yields),
+    };
+    goes_ahead.then(|| {
+        state.nominations.just_found.insert(gang.id.clone());
+        nominate(
+            state,
+            candidate,
+            found.site,
+            found.victims,
+            Some(found.claim),
+        )
+    })
 }
 
-fn can_reclaim(state: &mut State, ask: Ask) -> bool {
-    let quota = &state.quota;
-    let found = in_order::borrowers(quota, ask).next().is_some();
-    if !found {
-        let siblings = (quota.path(ask.queue)).map(|at| quota[quota[at].parent].children.len());
-        state.preemption_budget.spend(siblings.sum::<usize>() / 16);
+/// The cheapest victims that it finds for a gang on one GPU product.
+fn search(
+    state: &mut State,
+    candidate: &Candidate,
+    request: &Request,
+    choice: &Choice,
+    reach: Reach,
+    yields: Slots,
+) -> Option<Found> {
+    let Candidate { gang, key, .. } = candidate;
+    let charge = state.charge_for(&gang.demand, choice);
+    let ask = key.ask(&charge);
+    (!state.quota.is_out_of_reach(ask)).then_some(())?;
+    let rights = Rights::new(state, candidate, ask, reach);
+    let may_even_out = || rights.evens_out || state.quota.has_weightless;
+    (rights.level > 0 || reach == Reach::Own || reach == Reach::Borrowed && may_even_out())
+        .then_some(())?;
+    let wants_gpus = gang.demand.wants_gpus();
+    let request = request.only(|it| !wants_gpus || product_of(it) == product_of(choice))?;
+    // Whether it fits an idle cluster is cheap to ask only once its reason has been worked out.
+    let was_told = state.pending.classes.class(key.class).never_fits.is_some();
+    (!was_told || state.has_room(&gang.demand, &request, When::Idle)).then_some(())?;
+
+    let candidates = candidates::list(state, &rights);
+    let is_new = match reach {
+        Reach::Borrowed => candidates.any_foreign || state.running.any_stopping(),
+        Reach::Own => true,
+        // A reach that finds nobody in other queues would only repeat the one before it.
+        _ => candidates.any_foreign,
+    };
+    if !is_new || has_too_few_cards(state, gang, &charge, candidates.most) {
+        let looks = candidates.all.len() + state.quota.id_limit();
+        state.preemption_budget.spend(looks / 16);
+        return None;
+    }
+    forecast::show(state, Time::Soon);
+    let probe = Probe::new(state, gang, &request);
+    // Clearing hosts goes by cards, and cannot tell what other pods' labels are in the way.
+    let is_small = gang.demand.workers() <= MAX_BY_HOST;
+    let by_host = wants_gpus && !probe.inter_pod && (is_small || candidates.is_rationed);
+    let mut search = Search::new(state, probe, rights, &candidates.all, yields);
+    let found = beside_reservation(&mut search).or_else(|| find(&mut search, by_host));
+    let steps = search.steps;
+    drop(search);
+    if found.is_none() {
+        state.preemption_budget.spend(steps);
     }
     found
 }
 
-/// A site for the gang, and the victims that have to stop for it.
-fn find(search: &mut Search) -> Option<(Arc<Site>, Victims)> {
-    let mut site = beside_reservation(search);
-    if site.is_none() {
-        if search.yields {
-            backfill::guard_reservation(&mut search.txn);
+/// Whether the cluster lacks cards for a gang even with the `most` thousandths that victims can give up.
+fn has_too_few_cards(state: &mut State, gang: &Gang, charge: &Amounts, most: Option<u64>) -> bool {
+    let cards = gang.demand.whole_cards();
+    let takes_whole_cards = charge.get(GPU) == u128::from(cards) * UNIT;
+    most.is_some_and(|most| {
+        takes_whole_cards && most < cards * 1000 && {
+            forecast::show(state, Time::Soon);
+            let gpus = state.ledger().gpus();
+            (gpus.cards * 1000).saturating_sub(gpus.allocated_thousandths) + most < cards * 1000
         }
-        let start = search.mark();
-        search.steps += search.txn.savepoint();
-        if search.suffices(false) || in_order::take(search) || search.suffices(true) {
-            site = search.keep_needed();
-        }
-        if site.is_none() && search.has_reclaimed {
-            site = by_host::find(search, start);
+    })
+}
+
+fn find(search: &mut Search, by_host_first: bool) -> Option<Found> {
+    backfill::guard_reservations(&mut search.txn, search.yields);
+    search.steps += search.txn.savepoint();
+    let start = search.mark();
+    let conclude = |search: &mut Search, suffices: bool| {
+        let found = suffices.then(|| search.conclude()).flatten();
+        search.rollback_to(start);
+        found
+    };
+    if search.suffices(false) {
+        return conclude(search, true);
+    }
+    (!search.candidates.is_empty()).then_some(())?;
+    let in_order = |search: &mut Search| {
+        let suffices =
+            in_order::take(search, true) || in_order::take(search, false) || search.suffices(true);
+        conclude(search, suffices)
+    };
+    if search.txn.running.index.shrinkable > 0 {
+        let suffices = in_order::take(search, true);
+        if let Some(found) = conclude(search, suffices) {
+            return Some(found);
         }
     }
-    // With no victim of its own, a gang needs a right to be first for the room that is coming free.
-    let state = &search.txn;
-    let is_first = search.own_below.is_some() || state.quota.within(search.ask.queue, search.ask);
-    let may_await = is_first && state.running.any_stopping();
-    let victims = search.victims();
-    Some((site.filter(|_| !victims.is_empty() || may_await)?, victims))
+    loop {
+        let unmovable = search.unmovable.count();
+        let found = match by_host_first {
+            true => by_host::find(search).or_else(|| in_order(search)),
+            false => {
+                in_order(search).or_else(|| search.was_refused.then(|| by_host::find(search))?)
+            }
+        };
+        if found.is_some() {
+            return found;
+        }
+        if !(unmovable + 1..MAX_UNMOVABLE).contains(&search.unmovable.count()) {
+            search.unmovable = Default::default();
+            return search.was_refused.then(|| combinations::find(search))?;
+        }
+    }
 }
 
 /// A site that is coming free on reserved hosts, where no victim may be sought. Without it the gang
 /// would evict others for room that it is about to get anyway.
-fn beside_reservation(search: &mut Search) -> Option<Arc<Site>> {
-    (search.yields && search.txn.running.any_stopping()).then_some(())?;
-    search.txn.nominations.reservation.as_ref()?.start?;
-    let reserved = search.txn.nominations.reserved_site()?.clone();
-    for host in reserved.distinct_hosts() {
-        search.txn.occupy(&reserved, host);
+fn beside_reservation(search: &mut Search) -> Option<Found> {
+    search.txn.running.any_stopping().then_some(())?;
+    let reserved = search.txn.nominations.reservations.among(search.yields);
+    reserved.clone().find(|(_, it)| it.start.is_some())?;
+    for site in Vec::from_iter(reserved.map(|(_, it)| it.nominee.site.clone())) {
+        (site.distinct_hosts()).for_each(|host| _ = search.txn.occupy(&site, host));
     }
     search.steps += search.txn.savepoint();
-    let site = search.suffices(false).then(|| search.keep_needed());
+    let found = search.suffices(false).then(|| search.conclude());
     search.txn.rollback_to(0);
-    site.flatten()
+    found.flatten()
+}
+
+/// Whether time limits make room for a gang before its victims would have stopped.
+fn starts_as_soon(
+    state: &mut State,
+    Candidate { gang, key, .. }: &Candidate,
+    request: &Request,
+    found: &Found,
+    yields: Slots,
+) -> bool {
+    let victims = found.victims.iter().map(|(id, _)| &state.running[id]);
+    let victims = victims.filter(|it| it.source != Source::ThisPass);
+    let grace = victims.map(|it| state.eviction_grace(it)).max();
+    let stopped = state.now.saturating_add(grace.unwrap_or_default());
+    let ending = state.running.index.ends.iter();
+    let ending = ending.take_while(|((end, _), _)| *end <= stopped);
+    let ending = Vec::from_iter(ending.map(|(_, id)| id.clone()));
+    if ending.is_empty() {
+        return false;
+    }
+    let mut txn = state.begin();
+    backfill::guard_reservations(&mut txn, yields);
+    for id in ending {
+        let gang = &txn.running[&id];
+        let (queue, charge, staying) = (gang.queue, gang.charge.clone(), gang.staying());
+        txn.refund(Account::Used, queue, charge);
+        txn.vacate(&id, 0..staying);
+        txn.mark_evicted(&id, 0);
+    }
+    let refusal = |it: &_| {
+        txn.quota
+            .refusal_soon(key.ask(&txn.charge_for(&gang.demand, it)))
+    };
+    let request = request.only(|choice| refusal(choice).is_none());
+    request.is_some_and(|request| Probe::new(&mut txn, gang, &request).fits(&mut txn, true))
 }

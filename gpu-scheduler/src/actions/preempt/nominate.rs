@@ -6,18 +6,21 @@ use crate::{
     model::{Gang, GangId, Position, Stop},
     nominations::{Preemptor, Site, Victims},
     pending::{Candidate, Status},
-    running::Source,
+    precedents::Claim,
+    quota::QueueId,
+    running::{SPARED_FOR, Source},
     state::{State, forecast, placed, waiting},
 };
 
 /// Tells each victim to keep only so many workers, and keeps the site for the candidate. Returns the
 /// victims that the present pass had placed: nobody has heard of that, so they are simply released.
+/// There is no `claim` for a nomination that an earlier leader made.
 pub fn nominate(
     state: &mut State,
     candidate: &Candidate,
     site: Arc<Site>,
     mut victims: Victims,
-    restored: bool,
+    claim: Option<Claim>,
 ) -> Vec<(Gang, Position)> {
     let mut recalled = Vec::new();
     victims.retain(|(id, keep)| {
@@ -40,13 +43,15 @@ pub fn nominate(
         ends.chain(running.get(id).and_then(|it| it.stopping.as_ref()?.end))
     });
     let cleared = forecast::cleared_at(state, site.distinct_hosts());
-    let start = ends.fold(cleared, Duration::max);
+    let latest = state.now.saturating_add(state.settings.max_eviction_grace);
+    let start = ends.fold(cleared, Duration::max).min(latest);
 
     let (gang, position) = (candidate.gang.clone(), candidate.position);
     waiting::dequeue(state, &gang.id);
     state.pending.insert(gang, position, Status::Preempting);
     let preemptor = Preemptor {
-        nominee: state.nominee(candidate, site.clone(), restored),
+        nominee: state.nominee(candidate, site.clone(), claim.is_none()),
+        claim: claim.unwrap_or_default(),
         victims,
         start,
         awaited: site.distinct_hosts().collect(),
@@ -68,30 +73,52 @@ fn displace(state: &mut State, id: &GangId, keep: u32, Candidate { gang, key, ..
         keep => format!("shrunk to {keep} of {workers} workers"),
     };
     let priority = key.priority;
-    let message = match reclaimed {
-        true => format!(
-            "{verb} by {by} of queue {}, which reclaimed what queue {} had borrowed",
-            state.quota[key.queue].name, state.quota[victim.queue].name
+    let is_covered = |at| !state.quota.borrows_for(at, &victim.charge);
+    let fork = state.quota.fork(key.queue, victim.queue);
+    let below = |(_, theirs): (_, QueueId)| {
+        let steps = state.quota[victim.queue].depth - state.quota[theirs].depth + 1;
+        state.quota.path(victim.queue).take(steps).any(is_covered)
+    };
+    let moves = fork.is_some_and(below);
+    let (ours, theirs) = (
+        &state.quota[key.queue].name,
+        &state.quota[victim.queue].name,
+    );
+    let message = match (reclaimed, moves) {
+        (false, _) => format!("{verb} by {by}, which has the higher priority {priority}"),
+        (_, true) => format!(
+            "{verb} by {by} of queue {ours}, whose guarantee needs its nodes; queue {theirs} is \
+             guaranteed room for it elsewhere"
         ),
-        false => format!("{verb} by {by}, which has the higher priority {priority}"),
+        _ => format!(
+            "{verb} by {by} of queue {ours}, which reclaimed what queue {theirs} had borrowed"
+        ),
     };
     let order = Stop::Preempted {
         by: gang.id.clone(),
         reclaimed,
         keep,
+        grace: state.eviction_grace(victim),
+        overrules_budget: victim.may_be_forced(state.now),
         message: message.into(),
     };
     placed::order_stop(state, id, order, keep);
 }
 
+/// See [`Scheduler::refuse_eviction`](crate::Scheduler::refuse_eviction).
+pub fn refuse(state: &mut State, id: &str, now: Duration) -> Vec<GangId> {
+    if let Some(gang) = state.running.get_mut(id) {
+        // A gang that was left alone for a while when it could have been taken is refused afresh.
+        let goes_on = |_: &_| now <= gang.spared_until.saturating_add(SPARED_FOR);
+        gang.refused_since = gang.refused_since.filter(goes_on).or(Some(now));
+    }
+    spare(state, id, now.saturating_add(SPARED_FOR))
+}
+
 /// See [`Scheduler::spare`](crate::Scheduler::spare).
 pub fn spare(state: &mut State, id: &str, until: Duration) -> Vec<GangId> {
-    let is_preempted = |state: &State, id: &str| {
-        matches!(
-            state.running.order_to_stop(id),
-            Some(Stop::Preempted { .. })
-        )
-    };
+    let is_preempted =
+        |state: &State, id: &str| state.running.get(id).is_some_and(|it| it.is_preempted());
     placed::edit(state, id, |_, gang| {
         gang.spared_until = gang.spared_until.max(until)
     });

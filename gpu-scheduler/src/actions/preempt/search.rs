@@ -1,12 +1,18 @@
-//! A search for victims: which it has taken so far, and the rules that entitle it to each.
+//! A search for victims: those that it has taken so far, and putting back those that it can spare.
 
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
+use super::{
+    candidates::{Candidate, Cost},
+    moves,
+    rights::{Ground, Rights},
+};
 use crate::{
     Set,
     model::GangId,
-    nominations::{Site, Victims},
-    quota::{Account, Amounts, Ask, QueueId},
+    nominations::{Site, Slots, Victims},
+    precedents::Claim,
+    quota::{Account, Amounts},
     rules::{
         backfill,
         room::{self, Probe},
@@ -19,36 +25,27 @@ use crate::{
 pub struct Search<'a> {
     pub txn: WhatIf<'a>,
     pub probe: Probe<'a>,
-    pub ask: Ask<'a>,
-    /// Gangs of the preemptor's own queue are candidates if their priority is below this.
-    pub own_below: Option<i32>,
-    /// Whether the preemptor must not delay the reservation.
-    pub yields: bool,
-    taken: Vec<Victim>,
-    /// Whether it has ever taken from another queue, which gives only what it borrows.
-    pub has_reclaimed: bool,
+    pub rights: Rights<'a>,
+    pub candidates: &'a [Candidate],
+    /// The reservations that the preemptor must not delay.
+    pub yields: Slots,
+    pub taken: Vec<Taken>,
+    /// Whether it has been refused a candidate that it might have had in another order.
+    pub was_refused: bool,
+    pub unmovable: moves::Unmovable,
     /// What it has cost, in the steps of a [`SearchBudget`](crate::budget::SearchBudget).
     pub steps: usize,
 }
 
 /// Some ranks of a gang that a search has taken.
-pub struct Victim {
-    id: GangId,
-    ranks: Range<u32>,
-    charge: Amounts,
-    /// `None` if it is of the preemptor's own queue.
-    fork: Option<Fork>,
+pub struct Taken {
+    pub id: GangId,
+    pub ranks: Range<u32>,
+    pub charge: Amounts,
+    pub ground: Ground,
+    pub cost: Cost,
     /// The changes in the transaction that take it away.
     changes: Range<Savepoint>,
-}
-
-/// The two sibling queues under which the preemptor and a victim lie.
-#[derive(Clone, Copy)]
-struct Fork {
-    ours: QueueId,
-    theirs: QueueId,
-    /// The share of the victim's branch before the victim was taken.
-    share_before: f64,
 }
 
 /// How far a search has come.
@@ -58,23 +55,32 @@ pub struct Mark {
     savepoint: Savepoint,
 }
 
+/// A site for the preemptor, and the victims that have to stop for it.
+pub struct Found {
+    pub site: Arc<Site>,
+    pub victims: Victims,
+    pub cost: Cost,
+    pub claim: Claim,
+}
+
 impl<'a> Search<'a> {
     pub fn new(
         state: &'a mut State,
         probe: Probe<'a>,
-        ask: Ask<'a>,
-        own_below: Option<i32>,
-        yields: bool,
+        rights: Rights<'a>,
+        candidates: &'a [Candidate],
+        yields: Slots,
     ) -> Self {
         Self {
+            steps: 4 + (candidates.len() + state.quota.id_limit()) / 16,
             txn: state.begin(),
             probe,
-            ask,
-            own_below,
+            rights,
+            candidates,
             yields,
             taken: Vec::new(),
-            has_reclaimed: false,
-            steps: 4,
+            was_refused: false,
+            unmovable: Default::default(),
         }
     }
 
@@ -89,18 +95,10 @@ impl<'a> Search<'a> {
         self.txn.rollback_to(mark.savepoint);
     }
 
-    /// Each gang that it has taken from, with the number of workers that it keeps.
-    pub fn victims(&self) -> Victims {
-        let mut seen = Set::default();
-        let last = self.taken.iter().rev().filter(|it| seen.insert(&it.id));
-        let mut victims = Vec::from_iter(last.map(|it| (it.id.clone(), it.ranks.start)));
-        victims.reverse();
-        victims
-    }
-
     pub fn has_quota(&mut self) -> bool {
-        self.txn.quota.refusal_soon(self.ask).is_none()
-            && !(self.yields && backfill::takes_reserved_quota(&mut self.txn, self.ask, false))
+        let ask = self.rights.ask;
+        self.txn.quota.refusal_soon(ask).is_none()
+            && !backfill::takes_reserved_quota(&mut self.txn, ask, self.yields, false)
     }
 
     /// Whether the victims so far give the gang room and quota. See [`Probe::fits`] for `last`.
@@ -123,96 +121,82 @@ impl<'a> Search<'a> {
         if shrinks { from..left } else { 0..left }
     }
 
-    /// Takes a gang's [next ranks](Self::next_ranks), if the preemptor is entitled to them.
-    pub fn take(&mut self, id: &GangId) -> bool {
+    /// Takes a gang's [next ranks](Self::next_ranks), if the preemptor has a ground. To move, all go.
+    pub fn take(&mut self, Candidate { id, cost, .. }: &Candidate) -> bool {
         self.steps += 1;
-        let (state, ask, ranks) = (&*self.txn, self.ask, self.next_ranks(id));
-        let Some(order) = state.running.victim_order(id).filter(|_| !ranks.is_empty()) else {
-            return false;
-        };
-        let (gang, quota) = (&state.running[id], &state.quota);
-        let occupied = |ranks| gang.assignment.occupied(ranks, &state.running.pods);
-        let charge_of = |ranks| quota.columns.charge(occupied(ranks), state.ledger());
-        let charge = match ranks == (0..gang.staying()) {
-            true => gang.charge.clone(),
-            false => charge_of(ranks.clone()),
-        };
-        let fork = match quota.fork(ask.queue, gang.queue) {
-            None if gang.queue == ask.queue && Some(order.priority) < self.own_below => None,
-            Some((ours, theirs))
-                if quota.counts(ours, ask.charge)
-                    && quota.borrows_for(gang.queue, theirs, &charge) =>
-            {
-                Some(Fork {
-                    ours,
-                    theirs,
-                    share_before: quota.share(theirs),
-                })
-            }
-            _ => return false,
-        };
-        let (queue, start) = (gang.queue, self.txn.savepoint());
-        self.txn.refund(Account::Used, queue, charge.clone());
-        if fork.is_some_and(|fork| !self.is_entitled(fork) || self.overdraws(fork, &charge)) {
-            self.txn.rollback_to(start);
+        let (state, mut ranks) = (&*self.txn, self.next_ranks(id));
+        if ranks.is_empty() {
             return false;
         }
-        self.has_reclaimed |= fork.is_some();
+        let gang = &state.running[id];
+        let charge_of = |ranks: &Range<u32>| match *ranks == (0..gang.staying()) {
+            true => gang.charge.clone(),
+            false => {
+                let occupied = gang.assignment.occupied(ranks.clone(), &state.running.pods);
+                state.quota.columns.charge(occupied, state.ledger())
+            }
+        };
+        let mut charge = charge_of(&ranks);
+        let ground = self.rights.ground(state, gang, &charge);
+        let Some(ground) = ground.filter(|it| *it != Ground::Move || self.unmovable.allows(gang))
+        else {
+            self.was_refused = true;
+            return false;
+        };
+        if ground == Ground::Move {
+            ranks.start = 0;
+            charge = charge_of(&ranks);
+        }
+        let (queue, start) = (gang.queue, self.txn.savepoint());
+        self.txn.refund(Account::Used, queue, charge.clone());
+        if let Ground::Share(fork, before) = ground
+            && !(self.rights).keeps_shares(&mut self.txn, fork, before, id, &charge)
+        {
+            self.txn.rollback_to(start);
+            self.was_refused = true;
+            return false;
+        }
         self.steps += self.txn.vacate(id, ranks.clone());
         self.txn.mark_evicted(id, ranks.start);
-        self.taken.push(Victim {
+        self.taken.push(Taken {
             id: id.clone(),
+            // A gang that only shrinks keeps its work, and is taken before any whole one.
+            cost: match ranks.start {
+                0 => *cost,
+                _ => cost.with_work(ranks.len() as u128),
+            },
             ranks,
             charge,
-            fork,
+            ground,
             changes: start..self.txn.savepoint(),
         });
         true
     }
 
-    /// The rule between two branches, with the victims off their accounts: the preemptor ends within
-    /// its guarantee, or with a share no higher than the victim's.
-    fn is_entitled(&self, fork: Fork) -> bool {
-        let (quota, Fork { ours, theirs, .. }) = (&self.txn.quota, fork);
-        quota.within(ours, self.ask) || {
-            let share = quota.share_with(ours, self.ask);
-            // The highest share must fall, or two queues could take turns for ever.
-            share < fork.share_before && (share <= quota.share(theirs) || quota[theirs].weight == 0)
-        }
+    /// Takes a gang's ranks from the top down to `rank`, as far as it may. Says whether it took any.
+    pub fn take_down_to(&mut self, candidate: &Candidate, rank: u32) -> bool {
+        let before = self.taken.len();
+        while self.workers_left(&candidate.id) > rank && self.take(candidate) {}
+        self.taken.len() > before
     }
 
-    /// Whether evicting `charge` for a borrower has dropped a queue of weight 0 below its guarantee.
-    /// That queue would reclaim and borrow again, and the two would evict each other for ever.
-    fn overdraws(&self, Fork { ours, theirs, .. }: Fork, charge: &Amounts) -> bool {
-        let quota = &self.txn.quota;
-        quota[theirs].weight == 0
-            && quota.fell_short(theirs, charge)
-            && !quota.within(ours, self.ask)
-    }
-
-    /// Whether a victim since a mark shares a branch with the preemptor, which may then be entitled to
-    /// more from other branches.
-    pub fn has_lowered_own_branch(&self, since: Mark) -> bool {
-        let quota = &self.txn.quota;
-        let is_near = |it: &Victim| it.fork.is_none_or(|fork| quota[fork.ours].depth > 1);
-        quota.has_queues() && self.taken[since.taken..].iter().any(is_near)
-    }
-
-    /// Puts back the victims from the index `from` on, the last taken first, but for each that
-    /// `is_kept` and each that turns out to be `needed`. Returns those that it has put back.
+    /// Puts back the victims from the index `from` on, the dearest first, but for each that `is_kept`
+    /// and each that turns out to be `needed`. Says whether it has put back any.
     pub fn put_back_unless(
         &mut self,
         from: usize,
-        is_kept: impl Fn(&Self, &Victim) -> bool,
+        is_kept: impl Fn(&Self, &Taken) -> bool,
         needed: impl Fn(&mut Self) -> bool,
-    ) -> Vec<Victim> {
-        let (mut kept, mut spared) = (Vec::new(), Vec::new());
-        for victim in self.taken.split_off(from).into_iter().rev() {
+    ) -> bool {
+        let (count, mut victims, mut kept) =
+            (self.taken.len(), self.taken.split_off(from), Vec::new());
+        // The sort is stable, so that the ranks of one gang come back from the lowest up.
+        victims.sort_by_key(|victim| victim.cost);
+        for victim in victims.into_iter().rev() {
             // Ranks go from the top, so those above a needed one stay out too.
             if !is_kept(self, &victim) && self.workers_left(&victim.id) == victim.ranks.start {
                 self.txn.toggle(victim.changes.clone());
                 if !needed(self) {
-                    spared.push(victim);
                     continue;
                 }
                 self.txn.toggle(victim.changes.clone());
@@ -220,65 +204,75 @@ impl<'a> Search<'a> {
             kept.push(victim);
         }
         self.taken.extend(kept.into_iter().rev());
-        spared
+        self.taken.len() < count
     }
 
-    /// With victims that suffice, keeps only those that are needed, and finds the gang's site.
-    pub fn keep_needed(&mut self) -> Option<Arc<Site>> {
+    /// With victims that suffice, keeps only those that are needed, and finds the gang's site. `None`
+    /// if those break the rule for shares, or cannot move.
+    pub fn conclude(&mut self) -> Option<Found> {
         let (gang, request) = (self.probe.gang, self.probe.request);
-        let (mut plan, mut spared) = (room::plan(&mut self.txn, gang, request).ok()?, Vec::new());
+        let mut plan = room::plan(&mut self.txn, gang, request).ok()?;
         if self.taken.len() > 1 {
             // Most victims are nowhere near the site. They need no search to be put back.
             if !self.probe.inter_pod {
                 let hosts = Set::from_iter(plan.hosts.iter().copied());
-                let is_there = |this: &Self, victim: &Victim| {
+                let is_there = |this: &Self, victim: &Taken| {
                     let Range { start, end } = victim.ranks;
                     let ranks = &this.txn.running[&victim.id].assignment.ranks;
                     let mut ranks = ranks[start as usize..end as usize].iter();
                     ranks.any(|rank| !rank.is_over() && hosts.contains(&rank.host))
                 };
-                spared = self.put_back_unless(0, is_there, |this| !this.has_quota());
+                self.put_back_unless(0, is_there, |this| !this.has_quota());
             }
-            let more = self.put_back_unless(0, |_, _| false, |this| !this.suffices(false));
-            if !more.is_empty() {
+            if self.put_back_unless(0, |_, _| false, |this| !this.suffices(false)) {
                 plan = room::plan(&mut self.txn, gang, request).ok()?;
             }
-            spared.extend(more);
         }
-        if !self.may_take_all() {
-            self.retake_siblings(spared);
-            self.may_take_all().then_some(())?;
-        }
-        Some(Site::new(&gang.demand, request, plan.choice, plan.hosts))
-    }
-
-    /// A preemptor within its own guarantee may reclaim further away only if its ancestors are within
-    /// theirs. Takes again those of `spared` whose room is not needed, but whose charge prevents that.
-    fn retake_siblings(&mut self, spared: Vec<Victim>) {
-        if !self.txn.quota.within(self.ask.queue, self.ask) {
-            return;
-        }
-        let forks = self.taken.iter().filter_map(|victim| victim.fork);
-        let (branches, from) = (Set::from_iter(forks.map(|it| it.ours)), self.taken.len());
-        for victim in spared.into_iter().rev() {
-            let is_near = |fork: Fork| self.txn.quota[fork.ours].depth > 1;
-            if victim.fork.is_some_and(is_near) && self.workers_left(&victim.id) == victim.ranks.end
-            {
-                self.txn.toggle(victim.changes.clone());
-                self.taken.push(victim);
+        let site = Site::new(&gang.demand, request, plan.choice, plan.hosts);
+        let holds = |it: &Taken| match it.ground {
+            Ground::Share(fork, before) => {
+                (self.rights).keeps_shares(&mut self.txn, fork, before, &it.id, &it.charge)
             }
+            _ => true,
+        };
+        if !self.taken.iter().all(holds) || !self.movers_have_room(&site) {
+            self.was_refused = true;
+            return None;
         }
-        let borrows = |it: &mut Self| !branches.iter().all(|at| it.txn.quota.within(*at, it.ask));
-        self.put_back_unless(from, |_, _| false, borrows);
+        Some(self.found(site))
     }
 
-    /// Whether the preemptor is entitled to its victims together, as it was to each when it took it.
-    fn may_take_all(&self) -> bool {
-        let mut forks = BTreeMap::new();
-        for fork in self.taken.iter().filter_map(|victim| victim.fork) {
-            forks.entry((fork.ours, fork.theirs)).or_insert(fork);
+    fn movers_have_room(&mut self, site: &Site) -> bool {
+        let movers = self.taken.iter().filter(|it| it.ground == Ground::Move);
+        let movers =
+            Vec::from_iter(movers.map(|it| (it.id.clone(), it.ranks.end, it.charge.clone())));
+        movers.is_empty() || {
+            self.steps += self.candidates.len() + 16 * movers.len();
+            let (state, unmovable) = (&mut *self.txn, &mut self.unmovable);
+            moves::have_room(state, movers, site, self.rights, self.candidates, unmovable)
         }
-        let overdraws = |it: &Victim| it.fork.is_some_and(|fork| self.overdraws(fork, &it.charge));
-        forks.into_values().all(|fork| self.is_entitled(fork)) && !self.taken.iter().any(overdraws)
+    }
+
+    fn found(&self, site: Arc<Site>) -> Found {
+        let (state, mut seen) = (&*self.txn, Set::default());
+        let gangs = self.taken.iter().filter(|it| seen.insert(&it.id));
+        let uses_turn = self.taken.iter().any(|victim| match victim.ground {
+            Ground::Priority => false,
+            Ground::Share(..) => true,
+            _ => self.rights.needs_turn(state, &state.running[&victim.id]),
+        });
+        let level = self.rights.level;
+        Found {
+            site,
+            victims: Vec::from_iter(gangs.map(|it| (it.id.clone(), self.workers_left(&it.id)))),
+            cost: self.cost_since(0),
+            claim: Claim { level, uses_turn },
+        }
+    }
+
+    /// What the victims from this index on cost together.
+    pub fn cost_since(&self, from: usize) -> Cost {
+        let costs = self.taken[from..].iter().map(|victim| victim.cost);
+        costs.fold(Cost::default(), Cost::plus)
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     Set,
     cluster::{Free, HostId},
     model::GangId,
-    nominations::{Site, Time},
+    nominations::{Site, Slot, Slots, Time},
     pending::Candidate,
     placement::{Request, When},
     quota::{Account, Ask, ROOT},
@@ -40,22 +40,45 @@ struct Search<'a> {
     ended: usize,
 }
 
-/// A site for a gang, and when it is free. With `improving`, the gang has one that quota permits, and
-/// only a site with a known start is of use.
+/// The reservations whose whole pools, and those whose sites, a search keeps out of.
+#[derive(Clone, Copy)]
+pub struct Avoid {
+    pub pools: Slots,
+    pub sites: Slots,
+}
+
+impl Avoid {
+    fn has(self, state: &State, host: HostId) -> bool {
+        let reservations = &state.nominations.reservations;
+        let slot = reservations.on_host(host);
+        let mut pools = reservations.among(self.pools);
+        slot.is_some_and(|it| self.sites.has(it) || self.pools.has(it))
+            || pools.any(|(_, it)| it.pool.get(host as usize) == Some(&true))
+    }
+}
+
+/// A site for a gang, and when it is free. If it is `improving` a reservation, quota permits that one,
+/// and only a site with a known start is of use.
 pub fn find(
     state: &mut State,
     candidate: &Candidate,
     request: &Request,
-    improving: bool,
+    avoid: Avoid,
+    improving: Option<Slot>,
 ) -> Option<(Arc<Site>, Option<Duration>)> {
     let Candidate { gang, key, .. } = candidate;
+    let (slot, improving) = (improving, improving.is_some());
     let waited = state.now.saturating_sub(candidate.position.0);
     let drains = !improving && waited >= state.settings.drain_after;
     (drains || improving || state.running.any_ending()).then_some(())?;
     // Any refusal rules a product out, but for a lending limit: what is borrowed comes back like room.
     let refusal = |state: &State, charge: &_| state.quota.refusal_soon(key.ask(charge));
     let charge = |choice: &_| state.charge_for(&gang.demand, choice);
-    let is_permitted = |it: &_| refusal(state, &charge(it)).is_none_or(|it| it.by == ROOT);
+    let is_permitted = |choice: &_| {
+        let charge = charge(choice);
+        let refusal = refusal(state, &charge);
+        refusal.is_none_or(|it| it.by == ROOT && !state.quota.is_out_of_reach(key.ask(&charge)))
+    };
     let request = &request.only(|it| improving || is_permitted(it))?;
     let charges = Vec::from_iter(request.choices().map(charge));
     let contested = state.quota.withholds || charges.iter().any(|it| refusal(state, it).is_some());
@@ -63,8 +86,18 @@ pub fn find(
     state
         .has_room(&gang.demand, probe.request, When::Idle)
         .then_some(())?;
-    forecast::show(state, Time::Soon);
     let hosts = state.cluster.ledger.id_limit();
+    let mut closed = Vec::new();
+    if !avoid.pools.is_empty() || !avoid.sites.is_empty() {
+        let usable = (0..hosts).filter(|host| state.could_use(probe.request, *host));
+        let open: Vec<_>;
+        (closed, open) = usable.partition(|host| avoid.has(state, *host));
+        if open.is_empty() {
+            state.reservation_budget.spend(hosts as usize / 16 + 1);
+            return None;
+        }
+    }
+    forecast::show(state, Time::Soon);
     let idle = (0..hosts).map(|host| (Reverse(state.cluster.ledger.room(host).cards), host));
     let mut idle = Vec::from_iter(idle.filter(|(Reverse(cards), _)| *cards > 0));
     idle.sort_unstable();
@@ -76,6 +109,7 @@ pub fn find(
         asks: Vec::from_iter(charges.iter().filter(|_| contested).map(|it| key.ask(it))),
         ended: 0,
     };
+    closed.iter().for_each(|host| search.txn.close(*host));
     let start = search.end_by_time_limits();
     if start.is_some() {
         search.spare_idle(&idle);
@@ -83,17 +117,19 @@ pub fn find(
     let fits = start.is_some() || drains && search.drain();
     let plan = fits.then(|| room::plan(&mut search.txn, gang, request));
     let plan = plan.and_then(Result::ok);
-    let steps = search.ended + idle.len() + 1;
+    let steps = search.ended + idle.len() + closed.len() + 1;
     drop(search);
-    if improving {
+    if let Some(it) = slot.and_then(|slot| state.nominations.reservations.get_mut(slot)) {
         let pause = PAUSE_A_STEP * steps.saturating_sub(FREE_STEPS) as u32;
-        state.nominations.improve_from = state.now.saturating_add(pause);
+        it.improve_from = state.now.saturating_add(pause);
     } else if plan.is_none() {
         state.reservation_budget.spend(steps + hosts as usize / 64);
     }
 
     let site = plan.map(|plan| Site::new(&gang.demand, request, plan.choice, plan.hosts))?;
-    let start = start.map(|at| at.max(forecast::cleared_at(state, site.distinct_hosts())));
+    let is_preempted = |host: &HostId| !state.nominations.preemptors_on(*host).is_empty();
+    let cleared = forecast::cleared_at(state, site.distinct_hosts().filter(is_preempted));
+    let start = start.map(|at| at.max(cleared));
     if contested {
         let charge = state.charge_for(&gang.demand, &site.choice);
         let refusal = refusal(&backfill::usage_at(state, start), &charge);
@@ -125,19 +161,57 @@ impl Search<'_> {
         start..self.txn.savepoint()
     }
 
-    /// Ends the gangs with time limits one after the other, until that suffices. Returns when it does.
+    /// Puts back the workers that are stopping, but for those that make room for a preemptor. Returns
+    /// the change for each with when it is gone, the latest first.
+    fn keep_stopping(&mut self) -> Vec<(Duration, Savepoint)> {
+        let (state, running) = (&*self.txn, &self.txn.running);
+        let gangs = running.index.stopping.values().map(|id| &running[id]);
+        let ranks = gangs.flat_map(|gang| {
+            let held = gang
+                .assignment
+                .occupied(gang.staying()..u32::MAX, &running.pods);
+            held.map(|held| (gang.stops_by(u32::MAX), held))
+        });
+        let leftovers = running.leftovers.iter();
+        let leftovers = leftovers
+            .filter_map(|(key, it)| Some((it.end(state.now), running.pods.occupied_by(key)?)));
+        let stopping = ranks.chain(leftovers).filter_map(|(end, (host, need, _))| {
+            let is_free = state.nominations.preemptors_on(host).is_empty();
+            Some((
+                end.filter(|end| is_free && *end > state.now)?,
+                host,
+                need.clone(),
+            ))
+        });
+        let mut stopping = Vec::from_iter(stopping);
+        stopping.sort_by_key(|(end, host, _)| Reverse((*end, *host)));
+        let keep = |(end, host, need)| {
+            self.txn.take(host, &need);
+            (end, self.txn.savepoint() - 1)
+        };
+        stopping.into_iter().map(keep).collect()
+    }
+
+    /// Ends the stopping workers and the gangs with time limits in turn, until that suffices. Returns
+    /// when it does.
     fn end_by_time_limits(&mut self) -> Option<Duration> {
         let (mut after, mut time) = (Bound::Unbounded, self.txn.now);
+        let mut stopping = self.keep_stopping();
         loop {
             let next = (self.txn.running.index.ends.range((after, Bound::Unbounded))).next();
             let next = next.map(|(key, id)| (*key, id.clone()));
-            let more_at_once = next.as_ref().is_some_and(|((end, _), _)| *end <= time);
-            if !more_at_once && self.suffices(next.is_none()) {
+            let stops = stopping.last().map(|(end, _)| *end);
+            let then = next.iter().map(|((end, _), _)| *end).chain(stops).min();
+            if then.is_none_or(|then| then > time) && self.suffices(then.is_none()) {
                 return Some(time);
             }
-            let (key, id) = next?;
-            (after, time) = (Bound::Excluded(key), time.max(key.0));
-            self.end(&id);
+            time = time.max(then?);
+            if let Some((_, change)) = stopping.pop_if(|(end, _)| *end <= time) {
+                self.txn.toggle(change..change + 1);
+            } else if let Some((key, id)) = next {
+                after = Bound::Excluded(key);
+                self.end(&id);
+            }
         }
     }
 
@@ -169,7 +243,8 @@ impl Search<'_> {
     fn drain(&mut self) -> bool {
         let (state, ledger) = (&*self.txn, &self.txn.cluster.ledger);
         let hosts = ledger.nodes().map(|(host, _)| host);
-        let mut hosts = Vec::from_iter(hosts.filter(|host| self.probe.could_use(state, *host)));
+        let mut hosts =
+            Vec::from_iter(hosts.filter(|host| state.could_use(self.probe.request, *host)));
         let workers = |host| state.running.on_host(host).len();
         hosts.sort_by_key(|it| (Reverse(ledger.room(*it).cards), workers(*it)));
         let (mut seen, mut drained) = (Set::default(), Vec::new());

@@ -1,10 +1,10 @@
 //! Which groups a round has to try, and which searches it owes each.
 
+use super::surplus;
 use crate::{
     actions::reserve,
     model::Order,
     pending::{GroupId, Searches},
-    quota::{Amounts, Ask, QueueId, Tree},
     state::State,
 };
 
@@ -20,6 +20,7 @@ pub fn list(state: &mut State, round: u64, mut add: impl FnMut(&State, GroupId))
         // Every group is searched for anyway, so no review is needed.
         state.preemption_budget.due = false;
         state.preemption_budget.unfinished = false;
+        surplus::review(state);
         first.extend(state.pending.groups().all());
     } else if state.preemption_budget.begin_review() {
         preempting = might_preempt(state);
@@ -69,18 +70,33 @@ pub fn postpone(state: &mut State, searchers: &[GroupId]) {
 /// At least the groups that could preempt, and that this review has not seen yet.
 fn might_preempt(state: &mut State) -> Vec<GroupId> {
     let mut found = Vec::new();
-    if state.pending.groups().waiting == 0 || state.running.index.victims == 0 {
+    let (highest, mut looks) = (surplus::review(state), 0);
+    if state.pending.groups().waiting == 0
+        || state.running.index.victims == 0 && !state.running.any_stopping()
+    {
         return found;
     }
-    let (highest, mut looks) = (highest_shares(&state.quota), state.quota.id_limit());
     for queue in 0..state.quota.id_limit() {
-        let reclaims = state.quota.has_queues() && queue_might_reclaim(state, queue, &highest);
-        let groups = state.pending.groups();
+        looks += 1;
+        let (quota, groups) = (&state.quota, state.pending.groups());
+        if groups.of_queue(queue).next().is_none() {
+            continue;
+        }
+        let is_due = state
+            .evens_out_at(queue)
+            .is_some_and(|[a, b]| a.min(b) <= state.now);
+        let evens_out = is_due || quota.has_weightless && state.evens_out_at(queue).is_some();
+        let reclaims = evens_out || quota.path(queue).any(|at| quota.has_slack(at));
         let lowest = state.running.of_queue(queue).lowest_priority();
         let outranks = |priority| lowest.is_some_and(|lowest| priority > lowest);
         for (priority, id) in (groups.of_queue(queue)).take_while(|it| reclaims || outranks(it.0)) {
             looks += 1;
-            let reclaims = |ask| might_reclaim(&state.quota, ask, false, &highest);
+            let reclaims = |ask| {
+                quota.owing(ask).next().is_some()
+                    || evens_out
+                        && surplus::rival(quota, ask, &highest)
+                            .is_some_and(|[_, share]| is_due || share.is_infinite())
+            };
             if groups[id].preemption_review != state.preemption_budget.review
                 && (outranks(priority) || groups[id].asks().any(reclaims))
             {
@@ -93,58 +109,24 @@ fn might_preempt(state: &mut State) -> Vec<GroupId> {
     found
 }
 
-/// By queue, the highest share among its children.
-fn highest_shares(quota: &Tree) -> Vec<f64> {
-    let highest = |id: QueueId| {
-        let shares = quota[id].children.iter().map(|child| quota.share(*child));
-        shares.fold(0.0, f64::max)
-    };
-    (0..quota.id_limit()).map(highest).collect()
-}
-
-/// Whether a charge, or `any_larger` one, might be entitled to reclaim from another queue.
-fn might_reclaim(quota: &Tree, ask: Ask, any_larger: bool, highest: &[f64]) -> bool {
-    quota.path(ask.queue).any(|at| {
-        let highest = highest[quota[at].parent];
-        let is_owed = || match any_larger {
-            true => quota.has_slack(at),
-            false => quota.within(at, ask),
-        };
-        highest > 0.0 && (quota.share_with(at, ask) < highest || is_owed())
-    })
-}
-
-/// Whether some gang that waits in a queue might reclaim. Its groups' charges are current afterwards.
-fn queue_might_reclaim(state: &mut State, queue: QueueId, highest: &[f64]) -> bool {
-    let groups = state.pending.groups();
-    if groups.of_queue(queue).next().is_none() {
-        return false;
-    }
-    if groups.least_charge(queue, state.placer.epoch()).is_none() {
-        let ids = Vec::from_iter(groups.of_queue(queue).map(|(_, id)| id));
-        ids.iter().for_each(|id| state.update_charges(*id));
-        let groups = state.pending.groups_mut();
-        let charges = ids.iter().flat_map(|id| &groups[*id].charges);
-        let least = charges.cloned().reduce(Amounts::least).unwrap_or_default();
-        groups.set_least_charge(queue, state.placer.epoch(), least);
-    }
-    let epoch = state.placer.epoch();
-    let least = state.pending.groups().least_charge(queue, epoch);
-    least.is_some_and(|charge| might_reclaim(&state.quota, Ask::new(queue, charge), true, highest))
-}
-
 /// At least the groups that could reserve, and that this review has not seen yet.
 fn might_reserve(state: &mut State) -> Vec<GroupId> {
+    if state.pending.groups().waiting == 0 || !reserve::is_possible(state) {
+        return Vec::new();
+    }
+    let has_other_pools = reserve::has_other_pools(state);
     let (groups, mut found, mut looks) = (state.pending.groups(), Vec::new(), 0);
-    let reserving = state.nominations.reservation.as_ref().map(|it| &it.nominee);
     for queue in (0..state.quota.id_limit()).filter(|it| groups.of_queue(*it).next().is_some()) {
-        let all = reserve::is_open_to(state, queue);
-        let reserving = reserving.filter(|it| it.key.queue == queue);
-        let may_be_ahead = |priority| reserving.is_some_and(|it| priority >= it.key.priority);
-        for (_, id) in (groups.of_queue(queue)).take_while(|it| all || may_be_ahead(it.0)) {
+        let all = has_other_pools || reserve::may_take_over(state, queue);
+        let reserving = state.nominations.reservations.iter().map(|it| &it.nominee);
+        let last = reserving
+            .filter(|it| it.key.queue == queue)
+            .map(|it| it.order())
+            .max();
+        let is_ahead = |id: GroupId| last.is_some_and(|last| groups[id].order() < last);
+        for (_, id) in (groups.of_queue(queue)).take_while(|it| all || is_ahead(it.1)) {
             looks += 1;
-            let is_ahead = all || reserving.is_some_and(|it| groups[id].order() < it.order());
-            if is_ahead && groups[id].reservation_review != state.reservation_budget.review {
+            if groups[id].reservation_review != state.reservation_budget.review {
                 found.push(id);
             }
         }

@@ -1,6 +1,7 @@
 //! One round through the pending queue: each gang is admitted, or else preempts, or else reserves.
 
 mod listing;
+mod surplus;
 
 use std::time::Duration;
 
@@ -78,7 +79,8 @@ fn try_groups(state: &mut State, round: &mut Round) -> bool {
         && let Some(id) = order.next()
     {
         let searches = std::mem::take(&mut state.pending.group_mut(id).searches);
-        let could_reserve = reserve::is_open(state);
+        let could_reserve = reserve::is_possible(state);
+        let reserved = state.nominations.reservations.iter().len();
         let next = try_group(state, id, searches, round);
         progress |= next.is_some();
         if next.is_none() && state.settings.order == Order::Strict && blocks_all(state, id) {
@@ -93,8 +95,10 @@ fn try_groups(state: &mut State, round: &mut Round) -> bool {
                 order.add(again, ranking(state));
             }
         }
-        // If reserving has only now become possible, the gangs ahead try it before any other starts.
-        if !could_reserve && reserve::is_open(state) && state.reservation_budget.affords(false) {
+        // If reserving has only now become possible, or a pool has lost its reservation, the gangs ahead
+        // try for one before any other starts.
+        let has_opened = !could_reserve || state.nominations.reservations.iter().len() < reserved;
+        if has_opened && reserve::is_possible(state) && state.reservation_budget.affords(false) {
             listing::postpone(state, &searchers);
             state.nominations.freed_room = true;
             break;
@@ -123,14 +127,12 @@ fn try_group(
         Err(reason) => {
             let classes = &mut state.pending.classes;
             classes.set_unschedulable(candidate.key.class, Some(reason), false);
-            if state.nominations.has_reservation(&candidate.gang.id) {
-                waiting::cancel_reservation(state);
-            }
+            waiting::cancel_reservation(state, &candidate.gang.id);
             return None;
         }
     };
     waiting::renew_nominations(state);
-    let (yields, mut longest) = (backfill::must_yield(state, id), Duration::MAX);
+    let (yields, mut longest) = (backfill::binding(state, id), Duration::MAX);
     if let Some((_, window)) = limits::would_starve(state, id) {
         state.pending.group_mut(id).failed = true;
         let short = state.pending.group(id).first_within(window)?;
@@ -141,13 +143,15 @@ fn try_group(
     if state.pending.classes.may_start(id) {
         let mut tried = candidate.gang.id.clone();
         let mut outcome = admit::queued(state, &candidate, &request, yields);
-        if matches!(outcome, Outcome::Fenced)
-            && let Some(short) =
-                first_short(state, id, longest).filter(|it| yields && **it != tried)
-            && let Some(short) = state.pending.candidate(short)
-        {
-            outcome = admit::queued(state, &short, &request, yields);
-            tried = short.gang.id;
+        if matches!(outcome, Outcome::Fenced) && !yields.is_empty() {
+            let mut short = Vec::from_iter(short_members(state, id, longest).cloned());
+            short.retain(|it| *it != tried);
+            short.dedup();
+            for short in short {
+                if let (Outcome::Fenced, Some(it)) = (&outcome, state.pending.candidate(&short)) {
+                    (outcome, tried) = (admit::queued(state, &it, &request, yields), short);
+                }
+            }
         }
         state.pending.group_mut(id).failed = matches!(outcome, Outcome::Fenced | Outcome::Failed);
         match outcome {
@@ -170,10 +174,10 @@ fn try_group(
             state.pending.group_mut(id).preemption_review = state.preemption_budget.review;
         }
     }
-    if searches.reserve && !yields && !state.nominations.has_reservation(&candidate.gang.id) {
+    if searches.reserve && !state.nominations.has_reservation(&candidate.gang.id) {
         if !state.reservation_budget.affords(false) {
             state.reservation_budget.unfinished = true;
-        } else if !reserve::run(state, &candidate, &request) {
+        } else if !reserve::run(state, &candidate, &request, yields) {
             state.pending.group_mut(id).reservation_review = state.reservation_budget.review;
         }
     }
@@ -183,18 +187,20 @@ fn try_group(
 /// Whether trying a group could come to anything.
 fn is_worthwhile(state: &State, id: GroupId, searches: Searches) -> bool {
     let classes = &state.pending.classes;
-    let may_start = classes.may_start(id);
+    let (may_start, all) = (classes.may_start(id), state.nominations.reservations.all());
     let fenced = || classes.is_fenced(classes.groups[id].key.class);
     searches.first
         || searches.preempt
-        || may_start && (!fenced() || first_short(state, id, Duration::MAX).is_some())
-        || (may_start || searches.reserve) && !backfill::must_yield(state, id)
+        || may_start && (!fenced() || short_members(state, id, Duration::MAX).next().is_some())
+        || searches.reserve
+        || may_start && (all.is_empty() || backfill::binding(state, id) != all)
 }
 
-/// The first member of a group that takes `longest` at most, and is gone before the reservation starts.
-fn first_short(state: &State, id: GroupId, longest: Duration) -> Option<&GangId> {
-    let window = backfill::window(state)?.min(longest);
-    state.pending.group(id).first_within(window)
+/// For each reservation, the first member of a group that takes `longest` at most and is gone in time.
+fn short_members(state: &State, id: GroupId, longest: Duration) -> impl Iterator<Item = &GangId> {
+    let slots = state.nominations.reservations.all().iter();
+    let windows = slots.filter_map(|slot| backfill::window(state, slot));
+    windows.filter_map(move |it| state.pending.group(id).first_within(it.min(longest)))
 }
 
 /// Whether, in strict order, a group that has failed keeps those behind it waiting.

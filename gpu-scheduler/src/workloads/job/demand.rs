@@ -4,9 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use gpu_types::{GpuJob, Span, cluster::Pod};
 
-use crate::model::{
-    Ask, Cards, Gang, LikeWorkers, Member, PodSet, Preemptible, Reason, Share, Terms, Wanted,
-    gpu_request, invalid,
+use crate::{
+    model::{
+        Ask, Cards, Gang, LikeWorkers, Member, PodSet, Preemptible, Reason, Share, Terms, Wanted,
+        gpu_request, invalid,
+    },
+    records,
 };
 
 impl Gang {
@@ -35,14 +38,15 @@ impl Gang {
             labels: worker.labels.clone(),
         };
         let named = |name: &String| vec![Wanted::Named(name.clone())];
-        Ok(Self::new(
+        let gang = Self::new(
             id.into(),
             worker.namespace.clone(),
             vec![set],
             spec.gpu_types.iter().map(named).collect(),
             spec.topology.clone().unwrap_or_default(),
             terms(job, worker)?,
-        ))
+        );
+        Ok(gang.preempted(records::job_preemptions(job)))
     }
 
     /// The gang of a job's actual pods, one for each rank and in that order. They may differ.
@@ -70,7 +74,7 @@ impl Gang {
 
 fn terms(job: &GpuJob, worker: &Pod) -> Result<Terms, Reason> {
     let (spec, name) = (&job.spec, job.metadata.name.as_deref().unwrap_or_default());
-    let time_limit = spec.time_limit.as_ref().map(Span::get).transpose();
+    let length = |span: &Option<Span>| span.as_ref().map(Span::get).transpose().map_err(invalid);
     Ok(Terms {
         name: [&worker.namespace, name].join("/").into(),
         queue: spec.queue.as_deref().map(Arc::from),
@@ -79,11 +83,13 @@ fn terms(job: &GpuJob, worker: &Pod) -> Result<Terms, Reason> {
             true => Preemptible::Yes,
             false => Preemptible::No,
         },
-        time_limit: time_limit.map_err(invalid)?,
+        time_limit: length(&spec.time_limit)?,
         grace: Duration::from_secs(worker.grace_seconds.into()),
+        checkpoint_interval: length(&spec.checkpoint_interval)?,
         suspended: spec.suspend,
         service: false,
         restartable: true,
+        revision: None,
     })
 }
 

@@ -105,6 +105,7 @@ impl<'a> Job<'a> {
         };
         let nodes = all.iter().filter_map(|pod| pod.node_name.as_deref());
         let resource = record.as_ref().and_then(JobRecord::gpu_resource);
+        let gang = gang.preempted(records::job_preemptions(self.job));
         Ok(gang.observed_as(self.attempt(Placement::recorded(nodes, resource))))
     }
 
@@ -164,8 +165,9 @@ fn terms_only(job: &GpuJob, pods: &[&Pod]) -> GpuJob {
     spec.share = share.filter(|it| it.validate().is_ok() && pods.iter().all(takes_one_gpu));
     spec.priority = job.spec.priority;
     spec.preemptible = job.spec.preemptible;
-    let is_sound = |limit: &Span| limit.get().is_ok_and(|it| !it.is_zero());
+    let is_sound = |span: &Span| span.get().is_ok_and(|it| !it.is_zero());
     spec.time_limit = job.spec.time_limit.clone().filter(is_sound);
+    spec.checkpoint_interval = job.spec.checkpoint_interval.clone().filter(is_sound);
     GpuJob {
         metadata: job.metadata.clone(),
         spec,

@@ -1,19 +1,20 @@
 //! What other pods need, and the terms that their labels and annotations state.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, hash::BuildHasher, sync::Arc, time::Duration};
 
 use gpu_types::{
     JobTopology, Span,
     cluster::{Pod, Vendor},
     names::{
-        HOST_LEVEL, PREEMPTIBLE_ANNOTATION, PRIORITY_ANNOTATION, QUEUE_LABEL,
-        TIME_LIMIT_ANNOTATION, TOPOLOGY_PREFERRED_ANNOTATION, TOPOLOGY_REQUIRED_ANNOTATION,
+        CHECKPOINT_INTERVAL_ANNOTATION, HOST_LEVEL, PREEMPTIBLE_ANNOTATION, PRIORITY_ANNOTATION,
+        QUEUE_LABEL, TIME_LIMIT_ANNOTATION, TOPOLOGY_PREFERRED_ANNOTATION,
+        TOPOLOGY_REQUIRED_ANNOTATION,
     },
 };
 
 use crate::model::{
-    Ask, Cards, Gang, GangId, LikeWorkers, Member, PodSet, Preemptible, Reason, Terms, gpu_request,
-    invalid,
+    Ask, Cards, Gang, GangId, LikeWorkers, Member, PodSet, Preemptible, Reason, Revision, Terms,
+    gpu_request, invalid,
 };
 
 /// The kinds of owner that keep a pod running for ever.
@@ -75,6 +76,25 @@ impl Gang {
     }
 }
 
+/// The service that a pod is a replica of, and which version of it, for the kinds whose updates surge.
+fn revision(pod: &Pod) -> Option<Revision> {
+    let (owner, label) = (pod.owner.as_deref()?, |key| pod.labels.get(key));
+    let (service, version) = match (&*owner.kind, label("leaderworkerset.sigs.k8s.io/name")) {
+        // A Deployment names its ReplicaSets after itself and the hash of their template.
+        ("ReplicaSet", _) => owner.name.rsplit_once('-')?,
+        (_, Some(set)) => (
+            set,
+            label("leaderworkerset.sigs.k8s.io/template-revision-hash")?,
+        ),
+        _ => (&*owner.name, label("controller-revision-hash")?),
+    };
+    let hasher = foldhash::fast::FixedState::default();
+    Some(Revision {
+        service: hasher.hash_one((&pod.namespace, service)),
+        version: hasher.hash_one(version),
+    })
+}
+
 /// What a pod needs, with a count of 0. It keeps the GPU resource that it requests.
 fn as_written(pod: &Pod) -> Result<LikeWorkers, Reason> {
     let gpus = gpu_request(&pod.requests, "; request one of them")?;
@@ -129,9 +149,8 @@ impl<'a> Stated<'a> {
         let preemptible = self.read(PREEMPTIBLE_ANNOTATION, "true or false", |it| {
             it.parse().ok()
         });
-        let time_limit = self.read(TIME_LIMIT_ANNOTATION, "a duration such as 90m", |text| {
-            Span::new(text).get().ok().filter(|limit| !limit.is_zero())
-        });
+        let time_limit = self.duration(TIME_LIMIT_ANNOTATION);
+        let checkpoint_interval = self.duration(CHECKPOINT_INTERVAL_ANNOTATION);
         let pods = || self.pods.iter();
         let serves = |pod: &&Pod| pod.owner.iter().any(|it| SERVICES.contains(&&*it.kind));
         let grace = pods().map(|pod| pod.grace_seconds).max().unwrap_or(0);
@@ -148,10 +167,20 @@ impl<'a> Stated<'a> {
                 _ => Preemptible::Yes,
             },
             time_limit,
+            checkpoint_interval,
             grace: Duration::from_secs(grace.into()),
             service: time_limit.is_none() && pods().any(serves),
+            revision: pods()
+                .find_map(|pod| revision(pod))
+                .filter(|_| preemptible == Some(false)),
             ..Terms::default()
         }
+    }
+
+    fn duration(&mut self, key: &str) -> Option<Duration> {
+        self.read(key, "a duration such as 90m", |text| {
+            Span::new(text).get().ok().filter(|it| !it.is_zero())
+        })
     }
 
     fn topology(&mut self) -> JobTopology {

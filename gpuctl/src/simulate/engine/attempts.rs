@@ -1,6 +1,7 @@
 //! The life of an attempt: its start, what cuts it short, and its end.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use gpu_scheduler::{AttemptPhase, Gang, Interruption, ObjectKind, Placement, Reason, Stop};
 
@@ -15,6 +16,22 @@ pub(super) struct Live {
     exit: Option<(Time, Outcome)>,
     /// How many of its nodes are still there.
     nodes: usize,
+    /// When it was bound, on the scheduler's clock.
+    bound_at: Time,
+    checkpoint_interval: Option<Duration>,
+}
+
+impl Live {
+    /// The work of its whole checkpoint intervals, up to a time on the scheduler's clock.
+    fn saved_by(&self, clock: Time) -> Time {
+        let Some(interval) = self.checkpoint_interval else {
+            return Time::ZERO;
+        };
+        let worked = clock - self.bound_at;
+        let unsaved = worked.0.as_nanos() % interval.as_nanos().max(1);
+        // It is less than the interval, and 300 years of nanoseconds fit.
+        worked - Time(Duration::from_nanos(unsaved as u64))
+    }
 }
 
 impl Run<'_> {
@@ -64,18 +81,24 @@ impl Run<'_> {
         attempt.bound_at = Some(bound_at);
         attempt.number = self.jobs[job].attempts.len() as u32 + 1;
         let (id, placement) = (gang.id().clone(), attempt.placement.clone());
+        let checkpoint_interval = gang.terms().checkpoint_interval;
         self.sync(job, gang.observed_as(attempt))?;
 
         let nodes = BTreeSet::from_iter(placement.workers.iter().map(|worker| &*worker.node));
-        let (exit, count) = (None, nodes.len());
+        let live = Live {
+            exit: None,
+            nodes: nodes.len(),
+            bound_at: Time(bound_at),
+            checkpoint_interval,
+        };
         for node in nodes {
             if let Some(jobs) = self.at_risk.get_mut(node) {
                 jobs.insert(job);
             }
         }
-        self.live.insert(job, Live { exit, nodes: count });
+        self.live.insert(job, live);
         if let Some(runs_for) = self.scenario.jobs[job].runs_for {
-            let end = Time(bound_at) + runs_for - Time(self.scenario.origin());
+            let end = Time(bound_at) + (runs_for - self.saved[job]) - Time(self.scenario.origin());
             self.set_exit(job, end, Outcome::Succeeded);
         }
         self.record_start(job, &id, placement);
@@ -111,6 +134,9 @@ impl Run<'_> {
             _ => Outcome::Preempted,
         };
         self.stop(job, outcome, order.to_string());
+        if matches!(order, Stop::Preempted { .. }) {
+            self.hasten_job(job);
+        }
     }
 
     pub(super) fn interrupt(&mut self, job: usize, why: &Interruption) {
@@ -124,18 +150,33 @@ impl Run<'_> {
     /// Stops a job's attempt, which ends once its surviving workers have stopped. The first outcome
     /// is kept, unless that is only a change of size.
     fn stop(&mut self, job: usize, outcome: Outcome, cause: String) {
+        let clock = Time(self.clock());
         let (Some(live), Some(attempt)) = (self.live.get(&job), self.jobs[job].attempts.last_mut())
         else {
             return;
         };
         let at = match live.exit {
-            None | Some((_, Outcome::Succeeded)) if live.nodes == 0 => self.now,
-            None | Some((_, Outcome::Succeeded)) => self.now + self.scenario.jobs[job].stops_in,
+            None | Some((_, Outcome::Succeeded)) => {
+                self.saved[job] = self.saved[job] + live.saved_by(clock);
+                let stops_in = match live.nodes {
+                    0 => Time::ZERO,
+                    _ => self.scenario.jobs[job].stops_in,
+                };
+                self.slow.note_job(job, self.now, stops_in);
+                self.now + stops_in
+            }
             Some((at, Outcome::Resized)) => at,
             Some(_) => return,
         };
         attempt.cause = Some(cause);
         self.set_exit(job, at, outcome);
+    }
+
+    /// Ends a stopping attempt by this time, if it would take longer.
+    pub(super) fn end_by(&mut self, job: usize, latest: Time) {
+        if let Some((at, outcome)) = self.live.get(&job).and_then(|live| live.exit) {
+            self.set_exit(job, at.min(latest), outcome);
+        }
     }
 
     pub(super) fn node_down(&mut self, node: usize) {
@@ -174,6 +215,7 @@ impl Run<'_> {
         let Some((_, outcome)) = self.live.remove(&job).and_then(|live| live.exit) else {
             return;
         };
+        self.slow.forget_job(job);
         if self.jobs[job].resumed && self.jobs[job].attempts.len() == 1 {
             self.remove_bound_pods(job);
         }

@@ -4,6 +4,7 @@
 mod attempts;
 mod cluster;
 mod replay;
+mod slow;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
@@ -16,6 +17,7 @@ use super::time::Time;
 use attempts::Live;
 use cluster::Cluster;
 pub use replay::Replay;
+use slow::Slow;
 
 /// An event, with the index of its job, pod or node. The events of one instant happen in the order
 /// of these variants, and then in file order.
@@ -99,6 +101,9 @@ struct Run<'a> {
     at_risk: HashMap<&'a str, BTreeSet<usize>>,
     /// The attempts that have not ended, by job.
     live: HashMap<usize, Live>,
+    /// For each job, the work that its checkpoints have saved from attempts that were cut short.
+    saved: Vec<Time>,
+    slow: Slow,
     samples: Vec<Sample>,
     waiting: usize,
     started: usize,
@@ -120,6 +125,8 @@ impl<'a> Run<'a> {
                 .map(|node| (&*node.node.name, BTreeSet::new()))
                 .collect(),
             live: HashMap::new(),
+            saved: vec![Time::ZERO; scenario.jobs.len()],
+            slow: Slow::new(settings.max_eviction_grace),
             samples: Vec::new(),
             waiting: 0,
             started: 0,
@@ -138,8 +145,10 @@ impl<'a> Run<'a> {
             events.extend(node.up_at.map(|at| (at, Event::NodeUp(index))));
         }
         for (index, pod) in scenario.pods.iter().enumerate() {
-            let gone_at = scenario.gone_at(pod);
-            (run.events).extend(gone_at.map(|at| (at, Event::PodGone(index))));
+            if let Some(gone_at) = scenario.gone_at(pod) {
+                run.events.insert((gone_at, Event::PodGone(index)));
+                run.slow.note_pod(index, pod, gone_at);
+            }
         }
         run.resume_jobs();
         for (index, job) in scenario.jobs.iter().enumerate() {
@@ -164,7 +173,10 @@ impl<'a> Run<'a> {
             eventful = true;
             match event {
                 Event::Exit(job) => self.exit(job),
-                Event::PodGone(pod) => self.cluster.remove_pod(&self.scenario.pods[pod]),
+                Event::PodGone(pod) => {
+                    self.slow.forget_pod(pod);
+                    self.cluster.remove_pod(&self.scenario.pods[pod]);
+                }
                 Event::NodeDown(node) => self.node_down(node),
                 Event::NodeUp(node) => self.cluster.add_node(&self.scenario.nodes[node].node),
                 Event::Submit(job) => self.enqueue(job, Observed::Waiting),
@@ -182,6 +194,7 @@ impl<'a> Run<'a> {
         for (id, why) in &decisions.interrupted {
             self.interrupt(self.gangs[id].0, why);
         }
+        self.hasten_for_preemptors(decisions.nominated);
         if eventful || again.is_some() {
             // Only an instant's last sample is kept, because the states before it last no time.
             self.samples.pop_if(|sample| sample.at == now);

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use gpu_scheduler::records;
-use gpu_types::GpuJob;
+use gpu_scheduler::records::{self, EndingCause, JobRecord};
+use gpu_scheduler::workloads::job::owner_of;
+use gpu_types::{GpuJob, cluster::Pod};
 use kube::{ResourceExt, api::DeleteParams};
-use reconcile_core::Result;
+use reconcile_core::{Key, Result};
 
 use super::reconcile::{Reconcile, Requeue};
-use super::service;
+use super::{service, unreadable};
+use crate::caches::{Caches, uid_of};
 use crate::{clock, requests};
 
 /// How long past its grace period a kubelet has to end a pod. It is longer than Kubernetes takes to
@@ -54,4 +56,17 @@ pub(super) async fn halt(it: &mut Reconcile<'_>, since: Duration) -> Result<Requ
         it.memory.halted = true;
     }
     Ok(left)
+}
+
+/// Since when a worker is being [halted](halt), if it is. The pod itself does not show that.
+pub(crate) fn halted_at(caches: &Caches, pod: &Pod) -> Option<Duration> {
+    let owner = owner_of(pod)?;
+    let job = caches.jobs.get(&Key::new(&pod.namespace, &owner.name));
+    let job = job.unwrap_or_else(|job| Some(unreadable::salvage(&job).into()));
+    let job = job.filter(|job| uid_of(job) == owner.uid)?;
+    if let Some(completed) = &job.status.as_ref()?.completion_time {
+        return Some(records::from_time(completed));
+    }
+    let ending = JobRecord::of(&job)?.ok()?.ending?;
+    (ending.cause == EndingCause::LastFailure).then(|| ending.time())
 }

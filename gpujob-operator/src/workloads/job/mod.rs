@@ -38,6 +38,7 @@ use reconcile_core::{
 };
 
 use self::dry_run::DryRuns;
+pub(crate) use self::finished::halted_at;
 use self::memory::Memory;
 use self::reconcile::{Reconcile, Requeue};
 use self::registration::Registration;

@@ -144,8 +144,8 @@ impl<'a> Reconcile<'a> {
             _ if pod.has_ended() => false,
             None => pod.deletion_timestamp.is_none(),
             Some(node) => {
-                let is_overdue =
-                    waited >= Duration::from_secs(pod.grace_seconds.into()) + LOST_NODE_PATIENCE;
+                let grace = Duration::from_secs(pod.deletion_grace_seconds.into());
+                let is_overdue = waited >= grace + LOST_NODE_PATIENCE;
                 // Such a pod was given up on before the last attempt began.
                 let is_older = attempt_of(pod) < Some(status::attempt(self.job));
                 caches.node_exists(node) && (!is_overdue && !is_older || caches.node_is_ready(node))

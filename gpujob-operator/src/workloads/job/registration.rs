@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gpu_scheduler::GangId;
 use gpu_scheduler::workloads::job::Job;
-use gpu_scheduler::{GangId, records};
 use gpu_types::GpuJob;
 use parking_lot::Mutex;
 use reconcile_core::{Event, Key, Trigger};
 
-use super::unreadable;
+use super::{status, unreadable};
 use crate::caches::{Caches, uid_of};
 use crate::scheduling::{Feed, Kind, State, feed};
 
@@ -60,11 +60,10 @@ impl Registration {
         let status = job.status.as_ref();
         let is_placed = status.is_some_and(|it| it.placement.is_some());
         let is_nominated = status.is_some_and(|it| it.reservation.is_some());
-        let created =
-            (job.metadata.creation_timestamp.as_ref()).map_or(Duration::ZERO, records::from_time);
         // The order within a second is lost at a restart, and must not cost a job its reservation.
-        let created = created.saturating_sub(Duration::from_secs(is_nominated.into()));
-        if !state.register(&id, &self.kind, &key, created)
+        let queued_at =
+            status::queued_at(job).saturating_sub(Duration::from_secs(is_nominated.into()));
+        if !state.register(&id, &self.kind, &key, queued_at)
             || status.is_some_and(|it| it.phase.is_finished())
         {
             return;

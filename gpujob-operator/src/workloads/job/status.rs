@@ -1,6 +1,7 @@
 //! The status for each stage of a job's life. Nothing here talks to a cluster.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use gpu_scheduler::records::{self, EndingCause, JobRecord};
 use gpu_scheduler::workloads::{Why, job::Tally};
@@ -11,6 +12,10 @@ use crate::{caches::uid_of, clock, scheduling::State};
 
 /// The reason of `Ready` only after it has been true, which is how that is remembered.
 const NO_LONGER_READY: &str = "WorkersNotReady";
+
+/// The condition of a job that has gone to the back of its queue. It stays true, since a new leader reads
+/// the job's queue position from its transition time.
+const OVERSTAYED: &str = "Overstayed";
 
 /// The number of the job's latest attempt, or 0.
 pub(super) fn attempt(job: &GpuJob) -> u32 {
@@ -64,12 +69,39 @@ pub(super) fn replaced(job: &GpuJob) -> GpuJobStatus {
     waiting(job, &Why::new("SpecChanged", why))
 }
 
-/// Says who displaced the job, until it is placed again.
+/// Says who displaced the job, until it is placed again, and counts the preemption.
 pub(super) fn preempted(job: &GpuJob, why: &Why) -> GpuJobStatus {
     let mut status = waiting(job, why);
     status.message.clone_from(&why.message);
+    status.preemptions = Some(records::job_preemptions(job).saturating_add(1));
     set(job, &mut status, "Preempted", true, why);
     status
+}
+
+/// Records that the job goes to the back of its queue now.
+pub(super) fn overstayed(job: &GpuJob, why: &Why) -> GpuJobStatus {
+    let mut status = waiting(job, why);
+    let mut condition = conditions::new(
+        OVERSTAYED,
+        true,
+        why.reason,
+        &why.message,
+        job.metadata.generation,
+    );
+    // Queue positions are on the scheduler's clock, and an earlier condition must not keep its time.
+    condition.last_transition_time = records::to_time(clock::now());
+    status.conditions.retain(|it| it.type_ != OVERSTAYED);
+    status.conditions.push(condition);
+    status
+}
+
+/// The time that gives the job its queue position: when it was created, or last went to the back.
+pub(super) fn queued_at(job: &GpuJob) -> Duration {
+    let overstayed = (job.status.as_ref())
+        .and_then(|it| conditions::find(&it.conditions, OVERSTAYED))
+        .map(|it| &it.last_transition_time);
+    let latest = overstayed.max(job.metadata.creation_timestamp.as_ref());
+    latest.map_or(Duration::ZERO, records::from_time)
 }
 
 /// Begins the next attempt.

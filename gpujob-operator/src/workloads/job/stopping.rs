@@ -1,4 +1,4 @@
-//! A placed job that must stop: suspended, out of time, or preempted.
+//! A placed job that must stop: suspended, out of time, preempted, or restarting for too long.
 
 use gpu_scheduler::Stop;
 use gpu_scheduler::records::{EndingCause, JobRecord};
@@ -8,6 +8,8 @@ use reconcile_core::Result;
 
 use super::reconcile::Reconcile;
 use super::{restart, status};
+use crate::launcher::BUDGET_OVERRULED;
+use crate::scheduling::overrules_budget;
 
 /// Ends the attempt if it must end, and says whether it did. The next reconcile frees the room. A job
 /// whose record cannot be read has none here, and is stopped all the same.
@@ -16,7 +18,7 @@ pub(super) async fn run(it: &mut Reconcile<'_>, record: Option<&JobRecord>) -> R
     let order = match it.scheduling(|state| state.stop_order(id)).await {
         Some(order @ Stop::TimedOut { .. }) => order,
         _ if job.spec.suspend => Stop::Suspended,
-        Some(order @ Stop::Preempted { .. }) => order,
+        Some(order @ (Stop::Preempted { .. } | Stop::Overstayed { .. })) => order,
         _ => return Ok(false),
     };
     let mut workers = it.pods.to_vec();
@@ -26,9 +28,9 @@ pub(super) async fn run(it: &mut Reconcile<'_>, record: Option<&JobRecord>) -> R
     if has_succeeded || ending.is_some_and(|it| it.cause == EndingCause::LastFailure) {
         return Ok(false);
     }
-    let why = |reason| Why::new(reason, order.to_string());
+    let why = Why::from(&order);
     let status = match order {
-        Stop::TimedOut { .. } => status::failed(job, &why("TimedOut")),
+        Stop::TimedOut { .. } => status::failed(job, &why),
         // It is shrinking, and its workers are already being stopped.
         Stop::Preempted { keep: 1.., .. } if ending.is_some() => return Ok(false),
         Stop::Preempted { keep, .. } => {
@@ -37,13 +39,17 @@ pub(super) async fn run(it: &mut Reconcile<'_>, record: Option<&JobRecord>) -> R
             if !it.launcher.stop(id, &order, &workers).await? {
                 return Ok(false);
             }
+            if overrules_budget(&order) {
+                it.telemetry.warn_job(job, BUDGET_OVERRULED, &why.message);
+            }
             if let Some(record) = record.filter(|_| keep > 0) {
-                restart::after_disruption(it, record, &why("Preempted")).await?;
+                restart::after_disruption(it, record, &why).await?;
                 return Ok(true);
             }
-            status::preempted(job, &why("Preempted"))
+            status::preempted(job, &why)
         }
-        _ => status::waiting(job, &why("Suspended")),
+        Stop::Overstayed { .. } => status::overstayed(job, &why),
+        _ => status::waiting(job, &why),
     };
     it.write(status).await.map(|_| true)
 }

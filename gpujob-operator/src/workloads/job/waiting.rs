@@ -43,7 +43,8 @@ async fn enqueue(it: &mut Reconcile<'_>, dry_runs: &DryRuns) -> Result<Requeue> 
     let is_waiting = is_waiting.await;
     let (admitted, launch) = (&mut it.memory.admitted, &mut it.memory.launch);
     let gang = match admitted.poll(dry_runs, job, it.unreadable, is_waiting, launch) {
-        Ok(Some(gang)) => gang.observed_as(records::job_nomination(job)),
+        Ok(Some(gang)) => (gang.preempted(records::job_preemptions(job)))
+            .observed_as(records::job_nomination(job)),
         // The dry run's answer wakes it. Until then an edited job keeps its room or its nomination.
         Ok(None) => return Ok(None),
         Err(why) => {

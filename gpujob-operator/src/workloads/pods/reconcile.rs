@@ -15,6 +15,7 @@ use super::gangs::{GroupGangs, Next, Start};
 use crate::autoscaling::ShortOfNodes;
 use crate::launcher::{self, FailedBinding, LaunchState, Launcher, Outcome, Workload};
 use crate::requests::{self, Evicted};
+use crate::scheduling::overrules_budget;
 use crate::{clock, telemetry};
 
 /// The shortest pause after a failed start or a refused eviction. It is long enough for the pods'
@@ -114,11 +115,11 @@ impl Reconcile<'_> {
         if !self.launcher.stop(id, order, &self.group.running).await? {
             return Ok(Some(MIN_PAUSE));
         }
-        let reason = match order {
-            Stop::TimedOut { .. } => "TimedOut",
-            _ => "Preempted",
-        };
-        self.announce(reason, &order.to_string());
+        let why = Why::from(order);
+        self.announce(why.reason, &why.message);
+        if overrules_budget(order) {
+            self.announce(launcher::BUDGET_OVERRULED, &why.message);
+        }
         self.launcher.scheduler.with(|it| it.withdraw(id)).await;
         Ok(None)
     }
@@ -139,7 +140,8 @@ impl Reconcile<'_> {
         if let Some(left) = clock::left_until(since + MAX_PARTIAL) {
             return Ok(Some(left));
         }
-        if let Evicted::All = requests::evict_gang(&self.launcher.client, running).await? {
+        let client = &self.launcher.client;
+        if let Evicted::All = requests::evict_gang(client, running, Duration::MAX).await? {
             let message = format!("the rest of its gang could not join it: {why}");
             self.announce("GangReleased", &message);
         }

@@ -1,0 +1,167 @@
+//! The gangs that a preemptor might displace, each with what that would cost.
+
+use std::cmp::Reverse;
+
+use super::rights::{Reach, Rights};
+use crate::{
+    Map,
+    cluster::HostId,
+    model::{GangId, Position},
+    quota::{QueueId, UNIT},
+    state::State,
+};
+
+const CARD: u64 = crate::model::CARD as u64;
+
+/// The kinds of victim, in the order in which they are taken.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    #[default]
+    None,
+    /// Of the preemptor's own queue, with this priority.
+    Own(i32),
+    Borrower,
+    /// A borrower that another takes from: whether its branch has weight, and whether that has no more
+    /// than the mean share, so that it would have to even out in its turn.
+    Sharer(bool, bool),
+    Movable,
+    Guarded,
+}
+
+/// What some victims cost: first the dearest kind among them, then the work that is lost.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cost {
+    kind: Kind,
+    pub work: u128,
+}
+
+impl Cost {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            kind: self.kind.max(other.kind),
+            work: self.work.saturating_add(other.work),
+        }
+    }
+
+    pub fn with_work(self, work: u128) -> Self {
+        Self { work, ..self }
+    }
+}
+
+/// The cheapest is the least, and among equals the one that was submitted last.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Candidate {
+    pub cost: Cost,
+    position: Reverse<Position>,
+    pub id: GangId,
+    /// In thousandths of a card.
+    pub gpus: u64,
+    pub workers: u32,
+    /// That of its first worker.
+    pub host: HostId,
+    pub has_extras: bool,
+}
+
+#[derive(Default)]
+pub struct Candidates {
+    /// At least the gangs that a preemptor has a ground against, in no order.
+    pub all: Vec<Candidate>,
+    /// Whether some are of another queue, and whether it borrows less than those hold.
+    pub any_foreign: bool,
+    pub is_rationed: bool,
+    /// The most thousandths of cards that they can give up for good, if that is known.
+    pub most: Option<u64>,
+}
+
+pub fn list(state: &State, rights: &Rights) -> Candidates {
+    let (mut list, mut means) = (Candidates::default(), Map::default());
+    // With types, or with parts of cards, what a queue borrows does not say how much it gives.
+    list.most = (!state.quota.has_types).then_some(0);
+    for queue in 0..state.quota.id_limit() {
+        let of_queue = state.running.of_queue(queue);
+        if of_queue.victims.is_empty() {
+            continue;
+        }
+        let (with_gpus, without) = kinds(state, rights, queue, &mut means);
+        let is_own = queue == rights.ask.queue;
+        if !is_own && with_gpus.is_none() && (without.is_none() || of_queue.without_gpus == 0) {
+            continue;
+        }
+        let first = list.all.len();
+        // A gang costs more than all of its queue's lower priorities together, since it would displace
+        // those in its turn.
+        let (mut priority, mut lower, mut so_far) = (i32::MIN, 0u128, 0u128);
+        for victim in of_queue.victims.values() {
+            let kind = match if victim.gpus > 0 { with_gpus } else { without } {
+                _ if is_own && (victim.is_guarded || Some(victim.priority) >= rights.own_below) => {
+                    break;
+                }
+                _ if is_own => Kind::Own(victim.priority),
+                None => continue,
+                Some(kind) if !victim.is_guarded => kind,
+                Some(_) if rights.reach == Reach::Guarded => Kind::Guarded,
+                Some(_) => break,
+            };
+            if std::mem::replace(&mut priority, victim.priority) != victim.priority && !is_own {
+                lower = so_far;
+            }
+            let work = victim.loss(state.now);
+            so_far = so_far.saturating_add(work);
+            list.all.push(Candidate {
+                cost: Cost {
+                    kind,
+                    work: work.saturating_add(lower),
+                },
+                position: Reverse(victim.position),
+                id: victim.id.clone(),
+                gpus: victim.gpus,
+                workers: victim.workers,
+                host: victim.host,
+                has_extras: victim.has_extras,
+            });
+        }
+        let sizes = list.all[first..].iter().map(|it| it.gpus);
+        let (held, largest) = (sizes.clone().sum::<u64>(), sizes.clone().max().unwrap_or(0));
+        let borrowed = state.quota.borrowed_gpus(queue).div_ceil(UNIT) as u64 * CARD;
+        // Only the last victim may be larger than what is still borrowed.
+        let given = match borrowed {
+            _ if is_own || !state.quota[queue].children.is_empty() => held,
+            0 => 0,
+            _ => held.min((borrowed + largest).saturating_sub(CARD)),
+        };
+        let are_whole = sizes.clone().all(|gpus| gpus % CARD == 0);
+        list.most = list.most.filter(|_| are_whole).map(|most| most + given);
+        list.any_foreign |= !is_own && list.all.len() > first;
+        list.is_rationed |= given < held;
+    }
+    list
+}
+
+/// What kind of victim another queue's gangs are, those with GPUs and those without.
+fn kinds(
+    state: &State,
+    rights: &Rights,
+    queue: QueueId,
+    means: &mut Map<QueueId, f64>,
+) -> (Option<Kind>, Option<Kind>) {
+    let Some(fork) = rights.fork(state, queue) else {
+        return (None, None);
+    };
+    let borrows = Rights::along(state, queue, fork, |at| state.quota.borrowed_gpus(at) > 0);
+    if rights.is_owed(state, fork) {
+        let movable = (rights.reach >= Reach::Movable).then_some(Kind::Movable);
+        let with_gpus = borrows.then_some(Kind::Borrower).or(movable);
+        return (with_gpus, Some(Kind::Borrower));
+    }
+    let kind = rights.may_share(state, fork).then(|| {
+        let quota = &state.quota;
+        let mean = *means
+            .entry(fork.ours)
+            .or_insert_with(|| quota.mean_share_beside(fork.ours));
+        Kind::Sharer(
+            quota[fork.theirs].weight > 0,
+            quota.share(fork.theirs) <= mean,
+        )
+    });
+    (kind.filter(|_| borrows), kind)
+}

@@ -1,0 +1,232 @@
+//! Whom a waiting gang may displace, and on what ground.
+
+use std::time::Duration;
+
+use crate::{
+    pending::Candidate,
+    quota::{Account, Amounts, Ask, QueueId},
+    running::{RunningGang, Source},
+    state::State,
+    txn::Reversible,
+};
+
+/// A gang counts as young if it began at most this long before a queue's wait for its share did.
+const HEAD_START: Duration = Duration::from_secs(3600);
+
+/// How far a search for victims goes. Each includes those before it, and is tried if they have failed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// What other queues have borrowed.
+    Borrowed,
+    /// The lower priorities of its own queue.
+    Own,
+    /// For a guarantee: other queues' gangs that can start again elsewhere.
+    Movable,
+    /// For a guarantee: the gangs that a disruption budget protects, or a shield that no guarantee backs.
+    Guarded,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ground {
+    Priority,
+    /// The preemptor is within a guarantee, and the victim is not.
+    Guarantee,
+    /// The preemptor is guaranteed a GPU type that has run out. The victim's guarantee names no type.
+    Type,
+    /// The preemptor is within a guarantee, and the victim must have room elsewhere.
+    Move,
+    /// Both borrow, and the victim's branch had this share before.
+    Share(Fork, f64),
+}
+
+/// The two sibling queues under which the preemptor and a victim lie.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fork {
+    pub ours: QueueId,
+    /// The parent of `ours`, for a gang that was started before that queue had children.
+    pub theirs: QueueId,
+}
+
+#[derive(Clone, Copy)]
+pub struct Rights<'a> {
+    pub ask: Ask<'a>,
+    pub reach: Reach,
+    /// Gangs of its own queue are candidates if their priority is below this.
+    pub own_below: Option<i32>,
+    /// See [`Claim::level`](crate::precedents::Claim::level).
+    pub level: usize,
+    /// The queues of its path whose siblings owe it room, as bits by depth.
+    owing: u64,
+    /// Whether its queue has had less than its part of the surplus for long enough.
+    pub evens_out: bool,
+    /// For how long a gang may have run that it takes to even out. While the gap closes by itself,
+    /// a better share is not worth days of another's work.
+    oldest: Duration,
+    /// Whether it has its turn: for evening out, and against a gang that has reclaimed its place.
+    turn_to_share: bool,
+    turn_to_reclaim: bool,
+}
+
+impl<'a> Rights<'a> {
+    pub fn new(state: &mut State, candidate: &Candidate, ask: Ask<'a>, reach: Reach) -> Self {
+        let own_below = (reach >= Reach::Own).then_some(candidate.key.priority);
+        let (precedents, queue) = (&state.precedents, ask.queue);
+        let used = precedents.turn_used(&candidate.gang.id);
+        let times = state.evens_out_at(queue);
+        let [is_due, is_stalled] = times.map_or([false; 2], |it| it.map(|at| at <= state.now));
+        let (generation, is_unchanged) = (
+            precedents.generation(),
+            used.is_some_and(|at| precedents.is_unchanged_since(queue, at)),
+        );
+        let owing = owing(state, ask, own_below);
+        Self {
+            ask,
+            reach,
+            own_below,
+            level: owing.checked_ilog2().unwrap_or(0) as usize,
+            owing,
+            evens_out: is_due || is_stalled,
+            oldest: if is_stalled {
+                Duration::MAX
+            } else {
+                state.settings.even_out_after.saturating_add(HEAD_START)
+            },
+            turn_to_share: used.is_none_or(|at| at < generation),
+            turn_to_reclaim: !is_unchanged,
+        }
+    }
+
+    /// Where the preemptor's path parts from that of another queue.
+    pub fn fork(&self, state: &State, other: QueueId) -> Option<Fork> {
+        let (quota, queue) = (&state.quota, self.ask.queue);
+        let below = || {
+            Some((
+                quota.path(queue).find(|at| quota[*at].parent == other)?,
+                other,
+            ))
+        };
+        let (ours, theirs) = quota.fork(queue, other).or_else(below)?;
+        Some(Fork { ours, theirs })
+    }
+
+    pub fn is_owed(&self, state: &State, fork: Fork) -> bool {
+        self.owing & 1 << state.quota[fork.ours].depth != 0
+    }
+
+    /// Whether the preemptor might even out the surplus with a branch.
+    pub fn may_share(&self, state: &State, Fork { ours, theirs }: Fork) -> bool {
+        let quota = &state.quota;
+        (self.turn_to_share && (self.evens_out || quota[theirs].weight == 0))
+            && quota[ours].parent != theirs
+            && quota.counts(ours, self.ask.charge)
+            && quota.share_with(ours, self.ask) < quota.share(theirs)
+    }
+
+    /// Whether `holds` for a victim's queue and for each above it, up to its branch.
+    pub fn along(
+        state: &State,
+        queue: QueueId,
+        fork: Fork,
+        holds: impl Fn(QueueId) -> bool,
+    ) -> bool {
+        let quota = &state.quota;
+        let depth = quota[fork.theirs].depth;
+        // A queue with children has handed its guarantee on to them.
+        quota[fork.ours].parent == fork.theirs
+            || (quota.path(queue).take_while(|at| quota[*at].depth >= depth)).all(holds)
+    }
+
+    /// Whether a gang of another queue borrows `charge`, and that is something the preemptor is owed.
+    pub fn may_reclaim(&self, state: &State, queue: QueueId, fork: Fork, charge: &Amounts) -> bool {
+        let (quota, ask) = (&state.quota, self.ask);
+        Self::along(state, queue, fork, |at| {
+            let is_wanted = || quota.borrows_from(at, fork.ours, ask.charge, charge);
+            quota.borrows_for(at, charge) && (ask.has_gpus() || is_wanted())
+        })
+    }
+
+    /// Whether displacing a gang of another queue takes the preemptor's turn.
+    pub fn needs_turn(&self, state: &State, gang: &RunningGang) -> bool {
+        state.claim_of(gang).level >= self.level
+    }
+
+    /// Why the preemptor may take `charge` from a gang that is a victim, if it may.
+    pub fn ground(&self, state: &State, gang: &RunningGang, charge: &Amounts) -> Option<Ground> {
+        let (quota, is_guarded) = (&state.quota, state.running.is_guarded(gang.id())?);
+        (!is_guarded || self.reach == Reach::Guarded).then_some(())?;
+        let Some(fork) = self.fork(state, gang.queue) else {
+            let is_lower = Some(gang.priority(quota)) < self.own_below && !is_guarded;
+            return (is_lower && state.claim_of(gang).level <= self.level)
+                .then_some(Ground::Priority);
+        };
+        let along = |holds: &dyn Fn(_) -> bool| Self::along(state, gang.queue, fork, holds);
+        if !self.is_owed(state, fork) {
+            let shares = !is_guarded
+                // Others have stopped for it, and it has not even started.
+&& !(gang.source == Source::ThisPass && gang.claim.is_some())
+                && self.may_share(state, fork)
+                && (state.now.saturating_sub(gang.since()) <= self.oldest
+                    || quota[fork.theirs].weight == 0)
+                && quota.counts(fork.theirs, charge)
+                && along(&|at| quota.borrows_for(at, charge));
+            return shares.then(|| Ground::Share(fork, quota.share(fork.theirs)));
+        }
+        let is_last_resort = self.reach >= Reach::Movable;
+        if self.needs_turn(state, gang) && !(is_last_resort && self.turn_to_reclaim) {
+            return None;
+        }
+        if self.may_reclaim(state, gang.queue, fork, charge) {
+            return Some(Ground::Guarantee);
+        }
+        (is_last_resort && !gang.shielded).then_some(())?;
+        let mut types = quota.path(self.ask.queue).filter_map(|at| {
+            let is_below = quota[at].depth >= quota[fork.ours].depth;
+            quota.exhausted_type(at, self.ask).filter(|_| is_below)
+        });
+        match types.any(|it| charge.get(it) > 0 && along(&|at| quota.is_over(at, it))) {
+            true => Some(Ground::Type),
+            false => Some(Ground::Move),
+        }
+    }
+
+    /// The rule for evening out, with the victims off their accounts: the preemptor ends with a share no
+    /// higher than the victim's branch is left with, and below the one that it had.
+    pub fn keeps_shares(
+        &self,
+        state: &mut State,
+        fork: Fork,
+        before: f64,
+        id: &str,
+        charge: &Amounts,
+    ) -> bool {
+        let (quota, Fork { ours, theirs }, victim) = (&state.quota, fork, &state.running[id]);
+        let (share, depth) = (quota.share_with(ours, self.ask), quota[theirs].depth);
+        let (ask, priority) = (Ask::new(victim.queue, charge), victim.priority(quota));
+        share < before
+            && (share <= quota.share(theirs) || quota[theirs].weight == 0)
+            // With room in its guarantee, the branch would reclaim at once.
+            && !quota.fell_short(theirs, charge)
+            && owing(state, ask, Some(priority)) & 1 << depth == 0
+    }
+}
+
+/// The queues of a charge's path whose siblings owe it room, as bits by depth. The guarantee is the
+/// higher priority's first, so its own queue's victims `below` this priority do not count: those that
+/// are not in its way go on as borrowers.
+fn owing(state: &mut State, ask: Ask, below: Option<i32>) -> u64 {
+    let bits = |state: &State| (state.quota.owing(ask).map(|at| 1 << state.quota[at].depth)).sum();
+    let (quota, running) = (&state.quota, &state.running);
+    if below.is_none() || !quota.path(ask.queue).any(|at| quota.has_guarantee(at)) {
+        return bits(state);
+    }
+    let mut lower = Amounts::default();
+    let victims = running.of_queue(ask.queue).victims.values();
+    for victim in victims.take_while(|it| !it.is_guarded && Some(it.priority) < below) {
+        if !state.evicted.contains_key(&victim.id) {
+            lower.add(&running[&victim.id].charge);
+        }
+    }
+    let mut without = state.begin();
+    without.refund(Account::Used, ask.queue, lower);
+    bits(&without)
+}

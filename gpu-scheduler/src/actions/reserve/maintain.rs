@@ -1,0 +1,126 @@
+//! Checks that each reservation still holds, and moves it if it does not or can start earlier.
+
+use std::time::Duration;
+
+use super::{
+    earliest::{self, Avoid},
+    making::{make, update_borrowing},
+};
+use crate::{
+    nominations::{Reservation, Site, Slot, Time},
+    quota::ROOT,
+    rules::backfill,
+    state::{State, forecast, waiting},
+    txn::Reversible,
+};
+
+/// How many reservations look for an earlier start in one round, those that have waited longest first.
+const MAX_IMPROVED: usize = 4;
+
+pub fn maintain(state: &mut State) {
+    waiting::renew_nominations(state);
+    let reservations = &mut state.nominations.reservations;
+    let changed = std::mem::take(&mut reservations.changed) || state.preemption_budget.due;
+    let mut slots = Vec::from_iter(reservations.all().iter());
+    slots.sort_by_key(|slot| reservations[*slot].improve_from);
+    let mut improved = 0;
+    for slot in slots {
+        let Some(reservation) = state.nominations.reservations.get_mut(slot) else {
+            continue;
+        };
+        reservation.may_improve |= changed;
+        let is_due = state.now >= reservation.improve_from && improved < MAX_IMPROVED;
+        let improves = is_due && std::mem::take(&mut reservation.may_improve);
+        improved += usize::from(improves);
+        let unchecked = std::mem::take(&mut reservation.unchecked);
+        if !unchecked.is_empty() {
+            forecast::show(state, Time::Now);
+        }
+        if !state.nominations.reservations.all().has(slot) {
+            continue;
+        }
+        if changed {
+            update_borrowing(state, slot);
+        }
+        let fits = |host| {
+            let mut txn = state.begin();
+            txn.unfence(host);
+            backfill::reservation_fits(&mut txn, host, true)
+        };
+        let holds = unchecked.into_iter().all(fits) && !(changed && is_refused(state, slot));
+        if improves || !holds {
+            search_again(state, slot, holds);
+        }
+    }
+}
+
+fn search_again(state: &mut State, slot: Slot, holds: bool) {
+    let id = state.nominations.reservations[slot].nominee.id.clone();
+    let Some(candidate) = state.pending.candidate(&id) else {
+        return waiting::cancel_reservation(state, &id);
+    };
+    let request = state.request_of(candidate.key.class).ok();
+    waiting::renew_nominations(state);
+    let others = state.nominations.reservations.all().only(|it| it != slot);
+    let reservations = &state.nominations.reservations;
+    // It keeps out of another's pool unless it is there already, having come first.
+    let is_apart = |other: Slot| {
+        let mut hosts = reservations
+            .get(slot)
+            .into_iter()
+            .flat_map(|it| it.nominee.site.distinct_hosts());
+        hosts.all(|host| reservations[other].pool.get(host as usize) != Some(&true))
+            && reservations[other].nominee.position < candidate.position
+    };
+    let avoid = Avoid {
+        pools: others.only(is_apart),
+        sites: others,
+    };
+    let improving = holds.then_some(slot);
+    let found = request.and_then(|it| earliest::find(state, &candidate, &it, avoid, improving));
+    if found.is_some() {
+        forecast::show(state, Time::Now);
+    }
+    let Some(old) = state.nominations.reservations.get(slot) else {
+        return;
+    };
+    let time = |start: Option<Duration>| start.map_or(Duration::MAX, |at| at.max(state.now));
+    // The checks above ignore inter-pod constraints. Those may be why the reserved start has passed
+    // with the gang still waiting, so an overdue reservation holds only if the gang fits now.
+    let overdue = time(old.start) == state.now;
+    let holds = holds && (!overdue || found.as_ref().is_some_and(|it| it.1 == Some(state.now)));
+    let cost = |site: &Site, start| (time(start), idle_cards(state, site));
+    match found {
+        Some((site, start))
+            if !holds || cost(&site, start) < cost(&old.nominee.site, old.start) =>
+        {
+            make(state, &candidate, site, start, old.nominee.restored);
+        }
+        None if !holds => waiting::cancel_reservation(state, &id),
+        _ => {}
+    }
+}
+
+/// How many of the cards that are free now a site takes.
+fn idle_cards(state: &State, site: &Site) -> u64 {
+    let idle = site.distinct_hosts().map(|host| {
+        let needed = site.workers_on(host).map(|it| it.need.cards.thousandths());
+        let free = state.ledger().room(host).cards;
+        needed.sum::<u64>().div_ceil(1000).min(free.into())
+    });
+    idle.sum()
+}
+
+/// Whether quota would refuse a reserving gang at its start.
+fn is_refused(state: &mut State, slot: Slot) -> bool {
+    let Reservation { nominee, start, .. } = &state.nominations.reservations[slot];
+    let (key, charge, start) = (nominee.key, nominee.charge.clone(), *start);
+    // What others have borrowed drains along with the nodes.
+    let refuses = |state: &State| {
+        let refusal = state.quota.refusal_soon(key.ask(&charge));
+        refusal.is_some_and(|it| start.is_some() || it.by != ROOT)
+    };
+    // A queue whose gangs end may withhold their quota again.
+    state.quota.is_out_of_reach(key.ask(&charge))
+        || (state.quota.withholds || refuses(state)) && refuses(&backfill::usage_at(state, start))
+}

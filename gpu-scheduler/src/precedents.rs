@@ -1,0 +1,157 @@
+//! What the scheduler remembers of past preemptions: enough to spare a gang that has been evicted, and
+//! to make evictions stop while demand is unchanged. docs/preemption.md has the argument.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    hash::BuildHasher,
+    time::Duration,
+};
+
+use crate::{
+    Map,
+    model::{Gang, GangId},
+    quota::QueueId,
+    slot,
+};
+
+/// How long a gang that was removed is expected back.
+const RETURNS_WITHIN: Duration = Duration::from_secs(3600);
+
+/// Counts the changes in demand: gangs that come, go or are edited, and edits to queues.
+pub type Generation = u64;
+
+/// What a preemptor gains and spends when it starts.
+#[derive(Clone, Copy, Default)]
+pub struct Claim {
+    /// The depth of the deepest queue whose guarantee has room for it, or 0.
+    pub level: usize,
+    pub uses_turn: bool,
+}
+
+/// A queue's wait for its part of the surplus.
+#[derive(Clone, Copy)]
+pub struct Short {
+    pub since: Duration,
+    /// Since when, too, the gap has not narrowed: its own share has not risen above the first of
+    /// `closest`, nor the highest share beside it fallen below the second.
+    pub stalled_since: Duration,
+    pub closest: [f64; 2],
+    /// Set once the wait is over.
+    pub evens_out_until: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Record {
+    preemptions: u32,
+    turn_used: Option<Generation>,
+}
+
+#[derive(Default)]
+pub struct Precedents {
+    /// Only gangs that have been preempted or have used their turn.
+    records: Map<GangId, Record>,
+    /// The records of removed gangs by [`lineage`], and those lineages by the time of removal.
+    departed: Map<u64, VecDeque<(Duration, Record)>>,
+    departures: VecDeque<(Duration, u64)>,
+    generation: Generation,
+    /// The generation of the last change to each queue's own demand, and of the last edit to any queue.
+    changed: Vec<Generation>,
+    edited: Generation,
+    /// The queues that have less than their part of the surplus.
+    pub short: BTreeMap<QueueId, Short>,
+    /// When those were last looked for.
+    pub reviewed_at: Duration,
+}
+
+/// Tells which gang takes a removed one's place. Pods that others made come back under new names.
+fn lineage(gang: &Gang) -> u64 {
+    let (hasher, set) = (foldhash::fast::FixedState::default(), &gang.demand.sets[0]);
+    match gang.terms.restartable {
+        true => hasher.hash_one(&gang.id),
+        false => hasher.hash_one((&gang.demand.namespace, &set.requests, gang.terms.priority)),
+    }
+}
+
+impl Precedents {
+    pub fn generation(&self) -> Generation {
+        self.generation
+    }
+
+    /// Notes a change in the demand of one queue, or of all.
+    pub fn demand_changed(&mut self, queue: Option<QueueId>) {
+        self.generation += 1;
+        *queue.map_or(&mut self.edited, |it| slot(&mut self.changed, it)) = self.generation;
+    }
+
+    pub fn is_unchanged_since(&self, queue: QueueId, generation: Generation) -> bool {
+        self.edited
+            .max(self.changed.get(queue).copied().unwrap_or(0))
+            <= generation
+    }
+
+    /// Takes in a gang that the scheduler did not know. Says whether it is one that was expected back.
+    pub fn welcome(&mut self, gang: &Gang) -> bool {
+        if self.departed.is_empty() {
+            return false;
+        }
+        let departed = self.departed.get_mut(&lineage(gang));
+        let record = departed.and_then(VecDeque::pop_front);
+        (self.records).extend(record.map(|(_, record)| (gang.id.clone(), record)));
+        record.is_some()
+    }
+
+    /// Forgets a gang that is removed, but for a while keeps its record for its return.
+    pub fn dismiss(&mut self, gang: &Gang, now: Duration) {
+        if let Some(record) = self.records.remove(&gang.id) {
+            let lineage = lineage(gang);
+            let departed = self.departed.entry(lineage).or_default();
+            departed.push_back((now, record));
+            self.departures.push_back((now, lineage));
+        }
+    }
+
+    pub fn expire(&mut self, now: Duration) {
+        let is_over = |at: Duration| at.saturating_add(RETURNS_WITHIN) < now;
+        while let Some((_, lineage)) = self.departures.pop_front_if(|(at, _)| is_over(*at)) {
+            if let Some(departed) = self.departed.get_mut(&lineage) {
+                departed.pop_front_if(|(at, _)| is_over(*at));
+                if departed.is_empty() {
+                    self.departed.remove(&lineage);
+                }
+            }
+        }
+    }
+
+    pub fn preemptions(&self, gang: &Gang) -> u32 {
+        let counted = self.records.get(&gang.id).map_or(0, |it| it.preemptions);
+        counted.max(gang.preemptions)
+    }
+
+    pub fn set_preemptions(&mut self, id: &GangId, times: u32) {
+        self.records.entry(id.clone()).or_default().preemptions = times;
+    }
+
+    /// Notes that a queue has started a gang by other means than evening out. A queue that has over half
+    /// of its rival's share, and gets room as it comes free, has not stalled.
+    pub fn note_start(&mut self, queue: QueueId, now: Duration) {
+        let is_close = |it: &&mut Short| it.closest[1] < 2.0 * it.closest[0];
+        if let Some(short) = self.short.get_mut(&queue).filter(is_close) {
+            short.stalled_since = now;
+        }
+    }
+
+    /// When a gang last used its turn.
+    pub fn turn_used(&self, id: &str) -> Option<Generation> {
+        self.records.get(id)?.turn_used
+    }
+
+    pub fn use_turn(&mut self, id: &GangId) {
+        self.records.entry(id.clone()).or_default().turn_used = Some(self.generation);
+    }
+
+    pub fn check_invariants(&self, is_known: impl Fn(&str) -> bool) -> Result<(), String> {
+        let stale = self.records.keys().find(|id| !is_known(id));
+        ensure!(stale.is_none(), "{stale:?} is gone, but has a record");
+        Ok(())
+    }
+}
