@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use kube::api::{DeleteParams, Patch, PatchParams};
 use reconcile_core::conditions;
 use reconcile_testkit::{Fault, Match, Verb, eventually};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::queues::gpus;
@@ -22,13 +22,31 @@ crate::on_both_servers!(
 );
 
 impl World {
-    async fn was_preempted(&self, job: &str) -> bool {
+    /// The queues `owner`, with a guarantee of eight cards, and `borrower`, with none.
+    pub async fn owner_and_borrower(&self) {
+        self.queue("owner", json!({"guarantee": {"gpu": 8}})).await;
+        self.queue("borrower", json!({})).await;
+    }
+
+    /// Submits a job, and waits until all its workers are ready.
+    pub async fn run(&self, job: &str, spec: Value) {
+        self.submit(job, spec).await;
+        self.until(job, |it| conditions::is_true(&it.conditions, "Ready"))
+            .await;
+    }
+
+    pub async fn was_preempted(&self, job: &str) -> bool {
         conditions::find(&self.status(job).await.conditions, "Preempted").is_some()
     }
 
     /// A budget over a job's pods, with the status that the disruption controller would give it.
-    async fn budget(&self, job: &str, allowed: u32) {
-        let spec = json!({"minAvailable": 1, "selector": {"matchLabels": {names::JOB_LABEL: job}}});
+    pub async fn budget(&self, job: &str, allowed: u32) {
+        self.budget_by(names::JOB_LABEL, job, allowed).await;
+    }
+
+    /// The same over the pods whose `label` has the value `job`.
+    pub async fn budget_by(&self, label: &str, job: &str, allowed: u32) {
+        let spec = json!({"minAvailable": 1, "selector": {"matchLabels": {label: job}}});
         let status = json!({"observedGeneration": 1, "disruptionsAllowed": allowed,
             "currentHealthy": allowed + 1, "desiredHealthy": 1, "expectedPods": allowed + 1});
         let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": job}, "spec": spec});
@@ -55,7 +73,7 @@ impl World {
     }
 }
 
-fn evictions() -> Match {
+pub fn evictions() -> Match {
     Match::new(Verb::Create, "pods/eviction")
 }
 
@@ -259,6 +277,7 @@ async fn a_crash_after_any_write_of_a_preemption_evicts_once_and_starts_the_pree
             "after write {writes}"
         );
         assert!(world.was_preempted("low").await, "after write {writes}");
+        assert_eq!(status.preemptions, Some(1), "after write {writes}");
         world.close().await;
         if !crashed {
             assert!(

@@ -27,7 +27,7 @@ crate::on_both_servers!(
 );
 
 impl World {
-    fn queues(&self) -> Api<GpuQueue> {
+    pub fn queues(&self) -> Api<GpuQueue> {
         Api::all(self.client.clone())
     }
 
@@ -255,7 +255,7 @@ async fn edits_of_policy_restart_nothing(world: &mut World) {
     world.until_phase("train", Phase::Running).await;
     let pod = world.pods("train").await[0].uid();
 
-    let edit = json!({"queue": "second", "priority": 5, "preemptible": false, "timeLimit": "9h", "maxRestarts": 0, "ttlAfterFinished": "1d"});
+    let edit = json!({"queue": "second", "priority": 5, "preemptible": false, "timeLimit": "9h", "checkpointInterval": "10m", "maxRestarts": 0, "ttlAfterFinished": "1d"});
     world.edit("train", edit).await;
     let status = world
         .until("train", |it| it.observed_generation == Some(2))

@@ -40,6 +40,8 @@ pub struct World {
     pub client: Client,
     pub namespace: String,
     pub kubelets: Kubelets,
+    /// For the operators that are started from now on.
+    pub settings: gpujob_operator::Settings,
     server: Option<ApiServer>,
     /// On the real server, it has the permissions of the chart's service account.
     operator_client: Client,
@@ -130,6 +132,7 @@ impl World {
             operator_client: client.clone(),
             client,
             namespace,
+            settings: Default::default(),
             server,
             operator: None,
             operators_started: 0,
@@ -213,7 +216,7 @@ impl World {
             self.operator_client.clone()
         };
         let mut manager = Manager::new(gpujob_operator::NAME, client);
-        gpujob_operator::install(&mut manager, Default::default());
+        gpujob_operator::install(&mut manager, self.settings.clone());
         let monitor = manager.monitor();
         self.operator = Some(tokio::spawn(async {
             manager.run_until(std::future::pending()).await.unwrap()

@@ -1,4 +1,4 @@
-# Its victim takes an hour to stop, and another node is free after ten minutes.
+# Its victim takes all of the half hour that it gets to stop, and another node is free after ten minutes.
 apiVersion: v1
 kind: Node
 metadata: {name: n1}
@@ -34,7 +34,7 @@ metadata:
   name: slow
   annotations:
     sim.gpucloud.dev/stops-in: 1h
-    test.gpucloud.dev/attempts: "0-3900 Preempted, 3900-"
+    test.gpucloud.dev/attempts: "0-2100 Preempted, 2100-"
 spec: {image: train, queue: b, gpus: 8, template: {spec: {terminationGracePeriodSeconds: 3600}}}
 ---
 apiVersion: gpucloud.dev/v1

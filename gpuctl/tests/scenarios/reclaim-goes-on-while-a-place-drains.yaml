@@ -1,5 +1,5 @@
 # A gang drains the whole cluster and may never start. That does not keep a third queue from its
-# share.
+# share, after the usual 5h30m.
 apiVersion: v1
 kind: Node
 metadata: {name: n1}
@@ -30,7 +30,7 @@ kind: GpuJob
 metadata:
   name: b
   annotations:
-    test.gpucloud.dev/attempts: "3 of 0-; 1 of 0-3600 Preempted"
+    test.gpucloud.dev/attempts: "3 of 0-; 1 of 0-23400 Preempted"
 spec: {image: train, queue: b, gpus: 4}
 ---
 apiVersion: gpucloud.dev/v1
@@ -48,5 +48,5 @@ metadata:
   name: c
   annotations:
     sim.gpucloud.dev/submit-at: 1h
-    test.gpucloud.dev/attempts: "3600-"
+    test.gpucloud.dev/attempts: "23400-"
 spec: {image: train, queue: c}

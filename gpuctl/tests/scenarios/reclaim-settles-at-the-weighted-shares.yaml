@@ -1,4 +1,4 @@
-# A queue that came late gets its weighted share of the surplus too, and no more.
+# A queue that came late gets its guarantee at once, its weighted share after 5h30m, and no more.
 apiVersion: v1
 kind: Node
 metadata: {name: n1}
@@ -19,7 +19,7 @@ kind: GpuJob
 metadata:
   name: a
   annotations:
-    test.gpucloud.dev/attempts: "70 of 0-; 30 of 0-60 Preempted"
+    test.gpucloud.dev/attempts: "70 of 0-; 10 of 0-60 Preempted; 20 of 0-19860 Preempted"
 spec: {image: train, queue: a}
 ---
 apiVersion: gpucloud.dev/v1
@@ -28,5 +28,5 @@ metadata:
   name: b
   annotations:
     sim.gpucloud.dev/submit-at: 1m
-    test.gpucloud.dev/attempts: "30 of 60-; 70 of never"
+    test.gpucloud.dev/attempts: "10 of 60-; 20 of 19860-; 70 of never"
 spec: {image: train, queue: b}

@@ -1,4 +1,4 @@
-# With 8 cards and equal weights, a gang of 4 evicts two gangs of 2, and there it rests.
+# With 8 cards and equal weights, a gang of 4 evicts two gangs of 2 after 5h30m, and there it rests.
 apiVersion: v1
 kind: Node
 metadata: {name: n1}
@@ -19,7 +19,7 @@ kind: GpuJob
 metadata:
   name: a
   annotations:
-    test.gpucloud.dev/attempts: "2 of 0-; 2 of 0-60 Preempted"
+    test.gpucloud.dev/attempts: "2 of 0-; 2 of 0-19860 Preempted"
 spec: {image: train, queue: a, workers: 2}
 ---
 apiVersion: gpucloud.dev/v1
@@ -28,5 +28,5 @@ metadata:
   name: four
   annotations:
     sim.gpucloud.dev/submit-at: 1m
-    test.gpucloud.dev/attempts: "60-"
+    test.gpucloud.dev/attempts: "19860-"
 spec: {image: train, queue: b, workers: 4}

@@ -15,7 +15,11 @@ fn without_credentials_it_says_how_to_give_them() {
 
 #[test]
 fn bad_usage_exits_with_2() {
-    for arguments in [["--lease-duration", "1s"], ["--ready-timeout", "0s"]] {
+    for arguments in [
+        ["--lease-duration", "1s"],
+        ["--ready-timeout", "0s"],
+        ["--max-eviction-grace", "0s"],
+    ] {
         let output = program().args(arguments).output().unwrap();
         assert_eq!(output.status.code(), Some(2), "{arguments:?}");
     }

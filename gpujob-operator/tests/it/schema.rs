@@ -113,6 +113,14 @@ async fn the_api_server_refuses_bad_resources_by_field_and_so_do_our_checks_of_f
         ("{image: i, timeLimit: soon}", "spec.timeLimit"),
         ("{image: i, timeLimit: '90'}", "spec.timeLimit"),
         ("{image: i, timeLimit: 0s}", "spec.timeLimit"),
+        (
+            "{image: i, checkpointInterval: often}",
+            "spec.checkpointInterval",
+        ),
+        (
+            "{image: i, checkpointInterval: 0m}",
+            "spec.checkpointInterval",
+        ),
         ("{image: i, ttlAfterFinished: -1h}", "spec.ttlAfterFinished"),
         ("{image: i, maxRestarts: -1}", "spec.maxRestarts"),
         ("{image: i, framework: Torch}", "spec.framework"),

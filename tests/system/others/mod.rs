@@ -1,5 +1,6 @@
 //! Pods that others made with our scheduler's name: gangs, queues, preemption and reasons.
 
+mod rollouts;
 mod staged;
 
 use std::time::Duration;
@@ -44,7 +45,7 @@ pub fn ownerless(mut pod: Value) -> Value {
 
 impl World {
     /// Creates the pods `name-0` and so on, as a gang.
-    async fn gang(&self, name: &str, size: usize, gpus: u32, terms: &str) {
+    pub async fn gang(&self, name: &str, size: usize, gpus: u32, terms: &str) {
         let terms = format!("gang={name} gang-size={size} {terms}");
         for at in 0..size {
             self.create(pod(&format!("{name}-{at}"), gpus, &terms))
@@ -379,6 +380,7 @@ async fn mistakes_are_named(world: &mut World) {
         ),
         ("preemptible=no", "write true or false"),
         ("time-limit=2 hours", "write a duration"),
+        ("checkpoint-interval=0s", "checkpoint-interval is \"0s\""),
         ("gang=a", "add the annotation gpucloud.dev/gang-size"),
         ("gang-size=2", "but no gang"),
         ("gang=b gang-size=0", "from 1 to 2048"),

@@ -234,10 +234,10 @@ async fn a_shield_that_was_gained_later_does_not_cover_pods_that_join() {
 async fn a_new_leader_does_not_finish_an_abandoned_start_beyond_the_limit() {
     let mut world = World::in_process().await;
     world.add(gpu_node("a", 8)).await;
+    world.start_operator();
     world.queue("default", json!({"limit": {"gpu": 2}})).await;
     let second = Match::new(Verb::Create, "pods/binding").name("g-1");
     let refusal = world.server().inject(second, Fault::Forbidden);
-    world.start_operator();
     world.gang("g", 2, 1, "").await;
     world.until_told("g-1", "PodRefused", "").await;
     world.create(pod("other", 1, "")).await;

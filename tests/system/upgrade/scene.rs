@@ -19,7 +19,7 @@ use crate::world::{STOPS_IN, World, gpu_node};
 pub const HALF_LIFE: Duration = Duration::from_secs(4);
 
 /// Longer than any test, so that a pod that is told to stop stays until the test ends it.
-const GRACE_SECONDS: u32 = 3600;
+pub const GRACE_SECONDS: u32 = 3600;
 
 /// Each queue's usage, and how many of its gangs run.
 pub const QUEUES: [(&str, &str, u32); 7] = [

@@ -10,7 +10,8 @@ use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::scene::QUEUES;
+use super::scene::{GRACE_SECONDS, QUEUES};
+use crate::grace::LIMIT;
 use crate::queues::gpus;
 use crate::world::{World, gpu_node, reason};
 
@@ -67,11 +68,13 @@ impl Cluster {
     fn pods(&self, prefix: &str) -> Vec<Value> {
         let facts = |pod: &Pod| {
             let spec = pod.spec.as_ref().unwrap();
+            let deadline = pod.metadata.deletion_timestamp.as_ref();
+            let grace = pod.metadata.deletion_grace_period_seconds.unwrap_or(0);
             json!({
                 "name": pod.metadata.name,
                 "uid": pod.metadata.uid,
                 "node": spec.node_name,
-                "deletionTimestamp": pod.metadata.deletion_timestamp,
+                "deletedAt": deadline.map(|it| it.0.as_second() - grace),
                 "activeDeadlineSeconds": spec.active_deadline_seconds,
             })
         };
@@ -90,6 +93,7 @@ impl Cluster {
 pub async fn check(world: &World, before: &Cluster) {
     until_taken_over(world).await;
     nothing_has_changed(world, before).await;
+    only_victims_are_hastened(world).await;
     stopping_pods_end(world).await;
     each_record_is_carried_out(world).await;
 
@@ -152,6 +156,13 @@ async fn nothing_has_changed(world: &World, before: &Cluster) {
     // With the default half-life of a day, eight cards add less than this in half an hour.
     let (was, is) = (before.recent_use("heavy"), now.recent_use("heavy"));
     assert!(was >= 3.0 && (is - was).abs() < 0.1, "{was}, then {is}");
+}
+
+async fn only_victims_are_hastened(world: &World) {
+    for victim in ["victim", "low"] {
+        world.until_grace(victim, LIMIT).await;
+    }
+    world.until_grace("restarting", GRACE_SECONDS.into()).await;
 }
 
 async fn stopping_pods_end(world: &World) {

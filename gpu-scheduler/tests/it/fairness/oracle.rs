@@ -49,19 +49,16 @@ impl Oracle<'_> {
         None
     }
 
-    /// The first leaf whose jobs that cannot be preempted hold more than it is guaranteed.
+    /// The first queue whose jobs that cannot be preempted hold more cards than it is guaranteed.
     pub fn firm_excess(&self) -> Option<String> {
-        let sample = self.sample;
-        let firm = self.without(|stay| sample.jobs[stay.job].preemptible);
-        let mut leaves = (0..sample.queues.len()).filter(|at| self.is_leaf(*at));
-        leaves.find_map(|at| {
-            let is_over = |of: &usize| {
-                sample.queues[at].guarantee[*of].is_some()
-                    && firm.held(at, *of) > sample.guarantee(at, *of)
-            };
-            let name = RESOURCES[(0..RESOURCES.len()).find(is_over)?];
-            Some(format!("q{at} borrows {name} for good"))
-        })
+        let firm = self.firm();
+        let mut queues = 0..self.sample.queues.len();
+        let over = queues.find(|at| firm.beyond_guarantee(*at, |of| firm.held(*at, of)) > 0)?;
+        Some(format!("q{over} borrows cards for good"))
+    }
+
+    fn firm(&self) -> Self {
+        self.without(|stay| self.sample.jobs[stay.job].preemptible)
     }
 
     /// The cluster with the job on it too, for each GPU type on which it fits and passes no bound.
@@ -76,10 +73,16 @@ impl Oracle<'_> {
             Some(next)
         });
         ways.filter(move |next| {
-            let firm = !self.sample.jobs[job].preemptible;
-            let alike = next.without(|stay| self.sample.jobs[stay.job].preemptible);
+            let (sample, it) = (self.sample, &self.sample.jobs[job]);
+            let is_named = |queue: usize| {
+                let mut siblings = sample.children(sample.queues[queue].parent);
+                siblings.any(|other| sample.names(other, CPU))
+            };
+            let lacks_cores = |queue| {
+                is_named(queue) && next.firm().held(queue, CPU) > sample.guarantee(queue, CPU)
+            };
             next.excess().or_else(|| next.firm_excess()).is_none()
-                && (!firm || alike.is_within_guarantee(job))
+                && (it.preemptible || it.cards > 0 || !sample.path(it.queue).any(lacks_cores))
         })
     }
 
@@ -97,41 +100,75 @@ impl Oracle<'_> {
         })
     }
 
-    /// Whether the job's queue and all above it hold no more than they are guaranteed.
-    pub fn is_within_guarantee(&self, job: usize) -> bool {
-        let sample = self.sample;
-        let named = |resource: &usize| {
-            let mut queues = sample.queues.iter();
-            *resource == GPU || queues.any(|queue| queue.guarantee[*resource].is_some())
-        };
-        sample.path(sample.jobs[job].queue).all(|queue| {
-            let mut resources = (0..RESOURCES.len()).filter(named);
-            resources.all(|one| self.usage(queue, one) <= sample.guarantee(queue, one))
+    /// The deepest queue of the job's path whose guarantee has room for it as it is placed here.
+    pub fn guaranteeing(&self, job: usize) -> Option<usize> {
+        let mut path = self.sample.path(self.sample.jobs[job].queue);
+        path.find(|queue| !self.borrows_for(*queue, job))
+    }
+
+    /// Whether a queue borrows more with a job than without it. One with cards is judged by those alone.
+    fn borrows_for(&self, queue: usize, job: usize) -> bool {
+        if self.sample.jobs[job].cards == 0 {
+            return self.usage(queue, CPU) > self.sample.guarantee(queue, CPU);
+        }
+        let borrowed = |it: &Self| it.beyond_guarantee(queue, |of| it.usage(queue, of));
+        borrowed(self) > borrowed(&self.without(|stay| stay.job == job))
+    }
+
+    /// How many of these cards a queue's guarantee does not cover.
+    fn beyond_guarantee(&self, queue: usize, amount: impl Fn(usize) -> u64) -> u64 {
+        let stated = self.sample.queues[queue].guarantee;
+        let [all, h100s] = [GPU, H100].map(|of| self.sample.guarantee(queue, of));
+        let h100s = h100s * u64::from(stated[H100].is_some() || stated[GPU].is_none());
+        let covered = all.saturating_sub(h100s) + amount(H100).min(h100s);
+        amount(GPU).saturating_sub(covered.min(all))
+    }
+
+    /// Whether the job could start within a guarantee at `now`, after evicting borrowers and moving
+    /// one other job to free room. If so, the queue that guarantees it, and the victims of one way.
+    pub fn owed(&self, job: usize, now: u64) -> Option<(usize, Vec<usize>)> {
+        let (sample, idle) = (self.sample, self.without(|_| true));
+        idle.with(job).find_map(|alone| {
+            let is_h100 = |it: &Self| sample.machines[it.stay(job).machines[0]].h100;
+            let is_alike =
+                |it: &Self| sample.jobs[job].cards == 0 || is_h100(it) == is_h100(&alone);
+            let mut charged = self.clone();
+            charged.stays.push(alone.stay(job).clone());
+            let owed_by = charged.guaranteeing(job)?;
+
+            let (mut seen, mut open) = (HashSet::new(), vec![Vec::new()]);
+            while let Some(victims) = open.pop() {
+                let rest = self.without(|stay| victims.contains(&stay.job));
+                if rest.with(job).any(|next| is_alike(&next)) {
+                    return Some((owed_by, victims));
+                }
+                for stay in rest
+                    .stays
+                    .iter()
+                    .filter(|it| self.is_exposed(it, owed_by, now))
+                {
+                    let mut more = [&victims[..], &[stay.job]].concat();
+                    more.sort_unstable();
+                    if rest.may_reclaim(stay.job, job) {
+                        open.extend(seen.insert(more.clone()).then_some(more));
+                    } else if rest.can_move(stay.job, job, &is_alike) {
+                        return Some((owed_by, more));
+                    }
+                }
+            }
+            None
         })
     }
 
-    /// Whether the job could start within its guarantee at `now`, after evicting borrowers only.
-    /// If so, the victims of one way to do it.
-    pub fn owed(&self, job: usize, now: u64) -> Option<Vec<usize>> {
-        let own = self.sample.jobs[job].queue;
-        let alone = self.without(|stay| self.sample.jobs[stay.job].queue != own);
-        alone.with(job).find(|next| next.is_within_guarantee(job))?;
+    /// Whether a lone worker makes room for a job by leaving, and has room wherever that then goes.
+    fn can_move(&self, mover: usize, job: usize, is_alike: &impl Fn(&Self) -> bool) -> bool {
+        let (jobs, rest) = (&self.sample.jobs, self.without(|stay| stay.job == mover));
+        let mut ways = rest.with(job).filter(is_alike);
+        jobs[job].workers == 1 && ways.any(|next| next.admits(mover))
+    }
 
-        let (mut seen, mut open) = (HashSet::new(), vec![Vec::new()]);
-        while let Some(victims) = open.pop() {
-            let rest = self.without(|stay| victims.contains(&stay.job));
-            if rest.with(job).any(|next| next.is_within_guarantee(job)) {
-                return Some(victims);
-            }
-            for stay in &rest.stays {
-                let mut more = [&victims[..], &[stay.job]].concat();
-                more.sort_unstable();
-                if rest.may_reclaim(stay, job, now) && seen.insert(more.clone()) {
-                    open.push(more);
-                }
-            }
-        }
-        None
+    pub fn stay(&self, job: usize) -> &Stay {
+        self.stays.iter().find(|stay| stay.job == job).unwrap()
     }
 
     /// When its cards are free at the latest.
@@ -151,31 +188,32 @@ impl Oracle<'_> {
         instants.filter(fits).min()
     }
 
-    /// Whether the stay is old enough, and every queue that it does not share with the preemptor
-    /// borrows cards.
-    fn may_reclaim(&self, stay: &Stay, preemptor: usize, now: u64) -> bool {
-        let (sample, victim) = (self.sample, &self.sample.jobs[stay.job]);
-        let shared = Vec::from_iter(sample.path(sample.jobs[preemptor].queue));
-        let mut branch = sample.path(victim.queue).filter(|at| !shared.contains(at));
-        victim.preemptible
-            && victim.queue != sample.jobs[preemptor].queue
-            && self.is_ripe(stay, now)
-            && branch.all(|queue| self.held(queue, GPU) > sample.guarantee(queue, GPU))
+    /// Whether a stay may be preempted at all, and lies outside the queue whose guarantee is at stake.
+    fn is_exposed(&self, stay: &Stay, owed_by: usize, now: u64) -> bool {
+        let victim = &self.sample.jobs[stay.job];
+        let is_outside = self.sample.path(victim.queue).all(|at| at != owed_by);
+        victim.preemptible && is_outside && self.is_ripe(stay, now)
+    }
+
+    /// Whether every queue that the victim does not share with the preemptor borrows for it, and borrows
+    /// cores if those are all that the preemptor wants.
+    pub fn may_reclaim(&self, victim: usize, preemptor: usize) -> bool {
+        let (sample, jobs) = (self.sample, &self.sample.jobs);
+        let shared = Vec::from_iter(sample.path(jobs[preemptor].queue));
+        let mut branch = sample
+            .path(jobs[victim].queue)
+            .filter(|at| !shared.contains(at));
+        branch.all(|queue| {
+            let has_cores =
+                jobs[victim].cores > 0 && self.usage(queue, CPU) > sample.guarantee(queue, CPU);
+            self.borrows_for(queue, victim) && (jobs[preemptor].cards > 0 || has_cores)
+        })
     }
 
     /// Whether the stay has lasted the `minRuntime` of its queue and of all above it.
     pub fn is_ripe(&self, stay: &Stay, now: u64) -> bool {
         let mut path = self.sample.path(self.sample.jobs[stay.job].queue);
         path.all(|queue| stay.start + self.sample.queues[queue].min_runtime <= now)
-    }
-
-    /// Whether the queue uses more of some resource than it is guaranteed.
-    pub fn borrows(&self, queue: usize) -> bool {
-        let queues = &self.sample.queues;
-        (0..RESOURCES.len()).any(|resource| {
-            (resource == GPU || queues.iter().any(|q| q.guarantee[resource].is_some()))
-                && self.usage(queue, resource) > self.sample.guarantee(queue, resource)
-        })
     }
 
     fn is_leaf(&self, queue: usize) -> bool {
@@ -213,8 +251,11 @@ impl Oracle<'_> {
 
     /// What is used, or else kept from being lent.
     fn charge(&self, queue: usize, resource: usize) -> u64 {
-        let lent = self.sample.queues[queue].lending_limit[resource];
-        let kept = lent.map_or(0, |lent| self.sample.guarantee(queue, resource) - lent);
+        // A lending limit on cards holds for H100s too.
+        let lent = self.sample.queues[queue].lending_limit[GPU].filter(|_| resource != CPU);
+        let kept = lent.map_or(0, |it| {
+            self.sample.guarantee(queue, resource).saturating_sub(it)
+        });
         self.usage(queue, resource).max(kept)
     }
 
@@ -238,12 +279,16 @@ impl Oracle<'_> {
         }
         [0, 1].into_iter().find_map(|rack| {
             let machines = self.sample.machines.iter().enumerate();
-            let suitable =
-                machines.filter(|(_, m)| m.h100 == h100 && (!job.one_rack || m.rack == rack));
+            let suitable = machines.filter(|(_, m)| {
+                (m.h100 == h100 || job.cards == 0) && (!job.one_rack || m.rack == rack)
+            });
             let slots = suitable.flat_map(|(at, _)| {
                 let (cards, cores) = self.free(at).unwrap_or_default();
                 let by_cores = cores.checked_div(job.cores).unwrap_or(u64::MAX);
-                std::iter::repeat_n(at, by_cores.min(cards / job.cards) as usize)
+                std::iter::repeat_n(
+                    at,
+                    by_cores.min(cards.checked_div(job.cards).unwrap_or(u64::MAX)) as usize,
+                )
             });
             let slots = Vec::from_iter(slots.take(job.workers as usize));
             (slots.len() as u64 == job.workers).then_some(slots)

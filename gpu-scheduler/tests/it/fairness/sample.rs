@@ -66,20 +66,18 @@ pub struct Job {
 pub fn sample(queues: usize) -> impl Strategy<Value = Sample> {
     let machine = (1..=8u64, prop::bool::weighted(0.7), 0..2u8);
     let machine = machine.prop_map(|(cards, h100, rack)| Machine { cards, h100, rack });
-    let also_named = prop_oneof![3 => Just(GPU), 1 => Just(H100), 1 => Just(CPU)];
     let parts = (
         vec(machine, 1..=4),
         vec(wish(), queues.min(1)..=queues),
-        also_named,
         vec((any::<Index>(), job()), 1..=14),
     );
-    parts.prop_map(|(machines, wishes, also_named, jobs)| {
+    parts.prop_map(|(machines, wishes, jobs)| {
         let mut sample = Sample {
             machines,
             queues: Vec::new(),
             jobs: Vec::new(),
         };
-        sample.plant(wishes, also_named);
+        sample.plant(wishes);
         let leaves = (0..sample.queues.len()).filter(|at| sample.children(Some(*at)).count() == 0);
         let leaves = Vec::from_iter(leaves);
         let jobs = jobs.into_iter().map(|(leaf, job)| Job {
@@ -97,6 +95,8 @@ struct Wish {
     parent: Option<Index>,
     /// Quarters of what its elder siblings have left.
     guarantee: Option<u64>,
+    /// What the guarantee names beside cards, and whether a leaf's names nothing else.
+    also_named: (usize, bool),
     /// A resource, and how far above the guarantee its limit is.
     limit: Option<(usize, u64)>,
     lending_limit: Option<u64>,
@@ -108,15 +108,20 @@ fn wish() -> impl Strategy<Value = Wish> {
     let parts = (
         option::weighted(0.5, any::<Index>()),
         option::weighted(0.8, 0..=4u64),
+        (
+            prop_oneof![2 => Just(GPU), 1 => Just(H100), 1 => Just(CPU)],
+            prop::bool::weighted(0.3),
+        ),
         option::weighted(0.35, (0..3usize, 0..8u64)),
         option::weighted(0.2, 0..4u64),
         prop_oneof![4 => Just(1), 3 => 0..4u32],
         prop_oneof![5 => Just(0), 1 => 1..200u64],
     );
     parts.prop_map(
-        |(parent, guarantee, limit, lending_limit, weight, min_runtime)| Wish {
+        |(parent, guarantee, also_named, limit, lending_limit, weight, min_runtime)| Wish {
             parent,
             guarantee,
+            also_named,
             limit,
             lending_limit,
             weight,
@@ -125,11 +130,11 @@ fn wish() -> impl Strategy<Value = Wish> {
     )
 }
 
-fn job() -> impl Strategy<Value = Job> {
+pub fn job() -> impl Strategy<Value = Job> {
     let shape = (
         prop_oneof![3 => Just(1), 2 => 2..=4u64],
-        prop_oneof![3 => 1..=2u64, 1 => 3..=6u64],
-        prop_oneof![2 => Just(0), 1 => 1..=8u64],
+        prop_oneof![1 => Just(0), 6 => 1..=2u64, 3 => 3..=6u64],
+        prop_oneof![3 => Just(0), 2 => 1..=12u64],
         option::weighted(0.2, any::<bool>()),
         prop::bool::weighted(0.2),
     );
@@ -152,8 +157,8 @@ fn job() -> impl Strategy<Value = Job> {
             queue: None,
             workers,
             cards,
-            cores,
-            h100,
+            cores: cores.max(u64::from(cards == 0)),
+            h100: h100.filter(|_| cards > 0),
             one_rack,
             priority,
             preemptible,
@@ -190,24 +195,29 @@ impl Sample {
         ]
     }
 
-    fn plant(&mut self, wishes: Vec<Wish>, also_named: usize) {
+    fn plant(&mut self, wishes: Vec<Wish>) {
         let mut left_at_root = self.capacity();
         let mut left: Vec<Amounts> = Vec::new();
-        for (at, wish) in wishes.into_iter().enumerate() {
-            let parent = wish.parent.filter(|_| at > 0).map(|pick| pick.index(at));
-            // A queue that states no guarantee has its children's, which come from further up.
-            let stated = |up: &usize| self.queues[*up].guarantee[GPU].is_some();
-            let source = match self.path(parent).find(stated) {
-                Some(up) => &mut left[up],
-                None => &mut left_at_root,
-            };
+        let parent_of = |at: usize| Some(wishes[at].parent.filter(|_| at > 0)?.index(at));
+        for (at, wish) in wishes.iter().enumerate() {
+            let (parent, (also_named, alone)) = (parent_of(at), wish.also_named);
             let mut guarantee = Bounds::default();
-            for resource in [GPU, also_named] {
-                guarantee[resource] = wish.guarantee.map(|n| source[resource] * n / 4);
+            for resource in (0..RESOURCES.len()).filter(|it| [GPU, also_named].contains(it)) {
+                // A queue that states no guarantee has its children's, which come from further up.
+                let stated = |up: &usize| self.queues[*up].guarantee[resource].is_some();
+                let source = match self.path(parent).find(stated) {
+                    Some(up) => &mut left[up][resource],
+                    None => &mut left_at_root[resource],
+                };
+                let most = guarantee[GPU].filter(|_| resource == H100);
+                let amount = |n: u64| (*source * n / 4).min(most.unwrap_or(u64::MAX));
+                guarantee[resource] = wish.guarantee.map(amount);
+                *source -= guarantee[resource].unwrap_or(0);
             }
-            guarantee[H100] = guarantee[H100].min(guarantee[GPU]);
+            if alone && also_named != GPU && (0..wishes.len()).all(|it| parent_of(it) != Some(at)) {
+                guarantee[GPU] = None;
+            }
             let amounts = guarantee.map(Option::unwrap_or_default);
-            *source = std::array::from_fn(|resource| source[resource] - amounts[resource]);
             left.push(amounts);
             let (mut limit, mut lending_limit) = (Bounds::default(), Bounds::default());
             if let Some((resource, above)) = wish.limit {
@@ -233,11 +243,27 @@ impl Sample {
         }
     }
 
-    /// The stated guarantee, or else the sum of the children's.
+    /// Whether a queue's guarantee names a resource, or else that of one below it does.
+    pub fn names(&self, queue: usize, resource: usize) -> bool {
+        match self.queues[queue].guarantee {
+            [None, None, None] => self
+                .children(Some(queue))
+                .any(|it| self.names(it, resource)),
+            stated => stated[resource].is_some(),
+        }
+    }
+
+    /// The stated guarantee, or else the sum of the children's. One of H100s is one of cards.
     pub fn guarantee(&self, queue: usize, resource: usize) -> u64 {
         let children = self.children(Some(queue));
         let stated = self.queues[queue].guarantee[resource];
-        stated.unwrap_or_else(|| children.map(|child| self.guarantee(child, resource)).sum())
+        let typed = self.queues[queue].guarantee[H100].filter(|_| resource == GPU);
+        let sum = || {
+            children
+                .map(|child| self.guarantee(child, resource))
+                .sum::<u64>()
+        };
+        stated.unwrap_or_else(|| sum().max(typed.unwrap_or(0)))
     }
 }
 

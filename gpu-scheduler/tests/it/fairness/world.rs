@@ -23,7 +23,7 @@ enum Event {
 }
 
 pub struct World<'a> {
-    scheduler: Harness,
+    pub scheduler: Harness,
     events: BTreeSet<(u64, Event)>,
     pub now: u64,
     pub cluster: Oracle<'a>,
@@ -99,6 +99,11 @@ impl<'a> World<'a> {
         let nomination = |job: &usize| Some((*job, self.scheduler.nomination(&format!("j{job}"))?));
         let nominations = self.waiting.iter().filter_map(nomination);
         nominations.filter(move |(_, nomination)| nomination.kind == kind)
+    }
+
+    pub fn reserves(&self, job: usize) -> bool {
+        let mut reservations = self.nominations(NominationKind::Reservation);
+        reservations.any(|(other, _)| other == job)
     }
 
     fn apply_due(&mut self) {

@@ -148,12 +148,13 @@ fn deleting_or_shrinking_a_queue_loses_no_job() {
     );
 
     scheduler.delete(ObjectKind::Queue, "guest");
-    submit(&mut scheduler, "preemptor", owner(8));
     assert!(scheduler.decide(at(3)).stop.is_empty());
     assert_eq!(kind(&mut scheduler, "waiting"), ReasonKind::QueueNotFound);
+    submit(&mut scheduler, "preemptor", owner(8));
+    assert_eq!(stopped(&scheduler.decide(at(4))), ["running"]);
 
     set_queue(&mut scheduler, "guest", json!({}));
-    assert_eq!(stopped(&scheduler.decide(at(4))), ["running"]);
+    scheduler.decide(at(5));
     assert_eq!(
         scheduler.queue_position("waiting"),
         Some(("guest".into(), 1))
@@ -271,7 +272,6 @@ fn the_youngest_queues_beyond_ten_thousand_are_refused_in_any_order() {
         for name in ["guess", "guest", "child"] {
             submit(&mut scheduler, name, json!({"queue": name}));
         }
-        submit(&mut scheduler, "preemptor", owner(8));
         let decisions = scheduler.decide(at(1));
         assert_eq!(
             (placed(&decisions), stopped(&decisions)),

@@ -146,7 +146,7 @@ fn a_guarantee_is_reclaimed_from_a_sibling_and_from_another_branch_at_once() {
         "preemptor",
         json!({"queue": "a", "gpus": 4}),
     );
-    assert_eq!(stopped(&scheduler.decide(at(1))), ["b2", "owner4"]);
+    assert_eq!(stopped(&scheduler.decide(at(1))), ["owner4", "b2"]);
 }
 
 #[test]
@@ -223,7 +223,7 @@ fn a_victim_is_charged_for_a_pod_that_joins_it_after_its_order() {
 }
 
 #[test]
-fn a_sibling_goes_if_only_that_lets_their_branch_reclaim() {
+fn a_sibling_that_borrows_is_spared_if_its_room_is_of_no_use() {
     let mut scheduler = cluster(1);
     scheduler.set_node(&node("small", 5));
     set_queue(&mut scheduler, "parent", json!({"guarantee": {"gpu": "9"}}));
@@ -240,5 +240,5 @@ fn a_sibling_goes_if_only_that_lets_their_branch_reclaim() {
         );
     }
     submit(&mut scheduler, "owed", owner(8));
-    assert_eq!(stopped(&scheduler.decide(at(1))), ["far", "near"]);
+    assert_eq!(stopped(&scheduler.decide(at(1))), ["far"]);
 }

@@ -38,6 +38,7 @@ fn pointing_at(listener: &TcpListener) -> String {
 fn a_dry_run_prints_what_the_flags_state_and_no_more() {
     let flags = "submit train -n vision --image i:1 --workers 4 --min-workers 2 --gpus 8 --gpu-type H200,H100 \
                  --cpu 0.5 -q research --priority -3 --preemptible false --time-limit 2h --ttl 7d \
+                 --checkpoint-interval 30m \
                  --framework PyTorch --topology-required rack -e A=b=c -e EMPTY= -l team=x \
                  --volume data:/in --volume data:/out --dry-run -o json -- torchrun --nproc 8";
     let mounts = ["/in", "/out"].map(|path| json!({"name": "volume-0", "mountPath": path}));
@@ -52,7 +53,7 @@ fn a_dry_run_prints_what_the_flags_state_and_no_more() {
                 "workers": 4, "minWorkers": 2, "gpus": 8, "gpuTypes": ["H200", "H100"],
                 "resources": {"requests": {"cpu": "0.5"}}, "queue": "research", "priority": -3,
                 "preemptible": false, "timeLimit": "2h", "ttlAfterFinished": "7d", "framework": "PyTorch",
-                "topology": {"required": "rack"},
+                "checkpointInterval": "30m", "topology": {"required": "rack"},
                 "template": {"spec": {
                     "containers": [{"volumeMounts": mounts}],
                     "volumes": [{"name": "volume-0", "persistentVolumeClaim": {"claimName": "data"}}],
@@ -75,6 +76,10 @@ fn bad_usage_exits_with_2_and_names_the_cause() {
     for (flags, cause) in [
         ("submit --image i --workers 0", "spec.workers"),
         ("submit --image i --time-limit soon", "spec.timeLimit"),
+        (
+            "submit --image i --checkpoint-interval 0s",
+            "spec.checkpointInterval",
+        ),
         ("submit --image i --memory 8GB", "memory"),
         ("submit --image i --gpu-fraction NaN", "0.25"),
         ("submit --image i --mig 1g.10gb --gpu-memory 1Gi", "--mig"),

@@ -3,9 +3,11 @@
 mod limits;
 mod manifests;
 mod orders;
+mod preemption;
 mod queues;
 mod reports;
 mod scenarios;
+mod settling;
 mod snapshots;
 mod tables;
 mod timing;

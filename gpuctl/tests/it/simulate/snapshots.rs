@@ -409,3 +409,41 @@ fn a_running_job_whose_spec_is_invalid_goes_on_until_it_is_preempted() {
     );
     assert_eq!(result["jobs"][0]["reason"], "InvalidJob");
 }
+
+#[test]
+fn a_preemptor_shortens_the_grace_period_of_our_terminating_pods() {
+    for (scheduler, expected) in [("gpujob", "1200-null null"), ("other", "6600-null null")] {
+        // It was deleted at 11:50.
+        let mut slow = running(
+            "slow",
+            json!({"queue": "borrower", "suspend": true}),
+            &["n1"],
+        );
+        slow[0]["metadata"]["deletionTimestamp"] = at("13:50").into();
+        slow[0]["metadata"]["deletionGracePeriodSeconds"] = 7200.into();
+        slow[0]["metadata"]["annotations"] = json!({"gpucloud.dev/charged-to": "borrower"});
+        slow[0]["spec"]["schedulerName"] = scheduler.into();
+        let owner = ours(
+            "GpuQueue",
+            "owner",
+            "08:00",
+            json!({"guarantee": {"gpu": 8}}),
+            json!({}),
+        );
+        let next = waiting("next", "11:00", json!({"queue": "owner"}));
+        let items = [vec![node("n1"), owner, open_queue("borrower"), next], slow];
+        assert_eq!(attempts(&replay(&items, &[]).json(0))[0], expected);
+    }
+}
+
+#[test]
+fn a_job_on_record_as_preempted_is_spared() {
+    for (spared, victim) in [(0, 1), (1, 0)] {
+        let mut jobs =
+            [("a", "n1"), ("b", "n2")].map(|(name, node)| running(name, json!({}), &[node]));
+        jobs[spared][1]["status"]["preemptions"] = 1.into();
+        let later = [job("urgent", "gpus: 8, priority: 1", "submit-at=1m")];
+        let result = replay(&[vec![node("n1"), node("n2")], jobs.concat()], &later).json(0);
+        assert_eq!(attempts(&result)[victim], "0-60 Preempted");
+    }
+}
