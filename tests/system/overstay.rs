@@ -51,6 +51,7 @@ async fn a_job_that_crashes_on_purpose_goes_behind_one_that_waits(world: &mut Wo
     sleep(Duration::from_secs(4)).await;
     world.crash_once().await;
     world.until_attempt_runs("crasher", 2).await;
+    assert!(world.status("crasher").await.first_start_time.is_some());
     world.assert_crasher_goes_behind().await;
 }
 
@@ -75,21 +76,49 @@ async fn it_keeps_its_gpus_until_a_job_waits_that_could_use_them() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_limit_counts_from_its_first_attempt() {
+async fn the_limit_counts_from_its_first_attempt_also_for_a_new_operator() {
+    for restart in [false, true] {
+        let mut world = World::in_process().await;
+        world.start_operator();
+        world.run_crasher("1h").await;
+        world.submit("next", json!({"gpus": 8})).await;
+        for attempt in 2..=3 {
+            sleep(25 * MINUTE).await;
+            world.crash_once().await;
+            world.until_attempt_runs("crasher", attempt).await;
+        }
+        if restart {
+            world.restart_operator().await;
+        }
+        sleep(9 * MINUTE).await;
+        assert_eq!(world.status("next").await.attempt, None);
+        sleep(2 * MINUTE).await;
+        assert_eq!(world.status("next").await.attempt, Some(1), "{restart}");
+        world.assert_crasher_goes_behind().await;
+        world.close().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_has_waited_again_gets_the_whole_limit_from_a_new_operator() {
     let mut world = World::in_process().await;
     world.start_operator();
     world.run_crasher("1h").await;
+    let first = world.status("crasher").await.start_time;
+    sleep(50 * MINUTE).await;
+    world.crash_once().await;
+    world.until_attempt_runs("crasher", 2).await;
+    assert_eq!(world.status("crasher").await.first_start_time, first);
+    sleep(20 * MINUTE).await;
     world.submit("next", json!({"gpus": 8})).await;
-    for attempt in 2..=3 {
-        sleep(25 * MINUTE).await;
-        world.crash_once().await;
-        world.until_attempt_runs("crasher", attempt).await;
-    }
-    sleep(9 * MINUTE).await;
-    assert_eq!(world.status("next").await.attempt, None);
-    sleep(2 * MINUTE).await;
-    assert_eq!(world.status("next").await.attempt, Some(1));
     world.assert_crasher_goes_behind().await;
+
+    world.submit("third", json!({"gpus": 8})).await;
+    world.restart_operator().await;
+    sleep(50 * MINUTE).await;
+    let status = world.status("crasher").await;
+    assert_eq!((status.phase, status.attempt), (Phase::Running, Some(3)));
+    assert_eq!(status.first_start_time, None);
     world.close().await;
 }
 

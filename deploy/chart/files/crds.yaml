@@ -3960,8 +3960,8 @@ spec:
               conditions:
                 description: >-
                   Admitted (the job has a place for every worker), Ready (all workers are ready),
-                  Suspended, Preempted (who displaced it), and at the end Complete, or Failed and
-                  Stalled.
+                  Suspended, Preempted (who displaced it), Overstayed (when it went to the back of
+                  its queue), and at the end Complete, or Failed and Stalled.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -4015,6 +4015,13 @@ spec:
                 description: >-
                   When a waiting job should start, if the time limits of running jobs make that
                   known.
+                format: date-time
+                type: string
+              firstStartTime:
+                description: >-
+                  When its first attempt in this room was bound, if it has since restarted in
+                  place. Its queue's maxTimeLimit and minRuntime count from then. A job that waits has
+                  none.
                 format: date-time
                 type: string
               lastFailure:

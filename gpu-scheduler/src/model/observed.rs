@@ -50,8 +50,12 @@ pub struct Attempt {
     /// What its queue granted. Without it, a gang that the scheduler placed keeps what it was granted,
     /// and any other is charged to the queue that it names only if that admits its namespace.
     pub admission: Option<Admission>,
-    /// When its pods were bound. Its time limit and its queue's `minRuntime` count from then.
+    /// When its pods were bound. Its time limit counts from then.
     pub bound_at: Option<Duration>,
+    /// When the gang's first attempt in this room was bound, if it has since restarted in place. Its
+    /// queue's `minRuntime` and `maxTimeLimit` count from then. Without it, they count from the first
+    /// binding that this scheduler has seen.
+    pub first_bound_at: Option<Duration>,
     /// Whether its workers run, stop or have stopped.
     pub phase: AttemptPhase,
 }
@@ -64,6 +68,7 @@ impl Attempt {
             placement,
             admission: None,
             bound_at: None,
+            first_bound_at: None,
             phase: AttemptPhase::Active,
         }
     }

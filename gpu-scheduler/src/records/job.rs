@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::values::{NodeRuns, VERSION, from_seconds, from_time};
 use crate::model::{Admission, Placement};
 
+/// The condition of a job that has gone to the back of its queue. It stays true, since the job's queue
+/// position is read from its transition time.
+pub const OVERSTAYED: &str = "Overstayed";
+
 /// What the job's queue granted its latest attempt.
 pub fn job_admission(status: &GpuJobStatus) -> Option<Admission> {
     let mut admission = Admission::new(status.queue.as_deref()?);
@@ -28,6 +32,19 @@ pub fn set_job_admission(status: &mut GpuJobStatus, admission: Option<&Admission
 /// When the workers of the latest attempt were bound.
 pub fn job_bound_at(status: &GpuJobStatus) -> Option<Duration> {
     status.start_time.as_ref().map(from_time)
+}
+
+/// When the job's first attempt in its present room was bound, if that attempt has ended.
+pub fn job_first_bound_at(status: &GpuJobStatus) -> Option<Duration> {
+    status.first_start_time.as_ref().map(from_time)
+}
+
+/// The time that gives the job its queue position: when it was created, or last went to the back.
+pub fn job_queued_at(job: &GpuJob) -> Option<Duration> {
+    let mut conditions = job.status.iter().flat_map(|it| &it.conditions);
+    let overstayed = conditions.find(|it| it.type_ == OVERSTAYED);
+    let overstayed = overstayed.map(|it| &it.last_transition_time);
+    (overstayed.max(job.metadata.creation_timestamp.as_ref())).map(from_time)
 }
 
 /// How often the job has been preempted.
@@ -241,6 +258,15 @@ mod tests {
         let stored = r#"{"maxTimeLimit":"2h","phase":"Pending","preemptible":false,"queue":"q"}"#;
         assert_eq!(serde_json::json!(status).to_string(), stored);
         assert_eq!(job_admission(&status), Some(admission));
+    }
+
+    #[test]
+    fn a_first_binding_is_read_if_there_is_one() {
+        let read = |stored| job_first_bound_at(&serde_json::from_str(stored).unwrap());
+        let stored =
+            r#"{"firstStartTime":"1970-01-01T00:01:00Z","startTime":"1970-01-01T00:02:00Z"}"#;
+        assert_eq!(read(stored), Some(Duration::from_secs(60)));
+        assert_eq!(read(r#"{"startTime":"1970-01-01T00:02:00Z"}"#), None);
     }
 
     #[test]

@@ -4,6 +4,8 @@
 //! |---|---|---|
 //! | A GpuJob's `status.placement` | Where its attempt runs | [`JobRecord`] |
 //! | Its `status.queue`, `maxTimeLimit`, `preemptible` and `startTime` | What its queue granted, and since when | [`job_admission`], [`job_bound_at`] |
+//! | Its `status.firstStartTime` | Since when it has kept its room through restarts | [`job_first_bound_at`] |
+//! | Its condition [`OVERSTAYED`] | When it went to the back of its queue | [`job_queued_at`] |
 //! | Its `status.reservation`, or a pod's [`RESERVATION`] | The nodes kept for a waiting gang | [`decode_nomination`] |
 //! | A bound pod's [`ADMISSION`] and [`CHARGED_TO`] | What its queue granted | [`PodAdmission`] |
 //! | A bound pod's [`PLACEMENT`] | Where the pods that are bound with it go | [`PodPlacement`] |
@@ -18,8 +20,8 @@ mod queue;
 mod values;
 
 pub use job::{
-    Ending, EndingCause, JobRecord, Unreadable, job_admission, job_bound_at, job_preemptions,
-    set_job_admission,
+    Ending, EndingCause, JobRecord, OVERSTAYED, Unreadable, job_admission, job_bound_at,
+    job_first_bound_at, job_preemptions, job_queued_at, set_job_admission,
 };
 pub use nomination::{
     RESERVATION, decode_nomination, encode_nomination, job_nomination, pod_reservation,

@@ -147,9 +147,13 @@ fn run(state: &mut State, gang: Gang, position: Position, attempt: &Attempt) -> 
     let admission = attempt.admission.as_ref().filter(|_| has_new_admission);
     let is_newly_bound = before.is_none_or(|it| it.bound_at != attempt.bound_at);
     let bound_at = attempt.bound_at.filter(|_| is_newly_bound);
+    let is_earlier = |at: &_| running.first_bound_at.is_none_or(|known| *at < known);
+    let first_bound_at = attempt.first_bound_at.filter(is_earlier);
     let replans =
         !is_active && (running.restart.is_none() || !running.gang.has_same_workers(&gang));
-    let is_news = admission.is_some() || bound_at.is_some() || running.gang.terms != gang.terms;
+    let is_news = admission.is_some()
+        || bound_at.or(first_bound_at).is_some()
+        || running.gang.terms != gang.terms;
     let update = |running: &mut RunningGang| {
         if running.source == Source::Offered || admission.is_some() {
             running.source = Source::Recorded;
@@ -177,6 +181,7 @@ fn run(state: &mut State, gang: Gang, position: Position, attempt: &Attempt) -> 
                 running.first_bound_at = Some(earlier.map_or(at, |it| it.min(at)));
                 running.bound_at = Some(at);
             }
+            running.first_bound_at = first_bound_at.or(running.first_bound_at);
         });
     } else if let Some(running) = state.running.get_mut(&id) {
         update(running);

@@ -69,6 +69,11 @@ pub struct GpuJobStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,
 
+    /// When its first attempt in this room was bound, if it has since restarted in place. Its queue's
+    /// maxTimeLimit and minRuntime count from then. A job that waits has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_start_time: Option<Time>,
+
     /// When the job succeeded or failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub completion_time: Option<Time>,

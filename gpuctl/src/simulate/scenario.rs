@@ -107,7 +107,8 @@ pub struct Job {
     pub stops_in: Time,
     /// Whether its status says that it has finished. Such a job never runs again.
     pub finished: bool,
-    /// When it was created, on the scheduler's clock, if it exists already in the snapshot.
+    /// When it was created or last went to the back of its queue, on the scheduler's clock, if it exists
+    /// already in the snapshot.
     pub created: Option<Duration>,
     /// Its pods that have a node in the input. Unless it goes on running, they are gone at time 0.
     pub bound_pods: Vec<Pod>,

@@ -73,7 +73,11 @@ static SHAPES: LazyLock<Value> = LazyLock::new(|| {
         },
         "GpuJob": {
             "spec": shape(JOB_FIELDS, json!({"template": {"metadata": metadata, "spec": pod}})),
-            "status": only("phase attempt queue workers restarts preemptions startTime expectedStart maxTimeLimit preemptible"),
+            "status": shape(
+                "phase attempt queue workers restarts preemptions startTime firstStartTime expectedStart \
+                 maxTimeLimit preemptible",
+                json!({"conditions": condition}),
+            ),
         },
         "Pod": {
             "spec": pod,
@@ -129,6 +133,8 @@ fn cut(value: &mut Value, shape: &Value) {
 
 #[cfg(test)]
 mod tests {
+    use gpu_scheduler::records;
+
     use super::*;
 
     #[test]
@@ -147,6 +153,21 @@ mod tests {
             cut(&mut kept, &SHAPES[kind]);
             assert_eq!(kept, whole);
         }
+    }
+
+    #[test]
+    fn a_job_keeps_its_first_binding_and_its_queue_position_but_no_message() {
+        let overstayed = json!({"type": "Overstayed", "status": "True", "reason": "Overstayed",
+            "message": "private", "lastTransitionTime": "1970-01-01T00:02:00Z"});
+        let status = json!({"firstStartTime": "1970-01-01T00:03:00Z", "conditions": [overstayed]});
+        let mut job = json!({"metadata": {}, "spec": {"image": "i"}, "status": status});
+        cut(&mut job, &SHAPES["GpuJob"]);
+        assert!(!job.to_string().contains("private"));
+
+        let job: gpu_types::GpuJob = serde_json::from_value(job).unwrap();
+        let first_bound_at = records::job_first_bound_at(job.status.as_ref().unwrap());
+        let times = [records::job_queued_at(&job), first_bound_at];
+        assert_eq!(times.map(|it| it.unwrap().as_secs()), [120, 180]);
     }
 
     #[test]

@@ -10,6 +10,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use gpu_scheduler::records;
 use gpu_types::{GpuJob, Phase};
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -82,7 +83,7 @@ fn place_in_namespace(cluster: &Cluster, job: &GpuJob) -> Option<usize> {
     let queue_order = |job: &GpuJob| {
         (
             Reverse(job.spec.priority),
-            job.creation_timestamp(),
+            records::job_queued_at(job),
             job.name_any(),
         )
     };

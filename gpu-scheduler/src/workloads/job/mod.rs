@@ -142,6 +142,7 @@ impl<'a> Job<'a> {
         attempt.number = status.and_then(|it| it.attempt).unwrap_or(0);
         attempt.admission = status.and_then(records::job_admission);
         attempt.bound_at = status.and_then(records::job_bound_at);
+        attempt.first_bound_at = status.and_then(records::job_first_bound_at);
         attempt
     }
 }

@@ -97,8 +97,7 @@ fn job(reader: &mut Reader, document: &Document) -> Result<(), Error> {
     let share = job.spec.share.as_ref();
     let part = share.map_or(1.0, |share| share.fraction.unwrap_or_default());
     let gpus = part * f64::from(job.spec.gpus) * f64::from(job.spec.workers);
-    let created = job.metadata.creation_timestamp.as_ref();
-    let created = reader.created(created.map(records::from_time));
+    let created = reader.created(records::job_queued_at(&job));
     let workload = Workload::Manifest(Box::new(job));
     let mut job = Job {
         gpus,

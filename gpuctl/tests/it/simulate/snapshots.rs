@@ -95,6 +95,34 @@ fn jobs_go_on_where_they_are_with_their_clocks_and_their_order() {
 }
 
 #[test]
+fn a_job_that_has_restarted_in_place_overstays_from_its_first_binding() {
+    let mut crasher = running("crasher", json!({"queue": "a"}), &["n1"]);
+    crasher[1]["status"]["maxTimeLimit"] = "3h".into();
+    crasher[1]["status"]["firstStartTime"] = at("09:30").into();
+    let next = waiting("next", "11:30", json!({"queue": "a", "timeLimit": "1h"}));
+    let items = [vec![node("n1"), open_queue("a")], crasher, vec![next]];
+    let expected = ["0-1800 Preempted, 5400-null null", "1800-5400 TimedOut"];
+    assert_eq!(attempts(&replay(&items, &[]).json(0)), expected);
+}
+
+#[test]
+fn a_job_that_has_overstayed_waits_behind_those_that_came_before_that() {
+    let job = |name, created| waiting(name, created, json!({"timeLimit": "1h"}));
+    let mut crasher = job("crasher", "09:00");
+    crasher["status"]["conditions"] = json!([{"type": "Overstayed", "status": "True",
+        "reason": "Overstayed", "lastTransitionTime": at("11:00")}]);
+    let jobs = vec![crasher, job("before", "10:00"), job("after", "11:30")];
+    assert_eq!(
+        attempts(&replay(&[vec![node("n1")], jobs], &[]).json(0)),
+        [
+            "3600-7200 TimedOut",
+            "0-3600 TimedOut",
+            "7200-10800 TimedOut"
+        ]
+    );
+}
+
+#[test]
 fn a_later_file_changes_a_quota() {
     let items = [
         vec![node("n1"), open_queue("a"), open_queue("b")],

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpu_scheduler::GangId;
 use gpu_scheduler::workloads::job::Job;
+use gpu_scheduler::{GangId, records};
 use gpu_types::GpuJob;
 use parking_lot::Mutex;
 use reconcile_core::{Event, Key, Trigger};
 
-use super::{status, unreadable};
+use super::unreadable;
 use crate::caches::{Caches, uid_of};
 use crate::scheduling::{Feed, Kind, State, feed};
 
@@ -61,8 +61,8 @@ impl Registration {
         let is_placed = status.is_some_and(|it| it.placement.is_some());
         let is_nominated = status.is_some_and(|it| it.reservation.is_some());
         // The order within a second is lost at a restart, and must not cost a job its reservation.
-        let queued_at =
-            status::queued_at(job).saturating_sub(Duration::from_secs(is_nominated.into()));
+        let queued_at = records::job_queued_at(job).unwrap_or_default();
+        let queued_at = queued_at.saturating_sub(Duration::from_secs(is_nominated.into()));
         if !state.register(&id, &self.kind, &key, queued_at)
             || status.is_some_and(|it| it.phase.is_finished())
         {

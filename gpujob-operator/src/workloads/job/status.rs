@@ -1,9 +1,8 @@
 //! The status for each stage of a job's life. Nothing here talks to a cluster.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
-use gpu_scheduler::records::{self, EndingCause, JobRecord};
+use gpu_scheduler::records::{self, EndingCause, JobRecord, OVERSTAYED};
 use gpu_scheduler::workloads::{Why, job::Tally};
 use gpu_types::{GpuJob, GpuJobStatus, Phase};
 use reconcile_core::conditions;
@@ -12,10 +11,6 @@ use crate::{caches::uid_of, clock, scheduling::State};
 
 /// The reason of `Ready` only after it has been true, which is how that is remembered.
 const NO_LONGER_READY: &str = "WorkersNotReady";
-
-/// The condition of a job that has gone to the back of its queue. It stays true, since a new leader reads
-/// the job's queue position from its transition time.
-const OVERSTAYED: &str = "Overstayed";
 
 /// The number of the job's latest attempt, or 0.
 pub(super) fn attempt(job: &GpuJob) -> u32 {
@@ -95,15 +90,6 @@ pub(super) fn overstayed(job: &GpuJob, why: &Why) -> GpuJobStatus {
     status
 }
 
-/// The time that gives the job its queue position: when it was created, or last went to the back.
-pub(super) fn queued_at(job: &GpuJob) -> Duration {
-    let overstayed = (job.status.as_ref())
-        .and_then(|it| conditions::find(&it.conditions, OVERSTAYED))
-        .map(|it| &it.last_transition_time);
-    let latest = overstayed.max(job.metadata.creation_timestamp.as_ref());
-    latest.map_or(Duration::ZERO, records::from_time)
-}
-
 /// Begins the next attempt.
 pub(super) fn placed(job: &GpuJob, record: &JobRecord) -> GpuJobStatus {
     let tally = Tally {
@@ -134,8 +120,12 @@ pub(super) fn ending(
     status.placement = Some(record.ended_by(cause, clock::now()).encode());
     match &job.status {
         Some(old) if cause == EndingCause::LastFailure => status.phase = old.phase,
-        // Its time limit no longer runs.
-        _ => status.start_time = None,
+        _ => {
+            // Its time limit no longer runs. A worker can fail before its binding has been reported.
+            let failed_at = (cause == EndingCause::Failure).then(|| records::to_time(clock::now()));
+            let bound_at = status.start_time.take().or(failed_at);
+            status.first_start_time = status.first_start_time.or(bound_at);
+        }
     }
     status
 }
@@ -216,6 +206,7 @@ pub(super) fn add_queue_state(job: &GpuJob, status: &mut GpuJobStatus, state: &S
     status.expected_start = (scheduler.expected_start(id).filter(|_| waits)).map(records::to_time);
     if !is_placed {
         records::set_job_admission(status, None);
+        status.first_start_time = None;
     } else if let Some(admission) = scheduler.admission(id) {
         records::set_job_admission(status, Some(&admission));
     }
