@@ -31,6 +31,8 @@ pub struct GroupKey {
     pub queue: QueueId,
     pub priority: i32,
     pub non_preemptible: bool,
+    /// Whether its gangs are replicas that may borrow for a rolling update.
+    pub surges: bool,
 }
 
 impl GroupKey {

@@ -121,13 +121,17 @@ impl Indexes {
         self.by_host.get(host as usize).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether a replica of another version of the same service runs.
-    pub fn runs_other_version(&self, Revision { service, version }: Revision) -> bool {
-        let key = |version, position| (Revision { service, version }, position);
-        let all = key(0, Position::default())..=key(u64::MAX, (Duration::MAX, u64::MAX));
-        let mut versions = self.replicas.range(all).map(|((it, _), _)| it.version);
-        let ends = [versions.next(), versions.next_back()];
-        ends.into_iter().flatten().any(|it| it != version)
+    /// The replicas of a service that are to stay, each with its version.
+    pub fn replicas_of(&self, service: u64) -> impl Iterator<Item = (u64, &GangId)> {
+        let first = (
+            Revision {
+                service,
+                version: 0,
+            },
+            Position::default(),
+        );
+        let from = self.replicas.range(first..);
+        from.map_while(move |((it, _), id)| (it.service == service).then_some((it.version, id)))
     }
 
     pub(super) fn renew_victim(&mut self, gang: &RunningGang, keys: Keys) {

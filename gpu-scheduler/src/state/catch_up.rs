@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{State, Stray, nodes, placed, routing, waiting};
+use super::{State, Stray, nodes, placed, rollouts, routing, waiting};
 use crate::{
     model::Stop,
     quota::ROOT,
@@ -29,7 +29,7 @@ pub fn for_pass(state: &mut State, now: Duration) {
     charges(state);
     changed_hosts(state);
     timers(state);
-    rollouts(state);
+    rolled_services(state);
     stuck_workers(state);
 }
 
@@ -162,9 +162,10 @@ fn changed_hosts(state: &mut State) {
     state.preemption_budget.due = true;
 }
 
-/// Lets waiting replicas borrow while another version of their service runs, and no longer.
-fn rollouts(state: &mut State) {
+/// Lets waiting replicas borrow while they have others to replace, and no longer.
+fn rolled_services(state: &mut State) {
     while let Some(service) = state.backlog.rolled.pop_first() {
+        rollouts::choose(state, service);
         for id in Vec::from_iter(state.pending.replicas_of(service).cloned()) {
             waiting::reroute(state, &id);
         }

@@ -9,6 +9,7 @@ pub mod forecast;
 mod invariants;
 pub mod nodes;
 pub mod placed;
+pub mod rollouts;
 pub mod routing;
 pub mod waiting;
 mod what_if;
@@ -43,6 +44,7 @@ pub struct State {
     pub pending: Pending,
     pub running: Running,
     pub nominations: Nominations,
+    pub surging: rollouts::Surging,
     pub outlook: Outlook,
     pub preemption_budget: SearchBudget,
     /// Searches for nodes to reserve have their own budget, so that those for victims cannot use it up.
@@ -68,7 +70,7 @@ pub struct Backlog {
     pub nodes_changed: bool,
     /// Namespaces whose labels have changed.
     pub relabelled: BTreeSet<String>,
-    /// Services of which a replica has started or stopped.
+    /// Services of which a replica has come, started, stopped or gone.
     pub rolled: BTreeSet<u64>,
     /// Bound pods that serve no gang and have a queue recorded on them.
     pub strays: Vec<Stray>,

@@ -25,6 +25,7 @@ pub fn enqueue(state: &mut State, gang: Gang, position: Position) {
             Status::Refused(reason, queue.filter(|_| suspended))
         }
     };
+    (state.backlog.rolled).extend(gang.terms.revision.map(|it| it.service));
     state.pending.insert(gang, position, status);
     state.changed();
 }
@@ -34,20 +35,21 @@ pub fn group_key(state: &mut State, gang: &Gang, queue: QueueId) -> GroupKey {
     key_in(state, gang, queue, class)
 }
 
-fn key_in(state: &State, Gang { terms, .. }: &Gang, queue: QueueId, class: ClassId) -> GroupKey {
-    // The replica that a rolling update adds may borrow. It is shielded once an old one has gone.
-    let surges = (terms.revision).is_some_and(|it| state.running.index.runs_other_version(it));
+fn key_in(state: &State, gang: &Gang, queue: QueueId, class: ClassId) -> GroupKey {
+    let (terms, surges) = (&gang.terms, state.surging.contains(gang));
     GroupKey {
         class,
         queue,
         priority: state.quota[queue].priority(terms.priority),
         non_preemptible: terms.preemptible == Preemptible::No && !surges,
+        surges,
     }
 }
 
 /// Takes a gang out of the pending queue, and frees what is nominated for it.
 pub fn dequeue(state: &mut State, id: &str) -> Option<Box<PendingGang>> {
     let pending = state.pending.remove(id)?;
+    (state.backlog.rolled).extend(pending.gang.terms.revision.map(|it| it.service));
     state.backlog.reports_outdated = true;
     state.nominations.recorded.remove(id);
     cancel_reservation(state, id);

@@ -10,6 +10,7 @@ use crate::world::{World, gpu_node};
 crate::on_both_servers!(
     each_extra_replica_borrows_until_an_old_one_has_gone,
     a_replica_that_borrows_gives_way_to_a_guarantee,
+    an_extra_replica_displaces_another_queues_borrower,
 );
 
 impl World {
@@ -80,5 +81,18 @@ async fn a_replica_that_borrows_gives_way_to_a_guarantee(world: &mut World) {
         .run("entitled", json!({"queue": "owner", "gpus": 4}))
         .await;
     assert_eq!(world.bound("chat-new").await, [""; 0]);
+    assert_eq!(world.bound("chat-old").await, ["a", "a"]);
+}
+
+async fn an_extra_replica_displaces_another_queues_borrower(world: &mut World) {
+    world.serve().await;
+    world.queue("guest", json!({})).await;
+    world
+        .run("borrower", json!({"queue": "guest", "gpus": 4}))
+        .await;
+    world.replica("chat-new", 0).await;
+    world.until_bound("chat-new-0", 1).await;
+    let status = world.until_waiting("borrower", "").await;
+    assert_eq!(status.preemptions, Some(1));
     assert_eq!(world.bound("chat-old").await, ["a", "a"]);
 }

@@ -153,6 +153,9 @@ fn kinds(
         let with_gpus = borrows.then_some(Kind::Borrower).or(movable);
         return (with_gpus, Some(Kind::Borrower));
     }
+    if rights.may_roll_out(state, fork) {
+        return (borrows.then_some(Kind::Borrower), Some(Kind::Borrower));
+    }
     let kind = rights.may_share(state, fork).then(|| {
         let quota = &state.quota;
         let mean = *means

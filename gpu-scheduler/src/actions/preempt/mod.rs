@@ -71,7 +71,7 @@ pub fn run(
                 choices.filter_map(|it| search(state, candidate, request, it, reach, yields));
             found.min_by_key(|found| found.cost)
         })?;
-    let may_await = outranks || found.claim.level > 0;
+    let may_await = outranks || found.claim.level > 0 || key.surges;
     let goes_ahead = match found.victims.is_empty() {
         // With no victim of its own, a gang needs a right to be first for the room that is coming free.
         true => may_await && state.running.any_stopping(),
@@ -103,8 +103,9 @@ fn search(
     let ask = key.ask(&charge);
     (!state.quota.is_out_of_reach(ask)).then_some(())?;
     let rights = Rights::new(state, candidate, ask, reach);
-    let may_even_out = || rights.evens_out || state.quota.has_weightless;
-    (rights.level > 0 || reach == Reach::Own || reach == Reach::Borrowed && may_even_out())
+    let may_take_surplus =
+        || rights.evens_out || state.quota.has_weightless || rights.owing_after_rollout != 0;
+    (rights.level > 0 || reach == Reach::Own || reach == Reach::Borrowed && may_take_surplus())
         .then_some(())?;
     let wants_gpus = gang.demand.wants_gpus();
     let request = request.only(|it| !wants_gpus || product_of(it) == product_of(choice))?;

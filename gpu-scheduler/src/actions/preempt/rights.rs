@@ -6,7 +6,7 @@ use crate::{
     pending::Candidate,
     quota::{Account, Amounts, Ask, QueueId},
     running::{RunningGang, Source},
-    state::State,
+    state::{State, rollouts},
     txn::Reversible,
 };
 
@@ -35,6 +35,9 @@ pub enum Ground {
     Type,
     /// The preemptor is within a guarantee, and the victim must have room elsewhere.
     Move,
+    /// The victim borrows, and the preemptor is within a guarantee once the replicas that it replaces
+    /// have gone. Until then it borrows too, so it gains no level and uses its turn.
+    Rollout,
     /// Both borrow, and the victim's branch had this share before.
     Share(Fork, f64),
 }
@@ -57,6 +60,8 @@ pub struct Rights<'a> {
     pub level: usize,
     /// The queues of its path whose siblings owe it room, as bits by depth.
     owing: u64,
+    /// Those that will once its rolling update is over, if it may displace borrowers for that.
+    pub owing_after_rollout: u64,
     /// Whether its queue has had less than its part of the surplus for long enough.
     pub evens_out: bool,
     /// For how long a gang may have run that it takes to even out. While the gap closes by itself,
@@ -78,6 +83,11 @@ impl<'a> Rights<'a> {
             precedents.generation(),
             used.is_some_and(|at| precedents.is_unchanged_since(queue, at)),
         );
+        let turn_to_share = used.is_none_or(|at| at < generation);
+        let owing_after_rollout = match candidate.key.surges && turn_to_share {
+            true => owing_after_rollout(state, candidate, ask),
+            false => 0,
+        };
         let owing = owing(state, ask, own_below);
         Self {
             ask,
@@ -85,13 +95,14 @@ impl<'a> Rights<'a> {
             own_below,
             level: owing.checked_ilog2().unwrap_or(0) as usize,
             owing,
+            owing_after_rollout,
             evens_out: is_due || is_stalled,
             oldest: if is_stalled {
                 Duration::MAX
             } else {
                 state.settings.even_out_after.saturating_add(HEAD_START)
             },
-            turn_to_share: used.is_none_or(|at| at < generation),
+            turn_to_share,
             turn_to_reclaim: !is_unchanged,
         }
     }
@@ -111,6 +122,13 @@ impl<'a> Rights<'a> {
 
     pub fn is_owed(&self, state: &State, fork: Fork) -> bool {
         self.owing & 1 << state.quota[fork.ours].depth != 0
+    }
+
+    /// Whether a rolling update may displace a branch's borrowers. One without weight would have to
+    /// give the room back at once.
+    pub fn may_roll_out(&self, state: &State, fork: Fork) -> bool {
+        let ours = &state.quota[fork.ours];
+        self.owing_after_rollout & 1 << ours.depth != 0 && ours.weight > 0
     }
 
     /// Whether the preemptor might even out the surplus with a branch.
@@ -161,6 +179,16 @@ impl<'a> Rights<'a> {
         };
         let along = |holds: &dyn Fn(_) -> bool| Self::along(state, gang.queue, fork, holds);
         if !self.is_owed(state, fork) {
+            // An update undoes neither another update nor an evening out.
+            let is_exempt = is_guarded
+                || gang.gang.terms.revision.is_some()
+                || gang.claim.is_some_and(|(claim, _)| claim.uses_turn);
+            if self.may_roll_out(state, fork)
+                && !is_exempt
+                && self.may_reclaim(state, gang.queue, fork, charge)
+            {
+                return Some(Ground::Rollout);
+            }
             let shares = !is_guarded
                 // Others have stopped for it, and it has not even started.
 && !(gang.source == Source::ThisPass && gang.claim.is_some())
@@ -229,4 +257,12 @@ fn owing(state: &mut State, ask: Ask, below: Option<i32>) -> u64 {
     let mut without = state.begin();
     without.refund(Account::Used, ask.queue, lower);
     bits(&without)
+}
+
+/// As [`owing`], without the replicas that the candidate's rolling update replaces.
+fn owing_after_rollout(state: &mut State, candidate: &Candidate, ask: Ask) -> u64 {
+    let replaced = rollouts::replaced_by(state, &candidate.gang, ask.queue);
+    let mut without = state.begin();
+    without.refund(Account::Used, ask.queue, replaced);
+    owing(&mut without, ask, None)
 }

@@ -258,7 +258,7 @@ impl<'a> Search<'a> {
         let gangs = self.taken.iter().filter(|it| seen.insert(&it.id));
         let uses_turn = self.taken.iter().any(|victim| match victim.ground {
             Ground::Priority => false,
-            Ground::Share(..) => true,
+            Ground::Share(..) | Ground::Rollout => true,
             _ => self.rights.needs_turn(state, &state.running[&victim.id]),
         });
         let level = self.rights.level;

@@ -5,7 +5,7 @@ use crate::{
     actions::reserve,
     model::Order,
     pending::{GroupId, Searches},
-    state::State,
+    state::{State, rollouts},
 };
 
 /// Looking at this many groups or queues takes about as long as one step of a search.
@@ -104,6 +104,9 @@ fn might_preempt(state: &mut State) -> Vec<GroupId> {
             }
         }
     }
+    let review = state.preemption_budget.review;
+    let is_unseen = |id: &GroupId| state.pending.group(*id).preemption_review != review;
+    found.extend(rollouts::groups(state).filter(is_unseen));
     looks += found.len();
     state.preemption_budget.spend(looks / LOOKS_A_STEP);
     found

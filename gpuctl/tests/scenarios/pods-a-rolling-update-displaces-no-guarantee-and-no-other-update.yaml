@@ -1,0 +1,82 @@
+# The other cards hold a job within its guarantee, and the extra replica of another service's update.
+apiVersion: v1
+kind: Node
+metadata: {name: n1}
+status: {allocatable: {nvidia.com/gpu: 8}}
+---
+apiVersion: gpucloud.dev/v1
+kind: GpuQueue
+metadata: {name: serving}
+spec: {guarantee: {gpu: 2}}
+---
+apiVersion: gpucloud.dev/v1
+kind: GpuQueue
+metadata: {name: search}
+spec: {guarantee: {gpu: 2}}
+---
+apiVersion: gpucloud.dev/v1
+kind: GpuQueue
+metadata: {name: training}
+spec: {guarantee: {gpu: 2}}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: old
+  labels: {gpucloud.dev/queue: serving}
+  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: api-5d8f, uid: api-5d8f, controller: true}]
+  annotations:
+    gpucloud.dev/preemptible: "false"
+    test.gpucloud.dev/attempts: "0-"
+spec:
+  schedulerName: gpujob
+  containers: [{name: main, image: serve, resources: {limits: {nvidia.com/gpu: 2}}}]
+---
+apiVersion: gpucloud.dev/v1
+kind: GpuJob
+metadata:
+  name: owner
+  annotations:
+    test.gpucloud.dev/attempts: "0-"
+spec: {image: train, queue: training, gpus: 2}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: search-old
+  labels: {gpucloud.dev/queue: search}
+  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: search-5d8f, uid: search-5d8f, controller: true}]
+  annotations:
+    gpucloud.dev/preemptible: "false"
+    test.gpucloud.dev/attempts: "0-"
+spec:
+  schedulerName: gpujob
+  containers: [{name: main, image: serve, resources: {limits: {nvidia.com/gpu: 2}}}]
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: search-new
+  labels: {gpucloud.dev/queue: search}
+  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: search-7c4b, uid: search-7c4b, controller: true}]
+  annotations:
+    gpucloud.dev/preemptible: "false"
+    sim.gpucloud.dev/submit-at: 1m
+    test.gpucloud.dev/attempts: "60-"
+spec:
+  schedulerName: gpujob
+  containers: [{name: main, image: serve, resources: {limits: {nvidia.com/gpu: 2}}}]
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: new
+  labels: {gpucloud.dev/queue: serving}
+  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: api-7c4b, uid: api-7c4b, controller: true}]
+  annotations:
+    gpucloud.dev/preemptible: "false"
+    sim.gpucloud.dev/submit-at: 2m
+    test.gpucloud.dev/attempts: "never"
+spec:
+  schedulerName: gpujob
+  containers: [{name: main, image: serve, resources: {limits: {nvidia.com/gpu: 2}}}]
