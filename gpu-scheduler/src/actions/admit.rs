@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use crate::{
+    cluster::HostId,
     model::{Gang, GangId, Placement, Position, Reason},
     nominations::{Slots, Time, same_product},
-    pending::{Candidate, Entry, GroupId, GroupKey, Status},
-    placement::{Failure, Request, search_limit},
+    pending::{Candidate, GroupId, GroupKey},
+    placement::{Choice, Failure, Plan, Request, search_limit},
     report::reasons,
     rules::{
         backfill,
@@ -21,14 +22,29 @@ const MAX_DIVERTED: usize = 8;
 
 pub enum Outcome {
     Started,
-    /// It failed on inter-pod constraints, and now waits in this group with the gangs that do alike.
+    /// It failed where others of its class might not, and now waits in this group.
     Moved(GroupId),
     /// Only a nomination is in the way.
     Fenced,
     Failed,
 }
 
+/// Why a search found no place.
+enum Miss {
+    Quota(Refused),
+    /// The flag says whether quota left the gang fewer GPU products to choose from.
+    Room(NoRoom, bool),
+}
+
+/// The reservations that a gang would delay, and those of them that it must not.
+#[derive(Clone, Copy)]
+struct Reserved {
+    delayed: Slots,
+    yields: Slots,
+}
+
 /// Starts a queued gang if it can. If not, notes what has to change before it is tried again.
+/// `request` is that of its class.
 pub fn queued(
     state: &mut State,
     candidate: &Candidate,
@@ -37,20 +53,71 @@ pub fn queued(
 ) -> Outcome {
     let (gang, key, entry) = (&candidate.gang, candidate.key, candidate.entry);
     let is_short = |window| entry.length <= window && entry.length < Duration::MAX;
-    let is_long = |slot| !backfill::window(state, slot).is_some_and(is_short);
+    let is_long = |slot| {
+        entry.length == Duration::MAX || !backfill::window(state, slot).is_some_and(is_short)
+    };
     let all = state.nominations.reservations.all();
-    let (yields, delayed) = (yields.only(is_long), all.only(is_long));
-    if yields == all && !all.is_empty() && state.pending.classes.is_fenced(key.class) {
+    let reserved = Reserved {
+        delayed: all.only(is_long),
+        yields: yields.only(is_long),
+    };
+    if reserved.yields == all && !all.is_empty() && state.pending.classes.is_fenced(key.class) {
         return Outcome::Fenced;
     }
-    let narrowed = match limits::permitted(state, gang, key, request, yields) {
-        Ok(narrowed) => narrowed,
-        Err(Refused::Reserved) => return Outcome::Fenced,
-        Err(Refused::By(queue)) => {
+    let start = |state: &mut State, plan: Plan| placed::start(state, &gang.id, key.queue, plan);
+    let found = match &candidate.relaxed {
+        None => search(state, gang, key, request, reserved, start),
+        Some(demand) => {
+            let mut relaxed = gang.clone();
+            relaxed.demand = demand.clone();
+            let keep = |_: &mut State, plan: Plan| (plan.choice.clone(), plan.hosts);
+            match search(state, &relaxed, key, request, reserved, keep) {
+                Ok(hint) => return start_relaxed(state, candidate, reserved, hint),
+                Err(miss) => Err(miss),
+            }
+        }
+    };
+    let (no_room, is_narrowed) = match found {
+        Ok(()) => return Outcome::Started,
+        Err(Miss::Quota(Refused::Reserved)) => return Outcome::Fenced,
+        Err(Miss::Quota(Refused::By(queue))) => {
             state.pending.classes.set_over_quota(entry.group, queue);
             return Outcome::Failed;
         }
+        Err(Miss::Room(no_room, is_narrowed)) => (no_room, is_narrowed),
     };
+    let (reason, fenced) = match no_room {
+        NoRoom::Failure(Failure::Affinity(likeness, reason)) => {
+            match state.pending.reclassify(candidate, Some(likeness)) {
+                group if group != entry.group => return Outcome::Moved(group),
+                _ => (Some(reason), false),
+            }
+        }
+        NoRoom::Failure(Failure::Shared(reason)) => (Some(reason), false),
+        NoRoom::Failure(Failure::NoRoom) => (None, false),
+        NoRoom::Fenced => (None, true),
+    };
+    // With fewer GPU types to choose from, its failure says nothing about the rest of its class.
+    if !is_narrowed {
+        let classes = &mut state.pending.classes;
+        classes.set_unschedulable(key.class, reason, fenced);
+    }
+    match fenced {
+        true => Outcome::Fenced,
+        false => Outcome::Failed,
+    }
+}
+
+/// Finds a plan that quota permits and that harms no nomination, and hands it to `then`.
+fn search<T>(
+    state: &mut State,
+    gang: &Gang,
+    key: GroupKey,
+    request: &Request,
+    Reserved { delayed, yields }: Reserved,
+    then: impl FnOnce(&mut State, Plan) -> T,
+) -> Result<T, Miss> {
+    let narrowed = limits::permitted(state, gang, key, request, yields).map_err(Miss::Quota)?;
     let request = narrowed.as_ref().unwrap_or(request);
     // A GPU type that its own queue is guaranteed will not be reclaimed.
     let reluctance =
@@ -62,34 +129,44 @@ pub fn queued(
         Err(NoRoom::Fenced) if yields != delayed => room::find(state, gang, request, yields),
         found => found,
     };
-    let (reason, fenced) = match found {
-        Ok(plan) => {
-            placed::start(state, &gang.id, key.queue, plan);
-            return Outcome::Started;
-        }
-        Err(NoRoom::Failure(Failure::Affinity(likeness, reason))) => {
-            let class = state.pending.classes.class_of(&gang.demand, Some(likeness));
-            if class != key.class {
-                let pending = &mut state.pending;
-                let group = pending.groups_mut().id_of(GroupKey { class, ..key });
-                pending.set_status(&gang.id, Status::Queued(Entry { group, ..entry }));
-                return Outcome::Moved(group);
+    let plan = found.map_err(|why| Miss::Room(why, narrowed.is_some()))?;
+    Ok(then(state, plan))
+}
+
+/// Starts a gang whose relaxed demand has room on these hosts, or else has it wait by its own demand.
+fn start_relaxed(
+    state: &mut State,
+    candidate: &Candidate,
+    reserved: Reserved,
+    (product, hosts): (Choice, Vec<HostId>),
+) -> Outcome {
+    let (gang, key) = (&candidate.gang, candidate.key);
+    let start = |state: &mut State, plan: Plan| placed::start(state, &gang.id, key.queue, plan);
+    let started = state.request_for(candidate).is_ok_and(|request| {
+        // A search for several workers counts every node, and would mostly find the same hosts.
+        let are_open = hosts.len() > 1 && !hosts.iter().any(|it| state.nominations.is_on(*it));
+        let choice = same_product(&request, &product).filter(|_| are_open);
+        match choice.filter(|choice| fits_on(state, gang, choice, &hosts)) {
+            Some(choice) => {
+                start(state, placed::plan_on(state, choice, hosts));
+                true
             }
-            (Some(reason), false)
+            None => search(state, gang, key, &request, reserved, start).is_ok(),
         }
-        Err(NoRoom::Failure(Failure::Shared(reason))) => (Some(reason), false),
-        Err(NoRoom::Failure(Failure::NoRoom)) => (None, false),
-        Err(NoRoom::Fenced) => (None, true),
-    };
-    // With fewer GPU types to choose from, its failure says nothing about the rest of its class.
-    if narrowed.is_none() {
-        let classes = &mut state.pending.classes;
-        classes.set_unschedulable(key.class, reason, fenced);
+    });
+    match started {
+        true => Outcome::Started,
+        false => Outcome::Moved(state.pending.reclassify(candidate, None)),
     }
-    match fenced {
-        true => Outcome::Fenced,
-        false => Outcome::Failed,
-    }
+}
+
+fn fits_on(state: &mut State, gang: &Gang, choice: &Choice, hosts: &[HostId]) -> bool {
+    let ranks = Vec::from_iter(hosts.iter().copied().enumerate());
+    let (affinity, cluster) = (affinity::of(state, gang), &mut state.cluster);
+    let placer = &state.placer;
+    placer
+        .check(gang, choice, &ranks, |_| false, affinity, cluster)
+        .is_ok()
 }
 
 /// Starts the preemptors whose room and quota are free, and adds them to `placed`.
@@ -134,11 +211,7 @@ fn on_its_site(state: &mut State, id: &str) -> Option<()> {
     for host in &hosts {
         state.outlook.clear(*host, &mut state.cluster);
     }
-    let ranks = Vec::from_iter((0..).zip(hosts.clone()));
-    let (affinity, cluster) = (affinity::of(state, &gang), &mut state.cluster);
-    let placer = &state.placer;
-    let fits = placer.check(&gang, choice, &ranks, |_| false, affinity, cluster);
-    fits.ok()?;
+    fits_on(state, &gang, choice, &hosts).then_some(())?;
     placed::start(state, id, queue, placed::plan_on(state, choice, hosts));
     Some(())
 }

@@ -2,7 +2,12 @@
 //!
 //! Such a gang waits at its minimum size, so quota, preemption and reservations treat it like any other.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    ops::Bound::{Excluded, Unbounded},
+    sync::Arc,
+    time::Duration,
+};
 
 use crate::{
     Set,
@@ -12,7 +17,7 @@ use crate::{
     placement::{Choice, Fit, Whereabouts},
     quota::{Amounts, Ask, QueueId},
     rules::{backfill, relocation, room},
-    running::{Rank, RunningGang, Source},
+    running::{Growth, Rank, RunningGang, Source},
     state::{State, affinity, forecast, placed, routing},
     txn::Reversible,
 };
@@ -49,7 +54,25 @@ pub fn enlarge_running(state: &mut State, changed: bool, decisions: &mut Decisio
         return;
     }
     let mut paused_until = Vec::new();
-    for id in Vec::from_iter(state.running.index.growable.values().cloned()) {
+    // The first gang of each kind of growth, the oldest first.
+    let (mut next, mut from) = (BTreeSet::new(), Unbounded);
+    while let Some(((growth, position), _)) =
+        state.running.index.growable.range((from, Unbounded)).next()
+    {
+        next.insert((*position, *growth));
+        from = Excluded((*growth, (Duration::MAX, u64::MAX)));
+    }
+    while let Some((position, growth)) = next.pop_first() {
+        if !has_cards(state, growth) {
+            continue;
+        }
+        let growable = &state.running.index.growable;
+        let mut rest = growable
+            .range((growth, position)..)
+            .take_while(|((its, _), _)| *its == growth);
+        let Some((_, id)) = rest.next() else { continue };
+        next.extend(rest.next().map(|((_, position), _)| (*position, growth)));
+        let id = id.clone();
         let gang = &state.running[&id];
         if gang.bound_at.is_none() || !may_grow(state, gang) {
             continue;
@@ -71,6 +94,24 @@ pub fn enlarge_running(state: &mut State, changed: bool, decisions: &mut Decisio
         }
     }
     state.backlog.next_growth = paused_until.into_iter().min();
+}
+
+/// Whether some host that is open to extra workers might have room for one.
+fn has_cards(state: &mut State, growth: Growth) -> bool {
+    growth.is_none_or(|(product, cards)| {
+        forecast::show(state, Time::Now);
+        let (cluster, nominations) = (&state.cluster, &state.nominations);
+        let is_open = |host| {
+            !nominations.is_on(host)
+                && cluster
+                    .ledger
+                    .node(host)
+                    .is_some_and(|it| it.ready && !it.cordoned)
+        };
+        state
+            .placer
+            .any_with_cards(product, cards, cluster, is_open)
+    })
 }
 
 /// Whether a gang can use more workers, and its queue would still take it.

@@ -44,7 +44,7 @@ fn is_free(state: &State, site: &Site) -> bool {
 fn site_of(state: &mut State, id: &str, recorded: &Nomination) -> Option<(Candidate, Arc<Site>)> {
     let candidate = state.pending.candidate(id)?;
     let demand = &candidate.gang.demand;
-    let request = state.request_of(candidate.key.class).ok()?;
+    let request = state.request_for(&candidate).ok()?;
     waiting::renew_nominations(state);
     let hosts = recorded.nodes.iter().map(|node| state.ledger().id(node));
     let hosts: Vec<_> = hosts.collect::<Option<_>>()?;

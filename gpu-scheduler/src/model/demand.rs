@@ -103,6 +103,8 @@ pub(crate) struct LikeWorkers {
     pub requests: Resources,
     pub constraints: Arc<Constraints>,
     pub gated: bool,
+    /// Whether a host takes one at most. Only a relaxed demand says so, in place of its anti-affinity.
+    pub one_per_host: bool,
 }
 
 impl Hash for Demand {
@@ -149,6 +151,18 @@ impl Demand {
             && (&self.sets, &self.gpu_types, &self.topology)
                 == (&other.sets, &other.gpu_types, &other.topology)
             && (self.fit_hash() == self.shape || self.namespace == other.namespace)
+    }
+
+    /// Whether it is the same as another demand, or a relaxed form of it.
+    pub fn is_implied_by(&self, other: &Self) -> bool {
+        let ([ours], [theirs]) = (&self.sets[..], &other.sets[..]) else {
+            return self.fits_alike(other);
+        };
+        (ours.count, ours.cards, ours.ask) == (theirs.count, theirs.cards, theirs.ask)
+            && (&self.gpu_types, &self.topology) == (&other.gpu_types, &other.topology)
+            && ours.constraints.node == theirs.constraints.node
+            && ours.requests.cpu_millis <= theirs.requests.cpu_millis
+            && ours.requests.memory <= theirs.requests.memory
     }
 
     /// The demand of other workers in the same namespace, on the same GPU types and topology.
@@ -205,7 +219,8 @@ impl Demand {
 impl LikeWorkers {
     /// Whether each worker of the two needs the same.
     pub fn is_like(&self, other: &Self) -> bool {
-        (self.cards, self.ask, self.gated) == (other.cards, other.ask, other.gated)
+        (self.cards, self.ask) == (other.cards, other.ask)
+            && (self.gated, self.one_per_host) == (other.gated, other.one_per_host)
             && (&self.requests, &self.constraints) == (&other.requests, &other.constraints)
     }
 

@@ -8,7 +8,7 @@ use gpu_types::{
     names::RANK_LABEL,
 };
 
-use super::{Demand, LikeWorkers, Member, Observed, Terms, Wanted};
+use super::{CARD, Demand, LikeWorkers, Member, Observed, Terms, Wanted};
 
 /// Identifies a gang. For a GpuJob it is the job's UID, by which its pods name their owner.
 pub type GangId = Arc<str>;
@@ -167,6 +167,12 @@ impl Gang {
     /// The most workers that it can use.
     pub fn max_workers(&self) -> u32 {
         self.pod_sets.iter().map(|set| set.max).sum()
+    }
+
+    /// The fewest whole cards that any of its workers takes.
+    pub(crate) fn fewest_whole_cards(&self) -> u32 {
+        let cards = self.pod_sets.iter().map(|set| set.min.cards.thousandths());
+        (cards.min().unwrap_or(0) / u64::from(CARD)) as u32
     }
 
     /// By how many workers at a time it grows and shrinks.

@@ -4,6 +4,7 @@ mod nominee;
 mod outlook;
 mod reservations;
 mod site;
+mod slots;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,9 +14,10 @@ use std::{
 
 pub use nominee::Nominee;
 pub use outlook::{Outlook, Time};
+pub use reservations::Reservation;
 use reservations::Reservations;
-pub use reservations::{Reservation, Slot, Slots};
 pub use site::{Site, product_of, same_product};
+pub use slots::{Slot, Slots};
 
 use crate::{
     Set,
@@ -103,6 +105,11 @@ impl Nominations {
         let reserved = self.reservations.iter();
         let reserved = reserved.flat_map(|it| it.nominee.site.distinct_hosts());
         self.preempted_hosts().chain(reserved)
+    }
+
+    /// Whether a host has a preemptor or is reserved.
+    pub fn is_on(&self, host: HostId) -> bool {
+        self.by_host.contains_key(&host) || self.reservations.on_host(host).is_some()
     }
 
     pub fn has_reservation(&self, id: &str) -> bool {

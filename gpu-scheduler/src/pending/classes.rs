@@ -15,6 +15,9 @@ use crate::{
 /// Empty classes are kept for their cached [`Request`], until the surplus reaches this number.
 const SPARE_CLASSES: usize = 1024;
 
+/// From this many known classes on, with half as many gangs waiting, new gangs wait by relaxed demands.
+const CROWD: usize = 48;
+
 pub struct Class {
     pub demand: Arc<Demand>,
     /// Whether its gangs failed on inter-pod constraints, and so also share a [`Likeness`].
@@ -69,6 +72,14 @@ pub struct Classes {
 impl Classes {
     pub fn class(&mut self, id: ClassId) -> &mut Class {
         &mut self.classes[id]
+    }
+
+    pub fn demand(&self, id: ClassId) -> &Arc<Demand> {
+        &self.classes[id].demand
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.ids.len() >= CROWD && self.groups.waiting >= CROWD / 2
     }
 
     pub fn class_of(&mut self, demand: &Arc<Demand>, likeness: Option<Likeness>) -> ClassId {
@@ -242,6 +253,19 @@ impl Classes {
         }
     }
 
+    /// The same, of those that could use a host.
+    pub fn retry_fenced_on(&mut self, host: HostId, ledger: &Ledger) {
+        if self.fenced.is_empty() {
+            return;
+        }
+        let capacity = &ledger.host(host).capacity;
+        for id in self.unschedulable.fitting(host, capacity, u64::MAX, ledger) {
+            if self.is_fenced(id) {
+                self.retry(id);
+            }
+        }
+    }
+
     /// Retries the classes whose kind of reason may change with a node: if it is `arriving`, those
     /// that could never fit, and if it is about to leave, the others. An update is both.
     pub fn retry_for_node(&mut self, host: HostId, arriving: bool, ledger: &Ledger) {
@@ -280,7 +304,7 @@ impl Classes {
             let (id, group) = (&gang.id, &self.groups[entry.group]);
             let is_there = group.members.get(position) == Some(&(id.clone(), entry.length))
                 && group.key.priority <= gang.terms.priority
-                && (self.classes[group.key.class].demand).fits_alike(&gang.demand);
+                && self.demand(group.key.class).is_implied_by(&gang.demand);
             ensure!(is_there, "{id} is not in its group");
             members[group.key.class].insert(entry.group);
         }

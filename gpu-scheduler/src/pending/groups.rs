@@ -93,6 +93,9 @@ pub struct Group {
     pub reservation_review: u64,
     /// Whether it is in [`Groups::fresh`].
     fresh: bool,
+    /// Whether reservations cover the nodes that it could reserve, and whether it is in [`Groups::reservers`].
+    pub is_blocked: bool,
+    is_reserver: bool,
     /// The kind of reason that the members were last told, except for those in `untold`.
     told: Option<ReasonKind>,
     untold: BTreeSet<Position>,
@@ -178,6 +181,11 @@ pub struct Groups {
     pub oldest: Duration,
     /// The groups that have a new first or shortest member since they were last tried.
     fresh: Vec<GroupId>,
+    /// At least the groups that have members and are not blocked from reserving.
+    reservers: Vec<GroupId>,
+    /// At least the queues with a group that is within a guarantee or outranks a running gang. A queue
+    /// with children stands for all below it.
+    pub contenders: BTreeSet<QueueId>,
     /// The groups whose reason to wait may have changed.
     pub unexplained: BTreeSet<GroupId>,
 }
@@ -250,6 +258,10 @@ impl Groups {
         if leads || shortest {
             self.refresh(id);
         }
+        if leads {
+            self.may_reserve(id);
+        }
+        self.may_contend(key.queue);
         self.unexplained.insert(id);
         if was_empty {
             slot(&mut self.by_queue, key.queue).least_charge = None;
@@ -315,6 +327,32 @@ impl Groups {
         refused
     }
 
+    /// To be called when a queue's groups may have gained a right to preempt.
+    pub fn may_contend(&mut self, queue: QueueId) {
+        if self.waiting > 0 {
+            self.contenders.insert(queue);
+        }
+    }
+
+    /// Ends a group's [block](Group::is_blocked).
+    pub fn may_reserve(&mut self, id: GroupId) {
+        let group = &mut self.groups[id];
+        group.is_blocked = false;
+        if !std::mem::replace(&mut group.is_reserver, true) {
+            self.reservers.push(id);
+        }
+    }
+
+    /// The groups that have members and are not blocked from reserving.
+    pub fn reservers(&mut self) -> Vec<GroupId> {
+        self.reservers.retain(|id| {
+            let group = &mut self.groups[*id];
+            group.is_reserver = !group.is_blocked && !group.members.is_empty();
+            group.is_reserver
+        });
+        self.reservers.clone()
+    }
+
     /// Has a group tried in the next round, as if it had a new member.
     pub fn refresh(&mut self, id: GroupId) {
         if !std::mem::replace(&mut self.groups[id].fresh, true) {
@@ -334,6 +372,7 @@ impl Groups {
     }
 
     pub(super) fn drop_empty(&mut self) {
+        self.reservers();
         let empty = |_: &_, id: &mut GroupId| self.groups[*id].members.is_empty();
         self.vacant
             .extend(self.ids.extract_if(empty).map(|(_, id)| id));
@@ -354,6 +393,8 @@ impl Groups {
             if let Some(first) = group.members.keys().next() {
                 let is_first = group.first == *first && self.oldest <= first.0;
                 ensure!(is_first, "group {id} has the wrong first member");
+                let is_listed = group.is_blocked || self.reservers.contains(&id);
+                ensure!(is_listed, "group {id} would never reserve");
                 ordered.insert((group.key.queue, group.order(), id));
             }
             waiting += group.members.len();

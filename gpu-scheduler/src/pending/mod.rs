@@ -10,7 +10,10 @@ mod groups;
 mod order;
 mod unschedulable;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 pub use classes::Classes;
 pub use groups::{
@@ -20,7 +23,8 @@ pub use order::{Ranking, RoundOrder};
 
 use crate::{
     Map,
-    model::{Gang, GangId, Position, Reason},
+    model::{Demand, Gang, GangId, Position, Reason},
+    placement::Likeness,
     quota::QueueId,
 };
 
@@ -45,6 +49,8 @@ pub struct Candidate {
     pub position: Position,
     pub entry: Entry,
     pub key: GroupKey,
+    /// The demand of its class, if that is less than its own.
+    pub relaxed: Option<Arc<Demand>>,
 }
 
 #[derive(Default)]
@@ -142,6 +148,19 @@ impl Pending {
         }
     }
 
+    /// Moves a candidate to the class of its own demand, and returns its group there.
+    pub fn reclassify(&mut self, candidate: &Candidate, likeness: Option<Likeness>) -> GroupId {
+        let Candidate {
+            gang, key, entry, ..
+        } = candidate;
+        let class = self.classes.class_of(&gang.demand, likeness);
+        let group = self.groups_mut().id_of(GroupKey { class, ..*key });
+        if group != entry.group {
+            self.set_status(&gang.id, Status::Queued(Entry { group, ..*entry }));
+        }
+        group
+    }
+
     /// Replaces a gang by one that differs only in what is observed of it.
     pub fn observe(&mut self, gang: Gang) {
         if let Some(pending) = self.gangs.get_mut(&gang.id) {
@@ -154,10 +173,14 @@ impl Pending {
         let Status::Queued(entry) = pending.status else {
             return None;
         };
+        let key = self.classes.groups[entry.group].key;
+        let (its, own) = (self.classes.demand(key.class), &pending.gang.demand);
+        let is_own = Arc::ptr_eq(its, own) || its.fits_alike(own);
         Some(Candidate {
+            relaxed: (!is_own).then(|| its.clone()),
             gang: pending.gang.clone(),
             position: pending.position,
-            key: self.classes.groups[entry.group].key,
+            key,
             entry,
         })
     }

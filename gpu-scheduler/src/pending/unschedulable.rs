@@ -5,16 +5,20 @@ use std::{
     sync::Arc,
 };
 
-use gpu_types::cluster::{Constraints, NodeRules, PodVolume};
+use gpu_types::cluster::{Constraints, NodeRules, NodeSelector, PodVolume};
+use smallvec::{SmallVec, smallvec};
 
 use super::groups::ClassId;
 use crate::{
     Map,
-    cluster::{ClaimKey, HostId, Ledger, Room},
+    cluster::{Anchor, ClaimKey, HostId, Ledger, Room, anchor},
     model::{CARD, Demand, Wanted},
     placement::selects,
     set_presence,
 };
+
+/// A class that accepts nodes by more labels than this is indexed as if it accepted all.
+const MAX_ANCHORS: usize = 16;
 
 /// Classes that want the same cards on the same nodes.
 #[derive(Default, PartialEq)]
@@ -24,11 +28,14 @@ struct Bucket {
     by_memory: BTreeSet<(u64, u64, ClassId)>,
 }
 
+/// By [`gpus`], then by the nodes that they accept.
+type Buckets = BTreeMap<(u64, u64), Map<NodesWanted, Bucket>>;
+
 #[derive(Default, PartialEq)]
 pub struct Unschedulable {
     pub all: BTreeSet<ClassId>,
-    /// Classes of like workers: by [`gpus`], then by the nodes that they accept.
-    buckets: BTreeMap<(u64, u64), Map<NodesWanted, Bucket>>,
+    /// Classes of like workers, under each of their [`anchors`].
+    buckets: Map<Option<Anchor>, Buckets>,
     /// Classes whose workers differ. Any room may help them.
     mixed: BTreeSet<ClassId>,
     /// Classes that other pods' coming or going may help.
@@ -69,6 +76,20 @@ fn gpus(demand: &Demand) -> (u64, u64) {
     (demand.sets[0].cards.thousandths(), demand.whole_cards())
 }
 
+/// Labels of which every node that a demand accepts has one, or else just `None`.
+fn anchors(demand: &Demand) -> SmallVec<[Option<Anchor>; 2]> {
+    let rules = &constraints(demand).node;
+    let labels = rules
+        .affinity
+        .as_ref()
+        .and_then(NodeSelector::required_labels);
+    let to_anchor = |(key, value)| Some(anchor(key, value));
+    match labels.filter(|it| it.len() <= MAX_ANCHORS) {
+        Some(labels) => labels.into_iter().map(to_anchor).collect(),
+        None => smallvec![rules.selector.iter().last().and_then(to_anchor)],
+    }
+}
+
 fn claims(demand: &Demand) -> impl Iterator<Item = ClaimKey> {
     let volumes = demand.sets.iter().flat_map(|set| &set.constraints.volumes);
     volumes.filter_map(|volume| match volume {
@@ -94,13 +115,19 @@ impl Unschedulable {
             return set_presence(&mut self.mixed, id, present);
         };
         let key = || NodesWanted(demand.clone());
-        let buckets = self.buckets.entry(gpus(demand)).or_default();
-        let bucket = buckets.entry(key()).or_default();
         let (cpu, memory) = (set.requests.cpu_millis, set.requests.memory);
-        set_presence(&mut bucket.by_cpu, (cpu, memory, id), present);
-        set_presence(&mut bucket.by_memory, (memory, cpu, id), present);
-        if bucket.by_cpu.is_empty() && buckets.remove(&key()).is_some() && buckets.is_empty() {
-            self.buckets.remove(&gpus(demand));
+        for anchor in anchors(demand) {
+            let sizes = self.buckets.entry(anchor).or_default();
+            let buckets = sizes.entry(gpus(demand)).or_default();
+            let bucket = buckets.entry(key()).or_default();
+            set_presence(&mut bucket.by_cpu, (cpu, memory, id), present);
+            set_presence(&mut bucket.by_memory, (memory, cpu, id), present);
+            if bucket.by_cpu.is_empty() && buckets.remove(&key()).is_some() && buckets.is_empty() {
+                sizes.remove(&gpus(demand));
+            }
+            if sizes.is_empty() {
+                self.buckets.remove(&anchor);
+            }
         }
     }
 
@@ -111,7 +138,7 @@ impl Unschedulable {
     }
 
     /// At least every class of which one worker fits `room` on this host, and which needs no more
-    /// cards than there are `in_all`. In no fixed order.
+    /// cards than there are `in_all`. In no fixed order, and with repeats.
     pub fn fitting(&self, host: HostId, room: &Room, in_all: u64, ledger: &Ledger) -> Vec<ClassId> {
         let Some(node) = ledger.node(host) else {
             return Vec::new();
@@ -129,7 +156,13 @@ impl Unschedulable {
             false => (gpu, in_all),
         };
         let mut ids = Vec::from_iter(self.mixed.iter().copied());
-        let sizes = self.buckets.range(..=(gpu, u64::MAX));
+        let any_anchored = self.buckets.keys().any(Option::is_some);
+        let labels = node.labels.iter().take_while(|_| any_anchored);
+        let anchors = labels
+            .map(|(key, value)| Some(anchor(key, value)))
+            .chain([None]);
+        let buckets = anchors.filter_map(|it| self.buckets.get(&it));
+        let sizes = buckets.flat_map(|it| it.range(..=(gpu, u64::MAX)));
         let sizes = sizes.filter(|((_, all), _)| *all <= in_all);
         for (NodesWanted(demand), bucket) in sizes.flat_map(|(_, buckets)| buckets) {
             // Either order holds all that fit in a prefix. Only the shorter prefix is walked.

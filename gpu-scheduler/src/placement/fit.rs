@@ -14,6 +14,7 @@ pub struct Fit {
     pub product: Option<ProductId>,
     /// The node that one of its volumes is already mounted on, or is being provisioned for.
     pub pinned: Option<String>,
+    pub one_per_host: bool,
     pub need: Need,
 }
 

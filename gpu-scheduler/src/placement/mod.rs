@@ -13,9 +13,13 @@ mod search;
 #[cfg(test)]
 mod tests;
 
+use std::{borrow::Cow, collections::BTreeSet};
+
 pub use check::ephemeral_claims;
 use filters::Filters;
-pub use filters::{Affinity, Likeness, Resident, SUSPECT_TAINT, selects, terms_select};
+pub use filters::{
+    Affinity, Likeness, Resident, SUSPECT_TAINT, only_keeps_apart, selects, terms_select,
+};
 pub use fit::{Choice, Fit, Plan, When};
 use gpu_types::{TopologyLevel, cluster::Node};
 pub use request::Request;
@@ -27,9 +31,12 @@ use search::{
 };
 
 use crate::{
-    cluster::{Cluster, HostId},
+    cluster::{Cluster, HostId, ProductId},
     model::{Demand, Gang, Reason, ReasonKind},
 };
+
+/// How many hosts are asked whether a gang fits an idle cluster, before all are counted.
+const FIRST_HOSTS: usize = 32;
 
 /// Why [`Placer::find`] found no place.
 pub enum Failure {
@@ -132,6 +139,45 @@ impl Placer {
         verdict.map_or(0, |()| self.slots(fit, host, When::Idle, cluster))
     }
 
+    /// At least the hosts of a gang's [pool](Self::pool), in order. It asks only the cached filters.
+    pub fn selected(&self, request: &Request) -> Cow<'_, [HostId]> {
+        let rules = BTreeSet::from_iter(request.choices().flatten().map(|fit| fit.rules));
+        let pools = rules.into_iter().map(|it| Cow::from(self.filters.pool(it)));
+        let union = pools.reduce(|all, more| {
+            let mut all = [all, more].concat();
+            all.sort();
+            all.dedup();
+            all.into()
+        });
+        union.unwrap_or_default()
+    }
+
+    /// The hosts that some worker of a gang could go to if they were empty, in order.
+    pub fn pool(&self, request: &Request, cluster: &Cluster) -> Vec<HostId> {
+        let fits = Vec::from_iter(request.choices().flatten());
+        let mut pool = self.selected(request).into_owned();
+        pool.retain(|host| {
+            fits.iter()
+                .any(|fit| self.slots_if_empty(fit, *host, cluster) > 0)
+        });
+        pool
+    }
+
+    /// Whether some host that `is_open` has this many free cards of a product.
+    pub fn any_with_cards(
+        &mut self,
+        product: ProductId,
+        cards: u32,
+        cluster: &Cluster,
+        is_open: impl Fn(HostId) -> bool,
+    ) -> bool {
+        self.buckets.catch_up(&cluster.ledger);
+        let rows = self.buckets.grids[product as usize].rows(cards);
+        rows.flat_map(|row| row.cells(0, false))
+            .flatten()
+            .any(|host| is_open(*host))
+    }
+
     /// A place for every worker. The cluster is left as it was.
     pub fn find<'a>(
         &mut self,
@@ -227,8 +273,16 @@ impl Placer {
         let possible = |choice: &&Choice| when == When::Idle || has_cards(choice, demand, cluster);
         request.choices().filter(possible).any(|choice| {
             demand.sets.iter().zip(choice).all(|(set, fit)| {
-                let counts = self.indexes.counts(fit, span, when, nodes);
-                counts.level(span.required).most() >= set.count.into()
+                let first = nodes.filters.pool(fit.rules).iter().take(FIRST_HOSTS);
+                let mut sums = first.scan(0, |sum, host| {
+                    *sum += nodes.slots(fit, *host, when).map_or(0, |it| it.count);
+                    Some(*sum)
+                });
+                let is_plain = when == When::Idle && span.required == 0 && span.segment.is_none();
+                is_plain && sums.any(|sum| sum >= set.count.into()) || {
+                    let counts = self.indexes.counts(fit, span, when, nodes);
+                    counts.level(span.required).most() >= set.count.into()
+                }
             })
         })
     }

@@ -107,6 +107,7 @@ impl Request {
                 rules: filters.intern(rules, ledger),
                 product,
                 pinned: volumes.pinned.clone(),
+                one_per_host: set.one_per_host,
                 need,
             })
         };

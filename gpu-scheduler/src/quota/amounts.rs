@@ -135,6 +135,14 @@ impl Columns {
         &self.columns[column].0
     }
 
+    pub fn counts_cpu(&self) -> bool {
+        self.columns.iter().any(|it| matches!(it.1, Kind::Cpu))
+    }
+
+    pub fn counts_memory(&self) -> bool {
+        self.columns.iter().any(|it| matches!(it.1, Kind::Memory))
+    }
+
     /// The GPU type that a column counts, if it counts one.
     pub fn gpu_type(&self, column: Column) -> Option<&Wanted> {
         match &self.columns[column].1 {

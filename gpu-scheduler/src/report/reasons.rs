@@ -17,7 +17,14 @@ type Shortfalls = Map<ClassId, Option<Reason>>;
 
 pub fn of_gang(state: &mut State, id: &str) -> Option<Reason> {
     match &state.pending.get(id)?.status {
-        Status::Queued(entry) => of_group(state, entry.group),
+        Status::Queued(entry) => {
+            let reason = of_group(state, entry.group)?;
+            let is_for_room = reason.kind() == ReasonKind::InsufficientResources;
+            is_for_room
+                .then(|| own_shortfall(state, id))
+                .flatten()
+                .or(Some(reason))
+        }
         Status::Refused(reason, _) => Some(reason.clone()),
         Status::Preempting => {
             let message = match state.nominations.preemptor(id)?.victims.len() as u64 {
@@ -30,6 +37,18 @@ pub fn of_gang(state: &mut State, id: &str) -> Option<Reason> {
             Some(Reason::new(ReasonKind::Preempting, message))
         }
     }
+}
+
+/// The lack of room of a gang that waits by a relaxed demand, with its own amounts.
+fn own_shortfall(state: &mut State, id: &str) -> Option<Reason> {
+    let candidate = state
+        .pending
+        .candidate(id)
+        .filter(|it| it.relaxed.is_some())?;
+    let request = state.request_for(&candidate).ok()?;
+    state
+        .placer
+        .explain(&candidate.gang.demand, &request, &state.cluster)
 }
 
 /// The gangs that have to be told why they wait, the oldest first.

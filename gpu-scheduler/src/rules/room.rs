@@ -15,6 +15,9 @@ use crate::{
 /// After this many plans that would harm a nomination, all nominated hosts are ruled out.
 const MAX_DETOURS: usize = 16;
 
+/// Up to this many reservations, fencing them all is cheaper than finding those that matter.
+const FEW_RESERVATIONS: usize = 4;
+
 /// How often the bounded search may fail for one [`Probe`] before it is asked less often.
 const MAX_FAILURES: u32 = 12;
 
@@ -42,6 +45,7 @@ pub fn find<'a>(
     let mut found = plan(state, gang, request).map_err(NoRoom::Failure)?;
     // Fences keep plain amounts only, so each plan is checked, and hosts that fail are closed.
     let (mut closed, mut fenced) = (BTreeSet::new(), false);
+    let mut near = None;
     for detour in 0..=MAX_DETOURS + 1 {
         let harmed = harmed(state, gang, &found, yields, fenced);
         if harmed.is_empty() {
@@ -53,14 +57,25 @@ pub fn find<'a>(
             closed.extend(harmed);
         }
         fenced = !yields.is_empty();
+        let near = *near.get_or_insert_with(|| reservations_near(state, request) & yields);
         let mut txn = state.begin();
-        yields
-            .iter()
+        near.iter()
             .for_each(|slot| backfill::fence_reservation(&mut txn, slot));
         closed.iter().for_each(|host| txn.close(*host));
         found = plan(&mut txn, gang, request).map_err(|_| NoRoom::Fenced)?;
     }
     Err(NoRoom::Fenced)
+}
+
+/// At least the reservations that have a host which a gang could use.
+fn reservations_near(state: &State, request: &Request) -> Slots {
+    let reservations = &state.nominations.reservations;
+    if reservations.all().count() <= FEW_RESERVATIONS {
+        return reservations.all();
+    }
+    let hosts = state.placer.selected(request);
+    let slots = hosts.iter().filter_map(|host| reservations.on_host(*host));
+    slots.fold(Slots::NONE, Slots::with)
 }
 
 /// Room in the ledger as it is.

@@ -11,7 +11,7 @@ use super::{
     victim::Victim,
 };
 use crate::{
-    cluster::HostId,
+    cluster::{HostId, ProductId},
     model::{GangId, Position, Preemptible, Revision},
     quota::{Amounts, QueueId, Tree},
     slot,
@@ -19,6 +19,9 @@ use crate::{
 
 /// Orders the victims of one queue: the guarded last, and before that by priority.
 type VictimKey = (bool, i32, Position);
+
+/// The product and the number of the whole cards that one more worker needs at least, if it needs any.
+pub type Growth = Option<(ProductId, u32)>;
 
 /// Gangs by some time.
 pub type Timeline = BTreeMap<(Duration, Position), GangId>;
@@ -85,6 +88,11 @@ impl OfQueue {
     }
 }
 
+fn growth(RunningGang { assignment, .. }: &RunningGang) -> Growth {
+    let cards = Some(assignment.gang.fewest_whole_cards()).filter(|it| *it > 0);
+    assignment.product.zip(cards)
+}
+
 static NO_GANGS: LazyLock<OfQueue> = LazyLock::new(OfQueue::default);
 
 #[derive(Default)]
@@ -99,7 +107,7 @@ pub struct Indexes {
     /// The gangs that were told to stop, by when they will count as stuck.
     pub stopping: Timeline,
     /// The gangs that [can grow](RunningGang::can_grow).
-    pub growable: BTreeMap<Position, GangId>,
+    pub growable: BTreeMap<(Growth, Position), GangId>,
     /// By queue, the charges of the gangs that never end by themselves. None is zero.
     pub services: BTreeMap<QueueId, Amounts>,
     /// The replicas that have a revision and are to stay.
@@ -196,7 +204,11 @@ impl Indexes {
         set(&mut self.ends, end, id);
         set(&mut self.timers, at(keys.timer), id);
         set(&mut self.stopping, at(stuck_at), id);
-        set(&mut self.growable, gang.can_grow().then_some(position), id);
+        set(
+            &mut self.growable,
+            gang.can_grow().then(|| (growth(gang), position)),
+            id,
+        );
         if gang.gang.terms.service {
             let sum = self.services.entry(gang.queue).or_default();
             match present {
@@ -240,7 +252,7 @@ impl Indexes {
             let timelines = [&it.ends, &it.timers, &it.stopping];
             (
                 timelines,
-                [&it.growable, &it.overstaying],
+                (&it.growable, &it.overstaying),
                 &it.replicas,
                 it.victims,
                 it.guarded,

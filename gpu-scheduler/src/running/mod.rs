@@ -16,6 +16,7 @@ use std::{
 pub use assignment::{Assignment, Rank, Stage};
 pub use gang::{Restart, RunningGang, SPARED_FOR, STUCK_AFTER, Source, Stopping};
 use gpu_types::cluster::Labels;
+pub use indexes::Growth;
 use indexes::{Indexes, Keys, OfQueue};
 use leftovers::Leftovers;
 pub use leftovers::{Exit, Leftover};

@@ -42,6 +42,7 @@ pub fn queues(state: &mut State) {
     if std::mem::take(&mut state.backlog.nodes_changed) || rebuilt {
         state.quota.columns.learn(&state.cluster.ledger);
         state.quota_freed(ROOT);
+        waiting::renew_pools(state);
         let keys = std::mem::take(&mut state.backlog.strays_without_node);
         revisit_strays(state, keys);
     }

@@ -37,7 +37,7 @@ pub fn check_invariants(state: &State) -> Result<(), String> {
         ensure!(is_nominated, "{id} preempts, but has no nomination");
         nominated += 1;
     }
-    let nominees = nominations.preemptors().count() + nominations.reservations.iter().count();
+    let nominees = nominations.preemptors().count() + nominations.reservations.all().count();
     ensure!(nominated == nominees, "a nominated gang does not wait");
     Ok(())
 }

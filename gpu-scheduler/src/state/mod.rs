@@ -9,6 +9,7 @@ pub mod forecast;
 mod invariants;
 pub mod nodes;
 pub mod placed;
+pub mod relaxed;
 pub mod rollouts;
 pub mod routing;
 pub mod waiting;
@@ -88,6 +89,8 @@ pub struct Backlog {
     pub next_growth: Option<Duration>,
     /// When the next queue [may even out](State::evens_out_at) the surplus.
     pub next_evening_out: Option<Duration>,
+    /// Whether some queue may even out now.
+    pub is_evening_out: bool,
     /// Whether a pass has run.
     pub has_decided: bool,
     /// Whether some queue's report may have changed.
@@ -132,6 +135,11 @@ impl State {
     pub fn could_use(&self, request: &Request, host: HostId) -> bool {
         let mut fits = request.choices().flatten();
         fits.any(|fit| self.slots_if_empty(fit, host) > 0)
+    }
+
+    /// The hosts that a gang [could use](Self::could_use), in order.
+    pub fn pool(&self, request: &Request) -> Vec<HostId> {
+        self.placer.pool(request, &self.cluster)
     }
 
     /// A gang, whether it waits or is placed.
@@ -189,6 +197,10 @@ impl State {
     pub fn quota_freed(&mut self, queue: QueueId) {
         for at in self.quota.path(queue).chain([ROOT]) {
             self.pending.classes.retry_for_quota(at);
+            // Room in a guarantee is open to all queues below it.
+            if at == queue || at != ROOT && self.quota.has_slack(at) {
+                self.pending.groups_mut().may_contend(at);
+            }
         }
         self.changed();
     }
@@ -213,6 +225,14 @@ impl State {
         let lasts = !class.demand.has_volumes();
         class.request = lasts.then(|| (self.placer.epoch(), request.clone()));
         Ok(request)
+    }
+
+    /// The request of a candidate itself, which may ask for more than its class. See [`request_of`](Self::request_of).
+    pub fn request_for(&mut self, candidate: &Candidate) -> Result<Arc<Request>, Reason> {
+        match candidate.relaxed {
+            Some(_) => self.request(&candidate.gang.demand).map(Arc::new),
+            None => self.request_of(candidate.key.class),
+        }
     }
 
     /// What a gang would be charged if it ran on the GPU product of `choice`.

@@ -46,7 +46,6 @@ pub fn replace_node(state: &mut State, host: HostId, new: Option<&Node>) {
     classes.retry_for_node(host, true, &cluster.ledger);
     classes.retry_for_pod(|_| true);
     state.backlog.nodes_changed = true;
-    state.nominations.reservations.unpooled = None;
     state.room_freed(host);
     recharge_host(state, host);
 }

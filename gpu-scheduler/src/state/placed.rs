@@ -148,6 +148,7 @@ pub fn put(state: &mut State, gang: Box<RunningGang>) {
         .reservations
         .hosts_changed(gang.assignment.hosts());
     (state.backlog.rolled).extend(gang.gang.terms.revision.map(|it| it.service));
+    state.pending.groups_mut().may_contend(gang.queue);
     let (quota, ledger) = (&mut state.quota, &state.cluster.ledger);
     state.running.insert(gang, quota, ledger, state.now);
     state.changed();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{State, routing};
+use super::{State, relaxed, routing};
 use crate::{
     model::{Gang, Position, Preemptible, ReasonKind},
     nominations::same_product,
@@ -15,7 +15,8 @@ pub fn enqueue(state: &mut State, gang: Gang, position: Position) {
     let gang = gang.at_minimum();
     let status = match routing::route(state, &gang) {
         Ok((queue, length)) => {
-            let key = group_key(state, &gang, queue);
+            let class = relaxed::class_for(state, &gang);
+            let key = key_in(state, &gang, queue, class);
             let group = state.pending.groups_mut().id_of(key);
             Status::Queued(Entry { group, length })
         }
@@ -80,11 +81,38 @@ pub fn cancel_reservation(state: &mut State, id: &str) {
         .of_gang(id)
         .and_then(|it| reservations.remove(it))
     {
+        for host in reservation.nominee.site.distinct_hosts() {
+            state
+                .pending
+                .classes
+                .retry_fenced_on(host, &state.cluster.ledger);
+        }
+        for group in reservation.blocked {
+            state.pending.groups_mut().may_reserve(group);
+        }
         state.nominations.changed.insert(reservation.nominee.id);
         state.nominations.freed_room = true;
         state.preemption_budget.due = true;
-        state.pending.classes.retry_fenced();
     }
+}
+
+/// Works out the reservations' pools again, after a change to the nodes.
+pub fn renew_pools(state: &mut State) {
+    for slot in state.nominations.reservations.all().iter() {
+        let Some(mut it) = state.nominations.reservations.remove(slot) else {
+            continue;
+        };
+        let demand = state.gang(&it.nominee.id).map(|gang| gang.demand.clone());
+        let request = demand.and_then(|demand| state.request(&demand).ok());
+        it.pool = request.map(|it| state.pool(&it)).unwrap_or_default();
+        let groups = state.pending.groups_mut();
+        std::mem::take(&mut it.blocked)
+            .into_iter()
+            .for_each(|group| groups.may_reserve(group));
+        state.nominations.reservations.insert(it);
+    }
+    let reservations = &mut state.nominations.reservations;
+    reservations.may_improve = reservations.all();
 }
 
 /// Lets a waiting gang follow a change to its queue or its namespace.
@@ -95,7 +123,10 @@ pub fn reroute(state: &mut State, id: &str) {
     let is_in = |key: GroupKey, queue| key == key_in(state, &pending.gang, queue, key.class);
     let stays = match (&pending.status, routing::route(state, &pending.gang)) {
         (Status::Queued(entry), Ok((queue, length))) => {
-            is_in(state.pending.group(entry.group).key, queue) && entry.length == length
+            let key = state.pending.group(entry.group).key;
+            is_in(key, queue)
+                && entry.length == length
+                && relaxed::may_stay(state, &pending.gang, key.class)
         }
         (Status::Preempting, Ok((queue, _))) => {
             (state.nominations.nominee(id)).is_some_and(|it| is_in(it.key, queue))

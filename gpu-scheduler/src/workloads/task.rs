@@ -49,6 +49,7 @@ impl Gang {
             requests: Resources::new(task.cpu_millis, task.memory),
             constraints: Arc::default(),
             gated: false,
+            one_per_host: false,
         };
         let (max, labels) = (1, Labels::default());
         let models = task.models.iter().map(|m| Wanted::Model(GpuType::new(m)));

@@ -130,6 +130,19 @@ pub struct NodeSelector {
 }
 
 impl NodeSelector {
+    /// Labels of which every node that it matches has at least one, if its terms say so.
+    pub fn required_labels(&self) -> Option<Vec<(&str, &str)>> {
+        let mut labels = Vec::new();
+        for term in &self.terms {
+            let it = term
+                .match_expressions
+                .iter()
+                .rfind(|it| it.operator == Operator::In)?;
+            labels.extend(it.values.iter().map(|value| (&*it.key, &**value)));
+        }
+        Some(labels)
+    }
+
     /// Whether it selects this node.
     pub fn matches(&self, node: &Node) -> bool {
         let field = |r: &Requirement| r.key == "metadata.name" && r.matches(Some(&node.name));

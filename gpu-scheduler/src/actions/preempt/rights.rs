@@ -62,6 +62,8 @@ pub struct Rights<'a> {
     owing: u64,
     /// Those that will once its rolling update is over, if it may displace borrowers for that.
     pub owing_after_rollout: u64,
+    /// The same, counting its own queue's lower priorities too.
+    owing_in_full: u64,
     /// Whether its queue has had less than its part of the surplus for long enough.
     pub evens_out: bool,
     /// For how long a gang may have run that it takes to even out. While the gap closes by itself,
@@ -88,7 +90,7 @@ impl<'a> Rights<'a> {
             true => owing_after_rollout(state, candidate, ask),
             false => 0,
         };
-        let owing = owing(state, ask, own_below);
+        let (owing_in_full, owing) = (owing(state, ask, None), owing(state, ask, own_below));
         Self {
             ask,
             reach,
@@ -96,6 +98,7 @@ impl<'a> Rights<'a> {
             level: owing.checked_ilog2().unwrap_or(0) as usize,
             owing,
             owing_after_rollout,
+            owing_in_full,
             evens_out: is_due || is_stalled,
             oldest: if is_stalled {
                 Duration::MAX
@@ -200,7 +203,10 @@ impl<'a> Rights<'a> {
             return shares.then(|| Ground::Share(fork, quota.share(fork.theirs)));
         }
         let is_last_resort = self.reach >= Reach::Movable;
-        if self.needs_turn(state, gang) && !(is_last_resort && self.turn_to_reclaim) {
+        // A preemptor that would leave its queue borrowing could be displaced in return.
+        let has_turn =
+            self.turn_to_reclaim && self.owing_in_full & 1 << quota[fork.ours].depth != 0;
+        if self.needs_turn(state, gang) && !(is_last_resort && has_turn) {
             return None;
         }
         if self.may_reclaim(state, gang.queue, fork, charge) {

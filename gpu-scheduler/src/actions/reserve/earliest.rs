@@ -2,11 +2,13 @@
 
 use std::{
     cmp::Reverse,
+    collections::BinaryHeap,
     ops::{Bound, Range},
     sync::Arc,
     time::Duration,
 };
 
+use super::making::block;
 use crate::{
     Set,
     cluster::{Free, HostId},
@@ -51,10 +53,42 @@ impl Avoid {
     fn has(self, state: &State, host: HostId) -> bool {
         let reservations = &state.nominations.reservations;
         let slot = reservations.on_host(host);
-        let mut pools = reservations.among(self.pools);
         slot.is_some_and(|it| self.sites.has(it) || self.pools.has(it))
-            || pools.any(|(_, it)| it.pool.get(host as usize) == Some(&true))
+            || !(reservations.pooling([host]) & self.pools).is_empty()
     }
+}
+
+/// The hosts that a gang could use and has to avoid, unless the others are too few for it. Then its group
+/// is blocked until one of the reservations in the way has ended.
+fn closed_hosts(
+    state: &mut State,
+    candidate: &Candidate,
+    request: &Request,
+    avoid: Avoid,
+) -> Option<Vec<HostId>> {
+    if avoid.pools.is_empty() && avoid.sites.is_empty() {
+        return Some(Vec::new());
+    }
+    let pool = state.pool(request).into_iter();
+    let (closed, open): (Vec<_>, Vec<_>) = pool.partition(|host| avoid.has(state, *host));
+    let mut missing = u64::from(candidate.gang.demand.workers());
+    let has_room = open.into_iter().any(|host| {
+        let slots = request
+            .choices()
+            .flatten()
+            .map(|fit| state.slots_if_empty(fit, host));
+        missing = missing.saturating_sub(slots.sum());
+        missing == 0
+    });
+    if has_room {
+        return Some(closed);
+    }
+    state.reservation_budget.spend(closed.len() / 16 + 1);
+    if avoid.sites.is_empty() {
+        let covering = state.nominations.reservations.pooling(closed) & avoid.pools;
+        block(state, candidate.entry.group, covering);
+    }
+    None
 }
 
 /// A site for a gang, and when it is free. If it is `improving` a reservation, quota permits that one,
@@ -70,7 +104,10 @@ pub fn find(
     let (slot, improving) = (improving, improving.is_some());
     let waited = state.now.saturating_sub(candidate.position.0);
     let drains = !improving && waited >= state.settings.drain_after;
-    (drains || improving || state.running.any_ending()).then_some(())?;
+    let may_fit = |state: &mut State| {
+        state.running.any_stopping() || state.has_room(&gang.demand, request, When::Now)
+    };
+    (drains || state.running.any_ending() || improving && may_fit(state)).then_some(())?;
     // Any refusal rules a product out, but for a lending limit: what is borrowed comes back like room.
     let refusal = |state: &State, charge: &_| state.quota.refusal_soon(key.ask(charge));
     let charge = |choice: &_| state.charge_for(&gang.demand, choice);
@@ -86,19 +123,13 @@ pub fn find(
     state
         .has_room(&gang.demand, probe.request, When::Idle)
         .then_some(())?;
-    let hosts = state.cluster.ledger.id_limit();
-    let mut closed = Vec::new();
-    if !avoid.pools.is_empty() || !avoid.sites.is_empty() {
-        let usable = (0..hosts).filter(|host| state.could_use(probe.request, *host));
-        let open: Vec<_>;
-        (closed, open) = usable.partition(|host| avoid.has(state, *host));
-        if open.is_empty() {
-            state.reservation_budget.spend(hosts as usize / 16 + 1);
-            return None;
-        }
-    }
+    let closed = closed_hosts(state, candidate, request, avoid)?;
     forecast::show(state, Time::Soon);
-    let idle = (0..hosts).map(|host| (Reverse(state.cluster.ledger.room(host).cards), host));
+    let selected = state.placer.selected(request);
+    let idle = selected
+        .iter()
+        .map(|host| (Reverse(state.cluster.ledger.room(*host).cards), *host));
+    let hosts = selected.len();
     let mut idle = Vec::from_iter(idle.filter(|(Reverse(cards), _)| *cards > 0));
     idle.sort_unstable();
     idle.truncate(MAX_SPARED);
@@ -114,7 +145,7 @@ pub fn find(
     if start.is_some() {
         search.spare_idle(&idle);
     }
-    let fits = start.is_some() || drains && search.drain();
+    let fits = start.is_some() || drains && search.drain(&closed);
     let plan = fits.then(|| room::plan(&mut search.txn, gang, request));
     let plan = plan.and_then(Result::ok);
     let steps = search.ended + idle.len() + closed.len() + 1;
@@ -123,7 +154,7 @@ pub fn find(
         let pause = PAUSE_A_STEP * steps.saturating_sub(FREE_STEPS) as u32;
         it.improve_from = state.now.saturating_add(pause);
     } else if plan.is_none() {
-        state.reservation_budget.spend(steps + hosts as usize / 64);
+        state.reservation_budget.spend(steps + hosts / 64);
     }
 
     let site = plan.map(|plan| Site::new(&gang.demand, request, plan.choice, plan.hosts))?;
@@ -240,15 +271,17 @@ impl Search<'_> {
 
     /// Ends gangs with no time limit, from the hosts that are closest to empty, until that suffices.
     /// Then puts back those that are not needed.
-    fn drain(&mut self) -> bool {
+    fn drain(&mut self, closed: &[HostId]) -> bool {
         let (state, ledger) = (&*self.txn, &self.txn.cluster.ledger);
-        let hosts = ledger.nodes().map(|(host, _)| host);
-        let mut hosts =
-            Vec::from_iter(hosts.filter(|host| state.could_use(self.probe.request, *host)));
+        let mut hosts = state.pool(self.probe.request);
+        hosts.retain(|host| closed.binary_search(host).is_err());
         let workers = |host| state.running.on_host(host).len();
-        hosts.sort_by_key(|it| (Reverse(ledger.room(*it).cards), workers(*it)));
+        let hosts = hosts
+            .iter()
+            .map(|it| Reverse((Reverse(ledger.room(*it).cards), workers(*it), *it)));
+        let mut hosts = BinaryHeap::from_iter(hosts);
         let (mut seen, mut drained) = (Set::default(), Vec::new());
-        let suffices = hosts.into_iter().any(|host| {
+        let suffices = std::iter::from_fn(|| hosts.pop()).any(|Reverse((.., host))| {
             let before = drained.len();
             for (id, _) in self.txn.running.on_host(host).to_vec() {
                 let gang = &self.txn.running[&id];

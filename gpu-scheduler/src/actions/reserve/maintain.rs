@@ -7,7 +7,7 @@ use super::{
     making::{make, update_borrowing},
 };
 use crate::{
-    nominations::{Reservation, Site, Slot, Time},
+    nominations::{Reservation, Site, Slot, Slots, Time},
     quota::ROOT,
     rules::backfill,
     state::{State, forecast, waiting},
@@ -21,17 +21,36 @@ pub fn maintain(state: &mut State) {
     waiting::renew_nominations(state);
     let reservations = &mut state.nominations.reservations;
     let changed = std::mem::take(&mut reservations.changed) || state.preemption_budget.due;
-    let mut slots = Vec::from_iter(reservations.all().iter());
+    // Quota, and the passing of a start, may call for a new search though no host of the pool has changed.
+    let by_quota = if state.quota.has_queues() {
+        reservations.all()
+    } else {
+        reservations.with_start()
+    };
+    let by_quota = if changed { by_quota } else { Slots::NONE };
+    let is_open = |it: &Reservation| {
+        it.nominee.key.may_be_refused(&state.quota) || it.start.is_some_and(|at| at <= state.now)
+    };
+    reservations.may_improve =
+        reservations.may_improve | by_quota.only(|slot| is_open(&reservations[slot]));
+    let slots = by_quota | reservations.may_improve | reservations.unchecked;
+    let mut slots = Vec::from_iter(slots.iter());
     slots.sort_by_key(|slot| reservations[*slot].improve_from);
     let mut improved = 0;
     for slot in slots {
-        let Some(reservation) = state.nominations.reservations.get_mut(slot) else {
+        let reservations = &mut state.nominations.reservations;
+        let is_due = reservations
+            .get(slot)
+            .is_some_and(|it| state.now >= it.improve_from);
+        let improves = is_due && improved < MAX_IMPROVED && reservations.may_improve.has(slot);
+        if improves {
+            improved += 1;
+            reservations.may_improve.set(slot, false);
+        }
+        reservations.unchecked.set(slot, false);
+        let Some(reservation) = reservations.get_mut(slot) else {
             continue;
         };
-        reservation.may_improve |= changed;
-        let is_due = state.now >= reservation.improve_from && improved < MAX_IMPROVED;
-        let improves = is_due && std::mem::take(&mut reservation.may_improve);
-        improved += usize::from(improves);
         let unchecked = std::mem::take(&mut reservation.unchecked);
         if !unchecked.is_empty() {
             forecast::show(state, Time::Now);
@@ -59,19 +78,16 @@ fn search_again(state: &mut State, slot: Slot, holds: bool) {
     let Some(candidate) = state.pending.candidate(&id) else {
         return waiting::cancel_reservation(state, &id);
     };
-    let request = state.request_of(candidate.key.class).ok();
+    let request = state.request_for(&candidate).ok();
     waiting::renew_nominations(state);
-    let others = state.nominations.reservations.all().only(|it| it != slot);
     let reservations = &state.nominations.reservations;
+    let mut others = reservations.all();
+    others.set(slot, false);
     // It keeps out of another's pool unless it is there already, having come first.
-    let is_apart = |other: Slot| {
-        let mut hosts = reservations
-            .get(slot)
-            .into_iter()
-            .flat_map(|it| it.nominee.site.distinct_hosts());
-        hosts.all(|host| reservations[other].pool.get(host as usize) != Some(&true))
-            && reservations[other].nominee.position < candidate.position
-    };
+    let site = reservations.get(slot).map(|it| &it.nominee.site);
+    let entered = reservations.pooling(site.iter().flat_map(|it| it.distinct_hosts()));
+    let is_apart =
+        |other| !entered.has(other) && reservations[other].nominee.position < candidate.position;
     let avoid = Avoid {
         pools: others.only(is_apart),
         sites: others,

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crate::{
-    nominations::{Reservation, Site, Slot},
-    pending::Candidate,
+    nominations::{Reservation, Site, Slot, Slots},
+    pending::{Candidate, GroupId},
     rules::backfill,
     state::{State, waiting},
 };
@@ -17,26 +17,40 @@ pub fn make(
     start: Option<Duration>,
     restored: bool,
 ) {
-    let (id, reservations) = (&candidate.gang.id, &state.nominations.reservations);
-    let old = reservations.of_gang(id).map(|slot| &reservations[slot]);
-    let improve_from = old.map_or(Duration::ZERO, |old| old.improve_from);
+    let (id, reservations) = (&candidate.gang.id, &mut state.nominations.reservations);
+    let old = reservations
+        .of_gang(id)
+        .and_then(|slot| reservations.get_mut(slot));
+    let kept = old.map(|old| (old.improve_from, std::mem::take(&mut old.blocked)));
+    let (improve_from, blocked) = kept.unwrap_or_default();
     // This also retries the gangs that the old one kept out, which this round may have passed over.
     waiting::cancel_reservation(state, id);
     let request = state.request(&candidate.gang.demand).ok();
-    let could_use = |host| request.as_ref().is_some_and(|it| state.could_use(it, host));
     let reservation = Reservation {
         start,
-        pool: (0..state.ledger().id_limit()).map(could_use).collect(),
+        pool: request.map(|it| state.pool(&it)).unwrap_or_default(),
+        blocked,
         fences: BTreeMap::new(),
         borrowing: 0,
         unchecked: site.distinct_hosts().collect(),
-        may_improve: false,
         improve_from,
         nominee: state.nominee(candidate, site, restored),
     };
     state.nominations.changed.insert(id.clone());
     let slot = state.nominations.reservations.insert(reservation);
+    block(state, candidate.entry.group, Slots::NONE.with(slot));
     update_borrowing(state, slot);
+}
+
+/// Leaves a group out of the reviews for nodes to reserve until one of these reservations has ended.
+pub fn block(state: &mut State, group: GroupId, by: Slots) {
+    if !by.is_empty() && !std::mem::replace(&mut state.pending.group_mut(group).is_blocked, true) {
+        for slot in by.iter() {
+            if let Some(reservation) = state.nominations.reservations.get_mut(slot) {
+                reservation.blocked.insert(group);
+            }
+        }
+    }
 }
 
 /// Notes in which queues a reserving gang will borrow once it starts.

@@ -9,7 +9,7 @@ pub use maintain::maintain;
 pub use making::make;
 
 use crate::{
-    model::Order,
+    model::{Order, Position},
     nominations::Slots,
     pending::Candidate,
     placement::Request,
@@ -18,34 +18,33 @@ use crate::{
     state::{State, waiting},
 };
 
-/// Whether a gang might reserve: some running gang has a known end, or some waiting one may drain nodes.
+/// Up to this many reservations, each gang that is ahead of one is simply tried in every review.
+const FEW: usize = 8;
+
+/// Whether some gang has a reservation or might get one.
 pub fn is_possible(state: &State) -> bool {
-    let waited = state.now.saturating_sub(state.pending.groups().oldest);
     let any_has = !state.nominations.reservations.all().is_empty();
     state.settings.order == Order::Backfill
-        && (any_has || waited >= state.settings.drain_after || state.running.any_ending())
+        && (any_has || has_waited(state, (state.pending.groups().oldest, 0)))
 }
 
-/// Whether another reservation can be made on nodes that are in no pool yet.
-pub fn has_other_pools(state: &mut State) -> bool {
+/// Whether a gang might reserve: it has waited long enough to drain nodes, or need not.
+pub fn has_waited(state: &State, (submitted, _): Position) -> bool {
+    state.running.any_ending() || state.now.saturating_sub(submitted) >= state.settings.drain_after
+}
+
+/// Whether it is plain that no further reservation can be made, so that a gang can only take one over.
+pub fn is_exhausted(state: &mut State) -> bool {
     let (reservations, ledger) = (&mut state.nominations.reservations, &state.cluster.ledger);
-    if reservations.all().is_empty() {
-        return true;
+    if !(1..=FEW).contains(&reservations.all().count()) {
+        return reservations.is_full();
     }
-    let unpooled = reservations.unpooled.unwrap_or_else(|| {
-        let hosts = ledger
-            .nodes()
-            .filter(|(_, node)| node.ready && !node.cordoned);
-        let hosts = hosts.map(|(host, _)| host as usize);
-        let is_pooled = |host| {
-            reservations
-                .iter()
-                .any(|it| it.pool.get(host) == Some(&true))
-        };
-        hosts.filter(|host| !is_pooled(*host)).count()
+    let any_unpooled = reservations.any_unpooled.unwrap_or_else(|| {
+        let mut nodes = ledger.nodes().filter(|(_, it)| it.ready && !it.cordoned);
+        nodes.any(|(host, _)| reservations.pooling([host]).is_empty())
     });
-    reservations.unpooled = Some(unpooled);
-    unpooled > 0 && !reservations.is_full()
+    reservations.any_unpooled = Some(any_unpooled);
+    !any_unpooled
 }
 
 /// Whether a gang of this queue might take over the reservation of a borrower in another.
@@ -65,7 +64,7 @@ pub fn may_take_over(state: &State, queue: QueueId) -> bool {
 pub fn run(state: &mut State, candidate: &Candidate, request: &Request, yields: Slots) -> bool {
     let reservations = &state.nominations.reservations;
     let all = reservations.all();
-    if all == yields && !has_other_pools(state) {
+    if all == yields && is_exhausted(state) {
         return false;
     }
     let avoid = earliest::Avoid {
@@ -82,13 +81,12 @@ pub fn run(state: &mut State, candidate: &Candidate, request: &Request, yields: 
     }
     let ours = backfill::borrowing(&backfill::usage_at(state, start), ask);
     let reservations = &state.nominations.reservations;
-    let others = reservations.among(all.only(|slot| !yields.has(slot)));
-    let rivals = others.filter(|(_, it)| {
-        let is_in_pool = |host| it.pool.get(host as usize) == Some(&true);
-        site.distinct_hosts().any(is_in_pool)
-            || it.nominee.site.distinct_hosts().any(|it| site.has(it))
-    });
-    let rivals = Vec::from_iter(rivals.map(|(_, it)| it));
+    let mut rivals = reservations.pooling(site.distinct_hosts());
+    let reserved = site
+        .distinct_hosts()
+        .filter_map(|host| reservations.on_host(host));
+    reserved.for_each(|slot| rivals.set(slot, true));
+    let rivals = Vec::from_iter(reservations.among(rivals).map(|(_, it)| it));
     // Each change of hands has to be for the better, or gangs could pass a reservation round for ever.
     let is_better = rivals.iter().all(|old| {
         ours < old.borrowing

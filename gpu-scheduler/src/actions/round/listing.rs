@@ -1,10 +1,14 @@
 //! Which groups a round has to try, and which searches it owes each.
 
+use std::collections::BTreeSet;
+
 use super::surplus;
 use crate::{
     actions::reserve,
     model::Order,
+    nominations::Reservation,
     pending::{GroupId, Searches},
+    quota::{Ask, QueueId},
     state::{State, rollouts},
 };
 
@@ -67,48 +71,87 @@ pub fn postpone(state: &mut State, searchers: &[GroupId]) {
     }
 }
 
+/// The groups of a queue that are within a guarantee or outrank a running gang, and those that `shares`.
+fn with_rights(
+    state: &State,
+    queue: QueueId,
+    shares: Option<&dyn Fn(Ask) -> bool>,
+    looks: &mut usize,
+) -> Vec<GroupId> {
+    let (quota, groups) = (&state.quota, state.pending.groups());
+    let reclaims = shares.is_some() || quota.path(queue).any(|at| quota.has_slack(at));
+    let lowest = state.running.of_queue(queue).lowest_priority();
+    let outranks = |priority| lowest.is_some_and(|lowest| priority > lowest);
+    let front = groups
+        .of_queue(queue)
+        .take_while(|it| reclaims || outranks(it.0));
+    let has_right = |ask| quota.owing(ask).next().is_some() || shares.is_some_and(|it| it(ask));
+    let found = front
+        .inspect(|_| *looks += 1)
+        .filter(|(priority, id)| outranks(*priority) || groups[*id].asks().any(has_right));
+    found.map(|(_, id)| id).collect()
+}
+
+/// The leaf queues among the [contenders](crate::pending::Groups::contenders) in which gangs wait.
+fn contenders(state: &mut State) -> BTreeSet<QueueId> {
+    let (quota, groups) = (&state.quota, state.pending.groups_mut());
+    let (mut open, mut leaves) = (
+        Vec::from_iter(groups.contenders.iter().copied()),
+        BTreeSet::new(),
+    );
+    while let Some(queue) = open.pop() {
+        open.extend(&quota[queue].children);
+        leaves.extend(groups.of_queue(queue).next().map(|_| queue));
+    }
+    groups.contenders.clone_from(&leaves);
+    leaves
+}
+
 /// At least the groups that could preempt, and that this review has not seen yet.
 fn might_preempt(state: &mut State) -> Vec<GroupId> {
-    let mut found = Vec::new();
-    let (highest, mut looks) = (surplus::review(state), 0);
+    let (highest, mut looks, mut found) = (surplus::review(state), 0, Vec::new());
     if state.pending.groups().waiting == 0
         || state.running.index.victims == 0 && !state.running.any_stopping()
     {
         return found;
     }
-    for queue in 0..state.quota.id_limit() {
+    let mut queues = contenders(state);
+    queues.extend(
+        state
+            .precedents
+            .short
+            .keys()
+            .take_while(|_| !highest.is_empty()),
+    );
+    for queue in queues {
+        if state.quota.has_queues() {
+            surplus::least_charge(state, queue);
+        }
+        let (quota, times) = (
+            &state.quota,
+            state.evens_out_at(queue).filter(|_| !highest.is_empty()),
+        );
+        let is_due = times.is_some_and(|[a, b]| a.min(b) <= state.now);
+        let shares = |ask: Ask| {
+            surplus::rival(quota, ask, &highest)
+                .is_some_and(|[_, share]| is_due || share.is_infinite())
+        };
+        let evens_out = is_due || quota.has_weightless && times.is_some();
+        let ids = with_rights(state, queue, evens_out.then_some(&shares), &mut looks);
+        let groups = state.pending.groups_mut();
+        if ids.is_empty() {
+            groups.contenders.remove(&queue);
+        }
+        let is_new = |id: &GroupId| groups[*id].preemption_review != state.preemption_budget.review;
+        found.extend(ids.into_iter().filter(is_new));
         looks += 1;
-        let (quota, groups) = (&state.quota, state.pending.groups());
-        if groups.of_queue(queue).next().is_none() {
-            continue;
-        }
-        let is_due = state
-            .evens_out_at(queue)
-            .is_some_and(|[a, b]| a.min(b) <= state.now);
-        let evens_out = is_due || quota.has_weightless && state.evens_out_at(queue).is_some();
-        let reclaims = evens_out || quota.path(queue).any(|at| quota.has_slack(at));
-        let lowest = state.running.of_queue(queue).lowest_priority();
-        let outranks = |priority| lowest.is_some_and(|lowest| priority > lowest);
-        for (priority, id) in (groups.of_queue(queue)).take_while(|it| reclaims || outranks(it.0)) {
-            looks += 1;
-            let reclaims = |ask| {
-                quota.owing(ask).next().is_some()
-                    || evens_out
-                        && surplus::rival(quota, ask, &highest)
-                            .is_some_and(|[_, share]| is_due || share.is_infinite())
-            };
-            if groups[id].preemption_review != state.preemption_budget.review
-                && (outranks(priority) || groups[id].asks().any(reclaims))
-            {
-                found.push(id);
-            }
-        }
     }
     let review = state.preemption_budget.review;
     let is_unseen = |id: &GroupId| state.pending.group(*id).preemption_review != review;
     found.extend(rollouts::groups(state).filter(is_unseen));
-    looks += found.len();
-    state.preemption_budget.spend(looks / LOOKS_A_STEP);
+    state
+        .preemption_budget
+        .spend((looks + found.len()) / LOOKS_A_STEP);
     found
 }
 
@@ -117,24 +160,28 @@ fn might_reserve(state: &mut State) -> Vec<GroupId> {
     if state.pending.groups().waiting == 0 || !reserve::is_possible(state) {
         return Vec::new();
     }
-    let has_other_pools = reserve::has_other_pools(state);
-    let (groups, mut found, mut looks) = (state.pending.groups(), Vec::new(), 0);
-    for queue in (0..state.quota.id_limit()).filter(|it| groups.of_queue(*it).next().is_some()) {
-        let all = has_other_pools || reserve::may_take_over(state, queue);
-        let reserving = state.nominations.reservations.iter().map(|it| &it.nominee);
-        let last = reserving
-            .filter(|it| it.key.queue == queue)
-            .map(|it| it.order())
-            .max();
-        let is_ahead = |id: GroupId| last.is_some_and(|last| groups[id].order() < last);
-        for (_, id) in (groups.of_queue(queue)).take_while(|it| all || is_ahead(it.1)) {
-            looks += 1;
-            if groups[id].reservation_review != state.reservation_budget.review {
-                found.push(id);
-            }
+    let mut found = Vec::new();
+    for queue in contenders(state) {
+        if reserve::may_take_over(state, queue) {
+            found.extend(state.pending.groups().of_queue(queue).map(|(_, id)| id));
         }
     }
-    looks += found.len();
-    state.reservation_budget.spend(looks / LOOKS_A_STEP);
+    if reserve::is_exhausted(state) {
+        let groups = state.pending.groups();
+        for Reservation { nominee, .. } in state.nominations.reservations.iter() {
+            let ids = groups.of_queue(nominee.key.queue).map(|(_, id)| id);
+            found.extend(ids.take_while(|id| groups[*id].order() < nominee.order()));
+        }
+    } else {
+        found.extend(state.pending.groups_mut().reservers());
+    }
+    let (looks, groups) = (found.len(), state.pending.groups());
+    found.retain(|id| {
+        groups[*id].reservation_review != state.reservation_budget.review
+            && reserve::has_waited(state, groups[*id].order().1)
+    });
+    state
+        .reservation_budget
+        .spend((looks + found.len()) / LOOKS_A_STEP);
     found
 }

@@ -3,7 +3,7 @@
 mod listing;
 mod surplus;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     admit::{self, Outcome},
@@ -11,8 +11,9 @@ use super::{
 };
 use crate::{
     model::{Gang, GangId, Order, Position},
-    nominations::Time,
-    pending::{GroupId, Ranking, Searches},
+    nominations::{Slots, Time},
+    pending::{Candidate, GroupId, Ranking, Searches},
+    placement::{Request, When},
     report::reasons,
     rules::{backfill, limits},
     state::{State, forecast, waiting},
@@ -80,7 +81,7 @@ fn try_groups(state: &mut State, round: &mut Round) -> bool {
     {
         let searches = std::mem::take(&mut state.pending.group_mut(id).searches);
         let could_reserve = reserve::is_possible(state);
-        let reserved = state.nominations.reservations.iter().len();
+        let reserved = state.nominations.reservations.all().count();
         let next = try_group(state, id, searches, round);
         progress |= next.is_some();
         if next.is_none() && state.settings.order == Order::Strict && blocks_all(state, id) {
@@ -97,7 +98,7 @@ fn try_groups(state: &mut State, round: &mut Round) -> bool {
         }
         // If reserving has only now become possible, or a pool has lost its reservation, the gangs ahead
         // try for one before any other starts.
-        let has_opened = !could_reserve || state.nominations.reservations.iter().len() < reserved;
+        let has_opened = !could_reserve || state.nominations.reservations.all().count() < reserved;
         if has_opened && reserve::is_possible(state) && state.reservation_budget.affords(false) {
             listing::postpone(state, &searchers);
             state.nominations.freed_room = true;
@@ -163,21 +164,45 @@ fn try_group(
             Outcome::Fenced | Outcome::Failed => {}
         }
     }
+    search(state, &candidate, request, searches, yields, round)
+}
+
+/// Has a gang that cannot start preempt, or else reserve. Returns as [`try_group`] does.
+fn search(
+    state: &mut State,
+    candidate: &Candidate,
+    mut request: Arc<Request>,
+    searches: Searches,
+    yields: Slots,
+    round: &mut Round,
+) -> Option<GroupId> {
+    let (id, is_relaxed) = (candidate.entry.group, candidate.relaxed.is_some());
+    let reserves = searches.reserve && !state.nominations.has_reservation(&candidate.gang.id);
+    (searches.first || searches.preempt || reserves).then_some(())?;
+    if is_relaxed {
+        match state.request_for(candidate) {
+            Ok(own) if state.has_room(&candidate.gang.demand, &own, When::Idle) => request = own,
+            _ => return Some(state.pending.reclassify(candidate, None)),
+        }
+    }
     if searches.first || searches.preempt {
         if !state.preemption_budget.affords(searches.first) {
             state.preemption_budget.unfinished = true;
             state.pending.group_mut(id).preemption_review = 0;
-        } else if let Some(recalled) = preempt::run(state, &candidate, &request, yields) {
+        } else if let Some(recalled) = preempt::run(state, candidate, &request, yields) {
             round.recalled.extend(recalled);
             return Some(id);
+        } else if searches.preempt && is_relaxed {
+            // The next of its group may need less, and find victims.
+            return Some(state.pending.reclassify(candidate, None));
         } else if searches.preempt {
             state.pending.group_mut(id).preemption_review = state.preemption_budget.review;
         }
     }
-    if searches.reserve && !state.nominations.has_reservation(&candidate.gang.id) {
+    if reserves {
         if !state.reservation_budget.affords(false) {
             state.reservation_budget.unfinished = true;
-        } else if !reserve::run(state, &candidate, &request, yields) {
+        } else if !reserve::run(state, candidate, &request, yields) {
             state.pending.group_mut(id).reservation_review = state.reservation_budget.review;
         }
     }
@@ -198,7 +223,7 @@ fn is_worthwhile(state: &State, id: GroupId, searches: Searches) -> bool {
 
 /// For each reservation, the first member of a group that takes `longest` at most and is gone in time.
 fn short_members(state: &State, id: GroupId, longest: Duration) -> impl Iterator<Item = &GangId> {
-    let slots = state.nominations.reservations.all().iter();
+    let slots = state.nominations.reservations.with_start().iter();
     let windows = slots.filter_map(|slot| backfill::window(state, slot));
     windows.filter_map(move |it| state.pending.group(id).first_within(it.min(longest)))
 }

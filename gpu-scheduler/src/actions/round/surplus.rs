@@ -12,14 +12,26 @@ use crate::{
 /// back costs one round of evictions in each period.
 const EVENING_OUT: Duration = Duration::from_secs(60);
 
-/// Starts and stops each queue's clock. Returns, by queue, the highest share among its children. The
-/// charges of all groups are current afterwards.
+/// A review looks at every queue. So with many, it pauses this long for each, up to `MAX_PAUSE`.
+const PAUSE_A_QUEUE: Duration = Duration::from_millis(100);
+const MAX_PAUSE: Duration = Duration::from_secs(60);
+const MANY_QUEUES: usize = 32;
+
+/// Starts and stops each queue's clock. Returns, by queue, the highest share among its children, or
+/// nothing if no queue can even out now.
 pub fn review(state: &mut State) -> Vec<f64> {
     if !state.quota.has_queues() || state.pending.groups().waiting == 0 {
         state.precedents.short.clear();
         return Vec::new();
     }
-    let quota = &state.quota;
+    let (quota, backlog) = (&state.quota, &mut state.backlog);
+    let pause = (PAUSE_A_QUEUE * quota.id_limit() as u32).min(MAX_PAUSE);
+    let next = state.precedents.reviewed_at.saturating_add(pause);
+    let is_urgent = quota.has_weightless || backlog.is_evening_out || !backlog.has_decided;
+    if quota.id_limit() > MANY_QUEUES && !is_urgent && state.now < next {
+        backlog.next_evening_out = Some(next);
+        return Vec::new();
+    }
     let highest = |id: QueueId| {
         let shares = quota[id].children.iter().map(|child| quota.share(*child));
         shares.fold(0.0, f64::max)
@@ -45,9 +57,11 @@ pub fn review(state: &mut State) -> Vec<f64> {
     }
     let queues = state.precedents.short.keys();
     let times = queues.filter_map(|queue| state.evens_out_at(*queue));
+    let is_evening_out = times.clone().flatten().any(|at| at <= state.now);
     // A queue that has stalled may even out at any time, and needs no more wake-ups.
     let times = times.filter(|[_, stalled]| *stalled > state.now).flatten();
     state.backlog.next_evening_out = times.filter(|at| *at > state.now).min();
+    state.backlog.is_evening_out = is_evening_out;
     highest
 }
 
@@ -88,8 +102,9 @@ pub fn rival(quota: &Tree, ask: Ask, highest: &[f64]) -> Option<[f64; 2]> {
     Some([quota.share(at), highest])
 }
 
-/// The least of each resource that the gangs of a queue wait for, if any do.
-fn least_charge(state: &mut State, queue: QueueId) -> Option<Amounts> {
+/// The least of each resource that the gangs of a queue wait for, if any do. The charges of its groups are
+/// current afterwards.
+pub fn least_charge(state: &mut State, queue: QueueId) -> Option<Amounts> {
     let groups = state.pending.groups();
     groups.of_queue(queue).next()?;
     if groups.least_charge(queue, state.placer.epoch()).is_none() {

@@ -4,7 +4,8 @@ use gpu_types::cluster::Node;
 
 use super::{
     filter::{Candidate, Filter},
-    gpus, health, host_ports, node_selector, resources, taints, topology_labels, volumes,
+    gpus, health, host_ports, node_selector, pod_affinity, resources, taints, topology_labels,
+    volumes,
 };
 use crate::placement::fit::Rules;
 
@@ -90,6 +91,7 @@ filters! {
     resources::PODS = 3,
     resources::OTHERS = 4,
     host_ports::PORTS = 5,
+    pod_affinity::ONE_PER_HOST = 20,
     volumes::PINNED = 7,
     volumes::ATTACH_LIMIT = 6,
 }

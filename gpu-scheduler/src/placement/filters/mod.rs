@@ -15,13 +15,13 @@ mod taints;
 mod topology_labels;
 mod volumes;
 
-use std::sync::Arc;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use filter::{Candidate, Case, Example};
 use gpu_types::GpuJobSpec;
 pub use list::{GONE, OTHER_GPUS, OUT_OF_REACH, Obstacle, SHORT_OF_GPUS, Slots};
 pub use node_selector::selects;
-pub use pod_affinity::{Affinity, Likeness, Resident, terms_select};
+pub use pod_affinity::{Affinity, Likeness, Resident, only_keeps_apart, terms_select};
 pub use taints::SUSPECT_TAINT;
 
 use super::fit::{Fit, Rules, RulesId, When};
@@ -30,8 +30,10 @@ use crate::{
     cluster::{Cluster, HostId, Ledger, same},
 };
 
-/// Every change to a node is judged by all cached rules, so their number is bounded.
-const MAX_RULES: usize = 1024;
+/// Every change to a node is judged by all cached rules, so their number is bounded. Within these
+/// bounds, it is as many as have `MAX_VERDICTS` together.
+const MAX_RULES: RangeInclusive<usize> = 1024..=8192;
+const MAX_VERDICTS: usize = 8 << 20;
 
 /// What limits a node that takes some workers, or what keeps it from taking any.
 pub type Verdict = Result<Obstacle, Obstacle>;
@@ -41,12 +43,20 @@ pub type Verdict = Result<Obstacle, Obstacle>;
 pub struct Filters {
     ids: Map<Arc<Rules>, RulesId>,
     cached: Vec<Cached>,
+    /// Counts the changes to nodes.
+    pub version: u64,
 }
 
 struct Cached {
     rules: Arc<Rules>,
     /// By host.
     verdicts: Vec<Result<(), Obstacle>>,
+    /// The hosts that are not ruled out for good, in order.
+    pool: Vec<HostId>,
+}
+
+fn is_in_pool(verdict: Result<(), Obstacle>) -> bool {
+    verdict.err().is_none_or(|it| it.filter().is_temporary)
 }
 
 fn judge(rules: &Rules, host: HostId, ledger: &Ledger) -> Result<(), Obstacle> {
@@ -56,24 +66,51 @@ fn judge(rules: &Rules, host: HostId, ledger: &Ledger) -> Result<(), Obstacle> {
 impl Filters {
     /// Whether it is time to start afresh, which invalidates every [`RulesId`].
     pub fn is_full(&self) -> bool {
-        self.cached.len() >= MAX_RULES
+        let hosts = self.cached.first().map_or(0, |it| it.verdicts.len());
+        self.cached.len()
+            >= (MAX_VERDICTS / hosts.max(1)).clamp(*MAX_RULES.start(), *MAX_RULES.end())
     }
 
     pub fn intern(&mut self, rules: Rules, ledger: &Ledger) -> RulesId {
         *self.ids.entry(Arc::new(rules)).or_insert_with_key(|rules| {
             let verdicts = (0..ledger.id_limit()).map(|host| judge(rules, host, ledger));
-            let (rules, verdicts) = (rules.clone(), verdicts.collect());
-            self.cached.push(Cached { rules, verdicts });
+            let (rules, verdicts) = (rules.clone(), Vec::from_iter(verdicts));
+            let pool = (0..ledger.id_limit()).filter(|host| is_in_pool(verdicts[*host as usize]));
+            let pool = pool.collect();
+            self.cached.push(Cached {
+                rules,
+                verdicts,
+                pool,
+            });
             self.cached.len() as RulesId - 1
         })
     }
 
     /// Judges a node again after it changed.
     pub fn update(&mut self, host: HostId, ledger: &Ledger) {
-        for Cached { rules, verdicts } in &mut self.cached {
+        self.version += 1;
+        for Cached {
+            rules,
+            verdicts,
+            pool,
+        } in &mut self.cached
+        {
             verdicts.resize(ledger.id_limit() as usize, Err(GONE));
             verdicts[host as usize] = judge(rules, host, ledger);
+            match (
+                pool.binary_search(&host),
+                is_in_pool(verdicts[host as usize]),
+            ) {
+                (Err(at), true) => pool.insert(at, host),
+                (Ok(at), false) => _ = pool.remove(at),
+                _ => {}
+            }
         }
+    }
+
+    /// The hosts whose Node objects do not rule a worker out for good, in order.
+    pub fn pool(&self, rules: RulesId) -> &[HostId] {
+        &self.cached[rules as usize].pool
     }
 
     /// What the filters say of the host's Node object, whatever runs there.
@@ -94,6 +131,8 @@ impl Filters {
                 let fresh = judge(rules, host, ledger);
                 same("a cached verdict", self.verdict(*id, host), fresh)?;
             }
+            let pool = (0..ledger.id_limit()).filter(|host| is_in_pool(self.verdict(*id, *host)));
+            same("a cached pool", self.pool(*id), &Vec::from_iter(pool))?;
         }
         Ok(())
     }

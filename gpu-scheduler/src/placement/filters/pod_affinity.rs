@@ -4,11 +4,43 @@ use std::collections::BTreeSet;
 
 use gpu_types::cluster::{Labels, Node, PodTerm};
 
+use super::filter::Filter;
 use crate::{
     Set,
     cluster::{Cluster, HostId},
     model::{Demand, Gang, reads_rank},
 };
+
+const HOSTNAME: &str = "kubernetes.io/hostname";
+
+/// The most common anti-affinity, as far as a node can be judged by itself.
+pub const ONE_PER_HOST: Filter = Filter {
+    slots: |on, most| {
+        let is_named = || {
+            on.host
+                .node
+                .iter()
+                .any(|it| it.labels.get(HOSTNAME).is_some())
+        };
+        if on.fit.one_per_host && is_named() {
+            1
+        } else {
+            most
+        }
+    },
+    words: |_| "limited to one worker by its anti-affinity".into(),
+    ..Filter::TEMPORARY
+};
+
+/// Whether the only inter-pod term of a gang keeps its workers on different hosts.
+pub fn only_keeps_apart(gang: &Gang, cluster: &Cluster) -> bool {
+    let constraints = &gang.demand.sets[0].constraints;
+    let ([term], []) = (&*constraints.anti_affinity, &*constraints.affinity) else {
+        return false;
+    };
+    let is_selected = |labels| selects(term, labels, &gang.demand.namespace, cluster);
+    term.topology_key == HOSTNAME && !reads_rank(term) && gang.distinct_labels().all(is_selected)
+}
 
 /// A pod that occupies a node, or a placed worker that has no pod yet.
 pub struct Resident<'a> {

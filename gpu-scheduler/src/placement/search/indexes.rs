@@ -1,6 +1,6 @@
 //! The cached topology trees and slot counts, which follow the ledger's journal.
 
-use std::sync::Arc;
+use std::{mem::replace, sync::Arc};
 
 use super::counts::SlotCounts;
 use crate::{
@@ -29,6 +29,8 @@ struct Index {
 struct Cached {
     counts: SlotCounts,
     cursor: u64,
+    /// The [version](crate::placement::filters::Filters::version) of the nodes that it has seen.
+    version: u64,
     last_used: u64,
 }
 
@@ -79,10 +81,19 @@ impl Indexes {
         let cached = cached.entry(key).or_insert_with(|| Cached {
             counts: SlotCounts::new(tree, span.segment, slots),
             cursor: journal.end(),
+            version: nodes.filters.version,
             last_used: 0,
         });
         if cached.cursor != journal.end() {
             let changed = journal.since(cached.cursor);
+            // A host outside the pool changes its verdict only with its node.
+            let is_same =
+                replace(&mut cached.version, nodes.filters.version) == nodes.filters.version;
+            let all = if is_same {
+                nodes.filters.pool(fit.rules)
+            } else {
+                all
+            };
             let hosts = changed.filter(|hosts| hosts.len() < all.len());
             cached.counts.update(hosts.unwrap_or(all), slots);
         }

@@ -131,5 +131,6 @@ fn like_workers(job: &GpuJob, pod: &Pod, count: u32) -> Result<LikeWorkers, Reas
         requests,
         constraints: pod.constraints.clone(),
         gated: pod.gated,
+        one_per_host: false,
     })
 }

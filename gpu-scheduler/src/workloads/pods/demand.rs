@@ -110,6 +110,7 @@ fn as_written(pod: &Pod) -> Result<LikeWorkers, Reason> {
         requests: pod.requests.clone(),
         constraints,
         gated: pod.gated,
+        one_per_host: false,
     })
 }
 
