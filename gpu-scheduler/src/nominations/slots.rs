@@ -25,8 +25,8 @@ impl Slots {
         self
     }
 
-    pub fn includes(self, other: Self) -> bool {
-        self & other == other
+    pub fn without(self, other: Self) -> Self {
+        self & Self(other.0.map(|word| !word))
     }
 
     pub fn is_empty(self) -> bool {

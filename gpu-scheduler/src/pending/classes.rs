@@ -78,6 +78,12 @@ impl Classes {
         &self.classes[id].demand
     }
 
+    /// A class's cached request, if it is valid in this epoch.
+    pub fn request(&self, id: ClassId, epoch: u64) -> Option<&Request> {
+        let (its, request) = self.classes[id].request.as_ref()?;
+        (*its == epoch).then_some(request)
+    }
+
     pub fn is_crowded(&self) -> bool {
         self.ids.len() >= CROWD && self.groups.waiting >= CROWD / 2
     }

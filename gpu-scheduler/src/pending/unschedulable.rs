@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use gpu_types::cluster::{Constraints, NodeRules, NodeSelector, PodVolume};
+use gpu_types::cluster::{Constraints, NodeRules, PodVolume};
 use smallvec::{SmallVec, smallvec};
 
 use super::groups::ClassId;
@@ -78,15 +78,12 @@ fn gpus(demand: &Demand) -> (u64, u64) {
 
 /// Labels of which every node that a demand accepts has one, or else just `None`.
 fn anchors(demand: &Demand) -> SmallVec<[Option<Anchor>; 2]> {
-    let rules = &constraints(demand).node;
-    let labels = rules
-        .affinity
-        .as_ref()
-        .and_then(NodeSelector::required_labels);
-    let to_anchor = |(key, value)| Some(anchor(key, value));
-    match labels.filter(|it| it.len() <= MAX_ANCHORS) {
-        Some(labels) => labels.into_iter().map(to_anchor).collect(),
-        None => smallvec![rules.selector.iter().last().and_then(to_anchor)],
+    match constraints(demand).node.required_labels() {
+        Some(labels) if labels.len() <= MAX_ANCHORS => labels
+            .into_iter()
+            .map(|(key, value)| Some(anchor(key, value)))
+            .collect(),
+        _ => smallvec![None],
     }
 }
 

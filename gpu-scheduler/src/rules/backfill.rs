@@ -11,6 +11,9 @@ use crate::{
     txn::Reversible,
 };
 
+/// Up to this many reservations, looking at all is cheaper than finding those that matter.
+pub const FEW_RESERVATIONS: usize = 8;
+
 /// How long a gang may take if it is to use the nodes of a reservation.
 pub fn window(state: &State, slot: Slot) -> Option<Duration> {
     let start = state.nominations.reservations.get(slot)?.start?;
@@ -22,7 +25,19 @@ pub fn window(state: &State, slot: Slot) -> Option<Duration> {
 pub fn binding(state: &State, id: GroupId) -> Slots {
     let (group, quota) = (state.pending.group(id), &state.quota);
     let reservations = &state.nominations.reservations;
-    reservations.all().only(|slot| {
+    let all = reservations.all();
+    // Among many pools, a reservation in another matters only if quota is in question.
+    let request = state
+        .pending
+        .classes
+        .request(group.key.class, state.placer.epoch());
+    let request =
+        request.filter(|_| all.count() > FEW_RESERVATIONS && !group.key.may_be_refused(quota));
+    let hosts = request
+        .map(|it| state.placer.selected(it))
+        .filter(|it| it.len() < 4 * all.count());
+    let near = hosts.map_or(all, |hosts| reservations.pooling(hosts.iter().copied()));
+    let passed = near.only(|slot| !{
         let nominee = &reservations[slot].nominee;
         match quota.fork(group.key.queue, nominee.key.queue) {
             None => nominee.key.queue != group.key.queue || group.order() > nominee.order(),
@@ -30,7 +45,8 @@ pub fn binding(state: &State, id: GroupId) -> Slots {
                 .asks()
                 .any(|ask| quota.owing(ask).any(|at| at == ours)),
         }
-    })
+    });
+    all.without(passed)
 }
 
 /// Whether the reserving gang will borrow at `branch` or, with `or_own`, in its own queue.

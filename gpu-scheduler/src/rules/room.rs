@@ -15,9 +15,6 @@ use crate::{
 /// After this many plans that would harm a nomination, all nominated hosts are ruled out.
 const MAX_DETOURS: usize = 16;
 
-/// Up to this many reservations, fencing them all is cheaper than finding those that matter.
-const FEW_RESERVATIONS: usize = 4;
-
 /// How often the bounded search may fail for one [`Probe`] before it is asked less often.
 const MAX_FAILURES: u32 = 12;
 
@@ -70,7 +67,7 @@ pub fn find<'a>(
 /// At least the reservations that have a host which a gang could use.
 fn reservations_near(state: &State, request: &Request) -> Slots {
     let reservations = &state.nominations.reservations;
-    if reservations.all().count() <= FEW_RESERVATIONS {
+    if reservations.all().count() <= backfill::FEW_RESERVATIONS {
         return reservations.all();
     }
     let hosts = state.placer.selected(request);

@@ -38,6 +38,17 @@ pub struct NodeRules {
     pub os: Option<Box<str>>,
 }
 
+impl NodeRules {
+    /// Labels of which every node that it accepts has at least one, if it names any such.
+    pub fn required_labels(&self) -> Option<Vec<(&str, &str)>> {
+        let of_terms = self
+            .affinity
+            .as_ref()
+            .and_then(NodeSelector::required_labels);
+        of_terms.or_else(|| Some(vec![self.selector.iter().last()?]))
+    }
+}
+
 impl Constraints {
     /// Also rules out the node of this name.
     pub fn exclude(&mut self, node: &str) {

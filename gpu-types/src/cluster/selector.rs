@@ -131,7 +131,7 @@ pub struct NodeSelector {
 
 impl NodeSelector {
     /// Labels of which every node that it matches has at least one, if its terms say so.
-    pub fn required_labels(&self) -> Option<Vec<(&str, &str)>> {
+    pub(super) fn required_labels(&self) -> Option<Vec<(&str, &str)>> {
         let mut labels = Vec::new();
         for term in &self.terms {
             let it = term

@@ -38,7 +38,6 @@ pub fn make(
     };
     state.nominations.changed.insert(id.clone());
     let slot = state.nominations.reservations.insert(reservation);
-    block(state, candidate.entry.group, Slots::NONE.with(slot));
     update_borrowing(state, slot);
 }
 

@@ -6,7 +6,7 @@ mod maintain;
 mod making;
 
 pub use maintain::maintain;
-pub use making::make;
+pub use making::{block, make};
 
 use crate::{
     model::{Order, Position},
@@ -17,9 +17,6 @@ use crate::{
     rules::backfill,
     state::{State, waiting},
 };
-
-/// Up to this many reservations, each gang that is ahead of one is simply tried in every review.
-const FEW: usize = 8;
 
 /// Whether some gang has a reservation or might get one.
 pub fn is_possible(state: &State) -> bool {
@@ -36,7 +33,7 @@ pub fn has_waited(state: &State, (submitted, _): Position) -> bool {
 /// Whether it is plain that no further reservation can be made, so that a gang can only take one over.
 pub fn is_exhausted(state: &mut State) -> bool {
     let (reservations, ledger) = (&mut state.nominations.reservations, &state.cluster.ledger);
-    if !(1..=FEW).contains(&reservations.all().count()) {
+    if !(1..=backfill::FEW_RESERVATIONS).contains(&reservations.all().count()) {
         return reservations.is_full();
     }
     let any_unpooled = reservations.any_unpooled.unwrap_or_else(|| {

@@ -177,7 +177,9 @@ fn search(
     round: &mut Round,
 ) -> Option<GroupId> {
     let (id, is_relaxed) = (candidate.entry.group, candidate.relaxed.is_some());
-    let reserves = searches.reserve && !state.nominations.has_reservation(&candidate.gang.id);
+    let own = state.nominations.reservations.of_gang(&candidate.gang.id);
+    reserve::block(state, id, own.into_iter().fold(Slots::NONE, Slots::with));
+    let reserves = searches.reserve && own.is_none();
     (searches.first || searches.preempt || reserves).then_some(())?;
     if is_relaxed {
         match state.request_for(candidate) {

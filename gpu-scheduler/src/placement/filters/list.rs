@@ -77,7 +77,7 @@ filters! {
     gpus::PRODUCT = 17 as OTHER_GPUS;
     health::EXISTS = 18 as GONE,
     node_selector::OPERATING_SYSTEM = 13,
-    node_selector::SELECTOR = 11,
+    node_selector::SELECTOR = 11 as NOT_SELECTED,
     taints::LASTING = 12,
     topology_labels::LABELS = 14,
     volumes::REACH = 15 as OUT_OF_REACH,

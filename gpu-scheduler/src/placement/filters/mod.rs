@@ -3,6 +3,7 @@
 //! To add one, define a [`filter::Filter`] in a new file and name it in [`list`]. Inter-pod affinity
 //! depends on where a gang's other workers go, so the searches follow it through an [`Affinity`].
 
+mod by_label;
 mod filter;
 mod gpus;
 mod health;
@@ -17,6 +18,7 @@ mod volumes;
 
 use std::{ops::RangeInclusive, sync::Arc};
 
+use by_label::ByLabel;
 use filter::{Candidate, Case, Example};
 use gpu_types::GpuJobSpec;
 pub use list::{GONE, OTHER_GPUS, OUT_OF_REACH, Obstacle, SHORT_OF_GPUS, Slots};
@@ -43,6 +45,7 @@ pub type Verdict = Result<Obstacle, Obstacle>;
 pub struct Filters {
     ids: Map<Arc<Rules>, RulesId>,
     cached: Vec<Cached>,
+    by_label: ByLabel,
     /// Counts the changes to nodes.
     pub version: u64,
 }
@@ -63,6 +66,26 @@ fn judge(rules: &Rules, host: HostId, ledger: &Ledger) -> Result<(), Obstacle> {
     list::judge(rules, ledger.node(host).ok_or(GONE)?)
 }
 
+/// Asks the filters only about the hosts that have a label which the rules require, if they require any.
+fn judge_all(rules: &Rules, by_label: &mut ByLabel, ledger: &Ledger) -> Vec<Result<(), Obstacle>> {
+    let all = 0..ledger.id_limit();
+    // The operating system is judged before the selector.
+    let candidates = rules
+        .pod
+        .os
+        .is_none()
+        .then(|| by_label.candidates(&rules.pod, ledger));
+    let Some(candidates) = candidates.flatten() else {
+        return all.map(|host| judge(rules, host, ledger)).collect();
+    };
+    let mut verdicts =
+        Vec::from_iter(all.map(|host| Err(ledger.node(host).map_or(GONE, |_| list::NOT_SELECTED))));
+    for host in candidates {
+        verdicts[host as usize] = judge(rules, host, ledger);
+    }
+    verdicts
+}
+
 impl Filters {
     /// Whether it is time to start afresh, which invalidates every [`RulesId`].
     pub fn is_full(&self) -> bool {
@@ -73,8 +96,7 @@ impl Filters {
 
     pub fn intern(&mut self, rules: Rules, ledger: &Ledger) -> RulesId {
         *self.ids.entry(Arc::new(rules)).or_insert_with_key(|rules| {
-            let verdicts = (0..ledger.id_limit()).map(|host| judge(rules, host, ledger));
-            let (rules, verdicts) = (rules.clone(), Vec::from_iter(verdicts));
+            let (rules, verdicts) = (rules.clone(), judge_all(rules, &mut self.by_label, ledger));
             let pool = (0..ledger.id_limit()).filter(|host| is_in_pool(verdicts[*host as usize]));
             let pool = pool.collect();
             self.cached.push(Cached {
@@ -89,6 +111,7 @@ impl Filters {
     /// Judges a node again after it changed.
     pub fn update(&mut self, host: HostId, ledger: &Ledger) {
         self.version += 1;
+        self.by_label.clear();
         for Cached {
             rules,
             verdicts,

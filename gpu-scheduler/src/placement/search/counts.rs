@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use smallvec::SmallVec;
+
 use super::ranked::Ranked;
 use crate::{
     Map,
@@ -126,16 +128,20 @@ impl SlotCounts {
         let tree = &*self.tree;
         self.version += 1;
         let leaves = &mut self.layers[tree.host_level()];
+        // Neighbours mostly have the same verdict, so those that are counted first are added up in runs.
+        let mut firsts = SmallVec::<[(Verdict, u32); 8]>::new();
         for &host in hosts {
             let Some(leaf) = tree.leaf(host) else {
                 continue;
             };
             let (slots, at) = (slots(host), leaf as usize);
             let verdict = slots.map(|slots| slots.limit);
-            let old = self.verdicts[at].replace(verdict);
-            if old != Some(verdict) {
-                *self.nodes_by_verdict.entry(verdict).or_default() += 1;
-                if let Some(old) = old {
+            match (self.verdicts[at].replace(verdict), firsts.last_mut()) {
+                (None, Some((last, nodes))) if *last == verdict => *nodes += 1,
+                (None, _) => firsts.push((verdict, 1)),
+                (Some(old), _) if old == verdict => {}
+                (Some(old), _) => {
+                    *self.nodes_by_verdict.entry(verdict).or_default() += 1;
                     *self.nodes_by_verdict.entry(old).or_default() -= 1;
                 }
             }
@@ -143,6 +149,9 @@ impl SlotCounts {
             if std::mem::replace(&mut leaves.sums[at], slots) != slots {
                 self.dirty.push(leaf);
             }
+        }
+        for (verdict, nodes) in firsts {
+            *self.nodes_by_verdict.entry(verdict).or_default() += nodes;
         }
         for level in (0..self.layers.len()).rev() {
             let (above, rest) = self.layers.split_at_mut(level);
