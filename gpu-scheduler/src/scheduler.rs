@@ -17,7 +17,7 @@ use crate::{
     health::Suspicion,
     model::{
         Admission, ClusterObject, Decisions, Gang, GangId, Interruption, Nomination, ObjectKind,
-        Order, Placement, Reason, Settings, Stop,
+        Order, Placement, Reason, Settings, Stop, THOUSANDTH,
     },
     pass,
     quota::{GPU, QueueReport},
@@ -28,9 +28,8 @@ use crate::{
         reasons, shortage,
     },
     running::Source,
-    state::{self, State, affinity, catch_up, nodes, routing, waiting},
+    state::{self, State, affinity, catch_up, moves, nodes, routing, waiting},
     sync,
-    txn::Reversible,
 };
 
 /// Places gangs on a cluster that it is told about. See the [crate] page for an example.
@@ -277,17 +276,20 @@ impl Scheduler {
     /// The cluster's cards, and how much of them is taken. What is only nominated is not.
     pub fn capacity(&self) -> GpuCapacity {
         let mut gpus = self.state.ledger().gpus();
-        let fenced = self.state.outlook.fenced_thousandths;
+        let kept = self
+            .state
+            .nominations
+            .moves
+            .placeholders()
+            .map(|it| it.need.billionths() / THOUSANDTH);
+        let fenced = self.state.outlook.fenced_thousandths + kept.sum::<u64>();
         gpus.allocated_thousandths = gpus.allocated_thousandths.saturating_sub(fenced);
         gpus
     }
 
     /// The same by type, or by vendor for nodes that name no type. It visits every node.
     pub fn stock(&mut self) -> BTreeMap<String, GpuStock> {
-        let mut txn = self.state.begin();
-        for host in Vec::from_iter(txn.outlook.patched()) {
-            txn.unfence(host);
-        }
+        let txn = moves::without_placeholders(&mut self.state);
         txn.cluster.stock()
     }
 
@@ -311,6 +313,16 @@ impl Scheduler {
     #[doc(hidden)]
     pub fn quantity(&self) -> impl Ord + std::fmt::Debug + use<> {
         quantity::of(&self.state)
+    }
+
+    /// The nodes on which room is kept for a gang that is being moved.
+    ///
+    /// It serves the tests that no victim is needless, and may change at any time.
+    #[doc(hidden)]
+    pub fn destination(&self, id: &str) -> Vec<String> {
+        let kept = self.state.nominations.moves.0.get(id).into_iter().flatten();
+        kept.map(|it| self.state.ledger().host(it.host).name.to_string())
+            .collect()
     }
 
     /// The names of the nodes that would take the gang's first worker now, in order.

@@ -1,5 +1,6 @@
 //! Room that is kept for waiting gangs: that which preemption is freeing, and that which is reserved.
 
+mod moves;
 mod nominee;
 mod outlook;
 mod reservations;
@@ -12,6 +13,8 @@ use std::{
     time::Duration,
 };
 
+pub use moves::Destination;
+use moves::Moves;
 pub use nominee::Nominee;
 pub use outlook::{Outlook, Time};
 pub use reservations::Reservation;
@@ -70,6 +73,7 @@ pub struct Nominations {
     /// The preemptors, by when their victims will count as stuck.
     pub expiries: BTreeSet<(Duration, GangId)>,
     pub reservations: Reservations,
+    pub moves: Moves,
     /// Recorded nominations that the next pass is to take up.
     pub recorded: BTreeMap<GangId, Arc<Nomination>>,
     /// The [`Placer::epoch`](crate::placement::Placer::epoch) that the sites' choices are valid for.

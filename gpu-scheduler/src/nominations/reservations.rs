@@ -30,6 +30,9 @@ pub struct Reservation {
     pub fences: BTreeMap<HostId, Option<Need>>,
     /// The queues of its path that will be beyond their guarantee when it starts, as bits by depth.
     pub borrowing: u64,
+    /// Whether it will borrow, and waits for a gang that is within another queue's guarantee and has no
+    /// time limit. That may take for ever, so its own queue's guarantee is not kept idle for it.
+    pub is_stalled: bool,
     /// Its hosts that have changed since the gang was last found to fit them.
     pub unchecked: BTreeSet<HostId>,
     /// When to look for an earlier start at the earliest.

@@ -203,6 +203,11 @@ impl Tree {
         self.queues.len()
     }
 
+    /// What the gangs at and below a queue hold that are to stay.
+    pub fn used(&self, id: QueueId) -> &Amounts {
+        &self[id].accounts[Account::Used as usize]
+    }
+
     /// Whether there is any GpuQueue.
     pub fn has_queues(&self) -> bool {
         self.declared > 0

@@ -120,6 +120,19 @@ fn drains_for(state: &mut State, id: GroupId, ahead: GroupId) -> bool {
             .asks()
             .any(|ask| quota.fits_limits_beside(ask, services))
         && keeps_over_limit(state, id, ahead)
+        && !idles_guarantee(state, id, ahead)
+}
+
+/// Whether group `id` is within its queue's guarantee, and the group `ahead` waits for other queues
+/// too: it would be refused even if all gangs of that queue had ended.
+fn idles_guarantee(state: &mut State, id: GroupId, ahead: GroupId) -> bool {
+    let (group, quota) = (state.pending.group(id), &state.quota);
+    let queue = group.key.queue;
+    group.asks().any(|ask| quota.within(queue, ask)) && {
+        let (used, mut txn) = (quota.used(queue).clone(), state.begin());
+        txn.refund(Account::Used, queue, used);
+        is_over_limit(&txn, ahead)
+    }
 }
 
 /// A group of another queue that an ancestor's limit has refused, and that group `id` must not pass.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{State, Stray, nodes, placed, rollouts, routing, waiting};
+use super::{State, Stray, moves, nodes, placed, rollouts, routing, waiting};
 use crate::{
     model::Stop,
     quota::ROOT,
@@ -31,6 +31,7 @@ pub fn for_pass(state: &mut State, now: Duration) {
     timers(state);
     rolled_services(state);
     stuck_workers(state);
+    moves::release_finished(state);
 }
 
 /// Follows the changes to queues, to nodes and to namespaces' labels.

@@ -13,6 +13,7 @@ pub fn check_invariants(state: &State) -> Result<(), String> {
     let bound = pods.iter().filter_map(|(key, _)| pods.occupied_by(key));
     let assigned = running.iter().flat_map(|gang| gang.assignment.held());
     let fences = outlook.patched().filter_map(|host| outlook.fence(host));
+    let fences = fences.chain(nominations.moves.placeholders());
     let fences = fences.map(|it| (it.host, &it.need, &it.cards[..]));
     let occupants = bound.chain(assigned).chain(fences);
     state.cluster.check_invariants(occupants)?;

@@ -7,6 +7,7 @@ pub mod affinity;
 pub mod catch_up;
 pub mod forecast;
 mod invariants;
+pub mod moves;
 pub mod nodes;
 pub mod placed;
 pub mod relaxed;

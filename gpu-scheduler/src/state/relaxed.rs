@@ -13,6 +13,9 @@ use crate::{
     placement::{When, only_keeps_apart},
 };
 
+/// A gang that accepts this many nodes, or a quarter of all, may be relaxed.
+const MANY_HOSTS: usize = 32;
+
 /// The class that a gang is to wait in.
 pub fn class_for(state: &mut State, gang: &Gang) -> ClassId {
     let relaxed = state
@@ -20,7 +23,7 @@ pub fn class_for(state: &mut State, gang: &Gang) -> ClassId {
         .classes
         .is_crowded()
         .then(|| demand(state, gang));
-    let relaxed = relaxed.flatten().filter(|_| fits_idle_cluster(state, gang));
+    let relaxed = relaxed.flatten().filter(|_| could_run_widely(state, gang));
     let demand = relaxed.as_ref().unwrap_or(&gang.demand);
     state.pending.classes.class_of(demand, None)
 }
@@ -31,9 +34,13 @@ pub fn may_stay(state: &State, gang: &Gang, class: ClassId) -> bool {
     its.fits_alike(&gang.demand) || demand(state, gang).is_some_and(|it| it.fits_alike(its))
 }
 
-pub fn fits_idle_cluster(state: &mut State, gang: &Gang) -> bool {
-    let request = state.request(&gang.demand);
-    request.is_ok_and(|it| state.has_room(&gang.demand, &it, When::Idle))
+/// Whether a gang fits the idle cluster, and accepts enough of its nodes that others will wait for the same.
+fn could_run_widely(state: &mut State, gang: &Gang) -> bool {
+    state.request(&gang.demand).is_ok_and(|request| {
+        let hosts = state.placer.selected(&request).len();
+        hosts >= MANY_HOSTS.min(state.ledger().id_limit() as usize / 4)
+            && state.has_room(&gang.demand, &request, When::Idle)
+    })
 }
 
 /// It keeps what any queue counts, so that all gangs of a group are charged the same.

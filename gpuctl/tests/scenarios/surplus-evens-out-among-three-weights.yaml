@@ -1,5 +1,5 @@
-# With weights of 1, 2 and 3 the twelve cards end as 2, 4 and 6. Each latecomer waits its own 5h30m, and
-# nothing is evicted twice.
+# With weights of 1, 2 and 3 the twelve cards end as 2, 4 and 6. The latecomers even out together, 5h30m after
+# the first came, and nothing is evicted twice.
 apiVersion: v1
 kind: Node
 metadata: {name: n1}
@@ -25,7 +25,7 @@ kind: GpuJob
 metadata:
   name: one
   annotations:
-    test.gpucloud.dev/attempts: "1 of 0-; 2 of 0-23400 Preempted; 3 of 0-27000 Preempted"
+    test.gpucloud.dev/attempts: "1 of 0-; 5 of 0-23400 Preempted"
 spec: {image: train, queue: one, gpus: 2}
 ---
 apiVersion: gpucloud.dev/v1
@@ -43,5 +43,5 @@ metadata:
   name: three
   annotations:
     sim.gpucloud.dev/submit-at: 2h
-    test.gpucloud.dev/attempts: "3 of 27000-"
+    test.gpucloud.dev/attempts: "3 of 23400-"
 spec: {image: train, queue: three, gpus: 2}

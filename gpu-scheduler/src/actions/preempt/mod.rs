@@ -24,7 +24,7 @@ use crate::{
     quota::{Account, Amounts, GPU, UNIT},
     rules::{backfill, room::Probe},
     running::Source,
-    state::{State, forecast},
+    state::{self, State, forecast},
     txn::Reversible,
 };
 
@@ -79,13 +79,17 @@ pub fn run(
     };
     goes_ahead.then(|| {
         state.nominations.just_found.insert(gang.id.clone());
-        nominate(
+        let recalled = nominate(
             state,
             candidate,
             found.site,
             found.victims,
             Some(found.claim),
-        )
+        );
+        for (id, destination) in found.moves {
+            state::moves::keep_room(state, &id, destination);
+        }
+        recalled
     })
 }
 

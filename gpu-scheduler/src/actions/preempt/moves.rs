@@ -6,7 +6,7 @@ use super::{candidates::Candidate, rights::Rights};
 use crate::{
     Set,
     model::{Gang, GangId},
-    nominations::Site,
+    nominations::{Destination, Site},
     quota::{Account, Amounts, Ask, GPU, QueueId},
     rules::room,
     running::RunningGang,
@@ -37,16 +37,17 @@ impl Unmovable {
 /// A victim that is to move: its id, how many workers it has, and their charge.
 pub type Mover = (GangId, u32, Amounts);
 
-/// Whether each mover has room once the preemptor is on `site`: room that is free, or that it can
+/// Where each mover has room once the preemptor is on `site`: room that is free, or that it can
 /// reclaim in its turn from among the `candidates`. One that has none becomes `unmovable`.
-pub fn have_room(
+pub fn destinations(
     state: &mut State,
     mut movers: Vec<Mover>,
     site: &Site,
     rights: Rights,
     candidates: &[Candidate],
     unmovable: &mut Unmovable,
-) -> bool {
+) -> Option<Vec<(GangId, Destination)>> {
+    let mut found = Vec::new();
     movers.sort_by_key(|(_, workers, charge)| Reverse(charge.get(GPU) / u128::from(*workers)));
     let mut txn = state.begin();
     site.distinct_hosts()
@@ -61,25 +62,28 @@ pub fn have_room(
         if workers < gang.demand.workers() {
             gang = gang.resized(workers);
         }
-        if borrows(&mut txn, &rights, queue, &charge) || restart(&mut txn, &gang, queue) {
+        if borrows(&mut txn, &rights, queue, &charge) {
             continue;
         }
+        let mut destination = restart(&mut txn, &gang, queue);
         let is_owed = txn.quota.owing(Ask::new(queue, &charge)).next().is_some();
-        if is_owed && !std::mem::replace(&mut has_reclaimed, true) {
+        if destination.is_none() && is_owed && !std::mem::replace(&mut has_reclaimed, true) {
             candidates
                 .iter()
                 .for_each(|it| evict_if_borrowing(&mut txn, &rights, &it.id));
-            if restart(&mut txn, &gang, queue) {
-                continue;
-            }
+            destination = restart(&mut txn, &gang, queue);
+        }
+        if let Some(destination) = destination {
+            found.push((id, destination));
+            continue;
         }
         unmovable.gangs.insert(id);
         unmovable
             .demands
             .extend((is_new && placed.len() == 1).then_some(demand));
-        return false;
+        return None;
     }
-    true
+    Some(found)
 }
 
 /// Whether a victim would be a borrower beside the gangs that stay, and so needs no other room.
@@ -90,24 +94,23 @@ fn borrows(txn: &mut WhatIf, rights: &Rights, queue: QueueId, charge: &Amounts) 
 }
 
 /// Takes room and quota for a gang, if its queue would start it there.
-fn restart(txn: &mut WhatIf, gang: &Gang, queue: QueueId) -> bool {
-    let mut place = || {
-        routing::route(txn, gang).ok().filter(|it| it.0 == queue)?;
-        let charge = |txn: &WhatIf, choice: &_| txn.charge_for(&gang.demand, choice);
-        let request = txn.request(&gang.demand).ok()?;
-        let request = request.only(|it| {
-            txn.quota
-                .refusal_soon(Ask::new(queue, &charge(txn, it)))
-                .is_none()
-        })?;
-        let plan = room::plan(txn, gang, &request).ok()?;
-        for (host, set) in plan.hosts.iter().zip(gang.demand.set_of_each_rank()) {
-            txn.take(*host, &plan.choice[set].need);
-        }
-        txn.charge(queue, &charge(txn, plan.choice), false);
-        Some(())
-    };
-    place().is_some()
+fn restart(txn: &mut WhatIf, gang: &Gang, queue: QueueId) -> Option<Destination> {
+    routing::route(txn, gang).ok().filter(|it| it.0 == queue)?;
+    let charge = |txn: &WhatIf, choice: &_| txn.charge_for(&gang.demand, choice);
+    let request = txn.request(&gang.demand).ok()?;
+    let request = request.only(|it| {
+        txn.quota
+            .refusal_soon(Ask::new(queue, &charge(txn, it)))
+            .is_none()
+    })?;
+    let plan = room::plan(txn, gang, &request).ok()?;
+    let workers = plan.hosts.iter().zip(gang.demand.set_of_each_rank());
+    let destination = Vec::from_iter(workers.map(|(host, set)| (*host, plan.choice[set].clone())));
+    destination
+        .iter()
+        .for_each(|(host, fit)| txn.take(*host, &fit.need));
+    txn.charge(queue, &charge(txn, plan.choice), false);
+    Some(destination)
 }
 
 fn evict_if_borrowing(txn: &mut WhatIf, rights: &Rights, id: &GangId) {

@@ -194,7 +194,7 @@ impl<'a> Rights<'a> {
             }
             let shares = !is_guarded
                 // Others have stopped for it, and it has not even started.
-&& !(gang.source == Source::ThisPass && gang.claim.is_some())
+&& (gang.source != Source::ThisPass || gang.claim.is_none())
                 && self.may_share(state, fork)
                 && (state.now.saturating_sub(gang.since()) <= self.oldest
                     || quota[fork.theirs].weight == 0)

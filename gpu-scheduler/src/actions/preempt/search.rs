@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Set,
     model::GangId,
-    nominations::{Site, Slots, Victims},
+    nominations::{Destination, Site, Slots, Victims},
     precedents::Claim,
     quota::{Account, Amounts},
     rules::{
@@ -59,6 +59,8 @@ pub struct Mark {
 pub struct Found {
     pub site: Arc<Site>,
     pub victims: Victims,
+    /// Where those of them go that are moved.
+    pub moves: Vec<(GangId, Destination)>,
     pub cost: Cost,
     pub claim: Claim,
 }
@@ -235,25 +237,25 @@ impl<'a> Search<'a> {
             }
             _ => true,
         };
-        if !self.taken.iter().all(holds) || !self.movers_have_room(&site) {
-            self.was_refused = true;
-            return None;
-        }
-        Some(self.found(site))
+        let keeps_shares = self.taken.iter().all(holds);
+        let moves = keeps_shares.then(|| self.destinations(&site)).flatten();
+        self.was_refused |= moves.is_none();
+        Some(self.found(site, moves?))
     }
 
-    fn movers_have_room(&mut self, site: &Site) -> bool {
+    fn destinations(&mut self, site: &Site) -> Option<Vec<(GangId, Destination)>> {
         let movers = self.taken.iter().filter(|it| it.ground == Ground::Move);
         let movers =
             Vec::from_iter(movers.map(|it| (it.id.clone(), it.ranks.end, it.charge.clone())));
-        movers.is_empty() || {
-            self.steps += self.candidates.len() + 16 * movers.len();
-            let (state, unmovable) = (&mut *self.txn, &mut self.unmovable);
-            moves::have_room(state, movers, site, self.rights, self.candidates, unmovable)
+        if movers.is_empty() {
+            return Some(Vec::new());
         }
+        self.steps += self.candidates.len() + 16 * movers.len();
+        let (state, unmovable) = (&mut *self.txn, &mut self.unmovable);
+        moves::destinations(state, movers, site, self.rights, self.candidates, unmovable)
     }
 
-    fn found(&self, site: Arc<Site>) -> Found {
+    fn found(&self, site: Arc<Site>, moves: Vec<(GangId, Destination)>) -> Found {
         let (state, mut seen) = (&*self.txn, Set::default());
         let gangs = self.taken.iter().filter(|it| seen.insert(&it.id));
         let uses_turn = self.taken.iter().any(|victim| match victim.ground {
@@ -265,6 +267,7 @@ impl<'a> Search<'a> {
         Found {
             site,
             victims: Vec::from_iter(gangs.map(|it| (it.id.clone(), self.workers_left(&it.id)))),
+            moves,
             cost: self.cost_since(0),
             claim: Claim { level, uses_turn },
         }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crate::{
+    model::GangId,
     nominations::{Reservation, Site, Slot, Slots},
     pending::{Candidate, GroupId},
     rules::backfill,
@@ -32,6 +33,7 @@ pub fn make(
         blocked,
         fences: BTreeMap::new(),
         borrowing: 0,
+        is_stalled: false,
         unchecked: site.distinct_hosts().collect(),
         improve_from,
         nominee: state.nominee(candidate, site, restored),
@@ -52,7 +54,7 @@ pub fn block(state: &mut State, group: GroupId, by: Slots) {
     }
 }
 
-/// Notes in which queues a reserving gang will borrow once it starts.
+/// Notes in which queues a reserving gang will borrow once it starts, and whether it is stalled.
 pub fn update_borrowing(state: &mut State, slot: Slot) {
     let Reservation { nominee, start, .. } = &state.nominations.reservations[slot];
     let (key, charge, start) = (nominee.key, nominee.charge.clone(), *start);
@@ -60,7 +62,27 @@ pub fn update_borrowing(state: &mut State, slot: Slot) {
     if borrowing != 0 {
         borrowing = backfill::borrowing(&backfill::usage_at(state, start), key.ask(&charge));
     }
+    let site = state.nominations.reservations[slot].nominee.site.clone();
+    let is_guaranteed = |(id, _): &(GangId, u32)| {
+        let gang = &state.running[id];
+        gang.queue != key.queue
+            && gang.end().is_none()
+            && gang.staying() > 0
+            && !state.quota.borrows_for(gang.queue, &gang.charge)
+    };
+    let mut present = site
+        .distinct_hosts()
+        .flat_map(|host| state.running.on_host(host));
+    let is_stalled = start.is_none() && borrowing != 0 && present.any(is_guaranteed);
     if let Some(it) = state.nominations.reservations.get_mut(slot) {
         it.borrowing = borrowing;
+        if !std::mem::replace(&mut it.is_stalled, is_stalled) && is_stalled {
+            (site.distinct_hosts()).for_each(|host| {
+                state
+                    .pending
+                    .classes
+                    .retry_fenced_on(host, &state.cluster.ledger)
+            });
+        }
     }
 }

@@ -44,15 +44,16 @@ pub fn is_exhausted(state: &mut State) -> bool {
     !any_unpooled
 }
 
-/// Whether a gang of this queue might take over the reservation of a borrower in another.
+/// Whether a gang of this queue might take over the reservation of a borrower.
 pub fn may_take_over(state: &State, queue: QueueId) -> bool {
     state.nominations.reservations.iter().any(|reservation| {
         let fork = state.quota.fork(queue, reservation.nominee.key.queue);
-        fork.is_some_and(|(ours, theirs)| {
-            let is_owed = state.quota.has_slack(queue);
-            (is_owed || state.quota.has_slack(ours))
-                && backfill::borrows(state, reservation, theirs, is_owed)
-        })
+        reservation.is_stalled && reservation.nominee.key.queue == queue
+            || fork.is_some_and(|(ours, theirs)| {
+                let is_owed = state.quota.has_slack(queue);
+                (is_owed || state.quota.has_slack(ours))
+                    && backfill::borrows(state, reservation, theirs, is_owed)
+            })
     })
 }
 

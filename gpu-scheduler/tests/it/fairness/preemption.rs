@@ -80,8 +80,20 @@ fn evictions_stop(sample: &Sample) -> Result<usize, TestCaseError> {
         unstarted.extend(step.victims.keys().copied().filter(|_| last.is_some()));
         unstarted.retain(|job| world.waiting.contains(job));
         let is_given_up = |job: &&usize| world.scheduler.nomination(&format!("j{job}")).is_none();
-        if let Some(job) = unstarted.iter().find(is_given_up) {
-            return Err(format!("j{job} has evicted others, and does not start"));
+        // Priority and guarantees do not wait, not even for a job that is just about to start.
+        let outranks = |other: usize, job: usize| {
+            let (theirs, ours) = (&sample.jobs[other], &sample.jobs[job]);
+            match theirs.queue == ours.queue {
+                true => theirs.priority > ours.priority,
+                false => world.cluster.guaranteeing(other).is_some(),
+            }
+        };
+        for job in Vec::from_iter(unstarted.iter().filter(is_given_up).copied()) {
+            unstarted.remove(&job);
+            let mut others = step.placed.iter().chain(step.victims.keys());
+            if !others.any(|other| outranks(*other, job)) {
+                return Err(format!("j{job} has evicted others, and does not start"));
+            }
         }
         Ok(())
     })?;
@@ -151,6 +163,13 @@ fn victims_are_fair_game_and_none_could_have_been_spared() {
     });
 }
 
+fn machines(nodes: &[impl AsRef<str>]) -> Vec<usize> {
+    nodes
+        .iter()
+        .map(|it| it.as_ref().parse().unwrap())
+        .collect()
+}
+
 fn check_victim(world: &World, step: &Step, preemptor: usize, victim: usize) -> Result<(), String> {
     // The preemptor may have started already, on free room that only quota had kept from it.
     let cluster = &world.cluster.without(|stay| stay.job == preemptor);
@@ -163,7 +182,7 @@ fn check_victim(world: &World, step: &Step, preemptor: usize, victim: usize) -> 
             .filter(move |(job, _)| *job != preemptor);
         others.map(|(job, nomination)| Stay {
             job,
-            machines: Vec::from_iter(nomination.nodes.iter().map(|n| n.parse().unwrap())),
+            machines: machines(&nomination.nodes),
             start: world.now,
         })
     };
@@ -204,6 +223,12 @@ fn check_victim(world: &World, step: &Step, preemptor: usize, victim: usize) -> 
 
     let mut spared = charged.without(|stay| stay.job != victim && victims.contains(&stay.job));
     spared.stays.extend(nominated(NominationKind::Reservation));
+    let moving = world.stopping.iter().filter(|job| !victims.contains(job));
+    spared.stays.extend(moving.map(|job| Stay {
+        job: *job,
+        machines: machines(&world.scheduler.destination(&format!("j{job}"))),
+        start: world.now,
+    }));
     match spared.admits(preemptor) {
         true => Err(format!("j{preemptor} could have spared j{victim}")),
         false => Ok(()),

@@ -23,6 +23,8 @@ pub struct Sample {
     /// Parents come before their children. With none, all jobs share one unlimited queue.
     pub queues: Vec<Queue>,
     pub jobs: Vec<Job>,
+    /// Whether many unlike jobs that can never run wait ahead of them.
+    pub is_crowded: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -70,12 +72,14 @@ pub fn sample(queues: usize) -> impl Strategy<Value = Sample> {
         vec(machine, 1..=4),
         vec(wish(), queues.min(1)..=queues),
         vec((any::<Index>(), job()), 1..=14),
+        prop::bool::weighted(0.1),
     );
-    parts.prop_map(|(machines, wishes, jobs)| {
+    parts.prop_map(|(machines, wishes, jobs, is_crowded)| {
         let mut sample = Sample {
             machines,
             queues: Vec::new(),
             jobs: Vec::new(),
+            is_crowded,
         };
         sample.plant(wishes);
         let leaves = (0..sample.queues.len()).filter(|at| sample.children(Some(*at)).count() == 0);
@@ -330,6 +334,7 @@ impl std::fmt::Display for Sample {
         for (at, queue) in self.queues.iter().enumerate() {
             writeln!(f, "q{at}: {queue:?}")?;
         }
+        writeln!(f, "crowded: {}", self.is_crowded)?;
         let mut jobs = self.jobs.iter().enumerate();
         jobs.try_for_each(|(at, job)| writeln!(f, "j{at}: {job:?}"))
     }

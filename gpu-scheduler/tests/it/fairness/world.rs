@@ -3,17 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use gpu_scheduler::{Nomination, NominationKind, Stop};
+use gpu_scheduler::{Nomination, NominationKind, Scheduler, Stop};
 use gpu_types::{GpuTopology, GpuTopologySpec, TopologyLevel};
 use proptest::prelude::*;
 
 use super::oracle::{Oracle, Stay};
-use super::sample::Sample;
+use super::sample::{CORES, Job, Sample};
 use crate::build::gang;
 use crate::harness::Harness;
 
 /// Far more than a sample needs if the scheduler comes to rest.
 const MAX_STEPS: usize = 1000;
+
+/// Enough kinds of waiting job that the others wait by relaxed demands.
+const CROWD: usize = 48;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
@@ -79,6 +82,14 @@ impl<'a> World<'a> {
             let queue = queue.manifest(at);
             queue.validate().unwrap();
             scheduler.set_queue(&queue);
+        }
+        for at in (0..CROWD).filter(|_| sample.is_crowded) {
+            let like = sample.jobs[at % sample.jobs.len()].clone();
+            let too_large = Job {
+                cores: CORES + 1 + at as u64,
+                ..like
+            };
+            Scheduler::sync(&mut scheduler, gang(&too_large.manifest(100 + at))).unwrap();
         }
         let jobs = sample.jobs.iter().enumerate();
         let stays = Vec::new();
