@@ -2,7 +2,7 @@
 //!
 //! - [`GpuJob`] is a gang of like workers, and [`GpuJob::worker_pod`] the pod that each runs in.
 //! - [`GpuQueue`] is a team's share of the cluster.
-//! - [`GpuTopology`] names the levels of a cluster's network.
+//! - [`GpuTopology`] names the levels of a cluster's network, and its classes of nodes.
 //! - [`crds`] gives the definitions to install.
 //! - [`cluster`] reads Nodes, Pods and volumes; [`manifest`] reads files of manifests.
 //!
@@ -34,4 +34,4 @@ pub use job::{
 };
 pub use queue::{GpuQueue, GpuQueueSpec, GpuQueueStatus, RecentUse};
 pub use span::{Span, SpanError};
-pub use topology::{GpuTopology, GpuTopologySpec, TopologyLevel};
+pub use topology::{GpuTopology, GpuTopologySpec, NodeClass, TopologyLevel};

@@ -1,5 +1,7 @@
 //! The GpuTopology resource. Comments on its fields are what `kubectl explain` prints.
 
+use std::collections::BTreeMap;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,7 +15,7 @@ pub(crate) mod messages {
     pub const HOST: &str = "host always follows the last level: remove it from the list";
 }
 
-/// The levels of the cluster's network.
+/// The levels of the cluster's network, and the classes of its nodes.
 #[derive(
     CustomResource, Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema,
 )]
@@ -22,7 +24,7 @@ pub(crate) mod messages {
     version = "v1",
     kind = "GpuTopology",
     derive = "PartialEq",
-    doc = "The node labels that describe a cluster's network. There is one, named default; without it, well-known labels are used.",
+    doc = "The node labels that describe a cluster's network and its classes of nodes. There is one, named default; without it, well-known labels are used.",
     printcolumn(name = "Widest", type_ = "string", json_path = ".spec.levels[0].name"),
     printcolumn(
         name = "Age",
@@ -30,14 +32,74 @@ pub(crate) mod messages {
         json_path = ".metadata.creationTimestamp"
     )
 )]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct GpuTopologySpec {
-    /// The levels, widest first. The level `host` always follows them.
+    /// The levels, widest first. The level `host` always follows them. A topology that lists only
+    /// nodeClasses keeps the well-known levels.
+    #[serde(default)]
     #[schemars(
         length(max = GpuTopologySpec::MAX_LEVELS),
         extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"])
     )]
     pub levels: Vec<TopologyLevel>,
+
+    /// The classes of nodes that a GpuQueue can name, as in `gpu@spot`. A node is in the first that
+    /// matches, or in none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(
+        length(max = GpuTopologySpec::MAX_NODE_CLASSES),
+        extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"])
+    )]
+    pub node_classes: Vec<NodeClass>,
+}
+
+/// Nodes that quota counts apart from others, such as spot or reserved ones.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct NodeClass {
+    /// What queues call this class: lower-case letters, digits and inner hyphens.
+    #[schemars(
+        length(min = 1, max = 63),
+        regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")
+    )]
+    pub name: String,
+
+    /// The labels that a node must all have. Without any, every node matches.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = NodeClass::MAX_LABELS))]
+    pub match_labels: BTreeMap<String, String>,
+}
+
+impl NodeClass {
+    const MAX_LABELS: usize = 32;
+
+    /// The class `name`, of the nodes that have all of `match_labels`.
+    pub fn new<'a>(
+        name: impl Into<String>,
+        match_labels: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Self {
+        let labels = match_labels.into_iter();
+        Self {
+            name: name.into(),
+            match_labels: labels.map(|(k, v)| (k.into(), v.into())).collect(),
+        }
+    }
+
+    /// Splits a key of a queue's amounts, such as `gpu/H100@spot`, into its resource and its class.
+    pub fn split_key(key: &str) -> (&str, Option<&str>) {
+        let parts = key.split_once('@');
+        parts.map_or((key, None), |(resource, class)| (resource, Some(class)))
+    }
+
+    /// Whether a text is a DNS label, as the name of a class must be.
+    pub(crate) fn is_name(name: &str) -> bool {
+        let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+        (1..=63).contains(&name.len())
+            && name.chars().all(is_allowed)
+            && name.trim_matches('-') == name
+    }
 }
 
 /// One level of the network, such as a block or a rack.
@@ -66,12 +128,20 @@ impl TopologyLevel {
 impl GpuTopologySpec {
     /// The most levels above the host.
     const MAX_LEVELS: usize = 32;
+    /// A waiting job may be tried on each class.
+    const MAX_NODE_CLASSES: usize = 16;
 
     /// A topology of `levels`, widest first.
     pub fn new(levels: impl IntoIterator<Item = TopologyLevel>) -> Self {
         Self {
             levels: levels.into_iter().collect(),
+            node_classes: Vec::new(),
         }
+    }
+
+    /// The levels that replace the well-known ones. `None` if it lists only classes of nodes.
+    pub fn declared_levels(&self) -> Option<&[TopologyLevel]> {
+        (!self.levels.is_empty() || self.node_classes.is_empty()).then_some(&self.levels)
     }
 }
 
@@ -117,6 +187,35 @@ impl GpuTopology {
                 "must be the key of a node label",
             )?;
         }
-        Ok(())
+        validate_classes(&self.spec.node_classes)
     }
+}
+
+fn validate_classes(classes: &[NodeClass]) -> Result<(), Invalid> {
+    let most = GpuTopologySpec::MAX_NODE_CLASSES;
+    refuse_if(
+        classes.len() > most,
+        "spec.nodeClasses",
+        &format!("list at most {most} classes"),
+    )?;
+    for (index, class) in classes.iter().enumerate() {
+        let at = |field| format!("spec.nodeClasses[{index}].{field}");
+        refuse_if(
+            !NodeClass::is_name(&class.name),
+            &at("name"),
+            "use 1 to 63 lower-case letters, digits and inner hyphens, such as on-demand",
+        )?;
+        refuse_if(
+            classes[..index].iter().any(|it| it.name == class.name),
+            &at("name"),
+            "another class has this name: rename one of the two",
+        )?;
+        let most = NodeClass::MAX_LABELS;
+        refuse_if(
+            class.match_labels.len() > most,
+            &at("matchLabels"),
+            &format!("list at most {most} labels"),
+        )?;
+    }
+    Ok(())
 }

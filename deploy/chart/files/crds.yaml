@@ -3960,8 +3960,8 @@ spec:
               conditions:
                 description: >-
                   Admitted (the job has a place for every worker), Ready (all workers are ready),
-                  Suspended, Preempted (who displaced it), and at the end Complete, or Failed and
-                  Stalled.
+                  Suspended, Preempted (who displaced it), Overstayed (when it went to the back of
+                  its queue), and at the end Complete, or Failed and Stalled.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -4173,8 +4173,9 @@ spec:
           spec:
             description: >-
               What a team is guaranteed, what it may borrow, and who belongs to it. Amounts
-              are keyed by `gpu`, by `gpu/TYPE` or by the name of another resource. Write a
-              fraction as 500m or in quotes.
+              are keyed by `gpu`, by `gpu/TYPE` or by the name of another resource. With
+              `@CLASS`, as in `gpu@spot`, a key counts only on that class of the GpuTopology's nodes.
+              Write a fraction as 500m or in quotes.
             properties:
               guarantee:
                 additionalProperties:
@@ -4188,10 +4189,11 @@ spec:
                 maxProperties: 64
                 type: object
                 x-kubernetes-validations:
-                - message: "quota counts gpu, gpu/TYPE, cpu, memory, ephemeral-storage, pods, hugepages-SIZE and DOMAIN/NAME: use one of these"
+                - message: "quota counts gpu, gpu/TYPE, cpu, memory, ephemeral-storage, pods, hugepages-SIZE and DOMAIN/NAME: use one of these, with @CLASS for a class of nodes"
                   rule: >-
                     self.all(name, name in ['gpu', 'cpu', 'memory', 'ephemeral-storage', 'pods'] ||
-                    name.startsWith('hugepages-') || name.contains('/'))
+                    name.startsWith('hugepages-') || name.contains('/') ||
+                    name.matches('^(gpu|cpu|memory|ephemeral-storage|pods)@'))
                 - message: "cards and their parts are counted as gpu or gpu/TYPE: use one of these"
                   rule: "!('nvidia.com/gpu' in self)"
               lendingLimit:
@@ -4204,10 +4206,11 @@ spec:
                 maxProperties: 64
                 type: object
                 x-kubernetes-validations:
-                - message: "quota counts gpu, gpu/TYPE, cpu, memory, ephemeral-storage, pods, hugepages-SIZE and DOMAIN/NAME: use one of these"
+                - message: "quota counts gpu, gpu/TYPE, cpu, memory, ephemeral-storage, pods, hugepages-SIZE and DOMAIN/NAME: use one of these, with @CLASS for a class of nodes"
                   rule: >-
                     self.all(name, name in ['gpu', 'cpu', 'memory', 'ephemeral-storage', 'pods'] ||
-                    name.startsWith('hugepages-') || name.contains('/'))
+                    name.startsWith('hugepages-') || name.contains('/') ||
+                    name.matches('^(gpu|cpu|memory|ephemeral-storage|pods)@'))
                 - message: "cards and their parts are counted as gpu or gpu/TYPE: use one of these"
                   rule: "!('nvidia.com/gpu' in self)"
               limit:
@@ -4220,10 +4223,11 @@ spec:
                 maxProperties: 64
                 type: object
                 x-kubernetes-validations:
-                - message: "quota counts gpu, gpu/TYPE, cpu, memory, ephemeral-storage, pods, hugepages-SIZE and DOMAIN/NAME: use one of these"
+                - message: "quota counts gpu, gpu/TYPE, cpu, memory, ephemeral-storage, pods, hugepages-SIZE and DOMAIN/NAME: use one of these, with @CLASS for a class of nodes"
                   rule: >-
                     self.all(name, name in ['gpu', 'cpu', 'memory', 'ephemeral-storage', 'pods'] ||
-                    name.startsWith('hugepages-') || name.contains('/'))
+                    name.startsWith('hugepages-') || name.contains('/') ||
+                    name.matches('^(gpu|cpu|memory|ephemeral-storage|pods)@'))
                 - message: "cards and their parts are counted as gpu or gpu/TYPE: use one of these"
                   rule: "!('nvidia.com/gpu' in self)"
               maxPriority:
@@ -4484,14 +4488,17 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          The node labels that describe a cluster's network. There is one, named default;
-          without it, well-known labels are used.
+          The node labels that describe a cluster's network and its classes of nodes.
+          There is one, named default; without it, well-known labels are used.
         properties:
           spec:
-            description: The levels of the cluster's network.
+            description: The levels of the cluster's network, and the classes of its nodes.
             properties:
               levels:
-                description: The levels, widest first. The level `host` always follows them.
+                default: []
+                description: >-
+                  The levels, widest first. The level `host` always follows them. A topology that
+                  lists only nodeClasses keeps the well-known levels.
                 items:
                   description: One level of the network, such as a block or a rack.
                   properties:
@@ -4518,8 +4525,33 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
-            required:
-            - levels
+              nodeClasses:
+                description: >-
+                  The classes of nodes that a GpuQueue can name, as in `gpu@spot`. A node is in
+                  the first that matches, or in none.
+                items:
+                  description: Nodes that quota counts apart from others, such as spot or reserved ones.
+                  properties:
+                    matchLabels:
+                      additionalProperties:
+                        type: string
+                      description: The labels that a node must all have. Without any, every node matches.
+                      maxProperties: 32
+                      type: object
+                    name:
+                      description: "What queues call this class: lower-case letters, digits and inner hyphens."
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
             type: object
         required:
         - spec

@@ -151,7 +151,8 @@ pub(super) fn add_to_queue(root: &mut JSONSchemaProps) {
     let spec = at(root, "spec");
     for field in ["guarantee", "limit", "lendingLimit"] {
         let counted = "self.all(name, name in ['gpu', 'cpu', 'memory', 'ephemeral-storage', 'pods'] \
-            || name.startsWith('hugepages-') || name.contains('/'))";
+            || name.startsWith('hugepages-') || name.contains('/') \
+            || name.matches('^(gpu|cpu|memory|ephemeral-storage|pods)@'))";
         add(at(spec, field), "", counted, RESOURCE);
         let no_cards = format!("!('{}' in self)", names::NVIDIA_GPU);
         add(at(spec, field), "", &no_cards, GPU_RESOURCE);

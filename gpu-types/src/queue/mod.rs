@@ -21,7 +21,8 @@ use crate::Span;
 use crate::cluster::{self, Labels};
 
 /// What a team is guaranteed, what it may borrow, and who belongs to it. Amounts are keyed by `gpu`,
-/// by `gpu/TYPE` or by the name of another resource. Write a fraction as 500m or in quotes.
+/// by `gpu/TYPE` or by the name of another resource. With `@CLASS`, as in `gpu@spot`, a key counts only
+/// on that class of the GpuTopology's nodes. Write a fraction as 500m or in quotes.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "gpucloud.dev",

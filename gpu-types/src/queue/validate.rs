@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity as Text;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::{GpuQueue, GpuQueueSpec};
+use crate::NodeClass;
 use crate::cluster::Quantity;
 use crate::invalid::{Invalid, check_limit, check_span, refuse_if};
 use crate::job::is_gpu;
@@ -13,7 +14,7 @@ use crate::job::is_gpu;
 /// Refusals that the definition's rules give in the same words.
 pub(crate) mod messages {
     pub const NAME: &str = "pods name their queue in a label: use a name of 1 to 63 characters";
-    pub const RESOURCE: &str = "quota counts gpu, gpu/TYPE, cpu, memory, ephemeral-storage, pods, hugepages-SIZE and DOMAIN/NAME: use one of these";
+    pub const RESOURCE: &str = "quota counts gpu, gpu/TYPE, cpu, memory, ephemeral-storage, pods, hugepages-SIZE and DOMAIN/NAME: use one of these, with @CLASS for a class of nodes";
     pub const GPU_RESOURCE: &str =
         "cards and their parts are counted as gpu or gpu/TYPE: use one of these";
     pub const ABOVE_LIMIT: &str = "the guarantee is above the limit: lower it, or raise the limit";
@@ -85,8 +86,14 @@ fn amounts<'a>(
     )?;
     let parsed = amounts.iter().map(|(name, amount)| {
         let field = format!("{field}[{name}]");
-        refuse_if(is_gpu(name), &field, messages::GPU_RESOURCE)?;
-        refuse_if(!is_counted(name), &field, messages::RESOURCE)?;
+        let (resource, class) = NodeClass::split_key(name);
+        refuse_if(is_gpu(resource), &field, messages::GPU_RESOURCE)?;
+        refuse_if(!is_counted(resource), &field, messages::RESOURCE)?;
+        refuse_if(
+            !class.is_none_or(NodeClass::is_name),
+            &field,
+            "what follows @ is not the name of a class: use one from the GpuTopology's nodeClasses",
+        )?;
         let amount = amount.0.parse::<Quantity>();
         Ok((
             &**name,

@@ -135,6 +135,7 @@ async fn the_api_server_refuses_bad_resources_by_field_and_so_do_our_checks_of_f
         (queue("q", "{guarantee: {gpus: 1}}"), "spec.guarantee"),
         (queue("q", "{guarantee: {gpu: -1}}"), "spec.guarantee"),
         (queue("q", "{limit: {gpu: many}}"), "spec.limit"),
+        (queue("q", "{limit: {gpus@spot: 1}}"), "spec.limit"),
         (queue("q", "{limit: {nvidia.com/gpu: 1}}"), "spec.limit"),
         (
             queue("q", "{guarantee: {gpu: 2}, limit: {gpu: 1500m}}"),
@@ -162,6 +163,14 @@ async fn the_api_server_refuses_bad_resources_by_field_and_so_do_our_checks_of_f
         (
             topology("default", "[{name: a, label: l}, {name: a, label: m}]"),
             "spec.levels[1]",
+        ),
+        (
+            topology("default", "[], nodeClasses: [{name: Spot}]"),
+            "spec.nodeClasses[0].name",
+        ),
+        (
+            topology("default", "[], nodeClasses: [{name: a}, {name: a}]"),
+            "spec.nodeClasses[1]",
         ),
     ];
     for (text, field) in jobs
