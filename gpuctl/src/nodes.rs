@@ -31,7 +31,8 @@ pub fn levels(cluster: &Cluster, nodes: &[Node]) -> Result<(Vec<TopologyLevel>, 
     let mut scheduler = Scheduler::new();
     declared.iter().for_each(|it| scheduler.sync_object(it));
     nodes.iter().for_each(|node| scheduler.set_node(node));
-    Ok((scheduler.levels().to_vec(), !declared.is_empty()))
+    let is_declared = (declared.iter()).any(|it| it.spec.declared_levels().is_some());
+    Ok((scheduler.levels().to_vec(), is_declared))
 }
 
 pub fn domain<'a>(node: &NodeUsage<'a>, level: &TopologyLevel) -> Option<&'a str> {

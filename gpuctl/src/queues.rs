@@ -17,7 +17,7 @@ const BAR: usize = 24;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The resource that the table shows, such as gpu/H100 or cpu
+    /// The resource that the table shows, such as gpu/H100, gpu@spot or cpu
     #[arg(long, value_name = "NAME", default_value = "gpu")]
     resource: String,
     /// JSON and YAML give the objects, as kubectl does
@@ -208,6 +208,7 @@ fn table(out: &mut dyn Write, arguments: &Arguments, queues: &[GpuQueue]) -> io:
 }
 
 fn is_bytes(resource: &str) -> bool {
+    let (resource, _) = gpu_types::NodeClass::split_key(resource);
     matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-")
 }
 

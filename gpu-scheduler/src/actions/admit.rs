@@ -52,14 +52,14 @@ pub fn queued(
         }
     };
     let request = narrowed.as_ref().unwrap_or(request);
-    // A GPU type that its own queue is guaranteed will not be reclaimed.
-    let reluctance =
-        |it: &_| (state.quota).reluctance(key.ask(&state.charge_for(&gang.demand, it)));
-    let ranked = state.quota.has_types.then(|| request.ranked(reluctance));
+    let ranked = limits::ranked(state, &gang.demand, key.queue, request);
     let request = ranked.as_ref().unwrap_or(request);
+    let permits = &limits::permits_now(key, yields);
     // Even a gang that need not yield takes reserved room only if there is no other.
-    let found = match room::find(state, gang, request, delayed) {
-        Err(NoRoom::Fenced) if yields != delayed => room::find(state, gang, request, yields),
+    let found = match room::find(state, gang, request, delayed, permits) {
+        Err(NoRoom::Fenced) if yields != delayed => {
+            room::find(state, gang, request, yields, permits)
+        }
         found => found,
     };
     let (reason, fenced) = match found {
@@ -81,7 +81,7 @@ pub fn queued(
         Err(NoRoom::Failure(Failure::NoRoom)) => (None, false),
         Err(NoRoom::Fenced) => (None, true),
     };
-    // With fewer GPU types to choose from, its failure says nothing about the rest of its class.
+    // With fewer choices, its failure says nothing about the rest of its class.
     if narrowed.is_none() {
         let classes = &mut state.pending.classes;
         classes.set_unschedulable(key.class, reason, fenced);
@@ -148,9 +148,11 @@ fn elsewhere(state: &mut State, id: &str) -> Option<()> {
     forecast::show(state, Time::Now);
     let (gang, request) = permitted_preemptor(state, id)?;
     let nominee = state.nominations.nominee(id)?;
-    let request = request.only(|it| state.charge_for(&gang.demand, it) == nominee.charge)?;
+    // Quota has granted it this charge and no other, which only a choice on one class is sure to have.
+    let is_granted = |it: &_| state.charge_for(&gang.demand, it) == nominee.charge;
+    let request = request.only(|it| !request.mixes(it) && is_granted(it))?;
     let (queue, yields) = (nominee.key.queue, state.nominations.reservations.all());
-    let plan = room::find(state, &gang, &request, yields).ok()?;
+    let plan = room::find(state, &gang, &request, yields, &|_, _| false).ok()?;
     placed::start(state, id, queue, plan);
     Some(())
 }
@@ -165,15 +167,20 @@ pub fn at_once(state: &mut State, gang: Gang, position: Position) -> Result<Plac
     let Ok(narrowed) = limits::permitted(state, &gang, key, &request, Slots::NONE) else {
         return Err(reasons::over_quota(state, &gang.demand, key, &request));
     };
-    let request = narrowed.as_ref().unwrap_or(&request);
-    let plan = room::find(state, &gang, request, Slots::NONE).map_err(|why| match why {
-        NoRoom::Fenced => reasons::fenced(state, None),
-        NoRoom::Failure(Failure::Shared(reason) | Failure::Affinity(_, reason)) => reason,
-        NoRoom::Failure(Failure::NoRoom) => {
-            let reason = state.placer.explain(&gang.demand, request, &state.cluster);
-            reason.unwrap_or_else(|| search_limit(&gang.demand))
-        }
-    })?;
+    let (all, request) = (&request, narrowed.as_ref().unwrap_or(&request));
+    let permits = &limits::permits_now(key, Slots::NONE);
+    let plan =
+        room::find(state, &gang, request, Slots::NONE, permits).map_err(|why| match why {
+            NoRoom::Fenced => reasons::fenced(state, None),
+            NoRoom::Failure(Failure::Shared(reason) | Failure::Affinity(_, reason)) => reason,
+            NoRoom::Failure(Failure::NoRoom) => {
+                let reason = state.placer.explain(&gang.demand, request, &state.cluster);
+                reason.unwrap_or_else(|| match narrowed.is_some() && all.has_classes {
+                    true => reasons::over_quota(state, &gang.demand, key, all),
+                    false => search_limit(&gang.demand),
+                })
+            }
+        })?;
     let id = gang.id.clone();
     placed::place(state, gang, position, queue, plan);
     Ok(placed::offer(state, &id))

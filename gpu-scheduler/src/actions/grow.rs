@@ -11,9 +11,9 @@ use crate::{
     nominations::Time,
     placement::{Choice, Fit, Whereabouts},
     quota::{Amounts, Ask, QueueId},
-    rules::{backfill, relocation, room},
+    rules::{backfill, limits, mixing, relocation, room},
     running::{Rank, RunningGang, Source},
-    state::{State, affinity, forecast, placed, routing},
+    state::{State, forecast, placed, routing},
     txn::Reversible,
 };
 
@@ -105,7 +105,11 @@ fn place_larger(state: &mut State, id: &str) {
             let all = state.request(&larger.demand).ok()?;
             let request =
                 all.only(|it| may_add(state, payer, state.charge_for(&larger.demand, it)))?;
-            let plan = room::find(state, &larger, &request, yields).ok()?;
+            let request =
+                limits::ranked(state, &larger.demand, payer.0, &request).unwrap_or(request);
+            let permits =
+                |state: &mut State, charge: &Amounts| may_add(state, payer, charge.clone());
+            let plan = room::find(state, &larger, &request, yields, &permits).ok()?;
             (choice, hosts) = (plan.choice.clone(), plan.hosts);
             Some(())
         };
@@ -130,6 +134,10 @@ fn find_extras(state: &mut State, id: &str) -> Option<Vec<(HostId, Arc<Fit>)>> {
     let (had, product) = (assignment.workers(), assignment.product);
     let gang = assignment.gang.resized(had);
     let request = state.request(&gang.demand_of(0..gang.max_workers())).ok()?;
+    let (request, own) = (
+        request.across_classes(),
+        Vec::from_iter(state.running[id].assignment.hosts()),
+    );
     let choice = relocation::by_product(&request, product)
         .find(|choice| relocation::staying(state, &gang.demand, &ranks, choice) == ranks)?;
     let cards = gang.demand_of(had..had + gang.step()).whole_cards();
@@ -144,13 +152,17 @@ fn find_extras(state: &mut State, id: &str) -> Option<Vec<(HostId, Arc<Fit>)>> {
     });
     let larger = (size > had).then(|| gang.resized(size))?;
     ranks.resize(size as usize, Whereabouts::Missing);
-    let (affinity, mut txn) = (affinity::of(state, &larger), state.begin());
+    let held = state.charge_on(&gang.demand, choice, &own);
+    let permits = |state: &mut State, all: &Amounts| {
+        let mut extra = all.clone();
+        extra.subtract(&held);
+        may_add(state, payer, extra)
+    };
+    let mut txn = state.begin();
     for host in Vec::from_iter(txn.nominations.hosts()) {
         txn.close(host);
     }
-    let state = &mut *txn;
-    let (placer, cluster) = (&mut state.placer, &mut state.cluster);
-    let hosts = placer.beside(&larger.demand, &ranks, &request, choice, affinity, cluster)?;
+    let hosts = mixing::beside(&mut txn, &larger, &ranks, &request, choice, &permits)?;
     let stays = |(host, rank): (&Option<_>, &_)| host.map(Whereabouts::Assigned) == Some(*rank);
     (hosts.iter().zip(&ranks).take(had as usize).all(stays)).then_some(())?;
     let workers = hosts.into_iter().zip(larger.demand.set_of_each_rank());

@@ -60,7 +60,7 @@ fn site_of(state: &mut State, id: &str, recorded: &Nomination) -> Option<(Candid
 /// Tells the victims that still run to stop again, unless the room or the quota will not come anyway.
 fn preemption(state: &mut State, candidate: &Candidate, site: Arc<Site>, mut victims: Victims) {
     let Gang { id, demand, .. } = &candidate.gang;
-    let charge = state.charge_for(demand, &site.choice);
+    let charge = state.charge_on(demand, &site.choice, &site.hosts);
     let ask = candidate.key.ask(&charge);
     // A victim may have been placed again since the record, so it is stopped only if it is in the way.
     let refusal = state.quota.refusal_soon(ask);

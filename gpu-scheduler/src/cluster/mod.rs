@@ -15,8 +15,8 @@ pub use free::Free;
 use gpu_types::cluster::Labels;
 pub use ledger::{
     Anchor, CLAIMED, Catalog, ClaimKey, GpuCapacity, Host, HostId, Kind, Ledger, NO_CARDS, Need,
-    Piece, Portion, Product, ProductId, ResourceId, Room, Source, anchor, anchor_label,
-    largest_part, same,
+    NodeClassId, Piece, Portion, Product, ProductId, ResourceId, Room, Source, anchor,
+    anchor_label, largest_part, same,
 };
 pub use stock::GpuStock;
 pub use storage::{Storage, VolumeNeeds};

@@ -20,15 +20,16 @@ pub struct Site {
     by_host: BTreeMap<HostId, SmallVec<[u32; 2]>>,
 }
 
-/// What tells a choice from the others of its request.
+/// The GPU product of a choice.
 pub fn product_of(choice: &Choice) -> Option<ProductId> {
     choice.iter().find_map(|fit| fit.product)
 }
 
-/// The choice of a request that runs on the same GPU product as another choice.
+/// The choice of a request that runs on the same GPU product and class of nodes as another choice.
 pub fn same_product<'a>(request: &'a Request, other: &Choice) -> Option<&'a Choice> {
     let same = |choice: &&Choice| product_of(choice).is_none_or(|it| Some(it) == product_of(other));
-    request.choices().find(same)
+    let mut on_class = request.choices().filter(|it| it[0].class == other[0].class);
+    on_class.find(same)
 }
 
 impl Site {

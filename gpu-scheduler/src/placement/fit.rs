@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gpu_types::cluster::{NodeRules, NodeSelector};
 
-use crate::cluster::{HostId, Need, ProductId};
+use crate::cluster::{HostId, Need, NodeClassId, ProductId};
 
 /// One kind of worker, on one GPU product.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -12,13 +12,26 @@ pub struct Fit {
     pub rules: RulesId,
     /// `None` accepts every node.
     pub product: Option<ProductId>,
+    /// The class of nodes that it is confined to, if any.
+    pub class: Option<NodeClassId>,
     /// The node that one of its volumes is already mounted on, or is being provisioned for.
     pub pinned: Option<String>,
     pub need: Need,
 }
 
-/// One GPU product that a gang could run on: a [`Fit`] for each of its sets.
+/// One GPU product and class of nodes that a gang could run on: a [`Fit`] for each of its sets.
 pub type Choice = Vec<Arc<Fit>>;
+
+/// The same choice on another class of nodes, or on any.
+pub fn on_class(choice: &Choice, class: Option<NodeClassId>) -> Choice {
+    let moved = |fit: &Arc<Fit>| {
+        Arc::new(Fit {
+            class,
+            ..Fit::clone(fit)
+        })
+    };
+    choice.iter().map(moved).collect()
+}
 
 /// Where a gang would go.
 pub struct Plan<'a> {

@@ -13,10 +13,12 @@ mod search;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 pub use check::ephemeral_claims;
 use filters::Filters;
 pub use filters::{Affinity, Likeness, Resident, SUSPECT_TAINT, selects, terms_select};
-pub use fit::{Choice, Fit, Plan, When};
+pub use fit::{Choice, Fit, Plan, When, on_class};
 use gpu_types::{TopologyLevel, cluster::Node};
 pub use request::Request;
 use request::Tier;
@@ -94,10 +96,10 @@ impl Placer {
             stale |= score.replace_node(old, new);
         }
 
-        let offered = ledger.catalog.offered();
+        let offered = (ledger.catalog.offered(), ledger.classes.offered());
         ledger.set_node(host, new);
         self.filters.update(host, ledger);
-        if stale || offered != ledger.catalog.offered() {
+        if stale || offered != (ledger.catalog.offered(), ledger.classes.offered()) {
             self.invalidate();
         }
     }
@@ -165,6 +167,7 @@ impl Placer {
             return Err(Failure::NoRoom);
         }
         let affinity = affinity.ok_or_else(|| Failure::Shared(search_limit(demand)))?;
+        let request = &request.across_classes();
         let reason = explain::affinity(demand, request, affinity, self.filters.on(cluster));
         Err(Failure::Affinity(affinity.likeness(), reason))
     }
@@ -233,6 +236,26 @@ impl Placer {
         })
     }
 
+    /// How many workers the whole cluster takes now, whatever their topology.
+    pub fn room_for(&mut self, fit: &Arc<Fit>, request: &Request, cluster: &Cluster) -> u64 {
+        let (mut span, nodes) = (request.span, self.filters.on(cluster));
+        span.segment = None;
+        let counts = self.indexes.counts(fit, span, When::Now, nodes);
+        counts.level(0).most()
+    }
+
+    /// The hosts of the domain around a host that the gang would be confined to.
+    pub fn domain_around(
+        &mut self,
+        host: HostId,
+        request: &Request,
+        cluster: &Cluster,
+    ) -> Vec<HostId> {
+        let tree = self.indexes.tree(request.span, cluster);
+        let hosts = tree.around(host, request.span.required);
+        hosts.unwrap_or_default().to_vec()
+    }
+
     /// Why some set of workers does not fit even by itself.
     pub fn explain(
         &mut self,
@@ -240,7 +263,7 @@ impl Placer {
         request: &Request,
         cluster: &Cluster,
     ) -> Option<Reason> {
-        let nodes = self.filters.on(cluster);
+        let (nodes, request) = (self.filters.on(cluster), &request.across_classes());
         let explain = |set| explain::shortfall(demand, set, request, &mut self.indexes, nodes);
         let reasons = (0..demand.sets.len()).filter_map(explain);
         reasons.min_by_key(|reason| !reason.kind().is_permanent())

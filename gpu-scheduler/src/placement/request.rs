@@ -1,19 +1,21 @@
 //! Translates a gang's demand into this cluster's products, levels and filters.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 
 use super::{
     filters::Filters,
-    fit::{Choice, Fit, Rules},
+    fit::{Choice, Fit, Rules, on_class},
     products,
     scores::{Score, Scores},
 };
 use crate::{
-    cluster::{Cluster, Ledger, Need, ProductId, Span, VolumeNeeds},
+    Set,
+    cluster::{Cluster, Ledger, Need, NodeClassId, ProductId, Span, VolumeNeeds},
     model::{Demand, LikeWorkers, Reason, ReasonKind},
 };
 
 /// Products that a gang likes equally well.
+#[derive(Clone)]
 pub struct Tier {
     /// The same or fewer nodes, as the scores narrow them, best first. They must not cost a gang
     /// the fewest domains of its preferred level.
@@ -35,6 +37,30 @@ impl Tier {
         }
     }
 
+    /// The same with each choice once on each of its `classes`.
+    fn on_classes(&self, classes: impl Fn(&Choice) -> Vec<Option<NodeClassId>>) -> Self {
+        let each = |choices: &Vec<Choice>| {
+            let pairs = choices
+                .iter()
+                .flat_map(|it| classes(it).into_iter().map(move |to| (it, to)));
+            Vec::from_iter(pairs.map(|(choice, class)| on_class(choice, class)))
+        };
+        Self {
+            narrowed: self.narrowed.iter().map(each).collect(),
+            plain: each(&self.plain),
+        }
+    }
+
+    /// The tier with its choices confined to each class of nodes, and then the one that mixes classes.
+    fn by_class(&self, demand: &Demand, ledger: &Ledger) -> [Self; 2] {
+        let classes = |choice: &Choice| possible_classes(demand, choice, ledger);
+        let mixes = |choice: &Choice| demand.workers() > 1 && classes(choice).len() > 1;
+        [
+            self.on_classes(|it| classes(it).into_iter().map(Some).collect()),
+            self.on_classes(|it| Vec::from_iter(mixes(it).then_some(None))),
+        ]
+    }
+
     /// Whether its products are pieces of cards, which the buckets for lone workers do not index.
     pub fn is_of_pieces(&self, ledger: &Ledger) -> bool {
         let product = self.plain[0][0].product;
@@ -45,12 +71,15 @@ impl Tier {
 /// A gang's demand in this cluster.
 ///
 /// It is valid until the products, the levels or the cached rules change, or its volumes do.
+#[derive(Clone)]
 pub struct Request {
     pub span: Span,
     /// In order of preference. A later tier is tried only if the gang fits no choice of an earlier.
     pub tiers: Vec<Tier>,
     /// Whether `span.required` is the host only because of a single-node claim.
     pub bound_by_volume: bool,
+    /// Whether its choices tell classes of nodes apart, which they do once any queue names a class.
+    pub has_classes: bool,
 }
 
 impl Request {
@@ -106,6 +135,7 @@ impl Request {
             Arc::new(Fit {
                 rules: filters.intern(rules, ledger),
                 product,
+                class: None,
                 pinned: volumes.pinned.clone(),
                 need,
             })
@@ -125,11 +155,43 @@ impl Request {
                 plain: choices(products, &[]),
             }
         });
+        let (mut tiers, has_classes) = (Vec::from_iter(tiers), ledger.classes.are_used());
+        if has_classes {
+            tiers = Vec::from_iter(tiers.iter().flat_map(|it| it.by_class(demand, ledger)));
+            tiers.retain(|tier| !tier.plain.is_empty());
+        }
         Ok(Self {
             span,
-            tiers: tiers.collect(),
+            tiers,
             bound_by_volume,
+            has_classes,
         })
+    }
+
+    /// Whether a choice may put workers on several classes, so that its charge depends on their hosts.
+    pub fn mixes(&self, choice: &Choice) -> bool {
+        self.has_classes && choice[0].class.is_none()
+    }
+
+    /// The same with one choice for each product, on any class of nodes.
+    pub fn across_classes(&self) -> Cow<'_, Self> {
+        if !self.has_classes {
+            return Cow::Borrowed(self);
+        }
+        let mut seen = Set::default();
+        let tiers = self.tiers.iter().map(|tier| {
+            let all = tier.on_classes(|_| vec![None]);
+            all.only(|choice| seen.insert(choice.clone()))
+        });
+        let tiers = Vec::from_iter(tiers.filter(|tier| !tier.plain.is_empty()));
+        Cow::Owned(Self { tiers, ..*self })
+    }
+
+    /// The same with only this choice.
+    pub fn just(&self, choice: &Choice) -> Self {
+        let (narrowed, plain) = (Vec::new(), vec![choice.clone()]);
+        let tiers = vec![Tier { narrowed, plain }];
+        Self { tiers, ..*self }
     }
 
     /// The same, with only the choices that `keep` accepts. `None` if there is none.
@@ -161,9 +223,23 @@ impl Request {
         span
     }
 
-    /// Every choice of product that the gang may run on.
+    /// Every choice of product and class that the gang may run on.
     pub fn choices(&self) -> impl Iterator<Item = &Choice> {
         self.tiers.iter().flat_map(|tier| &tier.plain)
+    }
+}
+
+/// The classes that have a node for some worker of a choice, as far as products and node selectors tell.
+/// There is at least one, so that a gang that no node suits is told why.
+fn possible_classes(demand: &Demand, choice: &Choice, ledger: &Ledger) -> BTreeSet<NodeClassId> {
+    let selected = |set: &LikeWorkers| ledger.classes.selected_by(&set.constraints.node.selector);
+    let offering = demand.sets.iter().zip(choice).flat_map(|(set, fit)| {
+        let offers = |class: &NodeClassId| ledger.classes.offers(*class, fit.product);
+        selected(set).into_iter().filter(offers)
+    });
+    match BTreeSet::from_iter(offering) {
+        none if none.is_empty() => selected(&demand.sets[0]).into_iter().take(1).collect(),
+        some => some,
     }
 }
 

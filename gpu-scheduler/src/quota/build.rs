@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use gpu_types::{GpuQueue, Span, cluster::Quantity};
+use gpu_types::{GpuQueue, NodeClass, Span, cluster::Quantity};
 
 use super::{
-    Amounts, Counting, Declared, GPU, Queue, QueueId, ROOT, Tree,
+    Amounts, Counting, Declared, GPU, Queue, QueueId, ROOT, Ties, Tree,
     amounts::{Column, Decimal},
     not_found,
 };
@@ -20,8 +20,9 @@ const MAX_QUEUES: usize = 10_000;
 type Named = Vec<(Column, u128)>;
 
 impl Tree {
-    /// Follows the declarations. It leaves all accounts empty, for the caller to fill again.
-    pub fn build(&mut self, ledger: &mut Ledger) {
+    /// Follows the declarations. It leaves all accounts empty, for the caller to fill again. Returns
+    /// whether the classes of nodes have changed.
+    pub fn build(&mut self, ledger: &mut Ledger) -> bool {
         self.outdated = false;
         let excess = self.excess();
         let faults = Vec::from_iter((1..self.id_limit()).map(|id| self.fault_of(id, &excess)));
@@ -48,16 +49,27 @@ impl Tree {
             self.queues[id].parent = parent;
             self.queues[parent].children.push(id);
         }
+        let reclassified = ledger.apply_classes(&self.named_classes(&sound));
+        self.columns.find_classes(ledger);
         self.shape(ROOT, ledger);
         let withholds = |id: &QueueId| self[*id].withheld != Amounts::default();
         self.withholds = sound.iter().any(withholds);
         self.has_weightless = sound.iter().any(|id| self[*id].weight == 0);
-        self.has_types = sound.iter().any(|id| !self[*id].types.is_empty());
+        let is_on_class = |(column, _)| self.columns.node_class(column).is_some();
+        self.has_types = sound.iter().any(|id| !self[*id].ties.is_empty())
+            || self[ROOT].guarantee.iter().any(is_on_class);
         for queue in &mut self.queues {
             queue.limited |= self.withholds;
         }
         self.columns.learn(ledger);
         self.capacity = self.columns.capacity(0..ledger.id_limit(), ledger);
+        reclassified
+    }
+
+    /// The classes of nodes that these queues name.
+    fn named_classes(&self, queues: &[QueueId]) -> BTreeSet<&str> {
+        let keys = queues.iter().flat_map(|id| self[*id].keys());
+        keys.filter_map(|key| NodeClass::split_key(key).1).collect()
     }
 
     fn parent_name(&self, id: QueueId) -> Option<&str> {
@@ -139,27 +151,31 @@ impl Tree {
             );
             Reason::new(ReasonKind::OverPromised, message)
         });
-        // A guarantee of one type is a guarantee of cards.
-        let is_type = |column| self.columns.is_kind_of_gpu(column);
-        let typed = guarantee.iter().filter(|(column, _)| is_type(*column));
-        *guaranteed.at(GPU) = guaranteed.get(GPU).max(typed.map(|(_, own)| own).sum());
         for &(column, own) in &guarantee {
             *guaranteed.at(column) = own;
         }
+        let names = |column| guarantee.iter().any(|(its, _)| *its == column);
+        let mut ties = |is_tied: &dyn Fn(Column) -> bool| {
+            let all = guaranteed.iter().map(|(column, _)| column);
+            let tied = all.filter(|it| self.columns.is_kind_of_gpu(*it) && is_tied(*it));
+            Ties::new(&Vec::from_iter(tied), &mut self.columns, ledger)
+        };
+        // A queue that states its own number of cards is not tied to its children's types or classes.
+        let (own, ties) = (ties(&names), ties(&|it| names(it) || !names(GPU)));
+        // A guarantee of one type or on one class is a guarantee of cards.
+        if !names(GPU) {
+            *guaranteed.at(GPU) = guaranteed.get(GPU).max(own.cards(|it| guaranteed.get(it)));
+        }
 
-        let queue = &mut self.queues[id];
-        // A lending limit on cards holds for each type too, unless that has its own.
+        let (queue, is_type) = (&mut self.queues[id], |it| self.columns.is_kind_of_gpu(it));
+        // A lending limit on cards holds for each type and class too, unless that has its own.
         let cards = lending.iter().find(|(column, _)| *column == GPU);
         let types = (0..self.columns.count()).filter(|column| is_type(*column));
         let implied = types.filter_map(|column| Some((column, cards?.1)));
         for (column, lent) in implied.chain(lending.iter().copied()) {
             *queue.withheld.at(column) = guaranteed.get(column).saturating_sub(lent);
         }
-        // A queue that states its own number of cards is not tied to its children's types.
-        let names = |column| guarantee.iter().any(|(its, _)| *its == column);
-        let types = guaranteed.iter().map(|(column, _)| column);
-        let types = types.filter(|it| is_type(*it) && (names(*it) || !names(GPU)));
-        queue.types = types.collect();
+        queue.ties = ties;
         queue.unlent_when_idle = queue.unlent[Counting::Soon as usize].clone();
         (queue.guarantee, queue.overcommitted) = (guaranteed, overcommitted);
         queue.counted = Vec::from_iter(&named_below | &BTreeSet::from([GPU]));

@@ -10,15 +10,10 @@ use super::{
 };
 
 impl Queue {
-    /// How many cards its guarantee covers at this `usage`. What is guaranteed of a type covers no other.
+    /// How many cards its guarantee covers at this `usage`. What is guaranteed of a type, or on a class of
+    /// nodes, covers no other.
     pub(super) fn guaranteed_gpus(&self, usage: impl Fn(Column) -> u128) -> u128 {
-        let all = self.guarantee.get(GPU);
-        let (mut any_type, mut typed) = (all, 0);
-        for &column in &self.types {
-            any_type = any_type.saturating_sub(self.guarantee.get(column));
-            typed += usage(column).min(self.guarantee.get(column));
-        }
-        all.min(any_type + typed)
+        self.ties.covered(&self.guarantee, usage)
     }
 
     pub(super) fn borrowed_gpus(&self, usage: impl Fn(Column) -> u128) -> u128 {
@@ -143,7 +138,7 @@ impl Tree {
         owed.any(|(column, _)| held.get(column) > 0 && self[at].is_over(column))
     }
 
-    /// The GPU type of a charge that `at` is guaranteed enough of by name, and that has run out.
+    /// The GPU type or class of a charge that `at` is guaranteed enough of by name, and that has run out.
     pub fn exhausted_type(&self, at: QueueId, ask: Ask) -> Option<Column> {
         let with = |at, column| self.usage_with(Counting::Soon, at, ask, column);
         let mut owed = self.guaranteed(at, ask.charge);
@@ -160,18 +155,28 @@ impl Tree {
         self[at].is_over(column)
     }
 
-    /// Orders the GPU products that a gang could run on, the least first: one that its guarantee
-    /// covers, then one that no other queue is guaranteed by name.
-    pub fn reluctance(&self, ask: Ask) -> (bool, bool) {
-        let is_named = |at| {
-            let mut owed = self.guaranteed(at, ask.charge);
-            owed.any(|(column, _)| self.columns.is_kind_of_gpu(column))
+    /// Orders the GPU products and classes of nodes that a gang could run on, the least first: one that
+    /// its guarantee covers, then one that no other queue is guaranteed by name, then its own class.
+    pub fn reluctance(&self, ask: Ask) -> [bool; 4] {
+        // Whether a queue is guaranteed the type by name, and whether the class.
+        let names = |at| {
+            let owed = self.guaranteed(at, ask.charge);
+            owed.fold((false, false), |(gpu_type, class), (it, _)| {
+                (
+                    gpu_type || self.columns.gpu_type(it).is_some(),
+                    class || self.columns.node_class(it).is_some(),
+                )
+            })
         };
         let owed = self.owing(ask).next();
-        (
+        let ((our_type, our_class), (any_type, any_class)) =
+            (owed.map(names).unwrap_or_default(), names(ROOT));
+        [
             owed.is_none(),
-            !owed.is_some_and(is_named) && is_named(ROOT),
-        )
+            !our_type && any_type,
+            !our_class && any_class,
+            !our_class,
+        ]
     }
 
     /// The largest of the counted amounts, as a part of the cluster and for each unit of weight.

@@ -3,22 +3,26 @@
 mod amounts;
 mod ask;
 mod build;
+mod columns;
 mod guarantees;
 mod history;
 mod report;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod ties;
 
 use std::{sync::Arc, time::Duration};
 
-pub use amounts::{Amounts, Columns, GPU, UNIT};
+pub use amounts::{Amounts, GPU, UNIT};
 use amounts::{Column, Decimal};
 pub use ask::Ask;
+pub use columns::Columns;
 use gpu_types::{GpuQueue, GpuQueueSpec, cluster::Labels};
 use history::History;
 pub use report::QueueReport;
 pub use rules::Refusal;
+use ties::Ties;
 
 use crate::{
     Map,
@@ -83,8 +87,8 @@ pub struct Queue {
     pub fault: Option<Reason>,
     overcommitted: Option<Reason>,
     guarantee: Amounts,
-    /// The GPU types that its guarantee of cards is tied to.
-    types: Vec<Column>,
+    /// The GPU types and the classes of nodes that its guarantee of cards is tied to.
+    ties: Ties,
     limits: Vec<(Column, u128)>,
     /// The part of its guarantee that it does not lend.
     withheld: Amounts,
@@ -116,7 +120,7 @@ pub struct Tree {
     pub half_life: Duration,
     /// How many GpuQueues there are.
     declared: usize,
-    /// Whether any queue is guaranteed a GPU type.
+    /// Whether any queue is guaranteed a GPU type, or anything on a class of nodes.
     pub has_types: bool,
     /// Whether any queue has a weight of 0.
     pub has_weightless: bool,
@@ -159,6 +163,13 @@ impl std::ops::Index<QueueId> for Tree {
 impl Queue {
     fn spec(&self) -> Option<&GpuQueueSpec> {
         self.declared.as_ref().map(|declared| &declared.spec)
+    }
+
+    /// The resources that its spec names, with repeats.
+    fn keys(&self) -> impl Iterator<Item = &str> {
+        let specs = self.spec().into_iter();
+        let amounts = specs.flat_map(|it| [&it.guarantee, &it.limit, &it.lending_limit]);
+        amounts.flat_map(|it| it.keys()).map(String::as_str)
     }
 
     /// What a gang's priority counts as here.

@@ -1,8 +1,13 @@
 //! What each queue uses, borrows and is due.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use super::{Account, Amounts, Counting, QueueId, ROOT, Tree, UNIT, amounts::Column};
+use gpu_types::NodeClass;
+
+use super::{Account, Amounts, Counting, Queue, QueueId, ROOT, Tree, UNIT, amounts::Column};
 use crate::{Reason, ReasonKind, cluster::Ledger, model::Wanted};
 
 /// The state of a queue and all below it.
@@ -24,7 +29,8 @@ pub struct QueueReport {
     /// How many gangs are placed.
     pub running: usize,
     /// What is wrong with it: [`InvalidQueue`](ReasonKind::InvalidQueue),
-    /// [`OverPromised`](ReasonKind::OverPromised) or [`NoMatchingGpus`](ReasonKind::NoMatchingGpus).
+    /// [`OverPromised`](ReasonKind::OverPromised), [`NoMatchingGpus`](ReasonKind::NoMatchingGpus) or
+    /// [`NoMatchingNodes`](ReasonKind::NoMatchingNodes).
     pub problems: Vec<Reason>,
 }
 
@@ -50,6 +56,37 @@ pub(super) fn divide(mut surplus: u128, bids: &mut [Bid]) {
             (bid.gets, surplus, weights) = (bid.gets + part, surplus - part, weights - weight(bid));
         }
     }
+}
+
+/// The GPU types and the classes that a queue names, and that no node has.
+fn unmatched(queue: &Queue, ledger: &Ledger) -> Vec<Reason> {
+    let keys = || queue.keys().map(NodeClass::split_key);
+    let types = BTreeSet::from_iter(keys().filter_map(|it| it.0.strip_prefix("gpu/")));
+    let types = types.into_iter().filter(|name| {
+        let wanted = Wanted::Named((*name).into());
+        !ledger.catalog.products().any(|(_, it)| it.is(&wanted))
+    });
+    let types = types.map(|name| {
+        let message = format!(
+            "queue {} names gpu/{name}, but no node has GPUs of that type; check the spelling",
+            queue.name
+        );
+        Reason::new(ReasonKind::NoMatchingGpus, message)
+    });
+    // The classes that only a broken queue names are not told apart.
+    let classes = keys().filter_map(|it| it.1.filter(|_| queue.fault.is_none()));
+    let classes = BTreeSet::from_iter(classes).into_iter().filter_map(|name| {
+        let trouble = match ledger.classes.id(name) {
+            Some(id) if ledger.classes.offers(id, None) => return None,
+            Some(_) => {
+                "no node is in it; check its matchLabels, and those of the classes before it"
+            }
+            None => "the GpuTopology named default has no such class; add it to spec.nodeClasses",
+        };
+        let message = format!("queue {} names the class {name}, but {trouble}", queue.name);
+        Some(Reason::new(ReasonKind::NoMatchingNodes, message))
+    });
+    types.chain(classes).collect()
 }
 
 impl Tree {
@@ -110,28 +147,12 @@ impl Tree {
         let counted = |amount: &dyn Fn(Column) -> u128| {
             BTreeMap::from_iter(self.counted(id).map(|it| (name(it), amount(it))))
         };
-        let named = queue.spec().into_iter().flat_map(|spec| {
-            let keys = spec.guarantee.keys().chain(spec.limit.keys());
-            keys.filter_map(|key| key.strip_prefix("gpu/"))
-        });
-        let mut unmatched = std::collections::BTreeSet::from_iter(named);
-        unmatched.retain(|name| {
-            let wanted = Wanted::Named((*name).into());
-            !ledger.catalog.products().any(|(_, it)| it.is(&wanted))
-        });
-        let unmatched = unmatched.into_iter().map(|name| {
-            let message = format!(
-                "queue {} names gpu/{name}, but no node has GPUs of that type; check the spelling",
-                queue.name
-            );
-            Reason::new(ReasonKind::NoMatchingGpus, message)
-        });
         let problems = queue.fault.iter().chain(&queue.overcommitted).cloned();
         QueueReport {
             usage: self.shown(id).map(|c| (name(c), usage(c))).collect(),
             borrowed: counted(&|column| self.borrowed_at(id, column, usage)),
             fair_share: counted(&|column| fair_share.get(column)),
-            problems: problems.chain(unmatched).collect(),
+            problems: problems.chain(unmatched(queue, ledger)).collect(),
             ..QueueReport::default()
         }
     }

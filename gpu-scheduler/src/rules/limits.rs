@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::backfill;
 use crate::{
-    model::{Gang, GangId, Order},
+    model::{Demand, Gang, GangId, Order},
     nominations::Slots,
     pending::{GroupId, GroupKey},
     placement::{Request, When},
-    quota::{Account, QueueId, ROOT, Refusal},
+    quota::{Account, Amounts, Ask, QueueId, ROOT, Refusal},
     state::{State, WhatIf},
     txn::Reversible,
 };
@@ -56,6 +56,34 @@ pub fn permitted(
         None => Err(Refused::By(highest.unwrap_or(ROOT))),
         narrowed => Ok(narrowed),
     }
+}
+
+/// Whether a gang may start now with a charge, and leaves their quota to the reservations that it
+/// `yields` to.
+pub fn permits_now(key: GroupKey, yields: Slots) -> impl Fn(&mut State, &Amounts) -> bool {
+    move |state, charge| {
+        !key.may_be_refused(&state.quota)
+            || state.quota.refusal_now(key.ask(charge)).is_none()
+                && !backfill::takes_reserved_quota(state, key.ask(charge), yields, true)
+    }
+}
+
+/// Whether a gang may have a charge once the workers that are stopping have gone.
+pub fn permits_soon(key: GroupKey) -> impl Fn(&mut State, &Amounts) -> bool {
+    move |state, charge| state.quota.refusal_soon(key.ask(charge)).is_none()
+}
+
+/// The request with the choices first that a queue's guarantee covers, since those will not be reclaimed.
+/// `None` if no queue is guaranteed one choice and not another.
+pub fn ranked(
+    state: &State,
+    demand: &Demand,
+    queue: QueueId,
+    request: &Request,
+) -> Option<Request> {
+    let reluctance =
+        |it: &_| (state.quota).reluctance(Ask::new(queue, &state.charge_for(demand, it)));
+    state.quota.has_types.then(|| request.ranked(reluctance))
 }
 
 /// Backfill against a limit. If a group's first gang would take quota that an earlier gang waits for,

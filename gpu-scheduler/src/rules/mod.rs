@@ -3,5 +3,6 @@
 
 pub mod backfill;
 pub mod limits;
+pub mod mixing;
 pub mod relocation;
 pub mod room;

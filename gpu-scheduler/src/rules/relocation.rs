@@ -1,6 +1,6 @@
 //! Which ranks of a gang that restarts can keep their nodes, and where the others may go.
 
-use super::room;
+use super::{limits, mixing, room};
 use crate::{
     Map,
     cluster::{HostId, ProductId},
@@ -9,7 +9,7 @@ use crate::{
     placement::{Choice, Request, Whereabouts},
     quota::{Amounts, Ask, QueueId},
     running::RunningGang,
-    state::{State, affinity},
+    state::State,
 };
 
 /// What a gang had in the attempt that is ending.
@@ -39,15 +39,16 @@ pub fn find(
     ranks: &[Whereabouts],
 ) -> Option<(Choice, Vec<Option<HostId>>)> {
     let (min, gang) = (was.gang.min_workers(), was.gang.resized(ranks.len() as u32));
-    let request = affordable(state, &gang.demand, was)?;
+    let permits = &|state: &mut State, charge: &_| is_affordable(state, charge, was);
+    // The ranks that stay may be on any class of nodes.
+    let request = state.request(&gang.demand).ok()?;
+    let request = affordable(state, &gang.demand, &request.across_classes(), was)?;
     for choice in by_product(&request, was.product) {
         let ranks = staying(state, &gang.demand, ranks, choice);
         if ranks.iter().all(|rank| *rank == Whereabouts::Missing) {
             continue;
         }
-        let (affinity, cluster) = (affinity::of(state, &gang), &mut state.cluster);
-        let placer = &mut state.placer;
-        let hosts = placer.beside(&gang.demand, &ranks, &request, choice, affinity, cluster);
+        let hosts = mixing::beside(state, &gang, &ranks, &request, choice, permits);
         let Some(mut hosts) = hosts else { continue };
         // Identical workers are renumbered to fill a missing rank. Workers that differ cannot be,
         // because a rank decides the pod set.
@@ -61,22 +62,30 @@ pub fn find(
     let yields = state.nominations.reservations.all();
     let sizes = [gang.clone(), gang.resized(min)];
     sizes.into_iter().find_map(|gang| {
-        let request = affordable(state, &gang.demand, was)?;
-        let plan = room::find(state, &gang, &request, yields).ok()?;
+        let request = state.request(&gang.demand).ok()?;
+        let request = affordable(state, &gang.demand, &request, was)?;
+        let request = limits::ranked(state, &gang.demand, was.queue, &request).unwrap_or(request);
+        let plan = room::find(state, &gang, &request, yields, permits).ok()?;
         let hosts = (0..ranks.len()).map(|at| plan.hosts.get(at).copied());
         Some((plan.choice.clone(), hosts.collect()))
     })
 }
 
-/// The GPU products that quota permits. A gang may keep what it was charged, whatever has become of
-/// its queue.
-fn affordable(state: &mut State, demand: &Demand, was: &Previous) -> Option<Request> {
-    state.request(demand).ok()?.only(|choice| {
-        let charge = state.charge_for(demand, choice);
-        let is_no_more = charge.iter().all(|(at, it)| it <= was.charge.get(at));
-        let ask = Ask::new(was.queue, &charge);
-        is_no_more || state.quota.refusal_now(ask).is_none()
-    })
+/// The choices that quota permits.
+fn affordable(
+    state: &State,
+    demand: &Demand,
+    request: &Request,
+    was: &Previous,
+) -> Option<Request> {
+    request.only(|choice| is_affordable(state, &state.charge_for(demand, choice), was))
+}
+
+/// A gang may keep what it was charged, whatever has become of its queue.
+fn is_affordable(state: &State, charge: &Amounts, was: &Previous) -> bool {
+    let is_kept = |(at, it)| it <= was.charge.get(at) || state.quota.columns.is_undecided(at);
+    let ask = Ask::new(was.queue, charge);
+    charge.iter().all(is_kept) || state.quota.refusal_now(ask).is_none()
 }
 
 /// A request's choices, with that of the given GPU product first.

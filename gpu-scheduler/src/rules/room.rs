@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::backfill;
+use super::{
+    backfill,
+    mixing::{self, Permits},
+};
 use crate::{
     cluster::{Change, HostId},
     model::Gang,
@@ -30,6 +33,7 @@ pub fn find<'a>(
     gang: &Gang,
     request: &'a Request,
     yields: Slots,
+    permits: Permits,
 ) -> Result<Plan<'a>, NoRoom> {
     // Changing the view is dear, and room that harms no preemptor is free in both.
     if state.outlook.time == Time::Soon {
@@ -39,7 +43,7 @@ pub fn find<'a>(
         }
     }
     forecast::show(state, Time::Now);
-    let mut found = plan(state, gang, request).map_err(NoRoom::Failure)?;
+    let mut found = mixing::plan(state, gang, request, permits).map_err(NoRoom::Failure)?;
     // Fences keep plain amounts only, so each plan is checked, and hosts that fail are closed.
     let (mut closed, mut fenced) = (BTreeSet::new(), false);
     for detour in 0..=MAX_DETOURS + 1 {
@@ -58,15 +62,9 @@ pub fn find<'a>(
             .iter()
             .for_each(|slot| backfill::fence_reservation(&mut txn, slot));
         closed.iter().for_each(|host| txn.close(*host));
-        found = plan(&mut txn, gang, request).map_err(|_| NoRoom::Fenced)?;
+        found = mixing::plan(&mut txn, gang, request, permits).map_err(|_| NoRoom::Fenced)?;
     }
     Err(NoRoom::Fenced)
-}
-
-/// Room in the ledger as it is.
-pub fn plan<'a>(state: &mut State, gang: &Gang, request: &'a Request) -> Result<Plan<'a>, Failure> {
-    let (affinity, cluster) = (affinity::of(state, gang), &mut state.cluster);
-    state.placer.find(gang, request, affinity.as_ref(), cluster)
 }
 
 /// The hosts on which a plan would harm a preemptor or a reservation that its gang `yields` to.
@@ -109,20 +107,35 @@ pub struct Probe<'a> {
     pub request: &'a Request,
     /// Whether inter-pod constraints touch the gang.
     pub inter_pod: bool,
+    /// Whether it may mix classes of nodes, so that whether it fits depends on quota too.
+    pub mixes: bool,
+    permits: Permits<'a>,
     failures: u32,
     /// After a failure of the bounded search, so many more questions are answered no without it.
     skips: u32,
 }
 
 impl<'a> Probe<'a> {
-    pub fn new(state: &mut State, gang: &'a Gang, request: &'a Request) -> Self {
+    pub fn new(
+        state: &mut State,
+        gang: &'a Gang,
+        request: &'a Request,
+        permits: Permits<'a>,
+    ) -> Self {
         Self {
             gang,
             request,
             inter_pod: affinity::of(state, gang).is_some(),
+            mixes: request.has_classes && request.choices().any(|it| request.mixes(it)),
+            permits,
             failures: 0,
             skips: 0,
         }
+    }
+
+    /// Room for the gang in the ledger as it is.
+    pub fn plan(&self, state: &mut State) -> Option<Plan<'a>> {
+        mixing::plan(state, self.gang, self.request, self.permits).ok()
     }
 
     /// Whether the gang fits. Exact for like workers without inter-pod constraints. For others it
@@ -132,13 +145,13 @@ impl<'a> Probe<'a> {
             return false;
         }
         if self.gang.demand.sets.len() == 1 && !self.inter_pod {
-            return true;
+            return !self.mixes || mixing::fits(state, self.gang, self.request, self.permits);
         }
         if !last && (self.skips > 0 || self.failures >= 2 * MAX_FAILURES) {
             self.skips = self.skips.saturating_sub(1);
             return false;
         }
-        let fits = plan(state, self.gang, self.request).is_ok();
+        let fits = self.plan(state).is_some();
         if !fits {
             self.failures += 1;
             self.skips = (1 << self.failures.saturating_sub(MAX_FAILURES).min(16)) - 1;

@@ -96,7 +96,7 @@ fn rebuild_quota(state: &mut State) {
     let keys = Vec::from_iter(state.running.leftovers.iter().map(|(key, _)| key.clone()));
     let leftovers = Vec::from_iter(keys.iter().map(|key| placed::drop_leftover(state, key)));
 
-    state.quota.build(&mut state.cluster.ledger);
+    let reclassified = state.quota.build(&mut state.cluster.ledger);
     state.precedents.demand_changed(None);
     gangs.into_iter().for_each(|gang| placed::put(state, gang));
     for (key, leftover) in keys.iter().zip(leftovers.into_iter().flatten()) {
@@ -105,12 +105,17 @@ fn rebuild_quota(state: &mut State) {
     let mut nominations = std::mem::take(&mut state.nominations);
     for nominee in nominations.nominees_mut() {
         if let Some(gang) = state.gang(&nominee.id) {
-            nominee.charge = state.charge_for(&gang.demand, &nominee.site.choice);
+            let site = &nominee.site;
+            nominee.charge = state.charge_on(&gang.demand, &site.choice, &site.hosts);
         }
     }
     state.quota.book_all(nominations.charges(), true);
     nominations.reservations.hosts_changed([]);
     state.nominations = nominations;
+    if reclassified {
+        waiting::cancel_nominations(state, |_| true);
+        state.pending.classes.retry_all();
+    }
 
     let classes = &mut state.pending.classes;
     (0..state.quota.id_limit()).for_each(|queue| classes.retry_for_quota(queue));

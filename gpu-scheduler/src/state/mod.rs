@@ -213,11 +213,26 @@ impl State {
         Ok(request)
     }
 
-    /// What a gang would be charged if it ran on the GPU product of `choice`.
+    /// What a gang would be charged if it ran on `choice`. If that [mixes](Request::mixes) classes of
+    /// nodes, the charge is to none of them, and [`charge_on`](Self::charge_on) has the exact one.
     pub fn charge_for(&self, demand: &Demand, choice: &Choice) -> Amounts {
         let workers = demand.sets.iter().zip(choice);
-        let workers = workers.map(|(set, fit)| (set.count, fit.product, &fit.need));
+        let workers = workers.map(|(set, fit)| (set.count, fit.product, fit.class, &fit.need));
         self.quota.columns.estimate(workers, &self.cluster.ledger)
+    }
+
+    /// What a gang would be charged if it ran on the GPU product of `choice`, with its ranks on `hosts`.
+    pub fn charge_on(&self, demand: &Demand, choice: &Choice, hosts: &[HostId]) -> Amounts {
+        let ledger = self.ledger();
+        if !ledger.classes.are_used() {
+            return self.charge_for(demand, choice);
+        }
+        let fits = demand.set_of_each_rank().map(|set| &choice[set]);
+        let classes = hosts.iter().map(|host| Some(ledger.host(*host).class));
+        let workers = fits
+            .zip(classes)
+            .map(|(fit, class)| (1, fit.product, class, &fit.need));
+        self.quota.columns.estimate(workers, ledger)
     }
 
     /// A candidate as the nominee of a site.
@@ -226,7 +241,7 @@ impl State {
             id: candidate.gang.id.clone(),
             position: candidate.position,
             key: candidate.key,
-            charge: self.charge_for(&candidate.gang.demand, &site.choice),
+            charge: self.charge_on(&candidate.gang.demand, &site.choice, &site.hosts),
             site,
             restored,
         }

@@ -2,7 +2,7 @@
 
 use gpu_types::cluster::{Effect, Node, Taint};
 
-use super::{State, placed};
+use super::{State, placed, waiting};
 use crate::{cluster::HostId, placement::SUSPECT_TAINT};
 
 /// Shows the nodes that have become suspect with a taint, and those that were cleared without it.
@@ -34,7 +34,7 @@ pub fn replace_node(state: &mut State, host: HostId, new: Option<&Node>) {
     let (classes, old) = (&mut state.pending.classes, cluster.ledger.node(host));
     classes.retry_for_node(host, false, &cluster.ledger);
     state.health.replace_node(host, old, new);
-    let epoch = state.placer.epoch();
+    let (epoch, node_class) = (state.placer.epoch(), cluster.ledger.host(host).class);
     let before = quota.columns.capacity([host], &cluster.ledger);
     state.placer.set_node(cluster, host, new);
     let after = quota.columns.capacity([host], &cluster.ledger);
@@ -42,6 +42,8 @@ pub fn replace_node(state: &mut State, host: HostId, new: Option<&Node>) {
     quota.capacity.add(&after);
     if state.placer.epoch() != epoch {
         classes.retry_all();
+        // No limit may hold on a GPU product or a class of nodes that is new.
+        (0..quota.id_limit()).for_each(|queue| classes.retry_for_quota(queue));
     }
     classes.retry_for_node(host, true, &cluster.ledger);
     classes.retry_for_pod(|_| true);
@@ -49,6 +51,9 @@ pub fn replace_node(state: &mut State, host: HostId, new: Option<&Node>) {
     state.nominations.reservations.unpooled = None;
     state.room_freed(host);
     recharge_host(state, host);
+    if state.ledger().host(host).class != node_class {
+        waiting::cancel_nominations(state, |site| site.has(host));
+    }
 }
 
 /// To be called when what the pods on a host count for may have changed.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{State, routing};
 use crate::{
-    model::{Gang, Position, Preemptible, ReasonKind},
-    nominations::same_product,
+    model::{Gang, GangId, Position, Preemptible, ReasonKind},
+    nominations::{Site, same_product},
     pending::{ClassId, Entry, GroupKey, PendingGang, Status},
     quota::QueueId,
 };
@@ -121,10 +121,21 @@ pub fn renew_nominations(state: &mut State) {
             None => lost.push(nominee.id.clone()),
         }
     }
-    for id in lost {
-        match state.nominations.has_reservation(&id) {
-            true => cancel_reservation(state, &id),
-            false => requeue(state, &id),
-        }
+    lost.iter().for_each(|id| cancel_nomination(state, id));
+}
+
+/// Cancels the reservations and the preemptors' nominations whose sites are `outdated`.
+pub fn cancel_nominations(state: &mut State, outdated: impl Fn(&Site) -> bool) {
+    let nominees = state.nominations.nominees_mut();
+    let lost = nominees.filter(|it| outdated(&it.site));
+    for id in Vec::from_iter(lost.map(|it| it.id.clone())) {
+        cancel_nomination(state, &id);
+    }
+}
+
+fn cancel_nomination(state: &mut State, id: &GangId) {
+    match state.nominations.has_reservation(id) {
+        true => cancel_reservation(state, id),
+        false => requeue(state, id),
     }
 }

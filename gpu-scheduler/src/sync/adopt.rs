@@ -282,6 +282,7 @@ fn recorded_choice(
 ) -> Result<Choice, Reason> {
     state.placer.trim();
     let request = state.request(&gang.demand)?;
+    let request = request.across_classes();
     let sets = Vec::from_iter(gang.demand.set_of_each_rank());
     let wants_gpus = |at: usize| gang.demand.sets[sets[at]].wants_gpus();
     let with_gpus = unbound.iter().find(|(at, _)| wants_gpus(*at));

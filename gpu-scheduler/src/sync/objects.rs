@@ -76,10 +76,15 @@ fn set_queue(state: &mut State, queue: &GpuQueue) {
 }
 
 fn set_topology(state: &mut State, name: Option<&str>, topology: Option<&GpuTopology>) {
-    let (epoch, levels) = (state.placer.epoch(), topology.map(|it| &it.spec.levels[..]));
-    if name == Some(GpuTopology::NAME) {
-        state.placer.set_topology(&mut state.cluster, levels);
+    if name != Some(GpuTopology::NAME) {
+        return;
     }
+    let (epoch, spec) = (state.placer.epoch(), topology.map(|it| &it.spec));
+    let levels = spec.and_then(|it| it.declared_levels());
+    state.placer.set_topology(&mut state.cluster, levels);
+    let classes = spec.map(|it| it.node_classes.clone()).unwrap_or_default();
+    let declared = &mut state.cluster.ledger.classes.declared;
+    state.quota.outdated |= std::mem::replace(declared, classes) != *declared;
     if state.placer.epoch() != epoch {
         state.pending.classes.retry_all();
     }

@@ -9,6 +9,7 @@ mod harness;
 mod histories;
 mod imports;
 mod lifecycle;
+mod node_classes;
 mod packing;
 mod queues;
 mod reference;

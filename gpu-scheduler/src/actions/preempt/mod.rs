@@ -22,7 +22,7 @@ use crate::{
     pending::Candidate,
     placement::{Choice, Request, When},
     quota::{Account, Amounts, GPU, UNIT},
-    rules::{backfill, room::Probe},
+    rules::{backfill, limits, room::Probe},
     running::Source,
     state::{State, forecast},
     txn::Reversible,
@@ -56,8 +56,8 @@ pub fn run(
         (Reach::Movable, has_queues && index.victims > 0),
         (Reach::Guarded, has_queues && index.guarded > 0),
     ];
-    // Without GPUs, every choice is charged the same.
-    let distinct = if gang.demand.wants_gpus() {
+    // Without GPUs or classes of nodes, every choice is charged the same.
+    let distinct = if gang.demand.wants_gpus() || request.has_classes {
         usize::MAX
     } else {
         1
@@ -66,10 +66,14 @@ pub fn run(
         .into_iter()
         .filter(|it| it.1)
         .find_map(|(reach, _)| {
-            let choices = request.choices().take(distinct);
-            let found =
-                choices.filter_map(|it| search(state, candidate, request, it, reach, yields));
-            found.min_by_key(|found| found.cost)
+            // As at a start, a gang mixes classes of nodes only if it must.
+            [false, true].into_iter().find_map(|mixes| {
+                let choices = request.choices().take(distinct);
+                let choices = choices.filter(|it| request.mixes(it) == mixes);
+                let found = choices
+                    .filter_map(|it| on_choice(state, candidate, request, it, reach, yields));
+                found.min_by_key(|found| found.cost)
+            })
         })?;
     let may_await = outranks || found.claim.level > 0;
     let goes_ahead = match found.victims.is_empty() {
@@ -89,8 +93,8 @@ pub fn run(
     })
 }
 
-/// The cheapest victims that it finds for a gang on one GPU product.
-fn search(
+/// The cheapest victims that it finds for a gang on one GPU product and class of nodes.
+fn on_choice(
     state: &mut State,
     candidate: &Candidate,
     request: &Request,
@@ -98,16 +102,39 @@ fn search(
     reach: Reach,
     yields: Slots,
 ) -> Option<Found> {
+    let charge = state.charge_for(&candidate.gang.demand, choice);
+    let search = |state: &mut State, charge: &Amounts| {
+        search(state, candidate, request, (choice, charge), reach, yields)
+    };
+    search(state, &charge).or_else(|| {
+        // A gang that cannot keep to its guaranteed classes may still preempt as a borrower.
+        let (columns, mut borrowed) = (&state.quota.columns, charge.clone());
+        let undecided = charge.iter().filter(|it| columns.is_undecided(it.0));
+        undecided.for_each(|(column, _)| *borrowed.at(column) = 0);
+        (borrowed != charge).then(|| search(state, &borrowed))?
+    })
+}
+
+/// The same, with the rights that this charge gives it.
+fn search(
+    state: &mut State,
+    candidate: &Candidate,
+    request: &Request,
+    (choice, charge): (&Choice, &Amounts),
+    reach: Reach,
+    yields: Slots,
+) -> Option<Found> {
     let Candidate { gang, key, .. } = candidate;
-    let charge = state.charge_for(&gang.demand, choice);
-    let ask = key.ask(&charge);
+    let ask = key.ask(charge);
     (!state.quota.is_out_of_reach(ask)).then_some(())?;
     let rights = Rights::new(state, candidate, ask, reach);
     let may_even_out = || rights.evens_out || state.quota.has_weightless;
     (rights.level > 0 || reach == Reach::Own || reach == Reach::Borrowed && may_even_out())
         .then_some(())?;
     let wants_gpus = gang.demand.wants_gpus();
-    let request = request.only(|it| !wants_gpus || product_of(it) == product_of(choice))?;
+    let request = request.only(|it| {
+        it[0].class == choice[0].class && (!wants_gpus || product_of(it) == product_of(choice))
+    })?;
     // Whether it fits an idle cluster is cheap to ask only once its reason has been worked out.
     let was_told = state.pending.classes.class(key.class).never_fits.is_some();
     (!was_told || state.has_room(&gang.demand, &request, When::Idle)).then_some(())?;
@@ -119,13 +146,18 @@ fn search(
         // A reach that finds nobody in other queues would only repeat the one before it.
         _ => candidates.any_foreign,
     };
-    if !is_new || has_too_few_cards(state, gang, &charge, candidates.most) {
+    if !is_new || has_too_few_cards(state, gang, charge, candidates.most) {
         let looks = candidates.all.len() + state.quota.id_limit();
         state.preemption_budget.spend(looks / 16);
         return None;
     }
     forecast::show(state, Time::Soon);
-    let probe = Probe::new(state, gang, &request);
+    let permits = |state: &mut State, charge: &Amounts| {
+        state.quota.refusal_soon(key.ask(charge)).is_none()
+            && !backfill::takes_reserved_quota(state, key.ask(charge), yields, false)
+            && rights.hold_for(state, charge)
+    };
+    let probe = Probe::new(state, gang, &request, &permits);
     // Clearing hosts goes by cards, and cannot tell what other pods' labels are in the way.
     let is_small = gang.demand.workers() <= MAX_BY_HOST;
     let by_host = wants_gpus && !probe.inter_pod && (is_small || candidates.is_rationed);
@@ -241,5 +273,6 @@ fn starts_as_soon(
             .refusal_soon(key.ask(&txn.charge_for(&gang.demand, it)))
     };
     let request = request.only(|choice| refusal(choice).is_none());
-    request.is_some_and(|request| Probe::new(&mut txn, gang, &request).fits(&mut txn, true))
+    let permits = &limits::permits_soon(*key);
+    request.is_some_and(|it| Probe::new(&mut txn, gang, &it, permits).fits(&mut txn, true))
 }

@@ -8,7 +8,7 @@ use crate::{
     model::{Gang, GangId},
     nominations::Site,
     quota::{Account, Amounts, Ask, GPU, QueueId},
-    rules::room,
+    rules::mixing,
     running::RunningGang,
     state::{State, WhatIf, routing},
     txn::Reversible,
@@ -93,18 +93,20 @@ fn borrows(txn: &mut WhatIf, rights: &Rights, queue: QueueId, charge: &Amounts) 
 fn restart(txn: &mut WhatIf, gang: &Gang, queue: QueueId) -> bool {
     let mut place = || {
         routing::route(txn, gang).ok().filter(|it| it.0 == queue)?;
-        let charge = |txn: &WhatIf, choice: &_| txn.charge_for(&gang.demand, choice);
+        let permits = |state: &mut State, charge: &Amounts| {
+            state.quota.refusal_soon(Ask::new(queue, charge)).is_none()
+        };
         let request = txn.request(&gang.demand).ok()?;
         let request = request.only(|it| {
-            txn.quota
-                .refusal_soon(Ask::new(queue, &charge(txn, it)))
-                .is_none()
+            let charge = txn.charge_for(&gang.demand, it);
+            permits(txn, &charge)
         })?;
-        let plan = room::plan(txn, gang, &request).ok()?;
+        let plan = mixing::plan(txn, gang, &request, &permits).ok()?;
         for (host, set) in plan.hosts.iter().zip(gang.demand.set_of_each_rank()) {
             txn.take(*host, &plan.choice[set].need);
         }
-        txn.charge(queue, &charge(txn, plan.choice), false);
+        let charge = txn.charge_on(&gang.demand, plan.choice, &plan.hosts);
+        txn.charge(queue, &charge, false);
         Some(())
     };
     place().is_some()

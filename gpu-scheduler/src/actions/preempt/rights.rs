@@ -113,6 +113,11 @@ impl<'a> Rights<'a> {
         self.owing & 1 << state.quota[fork.ours].depth != 0
     }
 
+    /// Whether the queues that owe the preemptor room would do so for this charge too.
+    pub fn hold_for(&self, state: &mut State, charge: &Amounts) -> bool {
+        self.owing & !owing(state, Ask { charge, ..self.ask }, self.own_below) == 0
+    }
+
     /// Whether the preemptor might even out the surplus with a branch.
     pub fn may_share(&self, state: &State, Fork { ours, theirs }: Fork) -> bool {
         let quota = &state.quota;

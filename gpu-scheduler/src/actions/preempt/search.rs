@@ -13,10 +13,7 @@ use crate::{
     nominations::{Site, Slots, Victims},
     precedents::Claim,
     quota::{Account, Amounts},
-    rules::{
-        backfill,
-        room::{self, Probe},
-    },
+    rules::{backfill, room::Probe},
     running::Source,
     state::{State, WhatIf},
     txn::{Reversible, Savepoint},
@@ -211,10 +208,10 @@ impl<'a> Search<'a> {
     /// if those break the rule for shares, or cannot move.
     pub fn conclude(&mut self) -> Option<Found> {
         let (gang, request) = (self.probe.gang, self.probe.request);
-        let mut plan = room::plan(&mut self.txn, gang, request).ok()?;
+        let mut plan = self.probe.plan(&mut self.txn)?;
         if self.taken.len() > 1 {
             // Most victims are nowhere near the site. They need no search to be put back.
-            if !self.probe.inter_pod {
+            if !self.probe.inter_pod && !self.probe.mixes {
                 let hosts = Set::from_iter(plan.hosts.iter().copied());
                 let is_there = |this: &Self, victim: &Taken| {
                     let Range { start, end } = victim.ranks;
@@ -225,7 +222,7 @@ impl<'a> Search<'a> {
                 self.put_back_unless(0, is_there, |this| !this.has_quota());
             }
             if self.put_back_unless(0, |_, _| false, |this| !this.suffices(false)) {
-                plan = room::plan(&mut self.txn, gang, request).ok()?;
+                plan = self.probe.plan(&mut self.txn)?;
             }
         }
         let site = Site::new(&gang.demand, request, plan.choice, plan.hosts);

@@ -15,10 +15,7 @@ use crate::{
     pending::Candidate,
     placement::{Request, When},
     quota::{Account, Ask, ROOT},
-    rules::{
-        backfill,
-        room::{self, Probe},
-    },
+    rules::{backfill, limits, mixing, room::Probe},
     state::{State, WhatIf, forecast},
     txn::{Reversible, Savepoint},
 };
@@ -82,7 +79,8 @@ pub fn find(
     let request = &request.only(|it| improving || is_permitted(it))?;
     let charges = Vec::from_iter(request.choices().map(charge));
     let contested = state.quota.withholds || charges.iter().any(|it| refusal(state, it).is_some());
-    let probe = Probe::new(state, gang, request);
+    let permits = limits::permits_soon(*key);
+    let probe = Probe::new(state, gang, request, &permits);
     state
         .has_room(&gang.demand, probe.request, When::Idle)
         .then_some(())?;
@@ -115,7 +113,7 @@ pub fn find(
         search.spare_idle(&idle);
     }
     let fits = start.is_some() || drains && search.drain();
-    let plan = fits.then(|| room::plan(&mut search.txn, gang, request));
+    let plan = fits.then(|| mixing::plan(&mut search.txn, gang, request, &permits));
     let plan = plan.and_then(Result::ok);
     let steps = search.ended + idle.len() + closed.len() + 1;
     drop(search);
@@ -131,7 +129,7 @@ pub fn find(
     let cleared = forecast::cleared_at(state, site.distinct_hosts().filter(is_preempted));
     let start = start.map(|at| at.max(cleared));
     if contested {
-        let charge = state.charge_for(&gang.demand, &site.choice);
+        let charge = state.charge_on(&gang.demand, &site.choice, &site.hosts);
         let refusal = refusal(&backfill::usage_at(state, start), &charge);
         (refusal.is_none_or(|it| start.is_none() && it.by == ROOT)).then_some(())?;
     }

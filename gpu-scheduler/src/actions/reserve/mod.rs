@@ -75,7 +75,7 @@ pub fn run(state: &mut State, candidate: &Candidate, request: &Request, yields: 
     let Some((site, start)) = earliest::find(state, candidate, request, avoid, None) else {
         return false;
     };
-    let charge = state.charge_for(&candidate.gang.demand, &site.choice);
+    let charge = state.charge_on(&candidate.gang.demand, &site.choice, &site.hosts);
     let ask = candidate.key.ask(&charge);
     if backfill::takes_reserved_quota(state, ask, yields, true) {
         return false;

@@ -14,6 +14,7 @@ use super::{
     catalog::{Catalog, NO_CARDS, ProductId, ResourceId},
     devices::Devices,
     need::{Mount, Need, Portion},
+    node_classes::NodeClassId,
     pools::Pools,
     supply::Supply,
     units,
@@ -51,6 +52,8 @@ pub struct Part {
 pub struct Host {
     pub name: Arc<str>,
     pub node: Option<Box<Node>>,
+    /// The class of its node. It outlasts the node, as the charges of its occupants do.
+    pub class: NodeClassId,
     /// The room when nothing runs.
     pub capacity: Room,
     pub supply: Supply,

@@ -39,6 +39,7 @@ pub fn check_invariants<'a>(
     for (id, host) in (0..).zip(&kept.hosts) {
         check_host(id, kept, &mut fresh).map_err(|error| format!("on {:?}, {error}", host.name))?;
     }
+    check_classes(kept)?;
     let ids = kept.ids.len() + kept.vacant.len();
     same("the number of hosts", ids, kept.hosts.len())?;
     let [ours, theirs] = [&kept.catalog, &fresh.catalog].map(|catalog| {
@@ -53,6 +54,17 @@ pub fn check_invariants<'a>(
     same("anti-affinity", &kept.anti_affinity, &fresh.anti_affinity)?;
     same("the users of claims", &kept.claim_users, &fresh.claim_users)?;
     same("the total of GPUs", kept.gpus, fresh.gpus)
+}
+
+fn check_classes(ledger: &Ledger) -> Result<(), String> {
+    let mut fresh = ledger.classes.clone();
+    fresh.nodes.clear();
+    for (id, node) in ledger.nodes() {
+        let host = ledger.host(id);
+        same("a node's class", host.class, fresh.of(&node.labels))?;
+        fresh.count(host, 1);
+    }
+    same("the nodes by class", &ledger.classes.nodes, &fresh.nodes)
 }
 
 fn check_host(id: HostId, ledger: &Ledger, recount: &mut Ledger) -> Result<(), String> {

@@ -10,12 +10,13 @@ mod invariants;
 mod journal;
 mod layout;
 mod need;
+mod node_classes;
 mod pools;
 mod supply;
 pub(super) mod units;
 
 use std::{
-    collections::{BTreeMap, btree_map},
+    collections::{BTreeMap, BTreeSet, btree_map},
     hash::Hash,
     mem,
     sync::Arc,
@@ -31,6 +32,8 @@ pub use invariants::{check_invariants, same};
 use journal::Journal;
 pub use layout::largest_part;
 pub use need::{ClaimKey, Mount, Need, Portion, Source};
+pub use node_classes::NodeClassId;
+use node_classes::{NodeClasses, OTHER_NODES};
 use pools::Pools;
 
 use crate::{Map, model::CardList};
@@ -59,6 +62,7 @@ pub struct Ledger {
     rooms: Vec<Room>,
     vacant: Vec<HostId>,
     pub catalog: Catalog,
+    pub classes: NodeClasses,
     pub pools: Pools,
     pub journal: Journal,
     /// The hosts of the pods that mount each PersistentVolumeClaim.
@@ -133,8 +137,30 @@ impl Ledger {
 
     pub fn set_node(&mut self, id: HostId, node: Option<&Node>) {
         let pools = mem::take(&mut self.pools);
+        self.classes.count(&self.hosts[id as usize], -1);
         self.change(id, |host, catalog| host.set_node(node, &pools, catalog));
         self.pools = pools;
+        self.classify(id);
+    }
+
+    /// Puts the declared classes of nodes into effect, telling apart those that are `named`. Says
+    /// whether that has changed them.
+    pub fn apply_classes(&mut self, named: &BTreeSet<&str>) -> bool {
+        let has_changed = self.classes.apply(named);
+        for id in (0..self.id_limit()).filter(|_| has_changed) {
+            self.change(id, |host, _| host.class = OTHER_NODES);
+            self.classify(id);
+        }
+        has_changed
+    }
+
+    /// Finds the class of a host that is not counted in any, and counts it there.
+    fn classify(&mut self, id: HostId) {
+        let host = &mut self.hosts[id as usize];
+        if let Some(node) = &host.node {
+            host.class = self.classes.of(&node.labels);
+        }
+        self.classes.count(host, 1);
     }
 
     /// Counts the claims that `pools` has for a host. Returns false, having done nothing, if its

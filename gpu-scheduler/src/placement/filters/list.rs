@@ -4,7 +4,8 @@ use gpu_types::cluster::Node;
 
 use super::{
     filter::{Candidate, Filter},
-    gpus, health, host_ports, node_selector, resources, taints, topology_labels, volumes,
+    gpus, health, host_ports, node_class, node_selector, resources, taints, topology_labels,
+    volumes,
 };
 use crate::placement::fit::Rules;
 
@@ -75,6 +76,7 @@ macro_rules! filters {
 filters! {
     gpus::PRODUCT = 17 as OTHER_GPUS;
     health::EXISTS = 18 as GONE,
+    node_class::CLASS = 19,
     node_selector::OPERATING_SYSTEM = 13,
     node_selector::SELECTOR = 11,
     taints::LASTING = 12,

@@ -8,6 +8,7 @@ mod gpus;
 mod health;
 mod host_ports;
 mod list;
+mod node_class;
 mod node_selector;
 mod pod_affinity;
 mod resources;
