@@ -6,7 +6,7 @@ use crate::{
     model::{Gang, GangId, Placement, Position, Reason},
     nominations::{Slots, Time, same_product},
     pending::{Candidate, Entry, GroupId, GroupKey, Status},
-    placement::{Failure, Request, search_limit},
+    placement::{Failure, Request, When, search_limit},
     report::reasons,
     rules::{
         backfill,
@@ -51,7 +51,7 @@ pub fn queued(
             return Outcome::Failed;
         }
     };
-    let request = narrowed.as_ref().unwrap_or(request);
+    let (whole, request) = (request, narrowed.as_ref().unwrap_or(request));
     let ranked = limits::ranked(state, &gang.demand, key.queue, request);
     let request = ranked.as_ref().unwrap_or(request);
     let permits = &limits::permits_now(key, yields);
@@ -81,8 +81,9 @@ pub fn queued(
         Err(NoRoom::Failure(Failure::NoRoom)) => (None, false),
         Err(NoRoom::Fenced) => (None, true),
     };
-    // With fewer choices, its failure says nothing about the rest of its class.
-    if narrowed.is_none() {
+    // With fewer choices, its failure says nothing about the rest of its class, unless none has room.
+    let lacks_room = !fenced && reason.is_none();
+    if narrowed.is_none() || lacks_room && !state.has_room(&gang.demand, whole, When::Now) {
         let classes = &mut state.pending.classes;
         classes.set_unschedulable(key.class, reason, fenced);
     }

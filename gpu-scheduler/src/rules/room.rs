@@ -21,6 +21,9 @@ const MAX_DETOURS: usize = 16;
 /// How often the bounded search may fail for one [`Probe`] before it is asked less often.
 const MAX_FAILURES: u32 = 12;
 
+/// What it costs the search budget to find that a gang's classes of nodes lack the quota.
+const MIXING_STEPS: usize = 4;
+
 pub enum NoRoom {
     /// There is room only on nodes that are nominated for others.
     Fenced,
@@ -145,7 +148,11 @@ impl<'a> Probe<'a> {
             return false;
         }
         if self.gang.demand.sets.len() == 1 && !self.inter_pod {
-            return !self.mixes || mixing::fits(state, self.gang, self.request, self.permits);
+            let fits = !self.mixes || mixing::fits(state, self.gang, self.request, self.permits);
+            state
+                .preemption_budget
+                .spend(usize::from(!fits) * MIXING_STEPS);
+            return fits;
         }
         if !last && (self.skips > 0 || self.failures >= 2 * MAX_FAILURES) {
             self.skips = self.skips.saturating_sub(1);

@@ -62,7 +62,7 @@ fn check_classes(ledger: &Ledger) -> Result<(), String> {
     for (id, node) in ledger.nodes() {
         let host = ledger.host(id);
         same("a node's class", host.class, fresh.of(&node.labels))?;
-        fresh.count(host, 1);
+        fresh.count(host.class, &host.supply, 1);
     }
     same("the nodes by class", &ledger.classes.nodes, &fresh.nodes)
 }

@@ -136,8 +136,10 @@ impl Ledger {
     }
 
     pub fn set_node(&mut self, id: HostId, node: Option<&Node>) {
-        let pools = mem::take(&mut self.pools);
-        self.classes.count(&self.hosts[id as usize], -1);
+        let (pools, old) = (mem::take(&mut self.pools), &self.hosts[id as usize]);
+        if old.node.is_some() {
+            self.classes.count(old.class, &old.supply, -1);
+        }
         self.change(id, |host, catalog| host.set_node(node, &pools, catalog));
         self.pools = pools;
         self.classify(id);
@@ -159,8 +161,8 @@ impl Ledger {
         let host = &mut self.hosts[id as usize];
         if let Some(node) = &host.node {
             host.class = self.classes.of(&node.labels);
+            self.classes.count(host.class, &host.supply, 1);
         }
-        self.classes.count(host, 1);
     }
 
     /// Counts the claims that `pools` has for a host. Returns false, having done nothing, if its

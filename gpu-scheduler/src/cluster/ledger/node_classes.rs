@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gpu_types::{NodeClass, cluster::Labels};
 
-use super::{Host, NO_CARDS, ProductId};
+use super::{
+    catalog::{NO_CARDS, ProductId},
+    supply::Supply,
+};
 
 /// A class that some queue names, or [`OTHER_NODES`].
 pub type NodeClassId = usize;
@@ -93,14 +96,13 @@ impl NodeClasses {
         has_changed
     }
 
-    /// Counts the node of a host with a `step` of 1, and stops counting it with -1.
-    pub(super) fn count(&mut self, host: &Host, step: isize) {
-        if !self.are_used() || host.node.is_none() {
+    /// Counts a node with a `step` of 1, and stops counting it with -1.
+    pub(super) fn count(&mut self, class: NodeClassId, supply: &Supply, step: isize) {
+        if !self.are_used() {
             return;
         }
-        let supply = &host.supply;
         for product in [NO_CARDS, supply.whole].iter().chain(&supply.pieces) {
-            let key = (host.class, *product);
+            let key = (class, *product);
             let nodes = self.nodes.entry(key).or_default();
             *nodes = nodes.wrapping_add_signed(step);
             if *nodes == 0 {
