@@ -6,6 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::Labels;
 use crate::invalid::{Invalid, refuse_if};
 use crate::names;
 
@@ -137,6 +138,14 @@ impl GpuTopologySpec {
             levels: levels.into_iter().collect(),
             node_classes: Vec::new(),
         }
+    }
+
+    /// The class of a node with these labels: the first that matches.
+    pub fn class_of(&self, labels: &Labels) -> Option<&NodeClass> {
+        self.node_classes.iter().find(|class| {
+            let mut wanted = class.match_labels.iter();
+            wanted.all(|(key, value)| labels.get(key) == Some(value))
+        })
     }
 
     /// The levels that replace the well-known ones. `None` if it lists only classes of nodes.

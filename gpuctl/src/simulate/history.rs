@@ -35,6 +35,9 @@ pub struct QueueUsage {
     pub usage: f64,
     pub borrowed: f64,
     pub fair_share: f64,
+    /// Its usage of the other keys that quota counts, such as `gpu@spot`, each in its own unit.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, f64>,
 }
 
 #[derive(Clone, Copy)]

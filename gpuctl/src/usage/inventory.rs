@@ -7,7 +7,7 @@ use anyhow::ensure;
 use gpu_scheduler::{records, workloads::job::owner_of};
 use gpu_types::cluster::{Namespace, Node, Pod, ResourceClaim, ResourceSlice};
 use gpu_types::manifest::{self, Document};
-use gpu_types::{GpuJob, names};
+use gpu_types::{GpuJob, GpuTopology, names};
 use kube::api::ListParams;
 use serde::de::DeserializeOwned;
 
@@ -20,9 +20,10 @@ pub struct Inventory {
     pub pods: Vec<Pod>,
     pub slices: Vec<ResourceSlice>,
     pub claims: Vec<ResourceClaim>,
-    /// Jobs and namespaces are listed only when asked for.
+    /// Jobs, namespaces and the topology are listed only when asked for.
     pub jobs: Vec<GpuJob>,
     pub namespaces: Vec<Namespace>,
+    pub topologies: Vec<GpuTopology>,
 }
 
 impl Inventory {
@@ -42,6 +43,24 @@ impl Inventory {
             inventory.namespaces = optional(&cluster, Kind::NAMESPACE)?;
         }
         Ok(inventory)
+    }
+
+    /// From `files` or the cluster, with the GpuTopology, which must declare classes of nodes.
+    pub fn with_classes(files: &[PathBuf], connection: &Connection) -> anyhow::Result<Self> {
+        let mut inventory = Self::read(files, connection, false)?;
+        if files.is_empty() {
+            inventory.topologies = connection.open()?.list_if_served(Kind::TOPOLOGY)?;
+        }
+        ensure!(
+            (inventory.topologies.iter()).any(|it| !it.spec.node_classes.is_empty()),
+            "no GpuTopology declares classes of nodes: list them in its spec.nodeClasses"
+        );
+        Ok(inventory)
+    }
+
+    /// The name of a node's class, if it is in one.
+    pub fn class_of(&self, node: &Node) -> Option<&str> {
+        Some(&self.topologies.first()?.spec.class_of(&node.labels)?.name)
     }
 
     pub fn of_cluster(cluster: &Cluster) -> anyhow::Result<Self> {
@@ -91,6 +110,7 @@ impl Inventory {
                 ("resource.k8s.io", "ResourceSlice") => all.slices.push(document.decode()?),
                 ("resource.k8s.io", "ResourceClaim") => all.claims.push(document.decode()?),
                 ("gpucloud.dev", "GpuJob") => all.jobs.push(document.decode()?),
+                ("gpucloud.dev", "GpuTopology") => all.topologies.push(document.decode()?),
                 _ => {}
             }
         }

@@ -41,6 +41,7 @@ pub struct Arguments {
 enum By {
     Node,
     Type,
+    Class,
     Namespace,
     Queue,
 }
@@ -52,7 +53,7 @@ struct Report<Row> {
     total: Figures,
 }
 
-/// A node, or the nodes of a type. An unknown type has no name.
+/// A node, or the nodes of a type or of a class. An unknown type has no name, nor has the lack of a class.
 #[derive(Serialize)]
 struct Supply {
     name: Option<String>,
@@ -79,7 +80,10 @@ struct Used {
 
 pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<ExitCode> {
     let (by, format) = (arguments.by, arguments.output);
-    let inventory = Inventory::read(&arguments.files, connection, by == By::Queue)?;
+    let inventory = match by {
+        By::Class => Inventory::with_classes(&arguments.files, connection)?,
+        _ => Inventory::read(&arguments.files, connection, by == By::Queue)?,
+    };
     let nodes = census(&inventory);
     if nodes.is_empty() {
         output::note("no node has GPUs: check that a device plugin or NVIDIA's DRA driver runs");
@@ -90,13 +94,13 @@ pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<Exi
         .namespace
         .as_deref()
         .filter(|_| !arguments.all_namespaces);
-    if matches!(by, By::Node | By::Type) {
+    if matches!(by, By::Node | By::Type | By::Class) {
         if namespace.is_some() {
             output::note(
                 "nodes are counted for all namespaces: -n applies to --by namespace and --by queue",
             );
         }
-        let rows = supply(by, &nodes);
+        let rows = supply(by, &inventory, &nodes);
         let report = Report { by, rows, total };
         output::show(format, &report, |out| report.write(out, format))?;
     } else {
@@ -107,18 +111,18 @@ pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<Exi
     Ok(ExitCode::SUCCESS)
 }
 
-fn supply(by: By, nodes: &[NodeUsage]) -> Vec<Supply> {
+fn supply(by: By, inventory: &Inventory, nodes: &[NodeUsage]) -> Vec<Supply> {
     let mut rows = BTreeMap::new();
     for node in nodes {
         let r#type = node.product.as_ref().map(ToString::to_string);
-        let name = if by == By::Node {
-            Some(node.name.into())
-        } else {
-            r#type.clone()
+        let name = match by {
+            By::Node => Some(node.name.into()),
+            By::Class => (node.node.and_then(|it| inventory.class_of(it))).map(String::from),
+            _ => r#type.clone(),
         };
         let row = rows.entry(name.clone()).or_insert_with(|| Supply {
             name,
-            r#type,
+            r#type: r#type.filter(|_| by != By::Class),
             nodes: 0,
             problem: node.problem.filter(|_| by == By::Node),
             figures: Figures::default(),
@@ -183,7 +187,12 @@ impl Report<Supply> {
                 units.collect::<Vec<_>>().join(", "),
             ]
         };
-        let or_unknown = |name: &Option<String>| name.clone().unwrap_or_else(|| "<unknown>".into());
+        let unnamed = if self.by == By::Class {
+            "<none>"
+        } else {
+            "<unknown>"
+        };
+        let or_unknown = |name: &Option<String>| name.clone().unwrap_or_else(|| unnamed.into());
         let rows = self.rows.iter().map(|row| {
             let problem = row.problem.map(|it| format!(" ({it})")).unwrap_or_default();
             let second = if self.by == By::Node {
@@ -194,10 +203,10 @@ impl Report<Supply> {
             cells(or_unknown(&row.name) + &problem, second, &row.figures, true)
         });
         let total = cells("total".into(), String::new(), &self.total, false);
-        let [first, second] = if self.by == By::Node {
-            ["NODE", "TYPE"]
-        } else {
-            ["TYPE", "NODES"]
+        let [first, second] = match self.by {
+            By::Node => ["NODE", "TYPE"],
+            By::Class => ["CLASS", "NODES"],
+            _ => ["TYPE", "NODES"],
         };
         let heading = [
             first,

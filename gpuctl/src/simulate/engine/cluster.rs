@@ -71,12 +71,16 @@ impl Cluster {
         let gpus = |of: &BTreeMap<String, u128>| of.get("gpu").map_or(0.0, |n| *n as f64 / 1e9);
         let name = queue.metadata.name.as_deref()?;
         let report = self.scheduler.queue_report(name)?;
+        let others = report.usage.iter().filter(|(key, _)| *key != "gpu");
         let state = QueueState {
             parent: queue.spec.parent.as_deref(),
             last: QueueUsage {
                 usage: gpus(&report.usage),
                 borrowed: gpus(&report.borrowed),
                 fair_share: gpus(&report.fair_share),
+                resources: others
+                    .map(|(key, n)| (key.clone(), *n as f64 / 1e9))
+                    .collect(),
             },
             problems: report.problems.iter().map(ToString::to_string).collect(),
         };

@@ -108,7 +108,24 @@ fn queues(format: Format, out: &mut dyn Write, summary: &Summary) -> io::Result<
         "+BORROWED",
         "+FAIR SHARE",
     ];
-    table_for(format, out, heading, rows)
+    table_for(format, out, heading, rows)?;
+    if format == Format::Wide {
+        resources(out, summary)?;
+    }
+    Ok(())
+}
+
+/// What the queues use at the end of the keys other than `gpu`, if quota counts any.
+fn resources(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
+    let rows = summary.queues.iter().flat_map(|(name, queue)| {
+        let used = queue.state.iter().flat_map(|state| &state.last.resources);
+        used.map(|(key, amount)| [name.to_string(), key.clone(), number(*amount)])
+    });
+    if rows.clone().next().is_none() {
+        return Ok(());
+    }
+    writeln!(out)?;
+    table(out, ["QUEUE", "RESOURCE", "USED"], rows)
 }
 
 fn jobs(out: &mut dyn Write, history: &History) -> io::Result<()> {

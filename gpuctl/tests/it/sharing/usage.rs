@@ -252,3 +252,27 @@ fn captured_slices_and_labels_are_read() {
         );
     }
 }
+
+#[test]
+fn by_class_a_node_counts_in_the_first_class_that_matches() {
+    let mut objects = vec![
+        node("1", "gpu.product=L4 gpu.count=4", "gpu=4"),
+        node("2", "gpu.product=L4 gpu.count=2", "gpu=2"),
+        node("3", "gpu.product=T4 gpu.count=1", "gpu=1"),
+        pod("a/1", "1", "gpu=3"),
+    ];
+    run("usage --by class -f -", &dump(&objects)).fails_with(&["spec.nodeClasses"]);
+    let classes = json!([
+        {"name": "large", "matchLabels": {"nvidia.com/gpu.count": "4"}},
+        {"name": "l4", "matchLabels": {"nvidia.com/gpu.product": "L4"}},
+    ]);
+    let (metadata, spec) = (json!({"name": "default"}), json!({"nodeClasses": classes}));
+    objects.push(json!({"apiVersion": "gpucloud.dev/v1", "kind": "GpuTopology", "metadata": metadata, "spec": spec}));
+    let report = usage("--by class", &objects);
+    let rows = report["rows"].as_array().unwrap().iter();
+    let rows = rows.map(|row| (row["name"].as_str(), row["free"].as_f64().unwrap()));
+    assert_eq!(
+        Vec::from_iter(rows),
+        [(None, 1.0), (Some("l4"), 2.0), (Some("large"), 1.0)]
+    );
+}

@@ -44,6 +44,24 @@ fn a_queues_figures_include_those_below_it() {
 }
 
 #[test]
+fn a_queues_use_of_a_class_of_nodes_is_shown() {
+    let topology = "apiVersion: gpucloud.dev/v1\nkind: GpuTopology\nmetadata: {name: default}\n\
+                    spec: {nodeClasses: [{name: spot}]}\n";
+    let documents = [
+        topology.into(),
+        node("n0", ""),
+        queue("a", "limit: {gpu@spot: 4}"),
+        job("j", "queue: a, gpus: 3", ""),
+    ];
+    let result = simulate_yaml(&documents, "").json(0);
+    let last = &result["summary"]["queues"]["a"]["last"];
+    assert_eq!(last["resources"], json!({"gpu@spot": 3.0}));
+    let wide = simulate(&[("in.yaml", documents.join("---\n"))], "-o wide").stdout;
+    let is_it = |line: &str| line.split_whitespace().eq(["a", "gpu@spot", "3"]);
+    assert!(wide.lines().any(is_it), "{wide}");
+}
+
+#[test]
 fn a_queue_that_is_wrong_by_itself_is_refused_and_a_wrong_tree_is_noted() {
     let wrong = queue("a", "guarantee: {gpus: 2}");
     simulate_yaml(&[node("n0", ""), wrong], "").fails_with(&["in.yaml:9: GpuQueue a", "gpus"]);
