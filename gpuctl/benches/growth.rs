@@ -22,15 +22,16 @@ const LOADS: [(&str, Change); 7] = [
     ("elastic", |spec, _, _, _| spec["minWorkers"] = 1.into()),
     ("selectors", |spec, _, nodes, random| {
         let pools = [(); 2].map(|()| format!("pool-{}", random.usize(..nodes / NODES_A_POOL)));
-        let term = json!({"matchExpressions": [{"key": "pool", "operator": "In", "values": pools}]});
-        spec["template"]["spec"]["affinity"]["nodeAffinity"] =
-            json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
+        let term =
+            json!({"matchExpressions": [{"key": "pool", "operator": "In", "values": pools}]});
+        spec["template"]["spec"]["affinity"]["nodeAffinity"] = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
     }),
     ("shapes", |spec, _, _, random| {
         let gpus = spec["gpus"].as_u64().unwrap();
         let (cpu, memory) = (random.u64(2000..17_000), random.u64(16_000..140_000));
         let (cpu, memory) = ((cpu * gpus).min(128_000), (memory * gpus).min(1 << 20));
-        spec["resources"]["requests"] = json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi")});
+        spec["resources"]["requests"] =
+            json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi")});
     }),
     ("anti-affinity", |spec, number, _, _| {
         let labels = json!({"run": number.to_string()});
@@ -48,7 +49,11 @@ const LOADS: [(&str, Change); 7] = [
 ];
 
 fn object(kind: &str, name: String, rest: Value) -> Value {
-    let version = if kind == "Node" { "v1" } else { "gpucloud.dev/v1" };
+    let version = if kind == "Node" {
+        "v1"
+    } else {
+        "gpucloud.dev/v1"
+    };
     let mut object = rest;
     (object["apiVersion"], object["kind"]) = (version.into(), kind.into());
     object["metadata"]["name"] = name.into();
@@ -57,9 +62,14 @@ fn object(kind: &str, name: String, rest: Value) -> Value {
 
 fn node(at: usize) -> Value {
     let name = format!("node-{at}");
-    let labels = json!({"kubernetes.io/hostname": name, "pool": format!("pool-{}", at / NODES_A_POOL)});
+    let labels =
+        json!({"kubernetes.io/hostname": name, "pool": format!("pool-{}", at / NODES_A_POOL)});
     let allocatable = json!({"cpu": 128, "memory": "1Ti", "nvidia.com/gpu": 8});
-    object("Node", name, json!({"metadata": {"labels": labels}, "status": {"allocatable": allocatable}}))
+    object(
+        "Node",
+        name,
+        json!({"metadata": {"labels": labels}, "status": {"allocatable": allocatable}}),
+    )
 }
 
 fn queue(at: usize) -> Value {
@@ -79,8 +89,17 @@ fn job(number: usize, nodes: usize, change: Change, random: &mut Rng) -> Value {
         "sim.gpucloud.dev/submit-at": format!("{}s", random.u32(..ARRIVAL_SECONDS)),
         "sim.gpucloud.dev/runs-for": format!("{}s", random.u32(300..5500)),
     });
-    change(&mut spec, number, nodes, &mut Rng::with_seed(random.u64(..)));
-    object("GpuJob", format!("job-{number}"), json!({"metadata": {"annotations": script}, "spec": spec}))
+    change(
+        &mut spec,
+        number,
+        nodes,
+        &mut Rng::with_seed(random.u64(..)),
+    );
+    object(
+        "GpuJob",
+        format!("job-{number}"),
+        json!({"metadata": {"annotations": script}, "spec": spec}),
+    )
 }
 
 fn write_scenario(file: &Path, nodes: usize, (load, change): (&str, Change)) {
@@ -110,11 +129,20 @@ fn main() {
     let wanted = Vec::from_iter(std::env::args().skip(1).filter(|it| !it.starts_with('-')));
     let names = LOADS.map(|(name, _)| name);
     let unknown = wanted.iter().find(|it| !names.contains(&it.as_str()));
-    assert!(unknown.is_none(), "there is no load {unknown:?}: choose from {names:?}");
+    assert!(
+        unknown.is_none(),
+        "there is no load {unknown:?}: choose from {names:?}"
+    );
 
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    println!("| Load | {NODES} nodes | {} nodes | Growth |\n|---|--:|--:|--:|", 10 * NODES);
-    for load in LOADS.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {
+    println!(
+        "| Load | {NODES} nodes | {} nodes | Growth |\n|---|--:|--:|--:|",
+        10 * NODES
+    );
+    for load in LOADS
+        .into_iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
+    {
         let [small, large] = [NODES, 10 * NODES].map(|nodes| {
             let file = folder.join(format!("growth-{}-{nodes}.json", load.0));
             write_scenario(&file, nodes, load);
@@ -122,6 +150,10 @@ fn main() {
             times.sort_by(f64::total_cmp);
             times[RUNS / 2]
         });
-        println!("| {} | {small:.2} s | {large:.2} s | {:.1} |", load.0, large / small);
+        println!(
+            "| {} | {small:.2} s | {large:.2} s | {:.1} |",
+            load.0,
+            large / small
+        );
     }
 }

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::backfill;
+use super::{
+    backfill,
+    mixing::{self, Permits},
+};
 use crate::{
     cluster::{Change, HostId},
     model::Gang,
@@ -18,6 +21,9 @@ const MAX_DETOURS: usize = 16;
 /// How often the bounded search may fail for one [`Probe`] before it is asked less often.
 const MAX_FAILURES: u32 = 12;
 
+/// What it costs the search budget to find that a gang's classes of nodes lack the quota.
+const MIXING_STEPS: usize = 4;
+
 pub enum NoRoom {
     /// There is room only on nodes that are nominated for others.
     Fenced,
@@ -30,6 +36,7 @@ pub fn find<'a>(
     gang: &Gang,
     request: &'a Request,
     yields: Slots,
+    permits: Permits,
 ) -> Result<Plan<'a>, NoRoom> {
     // Changing the view is dear, and room that harms no preemptor is free in both.
     if state.outlook.time == Time::Soon {
@@ -39,7 +46,7 @@ pub fn find<'a>(
         }
     }
     forecast::show(state, Time::Now);
-    let mut found = plan(state, gang, request).map_err(NoRoom::Failure)?;
+    let mut found = mixing::plan(state, gang, request, permits).map_err(NoRoom::Failure)?;
     // Fences keep plain amounts only, so each plan is checked, and hosts that fail are closed.
     let (mut closed, mut fenced) = (BTreeSet::new(), false);
     let mut near = None;
@@ -59,7 +66,7 @@ pub fn find<'a>(
         near.iter()
             .for_each(|slot| backfill::fence_reservation(&mut txn, slot));
         closed.iter().for_each(|host| txn.close(*host));
-        found = plan(&mut txn, gang, request).map_err(|_| NoRoom::Fenced)?;
+        found = mixing::plan(&mut txn, gang, request, permits).map_err(|_| NoRoom::Fenced)?;
     }
     Err(NoRoom::Fenced)
 }
@@ -73,12 +80,6 @@ fn reservations_near(state: &State, request: &Request) -> Slots {
     let hosts = state.placer.selected(request);
     let slots = hosts.iter().filter_map(|host| reservations.on_host(*host));
     slots.fold(Slots::NONE, Slots::with)
-}
-
-/// Room in the ledger as it is.
-pub fn plan<'a>(state: &mut State, gang: &Gang, request: &'a Request) -> Result<Plan<'a>, Failure> {
-    let (affinity, cluster) = (affinity::of(state, gang), &mut state.cluster);
-    state.placer.find(gang, request, affinity.as_ref(), cluster)
 }
 
 /// The hosts on which a plan would harm a preemptor or a reservation that its gang `yields` to.
@@ -121,20 +122,35 @@ pub struct Probe<'a> {
     pub request: &'a Request,
     /// Whether inter-pod constraints touch the gang.
     pub inter_pod: bool,
+    /// Whether it may mix classes of nodes, so that whether it fits depends on quota too.
+    pub mixes: bool,
+    permits: Permits<'a>,
     failures: u32,
     /// After a failure of the bounded search, so many more questions are answered no without it.
     skips: u32,
 }
 
 impl<'a> Probe<'a> {
-    pub fn new(state: &mut State, gang: &'a Gang, request: &'a Request) -> Self {
+    pub fn new(
+        state: &mut State,
+        gang: &'a Gang,
+        request: &'a Request,
+        permits: Permits<'a>,
+    ) -> Self {
         Self {
             gang,
             request,
             inter_pod: affinity::of(state, gang).is_some(),
+            mixes: request.has_classes && request.choices().any(|it| request.mixes(it)),
+            permits,
             failures: 0,
             skips: 0,
         }
+    }
+
+    /// Room for the gang in the ledger as it is.
+    pub fn plan(&self, state: &mut State) -> Option<Plan<'a>> {
+        mixing::plan(state, self.gang, self.request, self.permits).ok()
     }
 
     /// Whether the gang fits. Exact for like workers without inter-pod constraints. For others it
@@ -144,13 +160,17 @@ impl<'a> Probe<'a> {
             return false;
         }
         if self.gang.demand.sets.len() == 1 && !self.inter_pod {
-            return true;
+            let fits = !self.mixes || mixing::fits(state, self.gang, self.request, self.permits);
+            state
+                .preemption_budget
+                .spend(usize::from(!fits) * MIXING_STEPS);
+            return fits;
         }
         if !last && (self.skips > 0 || self.failures >= 2 * MAX_FAILURES) {
             self.skips = self.skips.saturating_sub(1);
             return false;
         }
-        let fits = plan(state, self.gang, self.request).is_ok();
+        let fits = self.plan(state).is_some();
         if !fits {
             self.failures += 1;
             self.skips = (1 << self.failures.saturating_sub(MAX_FAILURES).min(16)) - 1;

@@ -134,6 +134,11 @@ impl<'a> Rights<'a> {
         self.owing_after_rollout & 1 << ours.depth != 0 && ours.weight > 0
     }
 
+    /// Whether the queues that owe the preemptor room would do so for this charge too.
+    pub fn hold_for(&self, state: &mut State, charge: &Amounts) -> bool {
+        self.owing & !owing(state, Ask { charge, ..self.ask }, self.own_below) == 0
+    }
+
     /// Whether the preemptor might even out the surplus with a branch.
     pub fn may_share(&self, state: &State, Fork { ours, theirs }: Fork) -> bool {
         let quota = &state.quota;
