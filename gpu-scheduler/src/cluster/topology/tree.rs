@@ -22,7 +22,13 @@ pub struct Tree {
     first_children: Vec<Vec<Domain>>,
     hosts: Vec<HostId>,
     /// The inverse of `hosts`.
-    leaves: Vec<Option<Domain>>,
+    leaves: Leaves,
+}
+
+enum Leaves {
+    ByHost(Vec<Option<Domain>>),
+    /// In the order of the hosts, for a tree that has few of them.
+    Listed(Vec<(HostId, Domain)>),
 }
 
 impl NvlinkView {
@@ -55,20 +61,49 @@ impl Tree {
         let mut paths: Vec<_> = paths.collect();
         paths.sort_unstable();
 
+        let mut leaves = vec![None; ledger.id_limit() as usize];
+        for (leaf, (_, host)) in (0..).zip(&paths) {
+            leaves[*host as usize] = Some(leaf);
+        }
+        Self::of_paths(levels.len() + 1, &paths, Leaves::ByHost(leaves))
+    }
+
+    /// The tree of only some of its hosts, which must be in order.
+    pub fn part(&self, hosts: &[HostId]) -> Self {
+        let path = |leaf| {
+            (1..=self.host_level())
+                .map(|to| self.ancestor(self.host_level(), leaf, to))
+                .collect()
+        };
+        let paths = hosts
+            .iter()
+            .filter_map(|host| Some((path(self.leaf(*host)?), *host)));
+        let mut paths: Vec<(Vec<Domain>, _)> = paths.collect();
+        paths.sort_unstable();
+        let mut leaves = Vec::from_iter(paths.iter().map(|(_, host)| *host).zip(0..));
+        leaves.sort_unstable();
+        Self::of_paths(self.host_level(), &paths, Leaves::Listed(leaves))
+    }
+
+    /// `paths` has each host with its steps down from the cluster, in order.
+    fn of_paths<T: PartialEq>(
+        host_level: Level,
+        paths: &[(Vec<T>, HostId)],
+        leaves: Leaves,
+    ) -> Self {
         let mut tree = Self {
-            parents: vec![Vec::new(); levels.len() + 2],
-            first_children: vec![Vec::new(); levels.len() + 1],
+            parents: vec![Vec::new(); host_level + 1],
+            first_children: vec![Vec::new(); host_level],
             hosts: paths.iter().map(|(_, host)| *host).collect(),
-            leaves: vec![None; ledger.id_limit() as usize],
+            leaves,
         };
         tree.open(0, 0);
         let mut previous: &[_] = &[];
-        for (leaf, (path, host)) in paths.iter().enumerate() {
+        for (path, _) in paths {
             let shared = path.iter().zip(previous).take_while(|(a, b)| a == b);
             for level in shared.count() + 1..=path.len() {
                 tree.open(level, tree.width(level - 1) - 1);
             }
-            tree.leaves[*host as usize] = Some(leaf as Domain);
             previous = path;
         }
         for level in 0..tree.host_level() {
@@ -144,6 +179,11 @@ impl Tree {
     }
 
     pub fn leaf(&self, host: HostId) -> Option<Domain> {
-        *self.leaves.get(host as usize)?
+        match &self.leaves {
+            Leaves::ByHost(leaves) => *leaves.get(host as usize)?,
+            Leaves::Listed(leaves) => {
+                Some(leaves[leaves.binary_search_by_key(&host, |it| it.0).ok()?].1)
+            }
+        }
     }
 }

@@ -20,6 +20,8 @@ pub struct SlotCounts {
     verdicts: Vec<Option<Verdict>>,
     /// How many nodes have each verdict.
     nodes_by_verdict: BTreeMap<Verdict, u32>,
+    /// The same of the nodes that the tree leaves out, each verdict with one of its nodes.
+    left_out: Vec<(Verdict, u32, HostId)>,
     /// Counts the updates, from 1.
     version: u64,
     /// Answers about a domain, each with the version that it was worked out at.
@@ -60,11 +62,33 @@ impl SlotCounts {
             layers: layers.collect(),
             verdicts: vec![None; tree.width(tree.host_level()) as usize],
             nodes_by_verdict: BTreeMap::new(),
+            left_out: Vec::new(),
             version: 0,
             memos: Map::default(),
             dirty: Vec::new(),
         };
         counts.update(tree.hosts(0, 0), slots);
+        counts
+    }
+
+    /// Counts only the hosts of a `pool`, since no other host of the tree takes a worker.
+    pub fn of_pool(
+        tree: &Tree,
+        pool: &[HostId],
+        segment: Option<Segment>,
+        slots: impl Fn(HostId) -> Count,
+    ) -> Self {
+        let mut counts = Self::new(&tree.part(pool).into(), segment, &slots);
+        for &host in tree.hosts(0, 0) {
+            let Err(obstacle) = slots(host) else { continue };
+            if pool.binary_search(&host).is_ok() {
+                continue;
+            }
+            match counts.left_out.iter_mut().find(|it| it.0 == Err(obstacle)) {
+                Some((_, nodes, _)) => *nodes += 1,
+                None => counts.left_out.push((Err(obstacle), 1, host)),
+            }
+        }
         counts
     }
 
@@ -74,14 +98,19 @@ impl SlotCounts {
 
     /// Each verdict that some nodes have, with their number.
     pub fn verdicts(&self) -> impl Iterator<Item = (Verdict, u32)> {
-        let all = self.nodes_by_verdict.iter();
-        all.filter_map(|(verdict, nodes)| (*nodes > 0).then_some((*verdict, *nodes)))
+        let mut all = self.nodes_by_verdict.clone();
+        for (verdict, nodes, _) in &self.left_out {
+            *all.entry(*verdict).or_default() += nodes;
+        }
+        all.into_iter().filter(|(_, nodes)| *nodes > 0)
     }
 
     /// Some node that has this verdict.
     pub fn example(&self, verdict: Verdict) -> Option<HostId> {
-        let leaf = self.verdicts.iter().position(|v| *v == Some(verdict))?;
-        Some(self.tree.host(leaf as Domain))
+        let leaf = self.verdicts.iter().position(|v| *v == Some(verdict));
+        let left_out = || Some(self.left_out.iter().find(|it| it.0 == verdict)?.2);
+        leaf.map(|leaf| self.tree.host(leaf as Domain))
+            .or_else(left_out)
     }
 
     /// Offers `pick` each domain of `level` that takes the workers, tightest first, with the
@@ -112,14 +141,24 @@ impl SlotCounts {
     }
 
     /// Counts all hosts from scratch, and compares.
-    pub fn check_invariants(&self, slots: impl Fn(HostId) -> Count) -> Result<(), String> {
-        let fresh = Self::new(&self.tree, self.segment, slots);
+    pub fn check_invariants(
+        &self,
+        whole: &Arc<Tree>,
+        slots: impl Fn(HostId) -> Count,
+    ) -> Result<(), String> {
+        let fresh = Self::new(&self.tree, self.segment, &slots);
+        let all = Self::new(whole, self.segment, slots);
+        same(
+            "the slots of the cluster",
+            self.level(0).most(),
+            all.level(0).most(),
+        )?;
         same("the nodes' verdicts", &self.verdicts, &fresh.verdicts)?;
         for (kept, fresh) in self.layers.iter().zip(&fresh.layers) {
             same("the slots of a level", &kept.sums, &fresh.sums)?;
             same("a ranking", kept.usable.sorted(), fresh.usable.sorted())?;
         }
-        let [kept, fresh] = [self, &fresh].map(|it| Vec::from_iter(it.verdicts()));
+        let [kept, fresh] = [self, &all].map(|it| Vec::from_iter(it.verdicts()));
         same("the nodes by verdict", kept, fresh)
     }
 

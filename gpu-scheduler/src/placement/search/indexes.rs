@@ -15,6 +15,9 @@ use crate::{
 /// How many nodes the counts of one tree may cover together, at some 25 bytes each.
 const MAX_LEAVES: usize = 4 << 20;
 
+/// A worker that accepts at most one node in this many has counts of those nodes alone.
+const NARROW: usize = 4;
+
 /// Each tree is built when it is next needed, so that a burst of new nodes costs one build.
 #[derive(Default)]
 pub struct Indexes(Map<Option<NvlinkView>, Index>);
@@ -78,24 +81,27 @@ impl Indexes {
         }
         let slots = |host| nodes.slots(fit, host, when);
         let key = (fit.clone(), span.segment, when);
+        let pool = nodes.filters.pool(fit.rules);
+        let count = || match pool.len() * NARROW <= all.len() {
+            true => SlotCounts::of_pool(tree, pool, span.segment, slots),
+            false => SlotCounts::new(tree, span.segment, slots),
+        };
         let cached = cached.entry(key).or_insert_with(|| Cached {
-            counts: SlotCounts::new(tree, span.segment, slots),
+            counts: count(),
             cursor: journal.end(),
             version: nodes.filters.version,
             last_used: 0,
         });
-        if cached.cursor != journal.end() {
-            let changed = journal.since(cached.cursor);
-            // A host outside the pool changes its verdict only with its node.
-            let is_same =
-                replace(&mut cached.version, nodes.filters.version) == nodes.filters.version;
-            let all = if is_same {
-                nodes.filters.pool(fit.rules)
-            } else {
-                all
-            };
-            let hosts = changed.filter(|hosts| hosts.len() < all.len());
-            cached.counts.update(hosts.unwrap_or(all), slots);
+        // A host outside the pool changes its verdict only with its node.
+        let is_same = replace(&mut cached.version, nodes.filters.version) == nodes.filters.version;
+        if !is_same && !Arc::ptr_eq(&cached.counts.tree, tree) {
+            cached.counts = count();
+        } else if cached.cursor != journal.end() {
+            let all = if is_same { pool } else { all };
+            let changed = journal
+                .since(cached.cursor)
+                .filter(|hosts| hosts.len() < all.len());
+            cached.counts.update(changed.unwrap_or(all), slots);
         }
         (cached.cursor, cached.last_used) = (journal.end(), *uses);
         &mut cached.counts
@@ -114,7 +120,7 @@ impl Indexes {
             }
             for ((fit, _, when), Cached { counts, cursor, .. }) in cached {
                 if *cursor == ledger.journal.end() {
-                    counts.check_invariants(|host| nodes.slots(fit, host, *when))?;
+                    counts.check_invariants(tree, |host| nodes.slots(fit, host, *when))?;
                 }
             }
         }
