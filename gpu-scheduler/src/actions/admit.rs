@@ -44,11 +44,12 @@ struct Reserved {
 }
 
 /// Starts a queued gang if it can. If not, notes what has to change before it is tried again.
-/// `request` is that of its class.
+/// `request` is that of its class, or else `is_partial`.
 pub fn queued(
     state: &mut State,
     candidate: &Candidate,
     request: &Request,
+    is_partial: bool,
     yields: Slots,
 ) -> Outcome {
     let (gang, key, entry) = (&candidate.gang, candidate.key, candidate.entry);
@@ -80,6 +81,7 @@ pub fn queued(
     let (no_room, is_narrowed) = match found {
         Ok(()) => return Outcome::Started,
         Err(Miss::Quota(Refused::Reserved)) => return Outcome::Fenced,
+        Err(Miss::Quota(_)) if is_partial => return Outcome::Failed,
         Err(Miss::Quota(Refused::By(queue))) => {
             state.pending.classes.set_over_quota(entry.group, queue);
             return Outcome::Failed;
@@ -100,7 +102,7 @@ pub fn queued(
     // With fewer choices, its failure says nothing about the rest of its class, unless none has room.
     let demand = candidate.relaxed.as_ref().unwrap_or(&gang.demand);
     let lacks_room = !fenced && reason.is_none();
-    if !is_narrowed || lacks_room && !state.has_room(demand, request, When::Now) {
+    if !is_partial && (!is_narrowed || lacks_room && !state.has_room(demand, request, When::Now)) {
         let classes = &mut state.pending.classes;
         classes.set_unschedulable(key.class, reason, fenced);
     }

@@ -82,9 +82,12 @@ pub struct Group {
     pub over_quota: Option<QueueId>,
     /// Whether it failed when last tried, though it may be neither unschedulable nor over quota.
     pub failed: bool,
-    /// What a member would be charged on each GPU product, valid for the epoch `charges_epoch`.
+    /// What a member would be charged on each choice of GPU product and class of nodes.
     pub charges: SmallVec<[Amounts; 1]>,
-    pub charges_epoch: Option<u64>,
+    /// Under a limit: whether a member could ever start on each, and needs it if it mixes classes.
+    pub possible: SmallVec<[bool; 8]>,
+    /// The epoch, and the number of changes to nodes, that those two are valid for.
+    pub charges_valid_for: Option<(u64, u64)>,
     /// The last round that listed it, and the searches that it is still owed there.
     pub listed: u64,
     pub searches: Searches,
@@ -134,6 +137,12 @@ impl Group {
         self.charges.iter().map(|charge| self.key.ask(charge))
     }
 
+    /// Those of its [asks](Self::asks) that are [possible](Self::possible).
+    pub fn possible_asks(&self) -> impl Iterator<Item = Ask<'_>> {
+        let asks = self.asks().zip(&self.possible);
+        asks.filter_map(|(ask, is_possible)| is_possible.then_some(ask))
+    }
+
     /// Whether all members have been told that they wait for a reason of this kind.
     pub fn waits_for(&self, kind: ReasonKind) -> bool {
         self.told == Some(kind) && self.untold.is_empty()
@@ -163,7 +172,7 @@ struct OfQueue {
     groups: BTreeSet<(QueueOrder, GroupId)>,
     /// The groups that it has refused, of its own or from below it. May have stale entries.
     refused: Vec<GroupId>,
-    /// The oldest gang that it has refused. It may have left since.
+    /// The oldest gang that it has refused and that could ever start. It may have left since.
     oldest_refused: Option<(Position, GroupId)>,
     /// The least of each resource in its groups' charges, with the epoch that it is valid for.
     least_charge: Option<(u64, Amounts)>,
@@ -225,6 +234,21 @@ impl Groups {
         let of_queue = self.by_queue.get(queue).into_iter();
         let groups = of_queue.flat_map(|of| &of.groups);
         groups.map(|((Reverse(priority), _), id)| (*priority, *id))
+    }
+
+    /// The group of a queue that comes after another, or else its first.
+    pub fn next_in(&self, queue: QueueId, after: Option<GroupId>) -> Option<GroupId> {
+        let from = after.map_or(Bound::Unbounded, |id| {
+            Bound::Excluded((self[id].order(), id))
+        });
+        Some(
+            self.by_queue
+                .get(queue)?
+                .groups
+                .range((from, Bound::Unbounded))
+                .next()?
+                .1,
+        )
     }
 
     pub fn all(&self) -> impl Iterator<Item = GroupId> {
@@ -306,9 +330,10 @@ impl Groups {
 
     pub(super) fn refuse(&mut self, id: GroupId, by: QueueId) {
         let position = self.groups[id].first;
-        if self
-            .oldest_refused(by)
-            .is_none_or(|other| position <= self.groups[other].first)
+        if self.groups[id].possible.contains(&true)
+            && self
+                .oldest_refused(by)
+                .is_none_or(|other| position <= self.groups[other].first)
         {
             slot(&mut self.by_queue, by).oldest_refused = Some((position, id));
         }

@@ -64,6 +64,11 @@ impl Placer {
         self.epoch
     }
 
+    /// Rises with every change to a node.
+    pub fn node_changes(&self) -> u64 {
+        self.filters.version
+    }
+
     /// Raises the epoch.
     pub fn invalidate(&mut self) {
         self.epoch += 1;

@@ -219,6 +219,14 @@ impl Tree {
         &self[id].accounts[Account::Used as usize]
     }
 
+    /// Whether room is being freed for a gang at or below a queue.
+    pub fn has_preemptor(&self, id: QueueId) -> bool {
+        self[id].accounts[Account::Nominated as usize]
+            .iter()
+            .next()
+            .is_some()
+    }
+
     /// Whether there is any GpuQueue.
     pub fn has_queues(&self) -> bool {
         self.declared > 0

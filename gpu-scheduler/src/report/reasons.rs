@@ -7,7 +7,10 @@ use crate::{
     pending::{ClassId, GroupId, GroupKey, MAX_RETOLD, Status},
     placement::Request,
     quota::ROOT,
-    rules::{backfill, limits},
+    rules::{
+        backfill,
+        starvation::{self, Starved},
+    },
     state::State,
     wording,
 };
@@ -104,7 +107,12 @@ fn explain(state: &mut State, id: GroupId, shortfalls: &mut Shortfalls) -> Optio
     if !refusals.is_empty() && refusals.iter().all(limited) {
         return refusals.swap_remove(0).map(|(_, reason)| reason);
     }
-    if let Some((ahead, window)) = limits::would_starve(state, id) {
+    if let Some(Starved {
+        gang: ahead,
+        window,
+        ..
+    }) = starvation::by(state, id)
+    {
         let remedy = match window.is_zero() {
             true => "it starts once enough of the jobs under that limit have ended",
             false => {

@@ -6,3 +6,4 @@ pub mod limits;
 pub mod mixing;
 pub mod relocation;
 pub mod room;
+pub mod starvation;

@@ -19,6 +19,7 @@ mod what_if;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 pub use invariants::check_invariants;
+use smallvec::SmallVec;
 pub use what_if::WhatIf;
 
 use crate::{
@@ -31,7 +32,7 @@ use crate::{
     pending::{Candidate, ClassId, GroupId, Pending},
     placement::{Choice, Fit, Placer, Request, When},
     precedents::{Claim, Precedents},
-    quota::{Amounts, QueueId, ROOT, Tree},
+    quota::{Amounts, Ask, QueueId, ROOT, Tree},
     running::{Running, RunningGang},
 };
 
@@ -214,13 +215,24 @@ impl State {
     /// The cached request of a class. It may begin a new [epoch](Placer::epoch), and so make every
     /// other request invalid.
     pub fn request_of(&mut self, class: ClassId) -> Result<Arc<Request>, Reason> {
+        if self
+            .pending
+            .classes
+            .request(class, self.placer.epoch())
+            .is_none()
+        {
+            self.placer.trim();
+        }
+        self.cached_request(class)
+    }
+
+    fn cached_request(&mut self, class: ClassId) -> Result<Arc<Request>, Reason> {
         let class = self.pending.classes.class(class);
         if let Some((epoch, request)) = &class.request
             && *epoch == self.placer.epoch()
         {
             return Ok(request.clone());
         }
-        self.placer.trim();
         let request = Arc::new(self.placer.request(&class.demand, &mut self.cluster)?);
         // Who mounts a volume changes with every placement, not with the epoch.
         let lasts = !class.demand.has_volumes();
@@ -270,19 +282,39 @@ impl State {
         }
     }
 
-    /// Brings up to date what a group's gangs would be charged. See [`request_of`](Self::request_of).
+    /// Brings up to date what a group's gangs would be charged.
     pub fn update_charges(&mut self, id: GroupId) {
         let group = &self.pending.classes.groups[id];
-        if group.charges_epoch == Some(self.placer.epoch()) {
+        let (key, is_limited) = (group.key, self.quota[group.key.queue].limited);
+        let valid_for = (
+            self.placer.epoch(),
+            if is_limited {
+                self.placer.node_changes()
+            } else {
+                0
+            },
+        );
+        if group.charges_valid_for == Some(valid_for) {
             return;
         }
-        let class = group.key.class;
-        let demand = self.pending.classes.class(class).demand.clone();
-        let charges = match self.request_of(class) {
-            Ok(request) => (request.choices().map(|it| self.charge_for(&demand, it))).collect(),
-            Err(_) => smallvec::smallvec![self.quota.columns.guess(&demand, self.ledger())],
-        };
+        let demand = self.pending.classes.demand(key.class).clone();
+        let (mut charges, mut possible) = (SmallVec::new(), SmallVec::new());
+        match self.cached_request(key.class) {
+            Ok(request) => {
+                for choice in request.choices() {
+                    let charge = self.charge_for(&demand, choice);
+                    let is_possible = is_limited
+                        && (!request.mixes(choice) || !possible.contains(&true))
+                        && !self.quota.is_out_of_reach(Ask::new(key.queue, &charge))
+                        && self.has_room(&demand, &request.just(choice), When::Idle);
+                    charges.push(charge);
+                    possible.push(is_possible);
+                }
+            }
+            Err(_) => charges.push(self.quota.columns.guess(&demand, self.ledger())),
+        }
         let group = &mut self.pending.classes.groups[id];
-        (group.charges, group.charges_epoch) = (charges, Some(self.placer.epoch()));
+        (group.charges, group.possible, group.charges_valid_for) =
+            (charges, possible, Some(valid_for));
     }
 }

@@ -150,7 +150,11 @@ impl Document {
         let problem = error
             .inner()
             .to_string()
-            .replace("expected u32", "expected a whole number, 0 or more");
+            .replace("expected u32", "expected a whole number, 0 or more")
+            .replace(
+                "expected i32",
+                "expected a whole number, within about two billion of 0",
+            );
         let unquoted = problem.ends_with("expected a string")
             && !problem.contains("map")
             && !problem.contains("sequence");

@@ -7,11 +7,14 @@ use crate::{
     Map,
     cluster::HostId,
     model::{GangId, Position},
-    quota::{QueueId, UNIT},
+    quota::{GPU, QueueId, UNIT},
     state::State,
 };
 
 const CARD: u64 = crate::model::CARD as u64;
+
+/// A gang of several workers that has over this many times the cards that a preemptor needs goes last.
+const OVERSIZED: u64 = 8;
 
 /// The kinds of victim, in the order in which they are taken.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,10 +31,11 @@ enum Kind {
     Guarded,
 }
 
-/// What some victims cost: first the dearest kind among them, then the work that is lost.
+/// What some victims cost: first the dearest kind among them, then whether one is [far too large](OVERSIZED), then the work that is lost.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cost {
     kind: Kind,
+    is_oversized: bool,
     pub work: u128,
 }
 
@@ -39,6 +43,7 @@ impl Cost {
     pub fn plus(self, other: Self) -> Self {
         Self {
             kind: self.kind.max(other.kind),
+            is_oversized: self.is_oversized || other.is_oversized,
             work: self.work.saturating_add(other.work),
         }
     }
@@ -77,6 +82,8 @@ pub fn list(state: &State, rights: &Rights) -> Candidates {
     let (mut list, mut means) = (Candidates::default(), Map::default());
     // With types, or with parts of cards, what a queue borrows does not say how much it gives.
     list.most = (!state.quota.has_types).then_some(0);
+    let needed = rights.ask.charge.get(GPU).div_ceil(UNIT).max(1) as u64;
+    let largest_fitting = needed.saturating_mul(OVERSIZED * CARD);
     for queue in 0..state.quota.id_limit() {
         let of_queue = state.running.of_queue(queue);
         if of_queue.victims.is_empty() {
@@ -90,7 +97,7 @@ pub fn list(state: &State, rights: &Rights) -> Candidates {
         let first = list.all.len();
         // A gang costs more than all of its queue's lower priorities together, since it would displace
         // those in its turn.
-        let (mut priority, mut lower, mut so_far) = (i32::MIN, 0u128, 0u128);
+        let (mut priority, mut lower, mut so_far) = (i32::MIN, Cost::default(), Cost::default());
         for victim in of_queue.victims.values() {
             let kind = match if victim.gpus > 0 { with_gpus } else { without } {
                 _ if is_own && (victim.is_guarded || Some(victim.priority) >= rights.own_below) => {
@@ -105,12 +112,18 @@ pub fn list(state: &State, rights: &Rights) -> Candidates {
             if std::mem::replace(&mut priority, victim.priority) != victim.priority && !is_own {
                 lower = so_far;
             }
-            let work = victim.loss(state.now);
-            so_far = so_far.saturating_add(work);
+            let cost = Cost {
+                kind,
+                is_oversized: victim.workers > 1
+                    && !victim.has_extras
+                    && victim.gpus > largest_fitting,
+                work: victim.loss(state.now),
+            };
+            so_far = so_far.plus(cost);
             list.all.push(Candidate {
                 cost: Cost {
                     kind,
-                    work: work.saturating_add(lower),
+                    ..cost.plus(lower)
                 },
                 position: Reverse(victim.position),
                 id: victim.id.clone(),

@@ -65,13 +65,13 @@ pub fn destinations(
         if borrows(&mut txn, &rights, queue, &charge) {
             continue;
         }
-        let mut destination = restart(&mut txn, &gang, queue);
+        let mut destination = restart(&mut txn, &rights, &gang, queue);
         let is_owed = txn.quota.owing(Ask::new(queue, &charge)).next().is_some();
         if destination.is_none() && is_owed && !std::mem::replace(&mut has_reclaimed, true) {
             candidates
                 .iter()
                 .for_each(|it| evict_if_borrowing(&mut txn, &rights, &it.id));
-            destination = restart(&mut txn, &gang, queue);
+            destination = restart(&mut txn, &rights, &gang, queue);
         }
         if let Some(destination) = destination {
             found.push((id, destination));
@@ -87,17 +87,18 @@ pub fn destinations(
 }
 
 /// Whether a victim would be a borrower beside the gangs that stay, and so needs no other room.
-fn borrows(txn: &mut WhatIf, rights: &Rights, queue: QueueId, charge: &Amounts) -> bool {
+fn borrows(txn: &mut State, rights: &Rights, queue: QueueId, charge: &Amounts) -> bool {
     let mut with = txn.begin();
     with.charge(queue, charge, false);
     (rights.fork(&with, queue)).is_some_and(|fork| rights.may_reclaim(&with, queue, fork, charge))
 }
 
-/// Takes room and quota for a gang, if its queue would start it there.
-fn restart(txn: &mut WhatIf, gang: &Gang, queue: QueueId) -> Option<Destination> {
+/// Takes room and quota for a gang, if its queue would start it there and it would not borrow there.
+fn restart(txn: &mut WhatIf, rights: &Rights, gang: &Gang, queue: QueueId) -> Option<Destination> {
     routing::route(txn, gang).ok().filter(|it| it.0 == queue)?;
     let permits = |state: &mut State, charge: &Amounts| {
         state.quota.refusal_soon(Ask::new(queue, charge)).is_none()
+            && !borrows(state, rights, queue, charge)
     };
     let request = txn.request(&gang.demand).ok()?;
     let request = request.only(|it| {

@@ -144,6 +144,8 @@ impl<'a> Rights<'a> {
         let quota = &state.quota;
         (self.turn_to_share && (self.evens_out || quota[theirs].weight == 0))
             && quota[ours].parent != theirs
+// Its share is not settled while a gang of its own waits for victims to stop.
+&& !quota.has_preemptor(theirs)
             && quota.counts(ours, self.ask.charge)
             && quota.share_with(ours, self.ask) < quota.share(theirs)
     }

@@ -111,7 +111,7 @@ pub fn find(
     let is_permitted = |choice: &_| {
         let charge = charge(choice);
         let refusal = refusal(state, &charge);
-        refusal.is_none_or(|it| it.by == ROOT && !state.quota.is_out_of_reach(key.ask(&charge)))
+        refusal.is_none_or(|it| it.by == ROOT) && !state.quota.is_out_of_reach(key.ask(&charge))
     };
     let request = &request.only(|it| improving || is_permitted(it))?;
     let charges = Vec::from_iter(request.choices().map(charge));

@@ -15,7 +15,7 @@ use crate::{
     pending::{Candidate, GroupId, Ranking, Searches},
     placement::{Request, When},
     report::reasons,
-    rules::{backfill, limits},
+    rules::{backfill, starvation},
     state::{State, forecast, waiting},
 };
 
@@ -123,7 +123,7 @@ fn try_group(
     is_worthwhile(state, id, searches).then_some(())?;
     let (first, _) = state.pending.group(id).first()?;
     let mut candidate = state.pending.candidate(first)?;
-    let request = match state.request_of(candidate.key.class) {
+    let mut request = match state.request_of(candidate.key.class) {
         Ok(request) => request,
         Err(reason) => {
             let classes = &mut state.pending.classes;
@@ -134,23 +134,29 @@ fn try_group(
     };
     waiting::renew_nominations(state);
     let (yields, mut longest) = (backfill::binding(state, id), Duration::MAX);
-    if let Some((_, window)) = limits::would_starve(state, id) {
+    let mut is_narrowed = false;
+    if let Some(starved) = starvation::by(state, id) {
         state.pending.group_mut(id).failed = true;
-        let short = state.pending.group(id).first_within(window)?;
-        candidate = state.pending.candidate(short)?;
-        (longest, searches.reserve) = (window, false);
+        searches.reserve = false;
+        if let Some(short) = state.pending.group(id).first_within(starved.window) {
+            (candidate, longest) = (state.pending.candidate(short)?, starved.window);
+        } else if starved.has_harmless_choice() && candidate.relaxed.is_some() {
+            return Some(state.pending.reclassify(&candidate, None));
+        } else {
+            (request, is_narrowed) = (starved.spare(state, &candidate, &request)?.into(), true);
+        }
     }
 
     if state.pending.classes.may_start(id) {
         let mut tried = candidate.gang.id.clone();
-        let mut outcome = admit::queued(state, &candidate, &request, yields);
-        if matches!(outcome, Outcome::Fenced) && !yields.is_empty() {
+        let mut outcome = admit::queued(state, &candidate, &request, is_narrowed, yields);
+        if matches!(outcome, Outcome::Fenced) && !yields.is_empty() && !is_narrowed {
             let mut short = Vec::from_iter(short_members(state, id, longest).cloned());
             short.retain(|it| *it != tried);
             short.dedup();
             for short in short {
                 if let (Outcome::Fenced, Some(it)) = (&outcome, state.pending.candidate(&short)) {
-                    (outcome, tried) = (admit::queued(state, &it, &request, yields), short);
+                    (outcome, tried) = (admit::queued(state, &it, &request, false, yields), short);
                 }
             }
         }

@@ -1,0 +1,190 @@
+//! Backfill against a limit: a later gang may not keep a gang ahead of it from what the limit allows.
+//!
+//! A gang that waits for a limit reserves no nodes, so queues that are not under that limit are not affected.
+
+use std::{ops::Bound, time::Duration};
+
+use crate::{
+    model::{GangId, Order},
+    pending::{Candidate, GroupId},
+    placement::Request,
+    quota::{Account, Amounts, ROOT, Refusal},
+    state::{State, WhatIf},
+    txn::Reversible,
+};
+
+/// How many groups at the front of a queue are protected, without those that could never start, and how
+/// many are looked at to find them. Every later group looks at each.
+const MAX_PROTECTED: usize = 64;
+const MAX_LOOKS: usize = 1024;
+
+/// A gang that another would keep from its quota.
+pub struct Starved {
+    pub gang: GangId,
+    /// How long the other may run without delaying it.
+    pub window: Duration,
+    /// The charges with which the other would not delay it at all.
+    harmless: Vec<Amounts>,
+}
+
+impl Starved {
+    /// A candidate's request, with only the choices that delay nobody.
+    pub fn spare(
+        &self,
+        state: &State,
+        candidate: &Candidate,
+        request: &Request,
+    ) -> Option<Request> {
+        request.only(|it| {
+            self.harmless
+                .contains(&state.charge_for(&candidate.gang.demand, it))
+        })
+    }
+
+    pub fn has_harmless_choice(&self) -> bool {
+        !self.harmless.is_empty()
+    }
+}
+
+/// The earlier gang that a group's first would keep from its quota, on some of its choices.
+pub fn by(state: &mut State, id: GroupId) -> Option<Starved> {
+    let group = state.pending.group(id);
+    let backfills = state.settings.order == Order::Backfill && state.quota[group.key.queue].limited;
+    (backfills && !state.nominations.has_reservation(&group.first()?.0)).then_some(())?;
+    state.update_charges(id);
+    let own = first_over_limit(state, id).and_then(|ahead| in_own_queue(state, id, ahead));
+    own.or_else(|| {
+        older_siblings(state, id)
+            .into_iter()
+            .find_map(|ahead| drain(state, id, ahead))
+    })
+}
+
+/// Where time limits do not say when the limit permits the group `ahead`, the queue drains.
+fn in_own_queue(state: &mut State, id: GroupId, ahead: GroupId) -> Option<Starved> {
+    let mut txn = state.begin();
+    let Some(at) = end_gangs_until_permitted(&mut txn, ahead) else {
+        drop(txn);
+        return drain(state, id, ahead);
+    };
+    let window = at.saturating_sub(txn.now);
+    (txn.pending.group(id).first()?.1 > window).then_some(())?;
+    starved(&mut txn, id, ahead, window)
+}
+
+/// The group `ahead`, if a limit would refuse it once a gang of group `id` has started on some choice.
+fn starved(state: &mut State, id: GroupId, ahead: GroupId, window: Duration) -> Option<Starved> {
+    let group = state.pending.group(id);
+    let (queue, mut harmless) = (
+        group.key.queue,
+        Vec::from_iter(group.possible_asks().map(|it| it.charge.clone())),
+    );
+    let choices = harmless.len();
+    harmless.retain(|charge| {
+        let mut started = state.begin();
+        started.charge(queue, charge, false);
+        let is_in_the_way = |refusal: Refusal| {
+            charge.get(refusal.column) > 0 && started.quota.path(queue).any(|at| at == refusal.by)
+        };
+        let mut asks = started.pending.group(ahead).possible_asks();
+        !asks.all(|ask| started.quota.refusal_soon(ask).is_some_and(is_in_the_way))
+    });
+    let gang = state.pending.group(ahead).first()?.0.clone();
+    (harmless.len() < choices).then_some(Starved {
+        gang,
+        window,
+        harmless,
+    })
+}
+
+/// Group `id` has to leave the quota that comes free to the group `ahead` if that has waited long
+/// enough, and would be permitted once all but services have ended.
+fn drain(state: &mut State, id: GroupId, ahead: GroupId) -> Option<Starved> {
+    state.update_charges(ahead);
+    let (group, quota) = (state.pending.group(ahead), &state.quota);
+    let has_waited = state.now.saturating_sub(group.order().1.0) >= state.settings.drain_after;
+    let services = |at| {
+        let below = (state.running.index.services.iter())
+            .filter(move |(it, _)| quota.path(**it).any(|up| up == at));
+        below.map(|(_, charge)| charge)
+    };
+    let drains = has_waited
+        && group
+            .possible_asks()
+            .any(|ask| quota.fits_limits_beside(ask, services));
+    (drains && !idles_guarantee(state, id, ahead)).then_some(())?;
+    starved(state, id, ahead, Duration::ZERO)
+}
+
+/// Whether group `id` is within its queue's guarantee, and the group `ahead` waits for other queues
+/// too: it would be refused even if all gangs of that queue had ended.
+fn idles_guarantee(state: &mut State, id: GroupId, ahead: GroupId) -> bool {
+    let (group, quota) = (state.pending.group(id), &state.quota);
+    let queue = group.key.queue;
+    group.asks().any(|ask| quota.within(queue, ask)) && {
+        let (used, mut txn) = (quota.used(queue).clone(), state.begin());
+        txn.refund(Account::Used, queue, used);
+        is_over_limit(&txn, ahead)
+    }
+}
+
+/// The groups of other queues that an ancestor's limit has refused, and that group `id` must not pass.
+fn older_siblings(state: &State, id: GroupId) -> Vec<GroupId> {
+    let (groups, quota) = (state.pending.groups(), &state.quota);
+    let (group, queue) = (&groups[id], groups[id].key.queue);
+    let older = quota.path(queue).skip(1).filter_map(|at| {
+        let ahead = groups.oldest_refused(at)?;
+        let (ours, _) = quota.fork(queue, groups[ahead].key.queue)?;
+        let is_owed = group
+            .asks()
+            .any(|ask| quota.owing(ask).any(|it| it == ours));
+        (!is_owed && groups[ahead].order().1 < group.order().1).then_some(ahead)
+    });
+    older.collect()
+}
+
+/// The first group ahead of this one in its queue that a limit holds back, but not for ever.
+fn first_over_limit(state: &mut State, id: GroupId) -> Option<GroupId> {
+    let (mut last, mut protected) = (None, 0);
+    for _ in 0..MAX_LOOKS {
+        let groups = state.pending.groups();
+        let other = groups.next_in(groups[id].key.queue, last)?;
+        (protected < MAX_PROTECTED && groups[other].order() < groups[id].order()).then_some(())?;
+        state.update_charges(other);
+        if !state
+            .pending
+            .group(other)
+            .possible_asks()
+            .all(|ask| state.quota.is_out_of_reach(ask))
+        {
+            if is_over_limit(state, other) {
+                return Some(other);
+            }
+            protected += 1;
+        }
+        last = Some(other);
+    }
+    None
+}
+
+fn is_over_limit(state: &State, id: GroupId) -> bool {
+    let asks = state.pending.group(id).possible_asks();
+    let mut refusals = asks.map(|it| state.quota.refusal_soon(it));
+    refusals.all(|refusal| refusal.is_some_and(|it| it.by != ROOT))
+}
+
+/// Ends the gangs of a group's queue in turn until the limits permit the group. Returns when that is.
+fn end_gangs_until_permitted(txn: &mut WhatIf, id: GroupId) -> Option<Duration> {
+    let queue = txn.pending.group(id).key.queue;
+    let (mut after, mut time) = (Bound::Unbounded, None);
+    loop {
+        let ends = &txn.running.of_queue(queue).ends;
+        let next = ends.range((after, Bound::Unbounded)).next();
+        let Some((&key, gang)) = next.filter(|(key, _)| time.is_none_or(|at| key.0 <= at)) else {
+            return time;
+        };
+        txn.refund(Account::Used, queue, txn.running[gang].charge.clone());
+        time = time.or((!is_over_limit(txn, id)).then_some(key.0));
+        after = Bound::Excluded(key);
+    }
+}
