@@ -36,6 +36,8 @@ pub struct Short {
     /// `closest`, nor the highest share beside it fallen below the second.
     pub stalled_since: Duration,
     pub closest: [f64; 2],
+    /// The highest share beside it at the last review, and whether that has changed since its last start.
+    pub rival: (f64, bool),
     /// Set once the wait is over.
     pub evens_out_until: Option<Duration>,
 }
@@ -132,11 +134,13 @@ impl Precedents {
     }
 
     /// Notes that a queue has started a gang by other means than evening out. A queue that has over half
-    /// of its rival's share, and gets room as it comes free, has not stalled.
+    /// of its rival's share, and starts gangs while those of its rival come and go, has not stalled.
     pub fn note_start(&mut self, queue: QueueId, now: Duration) {
         let is_close = |it: &&mut Short| it.closest[1] < 2.0 * it.closest[0];
         if let Some(short) = self.short.get_mut(&queue).filter(is_close) {
-            short.stalled_since = now;
+            if std::mem::take(&mut short.rival.1) {
+                short.stalled_since = now;
+            }
         }
     }
 

@@ -16,7 +16,7 @@ use crate::{
     nominations::Time,
     placement::{Choice, Fit, Whereabouts},
     quota::{Amounts, Ask, QueueId},
-    rules::{backfill, limits, mixing, relocation, room},
+    rules::{backfill, limits, mixing, relocation, room, starvation},
     running::{Growth, Rank, RunningGang, Source},
     state::{State, forecast, placed, routing},
     txn::Reversible,
@@ -229,6 +229,7 @@ fn may_add(state: &mut State, (queue, non_preemptible): (QueueId, bool), charge:
     let all = state.nominations.reservations.all();
     state.quota.refusal_now(ask).is_none()
         && !backfill::takes_reserved_quota(state, ask, all, false)
+        && !starvation::by_growth(state, queue, &charge)
 }
 
 /// The largest size that `fits`, in whole segments, from the gang's own up to its maximum. It is the

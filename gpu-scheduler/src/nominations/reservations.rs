@@ -22,7 +22,7 @@ pub struct Reservation {
     pub nominee: Nominee,
     /// `None` while the nodes drain.
     pub start: Option<Duration>,
-    /// The hosts where the gang could run. No gang that yields to it reserves one of them.
+    /// The hosts where the gang could run. A gang that yields to it and could use its site reserves none of them.
     pub pool: Vec<HostId>,
     /// The groups that cannot reserve for that reason. May have stale entries.
     pub blocked: BTreeSet<GroupId>,
@@ -30,9 +30,9 @@ pub struct Reservation {
     pub fences: BTreeMap<HostId, Option<Need>>,
     /// The queues of its path that will be beyond their guarantee when it starts, as bits by depth.
     pub borrowing: u64,
-    /// Whether it will borrow, and waits for a gang that is within another queue's guarantee and has no
-    /// time limit. That may take for ever, so its own queue's guarantee is not kept idle for it.
-    pub is_stalled: bool,
+    /// Whether it will borrow, and waits for a gang that is within another queue's guarantee and will not
+    /// end for hours. Its own queue's guarantee is not kept idle for so long.
+    pub is_distant: bool,
     /// Its hosts that have changed since the gang was last found to fit them.
     pub unchecked: BTreeSet<HostId>,
     /// When to look for an earlier start at the earliest.
@@ -54,8 +54,8 @@ pub struct Reservations {
     pub may_improve: Slots,
     /// Whether anything has changed, so that quota may refuse one.
     pub changed: bool,
-    /// Whether some host takes pods and is in no pool, if that is known.
-    pub any_unpooled: Option<bool>,
+    /// Whether no gang has a pool of its own left, with the number of node rules that this holds for.
+    pub exhausted: Option<(usize, bool)>,
 }
 
 impl std::ops::Index<Slot> for Reservations {
@@ -110,6 +110,12 @@ impl Reservations {
         self.by_host.get(&host).copied()
     }
 
+    /// The reservations whose site has one of these hosts.
+    pub fn on_hosts(&self, hosts: impl IntoIterator<Item = HostId>) -> Slots {
+        let slots = hosts.into_iter().filter_map(|host| self.on_host(host));
+        slots.fold(Slots::NONE, Slots::with)
+    }
+
     /// The reservations whose pool has one of these hosts.
     pub fn pooling(&self, hosts: impl IntoIterator<Item = HostId>) -> Slots {
         let each = hosts
@@ -152,7 +158,7 @@ impl Reservations {
         self.unchecked.set(at, present);
         self.with_start
             .set(at, present && reservation.start.is_some());
-        self.any_unpooled = None;
+        self.exhausted = None;
     }
 
     /// To be called when what is on these hosts, or when it ends, has changed.

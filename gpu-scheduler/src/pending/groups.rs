@@ -84,7 +84,7 @@ pub struct Group {
     pub failed: bool,
     /// What a member would be charged on each choice of GPU product and class of nodes.
     pub charges: SmallVec<[Amounts; 1]>,
-    /// Under a limit: whether a member could ever start on each, and needs it if it mixes classes.
+    /// Whether a member could ever start on each, and needs it if it mixes classes.
     pub possible: SmallVec<[bool; 8]>,
     /// The epoch, and the number of changes to nodes, that those two are valid for.
     pub charges_valid_for: Option<(u64, u64)>,
@@ -174,8 +174,8 @@ struct OfQueue {
     refused: Vec<GroupId>,
     /// The oldest gang that it has refused and that could ever start. It may have left since.
     oldest_refused: Option<(Position, GroupId)>,
-    /// The least of each resource in its groups' charges, with the epoch that it is valid for.
-    least_charge: Option<(u64, Amounts)>,
+    /// The least of each resource in its groups' charges, if any could start, and what that is valid for.
+    least_charge: Option<((u64, u64), Option<Amounts>)>,
 }
 
 #[derive(Default)]
@@ -256,13 +256,18 @@ impl Groups {
         groups.map(|(_, id)| *id)
     }
 
-    pub fn least_charge(&self, queue: QueueId, epoch: u64) -> Option<&Amounts> {
+    pub fn least_charge(&self, queue: QueueId, version: (u64, u64)) -> Option<&Option<Amounts>> {
         let (valid_for, charge) = self.by_queue.get(queue)?.least_charge.as_ref()?;
-        (*valid_for == epoch).then_some(charge)
+        (*valid_for == version).then_some(charge)
     }
 
-    pub fn set_least_charge(&mut self, queue: QueueId, epoch: u64, charge: Amounts) {
-        slot(&mut self.by_queue, queue).least_charge = Some((epoch, charge));
+    pub fn set_least_charge(
+        &mut self,
+        queue: QueueId,
+        version: (u64, u64),
+        charge: Option<Amounts>,
+    ) {
+        slot(&mut self.by_queue, queue).least_charge = Some((version, charge));
     }
 
     pub(super) fn join(&mut self, Entry { group: id, length }: Entry, at: Position, gang: GangId) {

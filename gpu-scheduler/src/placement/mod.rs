@@ -69,6 +69,21 @@ impl Placer {
         self.filters.version
     }
 
+    /// How many distinct rules for nodes the gangs have had.
+    pub fn known_rules(&self) -> usize {
+        self.filters.count()
+    }
+
+    /// Whether all of those accept a host.
+    pub fn is_always_selected(&self, host: HostId) -> bool {
+        (0..self.filters.count()).all(|rules| self.filters.verdict(rules as _, host).is_ok())
+    }
+
+    /// The epoch and the node changes together.
+    pub fn version(&self) -> (u64, u64) {
+        (self.epoch, self.node_changes())
+    }
+
     /// Raises the epoch.
     pub fn invalidate(&mut self) {
         self.epoch += 1;
@@ -77,7 +92,7 @@ impl Placer {
     /// Empties the filter cache if it is full. A [`Fit`] from before must then not be used.
     pub fn trim(&mut self) {
         if self.filters.is_full() {
-            self.filters = Filters::default();
+            self.filters.clear();
             self.indexes.clear();
             self.invalidate();
         }

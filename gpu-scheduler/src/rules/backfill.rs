@@ -21,7 +21,7 @@ pub fn window(state: &State, slot: Slot) -> Option<Duration> {
 }
 
 /// The reservations that a group's first gang must not delay. None binds a gang that is ahead of it in
-/// its own queue, nor another queue's demand within its guarantee. A stalled one binds no such demand at all.
+/// its own queue, nor another queue's demand within its guarantee. A distant one binds no such demand at all.
 pub fn binding(state: &State, id: GroupId) -> Slots {
     let (group, quota) = (state.pending.group(id), &state.quota);
     let reservations = &state.nominations.reservations;
@@ -43,7 +43,7 @@ pub fn binding(state: &State, id: GroupId) -> Slots {
             None if nominee.key.queue != group.key.queue => true,
             None => {
                 let is_within = || group.asks().any(|ask| quota.within(ask.queue, ask));
-                group.order() > nominee.order() && !(reservations[slot].is_stalled && is_within())
+                group.order() > nominee.order() && !(reservations[slot].is_distant && is_within())
             }
             Some((ours, _)) => !group
                 .asks()

@@ -77,9 +77,7 @@ fn reservations_near(state: &State, request: &Request) -> Slots {
     if reservations.all().count() <= backfill::FEW_RESERVATIONS {
         return reservations.all();
     }
-    let hosts = state.placer.selected(request);
-    let slots = hosts.iter().filter_map(|host| reservations.on_host(*host));
-    slots.fold(Slots::NONE, Slots::with)
+    reservations.on_hosts(state.placer.selected(request).iter().copied())
 }
 
 /// The hosts on which a plan would harm a preemptor or a reservation that its gang `yields` to.

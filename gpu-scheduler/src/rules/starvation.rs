@@ -6,9 +6,9 @@ use std::{ops::Bound, time::Duration};
 
 use crate::{
     model::{GangId, Order},
-    pending::{Candidate, GroupId},
+    pending::{Candidate, GroupId, GroupKey, QueueOrder},
     placement::Request,
-    quota::{Account, Amounts, ROOT, Refusal},
+    quota::{Account, Amounts, Ask, QueueId, ROOT, Refusal},
     state::{State, WhatIf},
     txn::Reversible,
 };
@@ -17,6 +17,64 @@ use crate::{
 /// many are looked at to find them. Every later group looks at each.
 const MAX_PROTECTED: usize = 64;
 const MAX_LOOKS: usize = 1024;
+
+/// A group that a limit holds back, and its charge on each choice that is refused.
+struct Held {
+    group: GroupId,
+    key: GroupKey,
+    charges: Vec<Amounts>,
+}
+
+impl Held {
+    /// `None` if limits refuse the group no choice, or only those that they always will.
+    fn of(state: &mut State, id: GroupId) -> Option<Self> {
+        state.update_charges(id);
+        let (group, quota) = (state.pending.group(id), &state.quota);
+        let is_held = |ask: &Ask| is_over_limit(state, *ask) && !quota.is_out_of_reach(*ask);
+        let charges = Vec::from_iter(
+            group
+                .possible_asks()
+                .filter(is_held)
+                .map(|it| it.charge.clone()),
+        );
+        (!charges.is_empty()).then_some(Self {
+            group: id,
+            key: group.key,
+            charges,
+        })
+    }
+
+    fn asks(&self) -> impl Iterator<Item = Ask<'_>> {
+        self.charges.iter().map(|charge| self.key.ask(charge))
+    }
+
+    fn is_over_limit(&self, state: &State) -> bool {
+        self.asks().all(|ask| is_over_limit(state, ask))
+    }
+
+    /// Whether it would be permitted once all but services have ended.
+    fn can_drain(&self, state: &State) -> bool {
+        let quota = &state.quota;
+        let services = |at| {
+            let below = (state.running.index.services.iter())
+                .filter(move |(it, _)| quota.path(**it).any(|up| up == at));
+            below.map(|(_, charge)| charge)
+        };
+        self.asks()
+            .any(|ask| quota.fits_limits_beside(ask, services))
+    }
+
+    /// Whether, with a further charge to a queue, a limit that counts that charge refuses it every choice.
+    fn is_kept_out_by(&self, state: &mut State, queue: QueueId, charge: &Amounts) -> bool {
+        let mut started = state.begin();
+        started.charge(queue, charge, false);
+        let is_in_the_way = |refusal: Refusal| {
+            charge.get(refusal.column) > 0 && started.quota.path(queue).any(|at| at == refusal.by)
+        };
+        self.asks()
+            .all(|ask| started.quota.refusal_soon(ask).is_some_and(is_in_the_way))
+    }
+}
 
 /// A gang that another would keep from its quota.
 pub struct Starved {
@@ -51,17 +109,38 @@ pub fn by(state: &mut State, id: GroupId) -> Option<Starved> {
     let group = state.pending.group(id);
     let backfills = state.settings.order == Order::Backfill && state.quota[group.key.queue].limited;
     (backfills && !state.nominations.has_reservation(&group.first()?.0)).then_some(())?;
+    let (queue, order) = (group.key.queue, group.order());
     state.update_charges(id);
-    let own = first_over_limit(state, id).and_then(|ahead| in_own_queue(state, id, ahead));
+    let own = first_over_limit(state, queue, Some(order))
+        .and_then(|ahead| in_own_queue(state, id, &ahead));
     own.or_else(|| {
-        older_siblings(state, id)
-            .into_iter()
-            .find_map(|ahead| drain(state, id, ahead))
+        older_siblings(state, id).into_iter().find_map(|ahead| {
+            let ahead = Held::of(state, ahead)?;
+            drain(state, id, &ahead)
+        })
     })
 }
 
+/// Whether an elastic gang's extra workers would take quota that a waiting gang is held back for.
+pub fn by_growth(state: &mut State, queue: QueueId, charge: &Amounts) -> bool {
+    if state.settings.order != Order::Backfill || !state.quota[queue].limited {
+        return false;
+    }
+    let above = state
+        .quota
+        .path(queue)
+        .filter_map(|at| state.pending.groups().oldest_refused(at));
+    let above = Vec::from_iter(above)
+        .into_iter()
+        .filter_map(|id| Held::of(state, id));
+    let mut held = Vec::from_iter(above);
+    held.extend(first_over_limit(state, queue, None));
+    held.iter()
+        .any(|it| it.can_drain(state) && it.is_kept_out_by(state, queue, charge))
+}
+
 /// Where time limits do not say when the limit permits the group `ahead`, the queue drains.
-fn in_own_queue(state: &mut State, id: GroupId, ahead: GroupId) -> Option<Starved> {
+fn in_own_queue(state: &mut State, id: GroupId, ahead: &Held) -> Option<Starved> {
     let mut txn = state.begin();
     let Some(at) = end_gangs_until_permitted(&mut txn, ahead) else {
         drop(txn);
@@ -73,23 +152,15 @@ fn in_own_queue(state: &mut State, id: GroupId, ahead: GroupId) -> Option<Starve
 }
 
 /// The group `ahead`, if a limit would refuse it once a gang of group `id` has started on some choice.
-fn starved(state: &mut State, id: GroupId, ahead: GroupId, window: Duration) -> Option<Starved> {
+fn starved(state: &mut State, id: GroupId, ahead: &Held, window: Duration) -> Option<Starved> {
     let group = state.pending.group(id);
     let (queue, mut harmless) = (
         group.key.queue,
         Vec::from_iter(group.possible_asks().map(|it| it.charge.clone())),
     );
     let choices = harmless.len();
-    harmless.retain(|charge| {
-        let mut started = state.begin();
-        started.charge(queue, charge, false);
-        let is_in_the_way = |refusal: Refusal| {
-            charge.get(refusal.column) > 0 && started.quota.path(queue).any(|at| at == refusal.by)
-        };
-        let mut asks = started.pending.group(ahead).possible_asks();
-        !asks.all(|ask| started.quota.refusal_soon(ask).is_some_and(is_in_the_way))
-    });
-    let gang = state.pending.group(ahead).first()?.0.clone();
+    harmless.retain(|charge| !ahead.is_kept_out_by(state, queue, charge));
+    let gang = state.pending.group(ahead.group).first()?.0.clone();
     (harmless.len() < choices).then_some(Starved {
         gang,
         window,
@@ -99,32 +170,24 @@ fn starved(state: &mut State, id: GroupId, ahead: GroupId, window: Duration) -> 
 
 /// Group `id` has to leave the quota that comes free to the group `ahead` if that has waited long
 /// enough, and would be permitted once all but services have ended.
-fn drain(state: &mut State, id: GroupId, ahead: GroupId) -> Option<Starved> {
-    state.update_charges(ahead);
-    let (group, quota) = (state.pending.group(ahead), &state.quota);
-    let has_waited = state.now.saturating_sub(group.order().1.0) >= state.settings.drain_after;
-    let services = |at| {
-        let below = (state.running.index.services.iter())
-            .filter(move |(it, _)| quota.path(**it).any(|up| up == at));
-        below.map(|(_, charge)| charge)
-    };
-    let drains = has_waited
-        && group
-            .possible_asks()
-            .any(|ask| quota.fits_limits_beside(ask, services));
+fn drain(state: &mut State, id: GroupId, ahead: &Held) -> Option<Starved> {
+    let waited = state
+        .now
+        .saturating_sub(state.pending.group(ahead.group).order().1.0);
+    let drains = waited >= state.settings.drain_after && ahead.can_drain(state);
     (drains && !idles_guarantee(state, id, ahead)).then_some(())?;
     starved(state, id, ahead, Duration::ZERO)
 }
 
 /// Whether group `id` is within its queue's guarantee, and the group `ahead` waits for other queues
 /// too: it would be refused even if all gangs of that queue had ended.
-fn idles_guarantee(state: &mut State, id: GroupId, ahead: GroupId) -> bool {
+fn idles_guarantee(state: &mut State, id: GroupId, ahead: &Held) -> bool {
     let (group, quota) = (state.pending.group(id), &state.quota);
     let queue = group.key.queue;
     group.asks().any(|ask| quota.within(queue, ask)) && {
         let (used, mut txn) = (quota.used(queue).clone(), state.begin());
         txn.refund(Account::Used, queue, used);
-        is_over_limit(&txn, ahead)
+        ahead.is_over_limit(&txn)
     }
 }
 
@@ -143,39 +206,32 @@ fn older_siblings(state: &State, id: GroupId) -> Vec<GroupId> {
     older.collect()
 }
 
-/// The first group ahead of this one in its queue that a limit holds back, but not for ever.
-fn first_over_limit(state: &mut State, id: GroupId) -> Option<GroupId> {
+/// The first group of a queue that a limit holds back, if it is ahead of `before`.
+fn first_over_limit(state: &mut State, queue: QueueId, before: Option<QueueOrder>) -> Option<Held> {
     let (mut last, mut protected) = (None, 0);
     for _ in 0..MAX_LOOKS {
-        let groups = state.pending.groups();
-        let other = groups.next_in(groups[id].key.queue, last)?;
-        (protected < MAX_PROTECTED && groups[other].order() < groups[id].order()).then_some(())?;
-        state.update_charges(other);
-        if !state
-            .pending
-            .group(other)
-            .possible_asks()
-            .all(|ask| state.quota.is_out_of_reach(ask))
-        {
-            if is_over_limit(state, other) {
-                return Some(other);
-            }
-            protected += 1;
+        let other = state.pending.groups().next_in(queue, last)?;
+        let is_ahead = before.is_none_or(|it| state.pending.group(other).order() < it);
+        (protected < MAX_PROTECTED && is_ahead).then_some(())?;
+        if let Some(held) = Held::of(state, other) {
+            return Some(held);
         }
+        protected += usize::from(state.pending.group(other).possible.contains(&true));
         last = Some(other);
     }
     None
 }
 
-fn is_over_limit(state: &State, id: GroupId) -> bool {
-    let asks = state.pending.group(id).possible_asks();
-    let mut refusals = asks.map(|it| state.quota.refusal_soon(it));
-    refusals.all(|refusal| refusal.is_some_and(|it| it.by != ROOT))
+fn is_over_limit(state: &State, ask: Ask) -> bool {
+    state
+        .quota
+        .refusal_soon(ask)
+        .is_some_and(|it| it.by != ROOT)
 }
 
 /// Ends the gangs of a group's queue in turn until the limits permit the group. Returns when that is.
-fn end_gangs_until_permitted(txn: &mut WhatIf, id: GroupId) -> Option<Duration> {
-    let queue = txn.pending.group(id).key.queue;
+fn end_gangs_until_permitted(txn: &mut WhatIf, held: &Held) -> Option<Duration> {
+    let queue = held.key.queue;
     let (mut after, mut time) = (Bound::Unbounded, None);
     loop {
         let ends = &txn.running.of_queue(queue).ends;
@@ -184,7 +240,7 @@ fn end_gangs_until_permitted(txn: &mut WhatIf, id: GroupId) -> Option<Duration> 
             return time;
         };
         txn.refund(Account::Used, queue, txn.running[gang].charge.clone());
-        time = time.or((!is_over_limit(txn, id)).then_some(key.0));
+        time = time.or((!held.is_over_limit(txn)).then_some(key.0));
         after = Bound::Excluded(key);
     }
 }

@@ -45,6 +45,7 @@ pub struct State {
     pub precedents: Precedents,
     pub placer: Placer,
     pub pending: Pending,
+    pub node_sizes: relaxed::NodeSizes,
     pub running: Running,
     pub nominations: Nominations,
     pub surging: rollouts::Surging,
@@ -91,8 +92,6 @@ pub struct Backlog {
     pub next_growth: Option<Duration>,
     /// When the next queue [may even out](State::evens_out_at) the surplus.
     pub next_evening_out: Option<Duration>,
-    /// Whether some queue may even out now.
-    pub is_evening_out: bool,
     /// Whether a pass has run.
     pub has_decided: bool,
     /// Whether some queue's report may have changed.
@@ -285,15 +284,8 @@ impl State {
     /// Brings up to date what a group's gangs would be charged.
     pub fn update_charges(&mut self, id: GroupId) {
         let group = &self.pending.classes.groups[id];
-        let (key, is_limited) = (group.key, self.quota[group.key.queue].limited);
-        let valid_for = (
-            self.placer.epoch(),
-            if is_limited {
-                self.placer.node_changes()
-            } else {
-                0
-            },
-        );
+        let key = group.key;
+        let valid_for = self.placer.version();
         if group.charges_valid_for == Some(valid_for) {
             return;
         }
@@ -303,8 +295,7 @@ impl State {
             Ok(request) => {
                 for choice in request.choices() {
                     let charge = self.charge_for(&demand, choice);
-                    let is_possible = is_limited
-                        && (!request.mixes(choice) || !possible.contains(&true))
+                    let is_possible = (!request.mixes(choice) || !possible.contains(&true))
                         && !self.quota.is_out_of_reach(Ask::new(key.queue, &charge))
                         && self.has_room(&demand, &request.just(choice), When::Idle);
                     charges.push(charge);

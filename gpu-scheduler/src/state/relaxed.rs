@@ -1,13 +1,14 @@
 //! Lets gangs wait as one although each asks for its own CPU and memory, or has its own anti-affinity.
 //!
-//! While many kinds of gang wait, a new one joins the class of its *relaxed* demand, which leaves those
-//! out. Where that has no room, no member has. A member for which that says too little moves to the
-//! class of its own demand.
+//! While many kinds of gang wait, a new one joins the class of its *relaxed* demand, which asks for the
+//! least CPU and memory that rule out the same nodes. If that demand has no room, no member of the class
+//! has. A member that fails where the relaxed demand fits moves to the class of its own demand.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::State;
 use crate::{
+    cluster::Ledger,
     model::{Demand, Gang},
     pending::ClassId,
     placement::{When, only_keeps_apart},
@@ -15,6 +16,30 @@ use crate::{
 
 /// A gang that accepts this many nodes, or a quarter of all, may be relaxed.
 const MANY_HOSTS: usize = 32;
+
+/// The distinct amounts of CPU and of memory that the nodes with GPUs have.
+#[derive(Default)]
+pub struct NodeSizes {
+    cpu: BTreeSet<u64>,
+    memory: BTreeSet<u64>,
+    node_changes: u64,
+}
+
+impl NodeSizes {
+    fn current(&mut self, ledger: &Ledger, node_changes: u64) -> &Self {
+        if std::mem::replace(&mut self.node_changes, node_changes) != node_changes {
+            let rooms = ledger.nodes().map(|(host, _)| ledger.host(host).capacity);
+            let rooms = rooms.filter(|it| it.cards > 0 || it.only_shared);
+            (self.cpu, self.memory) = rooms.map(|it| (it.cpu, it.memory)).unzip();
+        }
+        self
+    }
+}
+
+/// The least amount that is too large for the same `sizes`.
+fn least_like(amount: u64, sizes: &BTreeSet<u64>) -> u64 {
+    sizes.range(..amount).next_back().map_or(0, |size| size + 1)
+}
 
 /// The class that a gang is to wait in.
 pub fn class_for(state: &mut State, gang: &Gang) -> ClassId {
@@ -28,10 +53,10 @@ pub fn class_for(state: &mut State, gang: &Gang) -> ClassId {
     state.pending.classes.class_of(demand, None)
 }
 
-/// Whether a gang may stay in its class after a change to the queues.
-pub fn may_stay(state: &State, gang: &Gang, class: ClassId) -> bool {
-    let its = state.pending.classes.demand(class);
-    its.fits_alike(&gang.demand) || demand(state, gang).is_some_and(|it| it.fits_alike(its))
+/// Whether a gang may stay in its relaxed class after a change to the queues.
+pub fn may_stay(state: &mut State, gang: &Gang, class: ClassId) -> bool {
+    let its = &state.pending.classes.demand(class).clone();
+    demand(state, gang).is_some_and(|it| it.fits_alike(its))
 }
 
 /// Whether a gang fits the idle cluster, and accepts enough of its nodes that others will wait for the same.
@@ -43,15 +68,23 @@ fn could_run_widely(state: &mut State, gang: &Gang) -> bool {
     })
 }
 
-/// It keeps what any queue counts, so that all gangs of a group are charged the same.
-fn demand(state: &State, gang: &Gang) -> Option<Arc<Demand>> {
+/// The relaxed demand of a gang, if it differs. A resource that any queue counts stays as it is, so that
+/// all gangs of a group are charged the same.
+fn demand(state: &mut State, gang: &Gang) -> Option<Arc<Demand>> {
     let [set] = &gang.demand.sets[..] else {
         return None;
     };
     let mut set = set.wants_gpus().then(|| set.clone())?;
     let (requests, columns) = (&mut set.requests, &state.quota.columns);
-    requests.cpu_millis *= u64::from(columns.counts_cpu());
-    requests.memory *= u64::from(columns.counts_memory());
+    let sizes = state
+        .node_sizes
+        .current(&state.cluster.ledger, state.placer.node_changes());
+    if !columns.counts_cpu() {
+        requests.cpu_millis = least_like(requests.cpu_millis, &sizes.cpu);
+    }
+    if !columns.counts_memory() {
+        requests.memory = least_like(requests.memory, &sizes.memory);
+    }
     if only_keeps_apart(gang, &state.cluster) {
         Arc::make_mut(&mut set.constraints).anti_affinity = Box::default();
         set.one_per_host = true;

@@ -7,7 +7,7 @@ use crate::{
     model::{Gang, GangId, Position, Preemptible, ReasonKind},
     nominations::{Site, same_product},
     pending::{ClassId, Entry, GroupKey, PendingGang, Status},
-    quota::QueueId,
+    quota::{Amounts, QueueId},
 };
 
 /// Puts a gang that is neither pending nor placed into its queue, or notes why that refuses it.
@@ -115,6 +115,23 @@ pub fn renew_pools(state: &mut State) {
     reservations.may_improve = reservations.all();
 }
 
+/// Brings the charges of a queue's groups up to date. Returns the least of each resource that those wait
+/// for which could ever start.
+pub fn update_queue_charges(state: &mut State, queue: QueueId) -> Option<Amounts> {
+    let (groups, version) = (state.pending.groups(), state.placer.version());
+    groups.of_queue(queue).next()?;
+    if let Some(known) = groups.least_charge(queue, version) {
+        return known.clone();
+    }
+    let ids = Vec::from_iter(groups.of_queue(queue).map(|(_, id)| id));
+    ids.iter().for_each(|id| state.update_charges(*id));
+    let groups = state.pending.groups_mut();
+    let asks = ids.iter().flat_map(|id| groups[*id].possible_asks());
+    let least = asks.map(|it| it.charge.clone()).reduce(Amounts::least);
+    groups.set_least_charge(queue, version, least.clone());
+    least
+}
+
 /// Lets a waiting gang follow a change to its queue or its namespace.
 pub fn reroute(state: &mut State, id: &str) {
     let Some(pending) = state.pending.get(id) else {
@@ -124,9 +141,7 @@ pub fn reroute(state: &mut State, id: &str) {
     let stays = match (&pending.status, routing::route(state, &pending.gang)) {
         (Status::Queued(entry), Ok((queue, length))) => {
             let key = state.pending.group(entry.group).key;
-            is_in(key, queue)
-                && entry.length == length
-                && relaxed::may_stay(state, &pending.gang, key.class)
+            is_in(key, queue) && entry.length == length
         }
         (Status::Preempting, Ok((queue, _))) => {
             (state.nominations.nominee(id)).is_some_and(|it| is_in(it.key, queue))
@@ -134,7 +149,11 @@ pub fn reroute(state: &mut State, id: &str) {
         (Status::Refused(old, _), Err(new)) => *old == new,
         _ => false,
     };
-    if !stays {
+    let relaxed = state
+        .pending
+        .candidate(id)
+        .filter(|it| it.relaxed.is_some());
+    if !stays || relaxed.is_some_and(|it| !relaxed::may_stay(state, &it.gang, it.key.class)) {
         requeue(state, id);
     }
 }

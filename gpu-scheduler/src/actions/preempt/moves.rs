@@ -14,7 +14,11 @@ use crate::{
     txn::Reversible,
 };
 
-/// The gangs that a search has found no other room for, and the demands that have none at all.
+/// Where a gang can move depends on the preemptor's site. Only after this many have failed are others
+/// with the same demands passed over.
+const TRIED_SINGLY: usize = 8;
+
+/// The gangs that a search has found no other room for, and their demands.
 #[derive(Default)]
 pub struct Unmovable {
     gangs: Set<GangId>,
@@ -23,10 +27,11 @@ pub struct Unmovable {
 
 impl Unmovable {
     pub fn allows(&self, gang: &RunningGang) -> bool {
-        !self.gangs.contains(gang.id())
-            && !self
-                .demands
+        let is_alike = || {
+            self.demands
                 .contains(&gang.assignment.gang.demand.fit_hash())
+        };
+        !self.gangs.contains(gang.id()) && (self.count() < TRIED_SINGLY || !is_alike())
     }
 
     pub fn count(&self) -> usize {

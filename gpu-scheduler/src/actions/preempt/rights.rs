@@ -99,7 +99,7 @@ impl<'a> Rights<'a> {
             owing,
             owing_after_rollout,
             owing_in_full,
-            evens_out: is_due || is_stalled,
+            evens_out: (is_due || is_stalled) && !awaits_own_victim(state, candidate),
             oldest: if is_stalled {
                 Duration::MAX
             } else {
@@ -249,6 +249,19 @@ impl<'a> Rights<'a> {
             && !quota.fell_short(theirs, charge)
             && owing(state, ask, Some(priority)) & 1 << depth == 0
     }
+}
+
+/// Whether a victim is about to return to a gang's queue ahead of it, and would take any room that it got.
+fn awaits_own_victim(state: &State, Candidate { key, .. }: &Candidate) -> bool {
+    let mut stopping = state
+        .running
+        .index
+        .stopping
+        .values()
+        .map(|id| &state.running[id]);
+    stopping.any(|it| {
+        it.queue == key.queue && it.is_preempted() && it.priority(&state.quota) > key.priority
+    })
 }
 
 /// The queues of a charge's path whose siblings owe it room, as bits by depth. The guarantee is the

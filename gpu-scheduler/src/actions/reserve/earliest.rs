@@ -13,7 +13,7 @@ use crate::{
     Set,
     cluster::{Free, HostId},
     model::GangId,
-    nominations::{Site, Slot, Slots, Time},
+    nominations::{Reservation, Site, Slot, Slots, Time},
     pending::Candidate,
     placement::{Request, When},
     quota::{Account, Ask, ROOT},
@@ -39,7 +39,8 @@ struct Search<'a> {
     ended: usize,
 }
 
-/// The reservations whose whole pools, and those whose sites, a search keeps out of.
+/// The reservations whose whole pools, and those whose sites, a search keeps out of. A pool counts only if
+/// the gang could use that reservation's site: otherwise the two do not wait for the same nodes.
 #[derive(Clone, Copy)]
 pub struct Avoid {
     pub pools: Slots,
@@ -61,12 +62,33 @@ fn closed_hosts(
     state: &mut State,
     candidate: &Candidate,
     request: &Request,
-    avoid: Avoid,
+    mut avoid: Avoid,
 ) -> Option<Vec<HostId>> {
     if avoid.pools.is_empty() && avoid.sites.is_empty() {
         return Some(Vec::new());
     }
+    // Most often one reservation has the whole cluster for its pool, and no host needs a look.
+    let covers_all = |(_, it): &(Slot, &Reservation)| {
+        it.pool.len() == state.ledger().id_limit() as usize
+            && it
+                .nominee
+                .site
+                .distinct_hosts()
+                .any(|host| state.could_use(request, host))
+    };
+    let everywhere = state
+        .nominations
+        .reservations
+        .among(avoid.pools)
+        .find(covers_all)
+        .map(|it| it.0);
+    if let Some(slot) = everywhere.filter(|_| avoid.sites.is_empty()) {
+        state.reservation_budget.spend(1);
+        block(state, candidate.entry.group, Slots::NONE.with(slot));
+        return None;
+    }
     let pool = state.pool(request).into_iter();
+    avoid.pools = avoid.pools & state.nominations.reservations.on_hosts(pool.clone());
     let (closed, open): (Vec<_>, Vec<_>) = pool.partition(|host| avoid.has(state, *host));
     let mut missing = u64::from(candidate.gang.demand.workers());
     let has_room = open.into_iter().any(|host| {

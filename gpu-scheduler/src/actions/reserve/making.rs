@@ -1,6 +1,10 @@
 //! Records a reservation.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use crate::{
     model::GangId,
@@ -18,22 +22,19 @@ pub fn make(
     start: Option<Duration>,
     restored: bool,
 ) {
-    let (id, reservations) = (&candidate.gang.id, &mut state.nominations.reservations);
-    let old = reservations
-        .of_gang(id)
-        .and_then(|slot| reservations.get_mut(slot));
-    let kept = old.map(|old| (old.improve_from, std::mem::take(&mut old.blocked)));
-    let (improve_from, blocked) = kept.unwrap_or_default();
+    let (id, reservations) = (&candidate.gang.id, &state.nominations.reservations);
+    let old = reservations.of_gang(id).map(|slot| &reservations[slot]);
+    let improve_from = old.map_or(Duration::ZERO, |old| old.improve_from);
     // This also retries the gangs that the old one kept out, which this round may have passed over.
     waiting::cancel_reservation(state, id);
     let request = state.request(&candidate.gang.demand).ok();
     let reservation = Reservation {
         start,
         pool: request.map(|it| state.pool(&it)).unwrap_or_default(),
-        blocked,
+        blocked: BTreeSet::new(),
         fences: BTreeMap::new(),
         borrowing: 0,
-        is_stalled: false,
+        is_distant: false,
         unchecked: site.distinct_hosts().collect(),
         improve_from,
         nominee: state.nominee(candidate, site, restored),
@@ -54,7 +55,7 @@ pub fn block(state: &mut State, group: GroupId, by: Slots) {
     }
 }
 
-/// Notes in which queues a reserving gang will borrow once it starts, and whether it is stalled.
+/// Notes in which queues a reserving gang will borrow once it starts, and whether it is [distant](Reservation::is_distant).
 pub fn update_borrowing(state: &mut State, slot: Slot) {
     let Reservation { nominee, start, .. } = &state.nominations.reservations[slot];
     let (key, charge, start) = (nominee.key, nominee.charge.clone(), *start);
@@ -63,20 +64,21 @@ pub fn update_borrowing(state: &mut State, slot: Slot) {
         borrowing = backfill::borrowing(&backfill::usage_at(state, start), key.ask(&charge));
     }
     let site = state.nominations.reservations[slot].nominee.site.clone();
+    let far = state.now.saturating_add(state.settings.even_out_after);
     let is_guaranteed = |(id, _): &(GangId, u32)| {
         let gang = &state.running[id];
         gang.queue != key.queue
-            && gang.end().is_none()
+            && gang.end().is_none_or(|end| end > far)
             && gang.staying() > 0
             && !state.quota.borrows_for(gang.queue, &gang.charge)
     };
     let mut present = site
         .distinct_hosts()
         .flat_map(|host| state.running.on_host(host));
-    let is_stalled = start.is_none() && borrowing != 0 && present.any(is_guaranteed);
+    let is_distant = borrowing != 0 && present.any(is_guaranteed);
     if let Some(it) = state.nominations.reservations.get_mut(slot) {
         it.borrowing = borrowing;
-        if !std::mem::replace(&mut it.is_stalled, is_stalled) && is_stalled {
+        if !std::mem::replace(&mut it.is_distant, is_distant) && is_distant {
             (site.distinct_hosts()).for_each(|host| {
                 state
                     .pending

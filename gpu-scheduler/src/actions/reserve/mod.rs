@@ -5,10 +5,13 @@ mod earliest;
 mod maintain;
 mod making;
 
+use std::cmp::Reverse;
+
 pub use maintain::maintain;
 pub use making::{block, make};
 
 use crate::{
+    cluster::HostId,
     model::{Order, Position},
     nominations::Slots,
     pending::Candidate,
@@ -30,25 +33,46 @@ pub fn has_waited(state: &State, (submitted, _): Position) -> bool {
     state.running.any_ending() || state.now.saturating_sub(submitted) >= state.settings.drain_after
 }
 
-/// Whether it is plain that no further reservation can be made, so that a gang can only take one over.
+/// Whether it is plain that no further reservation can be made, so that a gang can only take one over: some
+/// reservation has every node in its pool, and a site that any gang could use.
 pub fn is_exhausted(state: &mut State) -> bool {
     let (reservations, ledger) = (&mut state.nominations.reservations, &state.cluster.ledger);
     if !(1..=backfill::FEW_RESERVATIONS).contains(&reservations.all().count()) {
         return reservations.is_full();
     }
-    let any_unpooled = reservations.any_unpooled.unwrap_or_else(|| {
-        let mut nodes = ledger.nodes().filter(|(_, it)| it.ready && !it.cordoned);
-        nodes.any(|(host, _)| reservations.pooling([host]).is_empty())
-    });
-    reservations.any_unpooled = Some(any_unpooled);
-    !any_unpooled
+    let rules = state.placer.known_rules();
+    if reservations.exhausted.is_none_or(|(its, _)| its != rules) {
+        let nodes = ledger.nodes().filter(|(_, it)| it.ready && !it.cordoned);
+        let capacity = |host| ledger.host(host).capacity;
+        let suits_all = |site: HostId| {
+            let is_no_better = |host| {
+                let (it, site) = (capacity(host), capacity(site));
+                it.product == site.product
+                    && it.cards <= site.cards
+                    && it.cpu <= site.cpu
+                    && it.memory <= site.memory
+            };
+            let slot = reservations.on_hosts([site]);
+            let is_covered = |host| !(reservations.pooling([host]) & slot).is_empty();
+            nodes
+                .clone()
+                .all(|(host, _)| is_covered(host) && is_no_better(host))
+                && state.placer.is_always_selected(site)
+        };
+        let is_exhausted = reservations
+            .iter()
+            .map(|it| it.nominee.site.hosts[0])
+            .any(suits_all);
+        reservations.exhausted = Some((rules, is_exhausted));
+    }
+    reservations.exhausted.is_some_and(|(_, it)| it)
 }
 
 /// Whether a gang of this queue might take over the reservation of a borrower.
 pub fn may_take_over(state: &State, queue: QueueId) -> bool {
     state.nominations.reservations.iter().any(|reservation| {
         let fork = state.quota.fork(queue, reservation.nominee.key.queue);
-        reservation.is_stalled && reservation.nominee.key.queue == queue
+        reservation.is_distant && reservation.nominee.key.queue == queue
             || fork.is_some_and(|(ours, theirs)| {
                 let is_owed = state.quota.has_slack(queue);
                 (is_owed || state.quota.has_slack(ours))
@@ -79,16 +103,22 @@ pub fn run(state: &mut State, candidate: &Candidate, request: &Request, yields: 
     }
     let ours = backfill::borrowing(&backfill::usage_at(state, start), ask);
     let reservations = &state.nominations.reservations;
-    let mut rivals = reservations.pooling(site.distinct_hosts());
-    let reserved = site
-        .distinct_hosts()
-        .filter_map(|host| reservations.on_host(host));
-    reserved.for_each(|slot| rivals.set(slot, true));
+    let is_of_use = |slot| {
+        reservations[slot]
+            .nominee
+            .site
+            .distinct_hosts()
+            .any(|it| state.could_use(request, it))
+    };
+    let rivals = reservations.pooling(site.distinct_hosts()).only(is_of_use)
+        | reservations.on_hosts(site.distinct_hosts());
     let rivals = Vec::from_iter(reservations.among(rivals).map(|(_, it)| it));
     // Each change of hands has to be for the better, or gangs could pass a reservation round for ever.
     let is_better = rivals.iter().all(|old| {
         ours < old.borrowing
-            || ours == old.borrowing && old.nominee.key.queue == candidate.key.queue
+            || ours == old.borrowing
+                && old.nominee.key.queue == candidate.key.queue
+                && (Reverse(candidate.key.priority), candidate.position) < old.nominee.order()
     });
     if !is_better || rivals.is_empty() && reservations.is_full() {
         let steps = state.running.index.ends.len() + 1;

@@ -9,7 +9,7 @@ use crate::{
     nominations::Reservation,
     pending::{GroupId, Searches},
     quota::{Ask, QueueId},
-    state::{State, rollouts},
+    state::{State, rollouts, waiting},
 };
 
 /// Looking at this many groups or queues takes about as long as one step of a search.
@@ -125,7 +125,7 @@ fn might_preempt(state: &mut State) -> Vec<GroupId> {
     );
     for queue in queues {
         if state.quota.has_queues() {
-            surplus::least_charge(state, queue);
+            waiting::update_queue_charges(state, queue);
         }
         let (quota, times) = (
             &state.quota,

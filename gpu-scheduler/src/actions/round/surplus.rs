@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::{
     precedents::Short,
-    quota::{Amounts, Ask, QueueId, Tree},
-    state::State,
+    quota::{Ask, QueueId, Tree},
+    state::{State, waiting},
 };
 
 /// For how long a queue evens out before its clock starts again, so that an imbalance that keeps coming
@@ -14,11 +14,11 @@ const EVENING_OUT: Duration = Duration::from_secs(60);
 
 /// A review looks at every queue. So with many, it pauses this long for each, up to `MAX_PAUSE`.
 const PAUSE_A_QUEUE: Duration = Duration::from_millis(100);
-const MAX_PAUSE: Duration = Duration::from_secs(60);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
 const MANY_QUEUES: usize = 32;
 
 /// Starts and stops each queue's clock. Returns, by queue, the highest share among its children, or
-/// nothing if no queue can even out now.
+/// nothing while it pauses.
 pub fn review(state: &mut State) -> Vec<f64> {
     if !state.quota.has_queues() || state.pending.groups().waiting == 0 {
         state.precedents.short.clear();
@@ -27,8 +27,7 @@ pub fn review(state: &mut State) -> Vec<f64> {
     let (quota, backlog) = (&state.quota, &mut state.backlog);
     let pause = (PAUSE_A_QUEUE * quota.id_limit() as u32).min(MAX_PAUSE);
     let next = state.precedents.reviewed_at.saturating_add(pause);
-    let is_urgent = quota.has_weightless || backlog.is_evening_out || !backlog.has_decided;
-    if quota.id_limit() > MANY_QUEUES && !is_urgent && state.now < next {
+    if quota.id_limit() > MANY_QUEUES && backlog.has_decided && state.now < next {
         backlog.next_evening_out = Some(next);
         return Vec::new();
     }
@@ -38,7 +37,7 @@ pub fn review(state: &mut State) -> Vec<f64> {
     };
     let highest = Vec::from_iter((0..quota.id_limit()).map(highest));
     for queue in 0..highest.len() {
-        let least = least_charge(state, queue);
+        let least = waiting::update_queue_charges(state, queue);
         match least.and_then(|it| rival(&state.quota, Ask::new(queue, &it), &highest)) {
             Some(shares) => keep_time(state, queue, shares),
             None => _ = state.precedents.short.remove(&queue),
@@ -57,11 +56,9 @@ pub fn review(state: &mut State) -> Vec<f64> {
     }
     let queues = state.precedents.short.keys();
     let times = queues.filter_map(|queue| state.evens_out_at(*queue));
-    let is_evening_out = times.clone().flatten().any(|at| at <= state.now);
     // A queue that has stalled may even out at any time, and needs no more wake-ups.
     let times = times.filter(|[_, stalled]| *stalled > state.now).flatten();
     state.backlog.next_evening_out = times.filter(|at| *at > state.now).min();
-    state.backlog.is_evening_out = is_evening_out;
     highest
 }
 
@@ -79,12 +76,14 @@ fn keep_time(state: &mut State, queue: QueueId, [own, rival]: [f64; 2]) {
             since,
             stalled_since: since,
             closest: [own, rival],
+            rival: (rival, false),
             evens_out_until: None,
         }
     });
     if is_due && *(short.evens_out_until).get_or_insert(now.saturating_add(EVENING_OUT)) < now {
         (short.since, short.evens_out_until) = (now, None);
     }
+    short.rival = (rival, short.rival.1 || short.rival.0 != rival);
     let [own_high, rivals_low] = short.closest;
     if (own > own_high || rival < rivals_low) && short.evens_out_until.is_none() {
         (short.stalled_since, short.closest) = (now, [own.max(own_high), rival.min(rivals_low)]);
@@ -100,24 +99,4 @@ pub fn rival(quota: &Tree, ask: Ask, highest: &[f64]) -> Option<[f64; 2]> {
     let above = rivals.filter(|(at, highest)| quota.share_with(*at, ask) < *highest);
     let (at, highest) = above.max_by(|a, b| a.1.total_cmp(&b.1))?;
     Some([quota.share(at), highest])
-}
-
-/// The least of each resource that the gangs of a queue wait for, if any do. The charges of its groups are
-/// current afterwards.
-pub fn least_charge(state: &mut State, queue: QueueId) -> Option<Amounts> {
-    let groups = state.pending.groups();
-    groups.of_queue(queue).next()?;
-    if groups.least_charge(queue, state.placer.epoch()).is_none() {
-        let ids = Vec::from_iter(groups.of_queue(queue).map(|(_, id)| id));
-        ids.iter().for_each(|id| state.update_charges(*id));
-        let groups = state.pending.groups_mut();
-        let charges = ids.iter().flat_map(|id| &groups[*id].charges);
-        let least = charges.cloned().reduce(Amounts::least).unwrap_or_default();
-        groups.set_least_charge(queue, state.placer.epoch(), least);
-    }
-    (state
-        .pending
-        .groups()
-        .least_charge(queue, state.placer.epoch()))
-    .cloned()
 }

@@ -119,7 +119,7 @@ impl Ledger {
         self.host(id).node.as_deref()
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = (HostId, &Node)> {
+    pub fn nodes(&self) -> impl Iterator<Item = (HostId, &Node)> + Clone {
         (0..self.id_limit()).filter_map(|id| Some((id, self.node(id)?)))
     }
 

@@ -95,6 +95,14 @@ impl Filters {
             >= (MAX_VERDICTS / hosts.max(1)).clamp(*MAX_RULES.start(), *MAX_RULES.end())
     }
 
+    pub fn count(&self) -> usize {
+        self.cached.len()
+    }
+
+    pub fn clear(&mut self) {
+        (self.ids, self.cached) = Default::default();
+    }
+
     pub fn intern(&mut self, rules: Rules, ledger: &Ledger) -> RulesId {
         *self.ids.entry(Arc::new(rules)).or_insert_with_key(|rules| {
             let (rules, verdicts) = (rules.clone(), judge_all(rules, &mut self.by_label, ledger));
