@@ -81,7 +81,7 @@ pub use model::{
     Reason, ReasonKind, Settings, Stop, Terms, Worker,
 };
 pub use quota::QueueReport;
-pub use report::binding::PendingVolumeClaim;
+pub use report::{binding::PendingVolumeClaim, hurry::MustHurry};
 pub use scheduler::Scheduler;
 pub use workloads::Task;
 

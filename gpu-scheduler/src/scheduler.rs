@@ -23,11 +23,12 @@ use crate::{
     quota::{GPU, QueueReport},
     report::{
         binding::{self, PendingVolumeClaim},
+        hurry::{self, MustHurry},
         quantity,
         queues::QueueReports,
         reasons, shortage,
     },
-    running::Source,
+    running::{RunningGang, Source},
     state::{self, State, affinity, catch_up, moves, nodes, routing, waiting},
     sync,
 };
@@ -182,6 +183,19 @@ impl Scheduler {
     /// The order to stop that a placed gang has been given, if any.
     pub fn stopping(&self, id: &str) -> Option<&Stop> {
         self.state.running.order_to_stop(id)
+    }
+
+    /// The longest grace period that a placed gang's queue allows its pods, or `Duration::MAX`.
+    pub fn max_grace(&self, id: &str) -> Duration {
+        let max = |it: &RunningGang| self.state.max_grace(it.queue, it.gang.terms.service);
+        self.state.running.get(id).map_or(Duration::MAX, max)
+    }
+
+    /// What has to stop within [the limit](Settings::max_eviction_grace), if it is stopping: all that
+    /// is on the nodes of these preemptors or fills a limit that holds one back, and all but services
+    /// in the queues that have a `maxTimeLimit`. Gangs that are no preemptors are passed over.
+    pub fn must_hurry<'a>(&self, preemptors: impl IntoIterator<Item = &'a GangId>) -> MustHurry {
+        hurry::of(&self.state, preemptors.into_iter())
     }
 
     /// Why the scheduler has asked for a placed gang to restart, if it has.

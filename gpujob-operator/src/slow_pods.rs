@@ -1,4 +1,5 @@
-//! Shortens the grace periods of stopping pods that a preemptor waits for.
+//! Shortens the grace periods of stopping pods that a preemptor waits for, or that would outlast their
+//! queue's `maxTimeLimit`.
 //!
 //! A victim is evicted with a limited grace period. A pod that was stopping already, as after a
 //! suspension or a time limit, is no victim, and would keep its node for as long as it likes.
@@ -14,32 +15,34 @@ use crate::launcher::Launcher;
 use crate::workloads::job::halted_at;
 use crate::{Settings, clock, requests};
 
-/// How often the nodes of preemptors are looked at, while there are any.
+/// How often the slow pods are looked at, while anything has to hurry.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 /// The pause after a deletion has failed.
 const RETRY_AFTER: Duration = Duration::from_secs(15);
 
+/// The one value under which all slow pods are indexed.
+const SLOW: &str = "slow";
+
 struct SlowPods {
     launcher: Arc<Launcher>,
     limit: Duration,
     /// Our scheduler's pods whose grace period is above the limit, whether they are stopping or not.
-    by_node: Index<Pod>,
+    slow: Index<Pod>,
 }
 
 /// Adds the leader's task that shortens grace periods.
 pub(crate) fn install(manager: &mut Manager, launcher: Arc<Launcher>, settings: &Settings) {
     let limit = settings.max_eviction_grace;
-    let by_node = launcher.caches.pods.index(move |pod: &Pod| {
+    let slow = launcher.caches.pods.index(move |pod: &Pod| {
         let is_slow = u64::from(pod.deletion_grace_seconds) > limit.as_secs();
-        let node = pod.node_name.as_ref();
-        node.filter(|_| is_slow && pod.scheduler_name == names::SCHEDULER && !pod.has_ended())
-            .cloned()
+        let is_ours = pod.scheduler_name == names::SCHEDULER && pod.node_name.is_some();
+        (is_slow && is_ours && !pod.has_ended()).then(|| SLOW.to_owned())
     });
     let pods = SlowPods {
         launcher,
         limit,
-        by_node,
+        slow,
     };
     manager.leader_task("slow-pods", move |stop| async move {
         tokio::select! {
@@ -57,17 +60,19 @@ impl SlowPods {
         let mut decisions = scheduler.with(|state| state.decisions()).await;
         loop {
             decisions.mark_unchanged();
-            let nodes = scheduler.with(|state| state.preempted_nodes()).await;
-            let pods = Vec::from_iter(nodes.iter().flat_map(|node| self.by_node.get(node)));
+            let hurry = scheduler.with(|state| state.must_hurry()).await;
+            let mut pods = match hurry.is_empty() {
+                true => Vec::new(),
+                false => self.slow.get(SLOW),
+            };
+            pods.retain(|pod| hurry.has_pod(pod));
             if let Err(error) = self.hasten(&pods).await {
                 let cause = requests::explain(&error);
-                tracing::warn!(
-                    "cannot shorten the grace period of a pod that a preemptor waits for: {cause}"
-                );
+                tracing::warn!("cannot shorten the grace period of a stopping pod: {cause}");
                 sleep(RETRY_AFTER).await;
             }
             sleep(CHECK_EVERY).await;
-            if nodes.is_empty() && decisions.changed().await.is_err() {
+            if hurry.is_empty() && decisions.changed().await.is_err() {
                 return;
             }
         }

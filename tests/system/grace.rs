@@ -1,4 +1,5 @@
-//! No grace period keeps a preemptor waiting beyond `--max-eviction-grace`.
+//! No grace period keeps a preemptor waiting, or outlasts a queue's `maxTimeLimit`, by more than
+//! `--max-eviction-grace`.
 
 use std::time::Duration;
 
@@ -22,6 +23,8 @@ crate::on_both_servers!(
     a_shrinking_job_is_too,
     no_pod_of_a_gang_gets_longer_than_its_own_grace_period,
     pods_that_stop_already_are_hastened_only_on_the_preemptors_nodes,
+    so_are_those_elsewhere_that_fill_the_preemptors_limit,
+    a_queues_time_limit_bounds_every_grace_period_but_a_services,
 );
 
 /// The template of a worker that has a huge grace period, and uses it.
@@ -164,6 +167,88 @@ async fn pods_that_stop_already_are_hastened_only_on_the_preemptors_nodes(world:
     }
     world.until_attempt_runs("urgent", 1).await;
     world.until_grace("aside", ENDLESS).await;
+}
+
+async fn so_are_those_elsewhere_that_fill_the_preemptors_limit(world: &mut World) {
+    let eight = json!({"gpu": 8});
+    world
+        .queue("parent", json!({"guarantee": eight, "limit": eight}))
+        .await;
+    world
+        .queue("owner", json!({"parent": "parent", "guarantee": eight}))
+        .await;
+    world.queue("sibling", json!({"parent": "parent"})).await;
+    world.queue("stranger", json!({})).await;
+    world.add(gpu_node("small", 5)).await;
+    for (job, queue, gpus) in [("hog", "sibling", 4), ("aside", "stranger", 1)] {
+        world
+            .run(
+                job,
+                json!({"queue": queue, "gpus": gpus, "template": endless()}),
+            )
+            .await;
+        world.edit(job, json!({"suspend": true})).await;
+        world.until_grace(job, ENDLESS).await;
+    }
+    world.add(gpu_node("large", 8)).await;
+
+    world
+        .submit("entitled", json!({"queue": "owner", "gpus": 8}))
+        .await;
+    world.until_grace("hog", LIMIT).await;
+    world.let_stop("hog").await;
+    world.until_attempt_runs("entitled", 1).await;
+    world.until_grace("aside", ENDLESS).await;
+}
+
+async fn a_queues_time_limit_bounds_every_grace_period_but_a_services(world: &mut World) {
+    world.add(gpu_node("a", 8)).await;
+    world.queue("default", json!({"maxTimeLimit": "1h"})).await;
+    let mut replica = slow_pod("replica", 1, "", ENDLESS);
+    replica["metadata"]["ownerReferences"][0]["kind"] = json!("StatefulSet");
+    world.create(replica).await;
+    world.until_pod_phase("replica", "Running").await;
+    let pods = world.api::<Pod>();
+    pods.delete("replica", &DeleteParams::default())
+        .await
+        .unwrap();
+
+    world
+        .create(slow_pod("late", 1, "time-limit=3s", ENDLESS))
+        .await;
+    world.run("suspended", json!({"template": endless()})).await;
+    world.edit("suspended", json!({"suspend": true})).await;
+    world.until_grace("late", LIMIT).await;
+    world.until_grace("suspended", LIMIT).await;
+    world.until_grace("replica", ENDLESS).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_peer_waits_as_long_as_the_flag_says_for_a_job_that_its_queue_has_stopped() {
+    for end in ["timed out", "overstayed", "timed out under the last leader"] {
+        let mut world = World::in_process().await;
+        world.settings.max_eviction_grace = Duration::from_secs(300);
+        world.start_operator();
+        world.queue("default", json!({"maxTimeLimit": "1h"})).await;
+        world.add(gpu_node("a", 8)).await;
+        world
+            .run("hog", json!({"gpus": 8, "template": endless()}))
+            .await;
+        world.submit("next", json!({"gpus": 8})).await;
+        sleep(Duration::from_secs(1800)).await;
+        if end == "overstayed" {
+            world.crash("hog", 0, 1).await;
+        }
+        sleep(Duration::from_secs(1900)).await;
+        if end == "timed out under the last leader" {
+            world.restart_operator().await;
+        }
+        sleep(Duration::from_secs(190)).await;
+        assert_eq!(world.status("next").await.attempt, None, "{end}");
+        sleep(Duration::from_secs(30)).await;
+        assert_eq!(world.status("next").await.phase, Phase::Running, "{end}");
+        world.close().await;
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -29,8 +29,12 @@ impl Tree {
 
     /// Whether a preemptor, which is charged already, can start beside the workers that are stopping.
     pub fn permits_nominated(&self, ask: Ask) -> bool {
+        self.refusal_of_nominated(ask).is_none()
+    }
+
+    /// Why a preemptor cannot start beside the workers that are stopping.
+    pub fn refusal_of_nominated(&self, ask: Ask) -> Option<Refusal> {
         self.refusal(Counting::Present, Ask::new(ask.queue, ask.charge))
-            .is_none()
     }
 
     fn refusal(&self, counting: Counting, ask: Ask) -> Option<Refusal> {

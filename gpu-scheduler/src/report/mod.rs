@@ -1,6 +1,7 @@
 //! Answers about the state for the scheduler's caller. Nothing here decides anything.
 
 pub mod binding;
+pub mod hurry;
 pub mod quantity;
 pub mod queues;
 pub mod reasons;

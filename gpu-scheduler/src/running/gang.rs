@@ -25,6 +25,8 @@ pub struct RunningGang {
     /// The queue that it is charged to, and that queue's `maxTimeLimit` when it was admitted.
     pub queue: QueueId,
     pub max_time_limit: Option<Duration>,
+    /// How long its pods may take to stop: their own grace period, as far as its queue allows.
+    pub grace: Duration,
     /// Whether it is safe from preemption, as far as its queue's guarantee has room for that.
     pub shielded: bool,
     /// Set from when it is adopted until the charges are next brought up to date. Meanwhile it gains no
@@ -94,6 +96,7 @@ impl RunningGang {
         now: Duration,
     ) -> Box<Self> {
         Box::new(Self {
+            grace: gang.terms.grace,
             gang,
             position,
             assignment,
@@ -174,7 +177,7 @@ impl RunningGang {
 
     /// When its room is free at the latest, by its time limit and grace period.
     pub fn end(&self) -> Option<Duration> {
-        Some(self.deadline()?.saturating_add(self.gang.terms.grace))
+        Some(self.deadline()?.saturating_add(self.grace))
     }
 
     /// From when its shield and its queue's `minRuntime` let it be preempted, if that is known.

@@ -24,6 +24,8 @@ pub fn pod_key(namespace: &str, name: &str) -> String {
 pub struct BoundPod {
     pub uid: Box<str>,
     pub labels: Labels,
+    /// Whether it never ends by itself, so that no `maxTimeLimit` applies to it.
+    pub is_service: bool,
     /// `None` once it has ended.
     pub occupies: Option<(HostId, Need)>,
     /// Set if a gang was made from it, or if it has a controlling owner and a rank label.

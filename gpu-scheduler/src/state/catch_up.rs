@@ -146,8 +146,10 @@ pub fn charges(state: &mut State) {
             && let Some((namespace, _)) = pod.split_once('/')
         {
             bound.recorded_queue = grace.is_none().then(|| queue.as_str().into());
+            let is_service = bound.is_service;
             let queue = routing::queue_to_charge(state, Some(&queue), namespace);
-            let exit = grace.map_or(Exit::Unknown, Exit::After);
+            let max_grace = state.max_grace(queue, is_service);
+            let exit = grace.map_or(Exit::Unknown, |it| Exit::After(it.min(max_grace)));
             placed::charge_leftover(state, &pod.as_str().into(), queue, exit);
         }
     }

@@ -174,6 +174,14 @@ impl State {
         (victim.gang.terms.grace).min(self.settings.max_eviction_grace)
     }
 
+    /// The longest grace period in a queue. Without one, stopping slowly would outlast its `maxTimeLimit`.
+    pub fn max_grace(&self, queue: QueueId, is_service: bool) -> Duration {
+        match self.quota[queue].max_time_limit {
+            Some(_) if !is_service => self.settings.max_eviction_grace,
+            _ => Duration::MAX,
+        }
+    }
+
     /// To be called after any change that may let a waiting gang preempt or reserve.
     pub fn changed(&mut self) {
         (self.preemption_budget.due, self.backlog.reports_outdated) = (true, true);

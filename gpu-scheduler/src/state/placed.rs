@@ -142,7 +142,9 @@ pub fn take(state: &mut State, id: &str) -> Option<Box<RunningGang>> {
 }
 
 /// Charges and indexes a gang that has its room.
-pub fn put(state: &mut State, gang: Box<RunningGang>) {
+pub fn put(state: &mut State, mut gang: Box<RunningGang>) {
+    let terms = &gang.gang.terms;
+    gang.grace = terms.grace.min(state.max_grace(gang.queue, terms.service));
     state
         .nominations
         .reservations
@@ -207,7 +209,7 @@ pub fn return_to_queue(state: &mut State, gang: RunningGang) {
 pub fn leave_pods(state: &mut State, gang: &RunningGang) {
     for (at, rank) in (0..).zip(&gang.assignment.ranks) {
         let exit = match gang.stops_by(at) {
-            _ if at < gang.staying() => Exit::After(gang.gang.terms.grace),
+            _ if at < gang.staying() => Exit::After(gang.grace),
             Some(end) => Exit::At(end),
             None => continue,
         };
@@ -276,7 +278,7 @@ pub fn order_stop(state: &mut State, id: &GangId, order: Stop, keep: u32) {
     let queue = state.running[id].queue;
     let grace = match order {
         Stop::Preempted { grace, .. } => grace,
-        _ => state.running[id].gang.terms.grace,
+        _ => state.running[id].grace,
     };
     let stopping = running::Stopping {
         order,

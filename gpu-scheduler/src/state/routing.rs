@@ -59,7 +59,8 @@ pub fn route(state: &State, gang: &Gang) -> Result<(QueueId, Duration), Reason> 
         return Err(Reason::new(ReasonKind::TimeLimitTooLong, message));
     }
     let limit = terms.time_limit.or(max).unwrap_or(Duration::MAX);
-    Ok((queue, limit.saturating_add(terms.grace)))
+    let grace = terms.grace.min(state.max_grace(queue, terms.service));
+    Ok((queue, limit.saturating_add(grace)))
 }
 
 /// The queue to charge for pods that run without having been admitted. A tenant can write any name on

@@ -14,6 +14,7 @@ use crate::{
     records,
     running::{BoundPod, PodKey, Role, Stage, Who, WorkerPod, pod_key},
     state::{State, Stray, placed},
+    workloads::pods::is_service,
 };
 
 pub fn sync(state: &mut State, pod: &Pod) {
@@ -71,6 +72,7 @@ fn replace(state: &mut State, key: PodKey, pod: &Pod, occupies: Option<(HostId, 
     let bound = BoundPod {
         uid: pod.uid.as_str().into(),
         labels: pod.labels.clone(),
+        is_service: is_service(pod),
         occupies,
         worker,
         recorded_queue: None,

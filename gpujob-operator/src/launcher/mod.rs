@@ -360,7 +360,8 @@ impl Launcher {
         } = order
         else {
             // No disruption budget extends a time limit.
-            requests::delete(client, pods).await?;
+            let grace = self.scheduler.with(|it| it.scheduler().max_grace(id)).await;
+            requests::delete_within(client, pods, grace).await?;
             return Ok(true);
         };
         if overrules_budget {

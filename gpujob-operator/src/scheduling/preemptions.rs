@@ -5,11 +5,10 @@
 //! cannot start, or that the next leader knows nothing of.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use gpu_scheduler::records::encode_nomination;
-use gpu_scheduler::{GangId, Nomination, NominationKind, Scheduler, Stop};
+use gpu_scheduler::{GangId, MustHurry, Nomination, Scheduler, Stop};
 
 use super::budgets::Budgets;
 use super::gangs::Gangs;
@@ -66,12 +65,10 @@ impl Preemptions {
         nominee.is_some_and(|it| !std::mem::replace(&mut it.is_stored, true))
     }
 
-    /// The nodes that preemptors wait for, as far as their nominations are stored.
-    pub fn nodes(&self, scheduler: &Scheduler) -> BTreeSet<Arc<str>> {
+    /// What has to stop soon. A preemptor counts only once its nomination is stored.
+    pub fn must_hurry(&self, scheduler: &Scheduler) -> MustHurry {
         let stored = self.nominees.iter().filter(|(_, it)| it.is_stored);
-        let nominations = stored.filter_map(|(id, _)| scheduler.nomination(id));
-        let preemptions = nominations.filter(|it| it.kind == NominationKind::Preemption);
-        preemptions.flat_map(|it| it.nodes).collect()
+        scheduler.must_hurry(stored.map(|(id, _)| id))
     }
 
     /// For a gang that no longer waits.
@@ -142,9 +139,9 @@ impl Preemptions {
             let mut budgets = Budgets::new(|namespace: &str| caches.budgets_in(namespace));
             let mut is_refused = false;
             // One refusal calls off the other victims' orders too, so they are read first.
-            let mut guarded = victims.clone();
-            guarded.retain(|id| !scheduler.stopping(id).is_some_and(overrules_budget));
-            for victim in &guarded {
+            let mut within_budgets = victims.clone();
+            within_budgets.retain(|id| !scheduler.stopping(id).is_some_and(overrules_budget));
+            for victim in &within_budgets {
                 if let Err(why) = budgets.spend_on(&gangs.pods_of(victim)) {
                     self.call_off(&preemptor, victim, &why, scheduler, gangs);
                     is_refused = true;

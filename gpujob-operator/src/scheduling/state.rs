@@ -1,11 +1,12 @@
 //! What reconciles may ask of the scheduler, and how its decisions reach them.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use gpu_scheduler::workloads::Why;
-use gpu_scheduler::{AttemptPhase, Gang, GangId, Observed, Placement, Reason, Scheduler, Stop};
+use gpu_scheduler::{
+    AttemptPhase, Gang, GangId, MustHurry, Observed, Placement, Reason, Scheduler, Stop,
+};
 use reconcile_core::{Key, Trigger};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -215,9 +216,9 @@ impl State {
         self.is_dirty |= self.preemptions.set_stored(id, text);
     }
 
-    /// The nodes that are being freed for preemptors.
-    pub fn preempted_nodes(&self) -> BTreeSet<Arc<str>> {
-        self.preemptions.nodes(&self.scheduler)
+    /// What gets no longer than `--max-eviction-grace` to stop.
+    pub fn must_hurry(&self) -> MustHurry {
+        self.preemptions.must_hurry(&self.scheduler)
     }
 
     /// What a placed gang must do now, if anything. The order stands until the gang gives up its room.

@@ -76,6 +76,12 @@ impl Gang {
     }
 }
 
+/// Whether a pod's owner keeps it running for ever, and it states no time limit.
+pub(crate) fn is_service(pod: &Pod) -> bool {
+    pod.owner.iter().any(|it| SERVICES.contains(&&*it.kind))
+        && pod.annotations.get(TIME_LIMIT_ANNOTATION).is_none()
+}
+
 /// The service that a pod is a replica of, and which version of it, for the kinds whose updates surge.
 fn revision(pod: &Pod) -> Option<Revision> {
     let (owner, label) = (pod.owner.as_deref()?, |key| pod.labels.get(key));
@@ -153,7 +159,6 @@ impl<'a> Stated<'a> {
         let time_limit = self.duration(TIME_LIMIT_ANNOTATION);
         let checkpoint_interval = self.duration(CHECKPOINT_INTERVAL_ANNOTATION);
         let pods = || self.pods.iter();
-        let serves = |pod: &&Pod| pod.owner.iter().any(|it| SERVICES.contains(&&*it.kind));
         let grace = pods().map(|pod| pod.grace_seconds).max().unwrap_or(0);
         Terms {
             name: name.into(),
@@ -170,7 +175,7 @@ impl<'a> Stated<'a> {
             time_limit,
             checkpoint_interval,
             grace: Duration::from_secs(grace.into()),
-            service: time_limit.is_none() && pods().any(serves),
+            service: time_limit.is_none() && pods().any(|pod| is_service(pod)),
             revision: pods()
                 .find_map(|pod| revision(pod))
                 .filter(|_| preemptible == Some(false)),

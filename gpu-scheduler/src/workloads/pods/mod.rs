@@ -12,6 +12,7 @@ use gpu_types::{
     names::{GANG_BY_ANNOTATION, GANG_LABEL, GANG_SIZE_ANNOTATION, JOB_LABEL, SCHEDULER},
 };
 
+pub(crate) use self::demand::is_service;
 use super::{job::owner_of, why::Why};
 use crate::{
     model::{Attempt, Gang, GangId, Member, Placement},

@@ -194,7 +194,7 @@ impl<'a> Run<'a> {
         for (id, why) in &decisions.interrupted {
             self.interrupt(self.gangs[id].0, why);
         }
-        self.hasten_for_preemptors(decisions.nominated);
+        self.hasten(decisions.nominated);
         if eventful || again.is_some() {
             // Only an instant's last sample is kept, because the states before it last no time.
             self.samples.pop_if(|sample| sample.at == now);

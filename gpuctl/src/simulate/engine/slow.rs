@@ -1,10 +1,10 @@
-//! Holds what is slow to stop to `--max-eviction-grace` when a preemptor waits for it, as the
-//! operator does.
+//! Holds what is slow to stop to `--max-eviction-grace` where the scheduler asks for that, as
+//! the operator does.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use gpu_scheduler::{GangId, NominationKind};
+use gpu_scheduler::GangId;
 use gpu_types::{cluster::Pod, names};
 
 use super::{Event, Run};
@@ -63,38 +63,32 @@ impl Run<'_> {
         }
     }
 
-    /// Holds all that stops on a preemptor's nodes to the limit. `nominated` is from the last decision.
-    pub(super) fn hasten_for_preemptors(&mut self, nominated: Vec<GangId>) {
+    /// Holds to the limit what the scheduler says must hurry. `nominated` is from the last decision.
+    pub(super) fn hasten(&mut self, nominated: Vec<GangId>) {
         self.slow.nominees.extend(nominated);
         if self.slow.jobs.is_empty() && self.slow.pods.is_empty() {
             return;
         }
-        let mut nodes = HashSet::new();
-        self.slow.nominees.retain(|id| {
-            let nomination = self.cluster.scheduler.nomination(id);
-            let preemption = nomination.filter(|it| it.kind == NominationKind::Preemption);
-            preemption.map(|it| nodes.extend(it.nodes)).is_some()
-        });
-        let is_in_the_way = |job: &usize| {
+        let scheduler = &self.cluster.scheduler;
+        (self.slow.nominees).retain(|id| scheduler.nomination(id).is_some());
+        let hurry = scheduler.must_hurry(&self.slow.nominees);
+        let must_hurry = |job: &usize| {
             let attempt = self.jobs[*job].attempts.last();
-            let mut workers = attempt.iter().flat_map(|it| &it.placement.workers);
-            workers.any(|worker| nodes.contains(&*worker.node))
+            let workers = attempt.iter().flat_map(|it| &it.placement.workers);
+            hurry.has_gang(&self.scenario.jobs[*job].id(), workers.map(|it| &*it.node))
         };
-        for job in Vec::from_iter(self.slow.jobs.keys().copied().filter(is_in_the_way)) {
+        for job in Vec::from_iter(self.slow.jobs.keys().copied().filter(must_hurry)) {
             self.hasten_job(job);
         }
         self.slow.pods.retain(|&index, latest| {
             let pod = &self.scenario.pods[index];
-            let is_in_the_way = pod
-                .node_name
-                .as_deref()
-                .is_some_and(|it| nodes.contains(it));
-            if let Some(planned) = self.scenario.gone_at(pod).filter(|_| is_in_the_way) {
+            let must_hurry = hurry.has_pod(pod);
+            if let Some(planned) = self.scenario.gone_at(pod).filter(|_| must_hurry) {
                 self.events.remove(&(planned, Event::PodGone(index)));
                 self.events
                     .insert((self.now.max(*latest), Event::PodGone(index)));
             }
-            !is_in_the_way
+            !must_hurry
         });
     }
 }

@@ -48,7 +48,11 @@ pub(super) async fn run(it: &mut Reconcile<'_>, record: Option<&JobRecord>) -> R
             }
             status::preempted(job, &why)
         }
-        Stop::Overstayed { .. } => status::overstayed(job, &why),
+        Stop::Overstayed { .. } => {
+            it.write(status::overstayed(job, &why)).await?;
+            // Kubelets may not follow a grace period that is shortened later, so the first is limited.
+            return it.launcher.stop(id, &order, &workers).await;
+        }
         _ => status::waiting(job, &why),
     };
     it.write(status).await.map(|_| true)
