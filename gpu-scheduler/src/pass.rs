@@ -89,6 +89,7 @@ fn next_wake(state: &State, settled: bool) -> Option<Duration> {
         state.backlog.next_evening_out.filter(|_| any_waits),
         state.health.next_timer(state.settings.lost_node_timeout),
         state.nominations.expiries.first().map(|it| it.0),
+        state.nominations.moves.next_expiry(),
         state.running.next_stuck().filter(|_| any_waits),
         (any_waits && wants_review || !settled).then(|| state.now.saturating_add(PAUSE)),
     ];

@@ -64,7 +64,7 @@ pub struct Precedents {
 }
 
 /// Tells which gang takes a removed one's place. Pods that others made come back under new names.
-fn lineage(gang: &Gang) -> u64 {
+pub fn lineage(gang: &Gang) -> u64 {
     let (hasher, set) = (foldhash::fast::FixedState::default(), &gang.demand.sets[0]);
     match gang.terms.restartable {
         true => hasher.hash_one(&gang.id),
@@ -108,6 +108,12 @@ impl Precedents {
             departed.push_back((now, record));
             self.departures.push_back((now, lineage));
         }
+    }
+
+    /// As [`dismiss`](Self::dismiss), and the gang is expected back even if nothing is on its record.
+    pub fn expect_back(&mut self, gang: &Gang, now: Duration) {
+        self.records.entry(gang.id.clone()).or_default();
+        self.dismiss(gang, now);
     }
 
     pub fn expire(&mut self, now: Duration) {

@@ -92,6 +92,13 @@ impl Scheduler {
         sync::gangs::remove(&mut self.state, id);
     }
 
+    /// [Removes](Self::remove) a gang that is to be synced again within an hour, as when its last pods
+    /// have to stop first. Neither its going nor its return is a change of demand, which would let
+    /// gangs preempt each other anew. Room that is kept for it to move to stays so.
+    pub fn set_aside(&mut self, id: &str) {
+        sync::gangs::set_aside(&mut self.state, id);
+    }
+
     /// Adds or updates an object. One that has not changed costs a comparison.
     pub fn sync_object<'a>(&mut self, object: impl Into<ClusterObject<'a>>) {
         sync::objects::sync(&mut self.state, object.into());
@@ -183,6 +190,12 @@ impl Scheduler {
     /// The order to stop that a placed gang has been given, if any.
     pub fn stopping(&self, id: &str) -> Option<&Stop> {
         self.state.running.order_to_stop(id)
+    }
+
+    /// Whether a gang was preempted because it has room elsewhere, and has yet to start there. Once it
+    /// waits again, only its offer or its nomination keeps that room, so it should stay synced.
+    pub fn is_moving(&self, id: &str) -> bool {
+        self.state.nominations.moves.0.contains_key(id)
     }
 
     /// The longest grace period that a placed gang's queue allows its pods, or `Duration::MAX`.
@@ -334,7 +347,8 @@ impl Scheduler {
     /// It serves the tests that no victim is needless, and may change at any time.
     #[doc(hidden)]
     pub fn destination(&self, id: &str) -> Vec<String> {
-        let kept = self.state.nominations.moves.0.get(id).into_iter().flatten();
+        let kept = self.state.nominations.moves.0.get(id).into_iter();
+        let kept = kept.flat_map(|it| &it.placeholders);
         kept.map(|it| self.state.ledger().host(it.host).name.to_string())
             .collect()
     }

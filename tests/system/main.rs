@@ -19,6 +19,7 @@ mod grace;
 mod histories;
 mod life;
 mod metrics;
+mod moves;
 mod node_classes;
 mod others;
 mod overload;

@@ -13,8 +13,8 @@ use std::{
     time::Duration,
 };
 
-pub use moves::Destination;
 use moves::Moves;
+pub use moves::{Destination, Move};
 pub use nominee::Nominee;
 pub use outlook::{Outlook, Time};
 pub use reservations::Reservation;

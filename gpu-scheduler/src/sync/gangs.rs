@@ -7,7 +7,7 @@ use crate::{
     model::{Attempt, AttemptPhase, Gang, Observed, Position, Reason},
     quota::ROOT,
     running::{RunningGang, Source},
-    state::{State, catch_up, placed, routing, waiting},
+    state::{State, catch_up, moves, placed, routing, waiting},
 };
 
 /// See [`Scheduler::sync`](crate::Scheduler::sync). `arrival` numbers the gang if it is new.
@@ -18,7 +18,10 @@ pub fn sync(state: &mut State, gang: Gang, arrival: u64) -> Result<(), Reason> {
     let position = running.or_else(|| Some(state.pending.get(&gang.id)?.position));
     let is_news = match state.gang(&gang.id) {
         Some(known) => known.terms != gang.terms,
-        None => !state.precedents.welcome(&gang),
+        None => {
+            moves::welcome(state, &gang);
+            !state.precedents.welcome(&gang)
+        }
     };
     if is_news {
         demand_changed(state, &gang);
@@ -33,13 +36,24 @@ pub fn sync(state: &mut State, gang: Gang, arrival: u64) -> Result<(), Reason> {
 }
 
 pub fn remove(state: &mut State, id: &str) {
-    // The caller may take a victim out until its pods are made again.
+    // A victim that is made of others' pods comes back as the pods that replace them.
     let is_victim = state.running.get(id).is_some_and(RunningGang::is_preempted);
+    let is_replaced = is_victim && !state.running[id].gang.terms.restartable;
     if let Some(gang) = withdraw(state, id) {
+        if !is_replaced {
+            moves::give_up(state, id);
+        }
         state.precedents.dismiss(&gang, state.now);
         if !is_victim {
             demand_changed(state, &gang);
         }
+    }
+}
+
+/// See [`Scheduler::set_aside`](crate::Scheduler::set_aside).
+pub fn set_aside(state: &mut State, id: &str) {
+    if let Some(gang) = withdraw(state, id) {
+        state.precedents.expect_back(&gang, state.now);
     }
 }
 

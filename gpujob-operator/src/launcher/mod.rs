@@ -90,7 +90,7 @@ impl Launcher {
             let ask = |state: &mut State| {
                 // A gang that is preempted before it has begun has nothing to stop.
                 if state.stop_order(gang.id()).is_some() {
-                    state.withdraw(gang.id());
+                    state.set_aside(gang.id());
                 }
                 let _ = state.sync(gang.clone().avoiding(avoided));
                 state.answer(gang.id())

@@ -166,12 +166,21 @@ impl State {
 
     /// Takes a gang out of the pending queue and frees its room. It keeps its queue position.
     pub fn withdraw(&mut self, id: &str) {
+        self.take_out(id, Scheduler::remove);
+    }
+
+    /// [Withdraws](Self::withdraw) a gang that still wants to run, so that demand has not changed.
+    pub fn set_aside(&mut self, id: &str) {
+        self.take_out(id, Scheduler::set_aside);
+    }
+
+    fn take_out(&mut self, id: &str, remove: fn(&mut Scheduler, &str)) {
         if let Some(entry) = self.gangs.entries.get_mut(id) {
             entry.reason = None;
             self.is_dirty |= self.arrivals.remove(entry.namespace(), entry.submitted);
             self.preemptions.forget(id);
             if self.scheduler.queue_of(id).is_some() {
-                self.scheduler_mut().remove(id);
+                remove(self.scheduler_mut(), id);
             }
         }
     }

@@ -242,3 +242,29 @@ fn a_sibling_that_borrows_is_spared_if_its_room_is_of_no_use() {
     submit(&mut scheduler, "owed", owner(8));
     assert_eq!(stopped(&scheduler.decide(at(1))), ["far"]);
 }
+
+#[test]
+fn a_victim_that_is_set_aside_while_it_stops_resets_no_level() {
+    let mut scheduler = cluster(1);
+    let spec = json!({"queue": "owner", "gpus": 8});
+    let pods = run(&mut scheduler, "victim", spec.clone(), 0);
+    submit(
+        &mut scheduler,
+        "urgent",
+        json!({"queue": "owner", "gpus": 8, "priority": 1}),
+    );
+    assert_eq!(stopped(&scheduler.decide(at(10))), ["victim"]);
+    scheduler.requeue("victim");
+    scheduler.delete(ObjectKind::Pod, &pods[0].name);
+    assert_eq!(placed(&scheduler.decide(at(11))), ["urgent"]);
+    let before = scheduler.quantity();
+
+    scheduler.set_aside("victim");
+    scheduler.decide(at(70));
+    submit(&mut scheduler, "victim", spec.clone());
+    assert_eq!(scheduler.quantity(), before);
+
+    scheduler.remove("victim");
+    submit(&mut scheduler, "victim", spec);
+    assert_ne!(scheduler.quantity(), before, "a removal changes demand");
+}

@@ -19,24 +19,27 @@ pub(super) async fn run(it: &mut Reconcile<'_>, dry_runs: &DryRuns) -> Result<Re
 
 async fn enqueue(it: &mut Reconcile<'_>, dry_runs: &DryRuns) -> Result<Requeue> {
     let (id, job, lingering) = (it.id, it.job, it.lingering());
-    if let Some((why, _)) = lingering
-        .as_ref()
-        .filter(|(_, waited)| *waited >= SLOW_TO_STOP)
+    let slow =
+        (lingering.as_ref()).and_then(|(why, waited)| (*waited >= SLOW_TO_STOP).then_some(why));
+    // A job that is moved keeps its offer, since it was stopped only because it has that room.
+    if let Some(why) = slow
+        && !it.scheduling(|state| state.scheduler().is_moving(id)).await
     {
-        it.withdraw().await;
+        it.scheduling(|state| state.set_aside(id)).await;
         it.write(status::waiting(job, why)).await?;
         return Ok(Some(STOPPING_POLL));
     }
     if let Some(pause) = it.memory.launch.pause() {
         // The status still tells what went wrong.
-        it.withdraw().await;
+        it.scheduling(|state| state.set_aside(id)).await;
         return Ok(Some(pause));
     }
     let is_waiting = it.scheduling(|state| {
         // Those who wait for its room do not wait for its dry run.
-        let is_suspended = job.spec.suspend && state.scheduler().admission(id).is_some();
-        if is_suspended || state.stop_order(id).is_some() {
+        if job.spec.suspend && state.scheduler().admission(id).is_some() {
             state.withdraw(id);
+        } else if state.stop_order(id).is_some() {
+            state.set_aside(id);
         }
         state.is_waiting(id)
     });
@@ -57,8 +60,12 @@ async fn enqueue(it: &mut Reconcile<'_>, dry_runs: &DryRuns) -> Result<Requeue> 
         sync_while_clearing(it, &gang).await;
     }
     if lingering.is_some() {
-        // The status still tells why the last attempt ended, and no new one starts beside it.
-        let written = it.write(job.status.clone().unwrap_or_default()).await;
+        // No new attempt starts beside the last. At first the status still tells why that one ended.
+        let status = match slow {
+            Some(why) => status::waiting(job, why),
+            None => job.status.clone().unwrap_or_default(),
+        };
+        let written = it.write(status).await;
         it.memory.launch.track(written)?;
         return Ok(Some(STOPPING_POLL));
     }
@@ -82,7 +89,7 @@ async fn sync_while_clearing(it: &mut Reconcile<'_>, gang: &Gang) {
             .take_if(|now| earlier.is_some_and(|it| it != *now))
             .is_some()
         {
-            state.withdraw(id);
+            state.set_aside(id);
         }
         let _ = state.sync(gang);
         terms
