@@ -23,11 +23,12 @@ use crate::{
     quota::{GPU, QueueReport},
     report::{
         binding::{self, PendingVolumeClaim},
+        hurry::{self, MustHurry},
         quantity,
         queues::QueueReports,
         reasons, shortage,
     },
-    running::Source,
+    running::{RunningGang, Source},
     state::{self, State, affinity, catch_up, moves, nodes, routing, waiting},
     sync,
 };
@@ -89,6 +90,13 @@ impl Scheduler {
     /// Forgets a gang. Its bound pods occupy their nodes, and are charged, until they are gone.
     pub fn remove(&mut self, id: &str) {
         sync::gangs::remove(&mut self.state, id);
+    }
+
+    /// [Removes](Self::remove) a gang that is to be synced again within an hour, as when its last pods
+    /// have to stop first. Neither its going nor its return is a change of demand, which would let
+    /// gangs preempt each other anew. Room that is kept for it to move to stays so.
+    pub fn set_aside(&mut self, id: &str) {
+        sync::gangs::set_aside(&mut self.state, id);
     }
 
     /// Adds or updates an object. One that has not changed costs a comparison.
@@ -182,6 +190,25 @@ impl Scheduler {
     /// The order to stop that a placed gang has been given, if any.
     pub fn stopping(&self, id: &str) -> Option<&Stop> {
         self.state.running.order_to_stop(id)
+    }
+
+    /// Whether a gang was preempted because it has room elsewhere, and has yet to start there. Once it
+    /// waits again, only its offer or its nomination keeps that room, so it should stay synced.
+    pub fn is_moving(&self, id: &str) -> bool {
+        self.state.nominations.moves.0.contains_key(id)
+    }
+
+    /// The longest grace period that a placed gang's queue allows its pods, or `Duration::MAX`.
+    pub fn max_grace(&self, id: &str) -> Duration {
+        let max = |it: &RunningGang| self.state.max_grace(it.queue, it.gang.terms.service);
+        self.state.running.get(id).map_or(Duration::MAX, max)
+    }
+
+    /// What has to stop within [the limit](Settings::max_eviction_grace), if it is stopping: all that
+    /// is on the nodes of these preemptors or fills a limit that holds one back, and all but services
+    /// in the queues that have a `maxTimeLimit`. Gangs that are no preemptors are passed over.
+    pub fn must_hurry<'a>(&self, preemptors: impl IntoIterator<Item = &'a GangId>) -> MustHurry {
+        hurry::of(&self.state, preemptors.into_iter())
     }
 
     /// Why the scheduler has asked for a placed gang to restart, if it has.
@@ -320,7 +347,8 @@ impl Scheduler {
     /// It serves the tests that no victim is needless, and may change at any time.
     #[doc(hidden)]
     pub fn destination(&self, id: &str) -> Vec<String> {
-        let kept = self.state.nominations.moves.0.get(id).into_iter().flatten();
+        let kept = self.state.nominations.moves.0.get(id).into_iter();
+        let kept = kept.flat_map(|it| &it.placeholders);
         kept.map(|it| self.state.ledger().host(it.host).name.to_string())
             .collect()
     }

@@ -90,7 +90,7 @@ impl Launcher {
             let ask = |state: &mut State| {
                 // A gang that is preempted before it has begun has nothing to stop.
                 if state.stop_order(gang.id()).is_some() {
-                    state.withdraw(gang.id());
+                    state.set_aside(gang.id());
                 }
                 let _ = state.sync(gang.clone().avoiding(avoided));
                 state.answer(gang.id())
@@ -360,7 +360,8 @@ impl Launcher {
         } = order
         else {
             // No disruption budget extends a time limit.
-            requests::delete(client, pods).await?;
+            let grace = self.scheduler.with(|it| it.scheduler().max_grace(id)).await;
+            requests::delete_within(client, pods, grace).await?;
             return Ok(true);
         };
         if overrules_budget {

@@ -1,11 +1,12 @@
 //! What reconciles may ask of the scheduler, and how its decisions reach them.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use gpu_scheduler::workloads::Why;
-use gpu_scheduler::{AttemptPhase, Gang, GangId, Observed, Placement, Reason, Scheduler, Stop};
+use gpu_scheduler::{
+    AttemptPhase, Gang, GangId, MustHurry, Observed, Placement, Reason, Scheduler, Stop,
+};
 use reconcile_core::{Key, Trigger};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -165,12 +166,21 @@ impl State {
 
     /// Takes a gang out of the pending queue and frees its room. It keeps its queue position.
     pub fn withdraw(&mut self, id: &str) {
+        self.take_out(id, Scheduler::remove);
+    }
+
+    /// [Withdraws](Self::withdraw) a gang that still wants to run, so that demand has not changed.
+    pub fn set_aside(&mut self, id: &str) {
+        self.take_out(id, Scheduler::set_aside);
+    }
+
+    fn take_out(&mut self, id: &str, remove: fn(&mut Scheduler, &str)) {
         if let Some(entry) = self.gangs.entries.get_mut(id) {
             entry.reason = None;
             self.is_dirty |= self.arrivals.remove(entry.namespace(), entry.submitted);
             self.preemptions.forget(id);
             if self.scheduler.queue_of(id).is_some() {
-                self.scheduler_mut().remove(id);
+                remove(self.scheduler_mut(), id);
             }
         }
     }
@@ -215,9 +225,9 @@ impl State {
         self.is_dirty |= self.preemptions.set_stored(id, text);
     }
 
-    /// The nodes that are being freed for preemptors.
-    pub fn preempted_nodes(&self) -> BTreeSet<Arc<str>> {
-        self.preemptions.nodes(&self.scheduler)
+    /// What gets no longer than `--max-eviction-grace` to stop.
+    pub fn must_hurry(&self) -> MustHurry {
+        self.preemptions.must_hurry(&self.scheduler)
     }
 
     /// What a placed gang must do now, if anything. The order stands until the gang gives up its room.
