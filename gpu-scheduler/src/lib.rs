@@ -55,6 +55,7 @@ mod actions;
 mod budget;
 mod cluster;
 mod health;
+mod imbalances;
 mod model;
 mod nominations;
 mod pass;

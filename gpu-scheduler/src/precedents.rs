@@ -1,11 +1,7 @@
 //! What the scheduler remembers of past preemptions: enough to spare a gang that has been evicted, and
 //! to make evictions stop while demand is unchanged. docs/preemption.md has the argument.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    hash::BuildHasher,
-    time::Duration,
-};
+use std::{collections::VecDeque, hash::BuildHasher, time::Duration};
 
 use crate::{
     Map,
@@ -22,35 +18,21 @@ pub type Generation = u64;
 
 /// What a preemptor gains and spends when it starts.
 #[derive(Clone, Copy, Default)]
-pub struct Claim {
+pub struct Entitlement {
     /// The depth of the deepest queue whose guarantee has room for it, or 0.
     pub level: usize,
-    pub uses_turn: bool,
-}
-
-/// A queue's wait for its part of the surplus.
-#[derive(Clone, Copy)]
-pub struct Short {
-    pub since: Duration,
-    /// Since when, too, the gap has not narrowed: its own share has not risen above the first of
-    /// `closest`, nor the highest share beside it fallen below the second.
-    pub stalled_since: Duration,
-    pub closest: [f64; 2],
-    /// The highest share beside it at the last review, and whether that has changed since its last start.
-    pub rival: (f64, bool),
-    /// Set once the wait is over.
-    pub evens_out_until: Option<Duration>,
+    pub uses_token: bool,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Record {
     preemptions: u32,
-    turn_used: Option<Generation>,
+    token_used: Option<Generation>,
 }
 
 #[derive(Default)]
 pub struct Precedents {
-    /// Only gangs that have been preempted or have used their turn.
+    /// Only gangs that have been preempted or have used their token.
     records: Map<GangId, Record>,
     /// The records of removed gangs by [`lineage`], and those lineages by the time of removal.
     departed: Map<u64, VecDeque<(Duration, Record)>>,
@@ -59,10 +41,6 @@ pub struct Precedents {
     /// The generation of the last change to each queue's own demand, and of the last edit to any queue.
     changed: Vec<Generation>,
     edited: Generation,
-    /// The queues that have less than their part of the surplus.
-    pub short: BTreeMap<QueueId, Short>,
-    /// When those were last looked for.
-    pub reviewed_at: Duration,
 }
 
 /// Tells which gang takes a removed one's place. Pods that others made come back under new names.
@@ -92,7 +70,7 @@ impl Precedents {
     }
 
     /// Takes in a gang that the scheduler did not know. Says whether it is one that was expected back.
-    pub fn welcome(&mut self, gang: &Gang) -> bool {
+    pub fn on_added(&mut self, gang: &Gang) -> bool {
         if self.departed.is_empty() {
             return false;
         }
@@ -103,7 +81,7 @@ impl Precedents {
     }
 
     /// Forgets a gang that is removed, but for a while keeps its record for its return.
-    pub fn dismiss(&mut self, gang: &Gang, now: Duration) {
+    pub fn on_removed(&mut self, gang: &Gang, now: Duration) {
         if let Some(record) = self.records.remove(&gang.id) {
             let lineage = lineage(gang);
             let departed = self.departed.entry(lineage).or_default();
@@ -112,10 +90,10 @@ impl Precedents {
         }
     }
 
-    /// As [`dismiss`](Self::dismiss), and the gang is expected back even if nothing is on its record.
+    /// As [`on_removed`](Self::on_removed), and the gang is expected back even if nothing is on its record.
     pub fn expect_back(&mut self, gang: &Gang, now: Duration) {
         self.records.entry(gang.id.clone()).or_default();
-        self.dismiss(gang, now);
+        self.on_removed(gang, now);
     }
 
     pub fn expire(&mut self, now: Duration) {
@@ -139,24 +117,13 @@ impl Precedents {
         self.records.entry(id.clone()).or_default().preemptions = times;
     }
 
-    /// Notes that a queue has started a gang by other means than evening out. A queue that has over half
-    /// of its rival's share, and starts gangs while those of its rival come and go, has not stalled.
-    pub fn note_start(&mut self, queue: QueueId, now: Duration) {
-        let is_close = |it: &&mut Short| it.closest[1] < 2.0 * it.closest[0];
-        if let Some(short) = self.short.get_mut(&queue).filter(is_close) {
-            if std::mem::take(&mut short.rival.1) {
-                short.stalled_since = now;
-            }
-        }
+    /// When a gang last used its token.
+    pub fn token_used(&self, id: &str) -> Option<Generation> {
+        self.records.get(id)?.token_used
     }
 
-    /// When a gang last used its turn.
-    pub fn turn_used(&self, id: &str) -> Option<Generation> {
-        self.records.get(id)?.turn_used
-    }
-
-    pub fn use_turn(&mut self, id: &GangId) {
-        self.records.entry(id.clone()).or_default().turn_used = Some(self.generation);
+    pub fn use_token(&mut self, id: &GangId) {
+        self.records.entry(id.clone()).or_default().token_used = Some(self.generation);
     }
 
     pub fn check_invariants(&self, is_known: impl Fn(&str) -> bool) -> Result<(), String> {

@@ -32,8 +32,11 @@ pub enum Outcome {
 /// Why a search found no place.
 enum Miss {
     Quota(Refused),
-    /// The flag says whether quota left the gang fewer choices.
-    Room(NoRoom, bool),
+    Room {
+        why: NoRoom,
+        /// Whether quota left the gang fewer choices.
+        is_narrowed: bool,
+    },
 }
 
 /// The reservations that a gang would delay, and those of them that it must not.
@@ -86,7 +89,7 @@ pub fn queued(
             state.pending.classes.set_over_quota(entry.group, queue);
             return Outcome::Failed;
         }
-        Err(Miss::Room(no_room, is_narrowed)) => (no_room, is_narrowed),
+        Err(Miss::Room { why, is_narrowed }) => (why, is_narrowed),
     };
     let (reason, fenced) = match no_room {
         NoRoom::Failure(Failure::Affinity(likeness, reason)) => {
@@ -133,7 +136,10 @@ fn search<T>(
         }
         found => found,
     };
-    let plan = found.map_err(|why| Miss::Room(why, narrowed.is_some()))?;
+    let plan = found.map_err(|why| Miss::Room {
+        why,
+        is_narrowed: narrowed.is_some(),
+    })?;
     Ok(then(state, plan))
 }
 

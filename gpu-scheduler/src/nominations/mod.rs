@@ -26,7 +26,7 @@ use crate::{
     Set,
     cluster::{HostId, Ledger},
     model::{GangId, Nomination, NominationKind, Position},
-    precedents::Claim,
+    precedents::Entitlement,
     quota::{Account, Booking, Tree},
     running::STUCK_AFTER,
     set_presence,
@@ -39,7 +39,7 @@ pub type Victims = Vec<(GangId, u32)>;
 pub struct Preemptor {
     pub nominee: Nominee,
     pub victims: Victims,
-    pub claim: Claim,
+    pub entitlement: Entitlement,
     /// When the grace periods have ended.
     pub start: Duration,
     /// The hosts where its room is not free yet.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::assignment::Assignment;
 use crate::{
     model::{Gang, GangId, Interruption, Position, Stop},
-    precedents::{Claim, Generation},
+    precedents::{Entitlement, Generation},
     quota::{Amounts, QueueId, Tree},
 };
 
@@ -45,7 +45,7 @@ pub struct RunningGang {
     /// How often it was preempted before this placement.
     pub preemptions: u32,
     /// What it has gained by preempting, and when.
-    pub claim: Option<(Claim, Generation)>,
+    pub entitlement: Option<(Entitlement, Generation)>,
     pub stopping: Option<Box<Stopping>>,
     /// Set while its workers are being stopped for a restart in place.
     pub restart: Option<Box<Restart>>,
@@ -112,7 +112,7 @@ impl RunningGang {
             spared_until: Duration::ZERO,
             refused_since: None,
             preemptions: 0,
-            claim: None,
+            entitlement: None,
             stopping: None,
             restart: None,
             grown: Default::default(),

@@ -15,6 +15,9 @@ const START: Duration = Duration::from_secs(60);
 /// How much more its first preemption makes a gang count for. Each later one doubles that.
 const FIRST_PREEMPTION: Duration = Duration::from_secs(15 * 60);
 
+/// The most of its time before the present attempt that it counts for. More would sacrifice old gangs to it.
+const MAX_WAITED: Duration = Duration::from_secs(2 * 3600);
+
 /// The thousandths of a card that a worker counts for at least, as one without GPUs does.
 const LEAST_WEIGHT: u64 = 10;
 
@@ -30,12 +33,12 @@ pub struct Victim {
     /// In thousandths of a card, rounded up.
     pub gpus: u64,
     pub workers: u32,
-    /// That of its first worker.
+    /// The host of its first worker.
     pub host: HostId,
     /// Whether it runs above its minimum size.
     pub has_extras: bool,
     /// When its work began. `None` if nobody has heard of its placement.
-    since: Option<Duration>,
+    pub since: Option<Duration>,
     checkpoint_interval: Duration,
     /// What counts as lost whatever it has done in this attempt.
     setback: Duration,
@@ -44,9 +47,9 @@ pub struct Victim {
 impl Victim {
     pub fn of(gang: &RunningGang, is_guarded: bool, priority: i32) -> Self {
         let (terms, assignment) = (&gang.gang.terms, &gang.assignment);
-        // A gang that has been preempted counts all the time since its submission as lost, or it would
-        // be the youngest, and so the victim, every time.
-        let waited = gang.since().saturating_sub(gang.position.0);
+        // A gang that has been preempted counts the time since its submission as lost, or it would be the
+        // youngest, and so the victim, every time.
+        let waited = gang.since().saturating_sub(gang.position.0).min(MAX_WAITED);
         let setback = match gang.preemptions {
             0 => Duration::ZERO,
             times => waited.saturating_add(FIRST_PREEMPTION * (1 << (times - 1).min(20))),

@@ -27,11 +27,12 @@ use crate::{
     budget::SearchBudget,
     cluster::{Cluster, HostId, Ledger},
     health::Health,
+    imbalances::{EvensOut, Imbalances},
     model::{Demand, Gang, GangId, Position, Reason, Settings},
     nominations::{Nominations, Nominee, Outlook, Site},
     pending::{Candidate, ClassId, GroupId, Pending},
     placement::{Choice, Fit, Placer, Request, When},
-    precedents::{Claim, Precedents},
+    precedents::{Entitlement, Precedents},
     quota::{Amounts, Ask, QueueId, ROOT, Tree},
     running::{Running, RunningGang},
 };
@@ -43,6 +44,7 @@ pub struct State {
     pub health: Health,
     pub quota: Tree,
     pub precedents: Precedents,
+    pub imbalances: Imbalances,
     pub placer: Placer,
     pub pending: Pending,
     pub node_sizes: relaxed::NodeSizes,
@@ -155,18 +157,19 @@ impl State {
         name.filter(|name| !name.is_empty()).unwrap_or(id)
     }
 
-    /// The claim with which a gang has preempted, for as long as its queue's demand is unchanged.
-    pub fn claim_of(&self, gang: &RunningGang) -> Claim {
+    /// The entitlement with which a gang has preempted, for as long as its queue's demand is unchanged.
+    pub fn entitlement_of(&self, gang: &RunningGang) -> Entitlement {
         let lasts = |it: &(_, _)| self.precedents.is_unchanged_since(gang.queue, it.1);
-        gang.claim.filter(lasts).map(|it| it.0).unwrap_or_default()
+        gang.entitlement
+            .filter(lasts)
+            .map(|it| it.0)
+            .unwrap_or_default()
     }
 
-    /// From when a queue that has less than its part of the surplus may preempt other borrowers: their
-    /// young gangs, and then all.
-    pub fn evens_out_at(&self, queue: QueueId) -> Option<[Duration; 2]> {
-        let short = self.precedents.short.get(&queue)?;
-        let after = self.settings.even_out_after;
-        Some([short.since, short.stalled_since].map(|it| it.saturating_add(after)))
+    /// From when a queue may even out the surplus, if it has less than its part.
+    pub fn evens_out_at(&self, queue: QueueId) -> Option<EvensOut> {
+        self.imbalances
+            .evens_out(queue, self.settings.even_out_after)
     }
 
     pub fn eviction_grace(&self, victim: &RunningGang) -> Duration {

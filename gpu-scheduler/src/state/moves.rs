@@ -50,7 +50,7 @@ fn identity(gang: &Gang) -> (u64, Option<Arc<str>>) {
 }
 
 /// Notes a gang that the scheduler did not know, which may be a moved one or its replacement.
-pub fn welcome(state: &mut State, gang: &Gang) {
+pub fn on_added(state: &mut State, gang: &Gang) {
     let moves = &mut state.nominations.moves.0;
     if moves.is_empty() {
         return;

@@ -14,17 +14,14 @@ use crate::{
 
 /// Takes a gang out of the pending queue and [places](place) it.
 pub fn start(state: &mut State, id: &str, queue: QueueId, plan: Plan) {
-    let claim = state.nominations.preemptor(id).map(|it| it.claim);
+    let entitlement = state.nominations.preemptor(id).map(|it| it.entitlement);
     if let Some(pending) = waiting::dequeue(state, id) {
         place(state, pending.gang, pending.position, queue, plan);
     }
-    if claim.is_none_or(|it| !it.uses_turn) {
-        state.precedents.note_start(queue, state.now);
-    }
-    if let Some((claim, gang)) = claim.zip(state.running.get_mut(id)) {
-        gang.claim = Some((claim, state.precedents.generation()));
-        if claim.uses_turn {
-            state.precedents.use_turn(gang.id());
+    if let Some((entitlement, gang)) = entitlement.zip(state.running.get_mut(id)) {
+        gang.entitlement = Some((entitlement, state.precedents.generation()));
+        if entitlement.uses_token {
+            state.precedents.use_token(gang.id());
         }
     }
 }

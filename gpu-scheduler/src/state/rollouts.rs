@@ -12,7 +12,7 @@ use crate::{
     quota::{Amounts, QueueId},
 };
 
-/// The waiting replicas that surge, by service. No set is empty. That of a service in
+/// The waiting replicas that surge, by service. No set is empty. The set of a service in
 /// [`Backlog::rolled`](super::Backlog::rolled) is outdated.
 #[derive(Default)]
 pub struct Surging(BTreeMap<u64, BTreeSet<GangId>>);

@@ -19,8 +19,8 @@ pub fn sync(state: &mut State, gang: Gang, arrival: u64) -> Result<(), Reason> {
     let is_news = match state.gang(&gang.id) {
         Some(known) => known.terms != gang.terms,
         None => {
-            moves::welcome(state, &gang);
-            !state.precedents.welcome(&gang)
+            moves::on_added(state, &gang);
+            !state.precedents.on_added(&gang)
         }
     };
     if is_news {
@@ -43,7 +43,7 @@ pub fn remove(state: &mut State, id: &str) {
         if !is_replaced {
             moves::give_up(state, id);
         }
-        state.precedents.dismiss(&gang, state.now);
+        state.precedents.on_removed(&gang, state.now);
         if !is_victim {
             demand_changed(state, &gang);
         }

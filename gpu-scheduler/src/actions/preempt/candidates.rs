@@ -1,6 +1,6 @@
 //! The gangs that a preemptor might displace, each with what that would cost.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, time::Duration};
 
 use super::rights::{Reach, Rights};
 use crate::{
@@ -16,6 +16,12 @@ const CARD: u64 = crate::model::CARD as u64;
 /// A gang of several workers that has over this many times the cards that a preemptor needs goes last.
 const OVERSIZED: u64 = 8;
 
+/// A gang counts as young if it began at most this long before a queue's wait for its share did.
+const HEAD_START: Duration = Duration::from_secs(3600);
+
+/// After a stall of this many periods, young gangs have not helped, however many there are.
+const LONG_STALL: u32 = 3;
+
 /// The kinds of victim, in the order in which they are taken.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
@@ -24,9 +30,11 @@ enum Kind {
     /// Of the preemptor's own queue, with this priority.
     Own(i32),
     Borrower,
-    /// A borrower that another takes from: whether its branch has weight, and whether that has no more
-    /// than the mean share, so that it would have to even out in its turn.
-    Sharer(bool, bool),
+    /// A borrower that another borrower takes from, by the share of its branch.
+    WithoutWeight,
+    AboveMeanShare,
+    /// Its branch would then have to even out too.
+    BelowMeanShare,
     Movable,
     Guarded,
 }
@@ -62,7 +70,9 @@ pub struct Candidate {
     /// In thousandths of a card.
     pub gpus: u64,
     pub workers: u32,
-    /// That of its first worker.
+    /// Whether evening out takes it only if young gangs cannot do.
+    is_old: bool,
+    /// The host of its first worker.
     pub host: HostId,
     pub has_extras: bool,
 }
@@ -71,8 +81,9 @@ pub struct Candidate {
 pub struct Candidates {
     /// At least the gangs that a preemptor has a ground against, in no order.
     pub all: Vec<Candidate>,
-    /// Whether some are of another queue, and whether it borrows less than those hold.
+    /// Whether some are of another queue.
     pub any_foreign: bool,
+    /// Whether some queue borrows less than its candidates have, so that not all of them can go.
     pub is_rationed: bool,
     /// The most thousandths of cards that they can give up for good, if that is known.
     pub most: Option<u64>,
@@ -82,6 +93,7 @@ pub fn list(state: &State, rights: &Rights) -> Candidates {
     let (mut list, mut means) = (Candidates::default(), Map::default());
     // With types, or with parts of cards, what a queue borrows does not say how much it gives.
     list.most = (!state.quota.has_types).then_some(0);
+    let youth = state.settings.even_out_after.saturating_add(HEAD_START);
     let needed = rights.ask.charge.get(GPU).div_ceil(UNIT).max(1) as u64;
     let largest_fitting = needed.saturating_mul(OVERSIZED * CARD);
     for queue in 0..state.quota.id_limit() {
@@ -129,6 +141,10 @@ pub fn list(state: &State, rights: &Rights) -> Candidates {
                 id: victim.id.clone(),
                 gpus: victim.gpus,
                 workers: victim.workers,
+                is_old: matches!(kind, Kind::AboveMeanShare | Kind::BelowMeanShare)
+                    && victim
+                        .since
+                        .is_some_and(|it| state.now.saturating_sub(it) > youth),
                 host: victim.host,
                 has_extras: victim.has_extras,
             });
@@ -147,7 +163,23 @@ pub fn list(state: &State, rights: &Rights) -> Candidates {
         list.any_foreign |= !is_own && list.all.len() > first;
         list.is_rationed |= given < held;
     }
+    if list.all.iter().any(|it| it.is_old) && !takes_old(state, rights, &list.all) {
+        list.all.retain(|it| !it.is_old);
+    }
     list
+}
+
+/// Whether a preemptor may even out against old gangs. While the gap closes by itself, or young gangs
+/// have the cards that it needs, a better share is not worth days of another's work.
+fn takes_old(state: &State, rights: &Rights, all: &[Candidate]) -> bool {
+    let young = all
+        .iter()
+        .filter(|it| it.cost.kind == Kind::AboveMeanShare && !it.is_old);
+    let cards = young.map(|it| u128::from(it.gpus)).sum::<u128>() * (UNIT / u128::from(CARD));
+    let longer = state.settings.even_out_after.saturating_mul(LONG_STALL - 1);
+    let times = state.evens_out_at(rights.ask.queue);
+    let is_long = times.is_some_and(|it| it.old.saturating_add(longer) <= state.now);
+    rights.is_stalled && (is_long || cards < rights.ask.charge.get(GPU).max(1))
 }
 
 /// What kind of victim another queue's gangs are, those with GPUs and those without.
@@ -174,10 +206,11 @@ fn kinds(
         let mean = *means
             .entry(fork.ours)
             .or_insert_with(|| quota.mean_share_beside(fork.ours));
-        Kind::Sharer(
-            quota[fork.theirs].weight > 0,
-            quota.share(fork.theirs) <= mean,
-        )
+        match quota.share(fork.theirs) > mean {
+            _ if quota[fork.theirs].weight == 0 => Kind::WithoutWeight,
+            true => Kind::AboveMeanShare,
+            false => Kind::BelowMeanShare,
+        }
     });
     (kind.filter(|_| borrows), kind)
 }

@@ -75,7 +75,7 @@ pub fn run(
                 found.min_by_key(|found| found.cost)
             })
         })?;
-    let may_await = outranks || found.claim.level > 0 || key.surges;
+    let may_await = outranks || found.entitlement.level > 0 || key.surges;
     let goes_ahead = match found.victims.is_empty() {
         // With no victim of its own, a gang needs a right to be first for the room that is coming free.
         true => may_await && state.running.any_stopping(),
@@ -88,7 +88,7 @@ pub fn run(
             candidate,
             found.site,
             found.victims,
-            Some(found.claim),
+            Some(found.entitlement),
         );
         for (id, destination) in found.moves {
             state::moves::keep_room(state, &id, destination);

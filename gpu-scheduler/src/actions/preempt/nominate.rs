@@ -6,7 +6,7 @@ use crate::{
     model::{Gang, GangId, Position, Stop},
     nominations::{Preemptor, Site, Victims},
     pending::{Candidate, Status},
-    precedents::Claim,
+    precedents::Entitlement,
     quota::QueueId,
     running::{SPARED_FOR, Source},
     state::{State, forecast, placed, waiting},
@@ -14,13 +14,13 @@ use crate::{
 
 /// Tells each victim to keep only so many workers, and keeps the site for the candidate. Returns the
 /// victims that the present pass had placed: nobody has heard of that, so they are simply released.
-/// There is no `claim` for a nomination that an earlier leader made.
+/// There is no `entitlement` for a nomination that an earlier leader made.
 pub fn nominate(
     state: &mut State,
     candidate: &Candidate,
     site: Arc<Site>,
     mut victims: Victims,
-    claim: Option<Claim>,
+    entitlement: Option<Entitlement>,
 ) -> Vec<(Gang, Position)> {
     let mut recalled = Vec::new();
     victims.retain(|(id, keep)| {
@@ -50,8 +50,8 @@ pub fn nominate(
     waiting::dequeue(state, &gang.id);
     state.pending.insert(gang, position, Status::Preempting);
     let preemptor = Preemptor {
-        nominee: state.nominee(candidate, site.clone(), claim.is_none()),
-        claim: claim.unwrap_or_default(),
+        nominee: state.nominee(candidate, site.clone(), entitlement.is_none()),
+        entitlement: entitlement.unwrap_or_default(),
         victims,
         start,
         awaited: site.distinct_hosts().collect(),

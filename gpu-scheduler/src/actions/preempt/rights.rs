@@ -1,7 +1,5 @@
 //! Whom a waiting gang may displace, and on what ground.
 
-use std::time::Duration;
-
 use crate::{
     pending::Candidate,
     quota::{Account, Amounts, Ask, QueueId},
@@ -9,9 +7,6 @@ use crate::{
     state::{State, rollouts},
     txn::Reversible,
 };
-
-/// A gang counts as young if it began at most this long before a queue's wait for its share did.
-const HEAD_START: Duration = Duration::from_secs(3600);
 
 /// How far a search for victims goes. Each includes those before it, and is tried if they have failed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +31,7 @@ pub enum Ground {
     /// The preemptor is within a guarantee, and the victim must have room elsewhere.
     Move,
     /// The victim borrows, and the preemptor is within a guarantee once the replicas that it replaces
-    /// have gone. Until then it borrows too, so it gains no level and uses its turn.
+    /// have gone. Until then it borrows too, so it gains no level and uses its token.
     Rollout,
     /// Both borrow, and the victim's branch had this share before.
     Share(Fork, f64),
@@ -56,7 +51,7 @@ pub struct Rights<'a> {
     pub reach: Reach,
     /// Gangs of its own queue are candidates if their priority is below this.
     pub own_below: Option<i32>,
-    /// See [`Claim::level`](crate::precedents::Claim::level).
+    /// See [`Entitlement::level`](crate::precedents::Entitlement::level).
     pub level: usize,
     /// The queues of its path whose siblings owe it room, as bits by depth.
     owing: u64,
@@ -66,27 +61,25 @@ pub struct Rights<'a> {
     owing_in_full: u64,
     /// Whether its queue has had less than its part of the surplus for long enough.
     pub evens_out: bool,
-    /// For how long a gang may have run that it takes to even out. While the gap closes by itself,
-    /// a better share is not worth days of another's work.
-    oldest: Duration,
-    /// Whether it has its turn: for evening out, and against a gang that has reclaimed its place.
-    turn_to_share: bool,
-    turn_to_reclaim: bool,
+    /// Whether the gap has not narrowed in all that time either.
+    pub is_stalled: bool,
+    /// Whether it has its token: for evening out, and against a gang that has reclaimed its place.
+    token_to_share: bool,
+    token_to_reclaim: bool,
 }
 
 impl<'a> Rights<'a> {
     pub fn new(state: &mut State, candidate: &Candidate, ask: Ask<'a>, reach: Reach) -> Self {
         let own_below = (reach >= Reach::Own).then_some(candidate.key.priority);
         let (precedents, queue) = (&state.precedents, ask.queue);
-        let used = precedents.turn_used(&candidate.gang.id);
+        let used = precedents.token_used(&candidate.gang.id);
         let times = state.evens_out_at(queue);
-        let [is_due, is_stalled] = times.map_or([false; 2], |it| it.map(|at| at <= state.now));
         let (generation, is_unchanged) = (
             precedents.generation(),
             used.is_some_and(|at| precedents.is_unchanged_since(queue, at)),
         );
-        let turn_to_share = used.is_none_or(|at| at < generation);
-        let owing_after_rollout = match candidate.key.surges && turn_to_share {
+        let token_to_share = used.is_none_or(|at| at < generation);
+        let owing_after_rollout = match candidate.key.surges && token_to_share {
             true => owing_after_rollout(state, candidate, ask),
             false => 0,
         };
@@ -99,14 +92,11 @@ impl<'a> Rights<'a> {
             owing,
             owing_after_rollout,
             owing_in_full,
-            evens_out: (is_due || is_stalled) && !awaits_own_victim(state, candidate),
-            oldest: if is_stalled {
-                Duration::MAX
-            } else {
-                state.settings.even_out_after.saturating_add(HEAD_START)
-            },
-            turn_to_share,
-            turn_to_reclaim: !is_unchanged,
+            evens_out: times.is_some_and(|it| it.is_due(state.now))
+                && !awaits_own_victim(state, candidate),
+            is_stalled: times.is_some_and(|it| it.old <= state.now),
+            token_to_share,
+            token_to_reclaim: !is_unchanged,
         }
     }
 
@@ -142,7 +132,7 @@ impl<'a> Rights<'a> {
     /// Whether the preemptor might even out the surplus with a branch.
     pub fn may_share(&self, state: &State, Fork { ours, theirs }: Fork) -> bool {
         let quota = &state.quota;
-        (self.turn_to_share && (self.evens_out || quota[theirs].weight == 0))
+        (self.token_to_share && (self.evens_out || quota[theirs].weight == 0))
             && quota[ours].parent != theirs
 // Its share is not settled while a gang of its own waits for victims to stop.
 && !quota.has_preemptor(theirs)
@@ -173,9 +163,9 @@ impl<'a> Rights<'a> {
         })
     }
 
-    /// Whether displacing a gang of another queue takes the preemptor's turn.
-    pub fn needs_turn(&self, state: &State, gang: &RunningGang) -> bool {
-        state.claim_of(gang).level >= self.level
+    /// Whether displacing a gang of another queue takes the preemptor's token.
+    pub fn needs_token(&self, state: &State, gang: &RunningGang) -> bool {
+        state.entitlement_of(gang).level >= self.level
     }
 
     /// Why the preemptor may take `charge` from a gang that is a victim, if it may.
@@ -184,7 +174,7 @@ impl<'a> Rights<'a> {
         (!is_guarded || self.reach == Reach::Guarded).then_some(())?;
         let Some(fork) = self.fork(state, gang.queue) else {
             let is_lower = Some(gang.priority(quota)) < self.own_below && !is_guarded;
-            return (is_lower && state.claim_of(gang).level <= self.level)
+            return (is_lower && state.entitlement_of(gang).level <= self.level)
                 .then_some(Ground::Priority);
         };
         let along = |holds: &dyn Fn(_) -> bool| Self::along(state, gang.queue, fork, holds);
@@ -192,7 +182,9 @@ impl<'a> Rights<'a> {
             // An update undoes neither another update nor an evening out.
             let is_exempt = is_guarded
                 || gang.gang.terms.revision.is_some()
-                || gang.claim.is_some_and(|(claim, _)| claim.uses_turn);
+                || gang
+                    .entitlement
+                    .is_some_and(|(entitlement, _)| entitlement.uses_token);
             if self.may_roll_out(state, fork)
                 && !is_exempt
                 && self.may_reclaim(state, gang.queue, fork, charge)
@@ -201,19 +193,17 @@ impl<'a> Rights<'a> {
             }
             let shares = !is_guarded
                 // Others have stopped for it, and it has not even started.
-&& (gang.source != Source::ThisPass || gang.claim.is_none())
+&& (gang.source != Source::ThisPass || gang.entitlement.is_none())
                 && self.may_share(state, fork)
-                && (state.now.saturating_sub(gang.since()) <= self.oldest
-                    || quota[fork.theirs].weight == 0)
                 && quota.counts(fork.theirs, charge)
                 && along(&|at| quota.borrows_for(at, charge));
             return shares.then(|| Ground::Share(fork, quota.share(fork.theirs)));
         }
         let is_last_resort = self.reach >= Reach::Movable;
         // A preemptor that would leave its queue borrowing could be displaced in return.
-        let has_turn =
-            self.turn_to_reclaim && self.owing_in_full & 1 << quota[fork.ours].depth != 0;
-        if self.needs_turn(state, gang) && !(is_last_resort && has_turn) {
+        let has_token =
+            self.token_to_reclaim && self.owing_in_full & 1 << quota[fork.ours].depth != 0;
+        if self.needs_token(state, gang) && !(is_last_resort && has_token) {
             return None;
         }
         if self.may_reclaim(state, gang.queue, fork, charge) {

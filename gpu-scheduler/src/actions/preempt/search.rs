@@ -11,7 +11,7 @@ use crate::{
     Set,
     model::GangId,
     nominations::{Destination, Site, Slots, Victims},
-    precedents::Claim,
+    precedents::Entitlement,
     quota::{Account, Amounts},
     rules::{backfill, room::Probe},
     running::Source,
@@ -59,7 +59,7 @@ pub struct Found {
     /// Where those of them go that are moved.
     pub moves: Vec<(GangId, Destination)>,
     pub cost: Cost,
-    pub claim: Claim,
+    pub entitlement: Entitlement,
 }
 
 impl<'a> Search<'a> {
@@ -255,10 +255,10 @@ impl<'a> Search<'a> {
     fn found(&self, site: Arc<Site>, moves: Vec<(GangId, Destination)>) -> Found {
         let (state, mut seen) = (&*self.txn, Set::default());
         let gangs = self.taken.iter().filter(|it| seen.insert(&it.id));
-        let uses_turn = self.taken.iter().any(|victim| match victim.ground {
+        let uses_token = self.taken.iter().any(|victim| match victim.ground {
             Ground::Priority => false,
             Ground::Share(..) | Ground::Rollout => true,
-            _ => self.rights.needs_turn(state, &state.running[&victim.id]),
+            _ => self.rights.needs_token(state, &state.running[&victim.id]),
         });
         let level = self.rights.level;
         Found {
@@ -266,7 +266,7 @@ impl<'a> Search<'a> {
             victims: Vec::from_iter(gangs.map(|it| (it.id.clone(), self.workers_left(&it.id)))),
             moves,
             cost: self.cost_since(0),
-            claim: Claim { level, uses_turn },
+            entitlement: Entitlement { level, uses_token },
         }
     }
 

@@ -118,9 +118,8 @@ fn might_preempt(state: &mut State) -> Vec<GroupId> {
     let mut queues = contenders(state);
     queues.extend(
         state
-            .precedents
-            .short
-            .keys()
+            .imbalances
+            .queues()
             .take_while(|_| !highest.is_empty()),
     );
     for queue in queues {
@@ -131,10 +130,9 @@ fn might_preempt(state: &mut State) -> Vec<GroupId> {
             &state.quota,
             state.evens_out_at(queue).filter(|_| !highest.is_empty()),
         );
-        let is_due = times.is_some_and(|[a, b]| a.min(b) <= state.now);
+        let is_due = times.is_some_and(|it| it.is_due(state.now));
         let shares = |ask: Ask| {
-            surplus::rival(quota, ask, &highest)
-                .is_some_and(|[_, share]| is_due || share.is_infinite())
+            surplus::gap(quota, ask, &highest).is_some_and(|gap| is_due || gap.rival.is_infinite())
         };
         let evens_out = is_due || quota.has_weightless && times.is_some();
         let ids = with_rights(state, queue, evens_out.then_some(&shares), &mut looks);
