@@ -13,6 +13,7 @@ use crate::{
         backfill,
         limits::{self, Refused},
         room::{self, NoRoom},
+        starvation,
     },
     state::{State, affinity, forecast, placed, routing, waiting},
 };
@@ -91,6 +92,9 @@ pub fn queued(
         }
         Err(Miss::Room { why, is_narrowed }) => (why, is_narrowed),
     };
+    if is_narrowed {
+        starvation::note_refusals(state, entry.group);
+    }
     let (reason, fenced) = match no_room {
         NoRoom::Failure(Failure::Affinity(likeness, reason)) => {
             match state.pending.reclassify(candidate, Some(likeness)) {

@@ -333,7 +333,8 @@ impl Groups {
             .then_some(id)
     }
 
-    pub(super) fn refuse(&mut self, id: GroupId, by: QueueId) {
+    /// Notes that a queue refuses a group some of its choices.
+    pub fn note_refusal(&mut self, id: GroupId, by: QueueId) {
         let position = self.groups[id].first;
         if self.groups[id].possible.contains(&true)
             && self
@@ -342,6 +343,10 @@ impl Groups {
         {
             slot(&mut self.by_queue, by).oldest_refused = Some((position, id));
         }
+    }
+
+    pub(super) fn refuse(&mut self, id: GroupId, by: QueueId) {
+        self.note_refusal(id, by);
         if self.groups[id].over_quota.replace(by) != Some(by) {
             slot(&mut self.by_queue, by).refused.push(id);
             self.unexplained.insert(id);

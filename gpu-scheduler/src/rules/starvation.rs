@@ -121,6 +121,14 @@ pub fn by(state: &mut State, id: GroupId) -> Option<Starved> {
     })
 }
 
+/// Has the queues that refuse a group some of its choices protect it from its siblings' gangs.
+pub fn note_refusals(state: &mut State, id: GroupId) {
+    let asks = state.pending.group(id).possible_asks();
+    for refusal in Vec::from_iter(asks.filter_map(|ask| state.quota.refusal_now(ask))) {
+        state.pending.groups_mut().note_refusal(id, refusal.by);
+    }
+}
+
 /// Whether an elastic gang's extra workers would take quota that a waiting gang is held back for.
 pub fn by_growth(state: &mut State, queue: QueueId, charge: &Amounts) -> bool {
     if state.settings.order != Order::Backfill || !state.quota[queue].limited {

@@ -268,3 +268,21 @@ fn a_victim_that_is_set_aside_while_it_stops_resets_no_level() {
     submit(&mut scheduler, "victim", spec);
     assert_ne!(scheduler.quantity(), before, "a removal changes demand");
 }
+
+#[test]
+fn a_mild_imbalance_is_evened_out_though_the_short_queues_own_jobs_come_and_go() {
+    let mut scheduler = cluster(1);
+    set_queue(&mut scheduler, "owner", json!({}));
+    (0..5).for_each(|at| _ = run(&mut scheduler, &format!("old-{at}"), guest(1), 0));
+    let (start, mut running, mut evicted_at) = (3 * 86_400, Vec::new(), Vec::new());
+    for number in 0..40 {
+        scheduler.submit(gang(&job(&format!("new-{number}"), owner(1))), at(start));
+    }
+    for half_hours in 0..=11 {
+        let decisions = scheduler.decide(at(start + 1800 * half_hours));
+        evicted_at.extend(stopped(&decisions).iter().map(|_| half_hours));
+        running.extend(decisions.placed.into_iter().map(|(id, _)| id));
+        scheduler.remove(&running.remove(0));
+    }
+    assert_eq!(evicted_at, [11]);
+}

@@ -139,3 +139,52 @@ fn a_borrowers_reservation_yields_to_a_guarantee_that_a_sibling_has_borrowed() {
     submit(&mut scheduler, "owed", owner(2));
     assert_eq!(stopped(&scheduler.decide(at(2))), ["long"]);
 }
+
+/// So many unlike jobs wait that later ones wait by relaxed demands.
+#[test]
+fn in_a_crowd_a_job_that_fits_smaller_nodes_still_gets_their_reservation() {
+    let mut scheduler = cluster(0);
+    for (name, cpu) in [("large", 64), ("small", 16)] {
+        let allocatable = json!({"cpu": cpu, "nvidia.com/gpu": 8});
+        let node = json!({"metadata": {"name": name}, "status": {"allocatable": allocatable}});
+        scheduler.set_node(&from_value(node).unwrap());
+    }
+    let sized = |gpus: u32, cpu: u32| json!({"queue": "guest", "gpus": gpus, "resources": {"requests": {"cpu": cpu}}});
+    run(&mut scheduler, "on-large", sized(8, 40), 0);
+    run(&mut scheduler, "on-small", sized(2, 1), 0);
+    for at in 0..64 {
+        submit(&mut scheduler, &format!("never-{at}"), sized(1, 100 + at));
+    }
+    for (name, cpu) in [("fat", 40), ("fatter", 41), ("thin", 4), ("thinner", 3)] {
+        submit(&mut scheduler, name, sized(8, cpu));
+    }
+    scheduler.decide(at(600));
+    let reserving = ["fat", "fatter", "thin", "thinner"].map(|it| reserves(&scheduler, it));
+    assert_eq!(reserving, [true, false, true, false]);
+}
+
+#[test]
+fn two_jobs_of_one_queue_do_not_pass_a_reservation_back_and_forth() {
+    let mut scheduler = cluster(0);
+    for (name, model, cards) in [("a", "A100", 8), ("b", "A100", 8), ("h", "H100", 2)] {
+        let metadata = json!({"name": name, "labels": {"nvidia.com/gpu.product": model}});
+        let status = json!({"allocatable": {"nvidia.com/gpu": cards}});
+        scheduler.set_node(&from_value(json!({"metadata": metadata, "status": status})).unwrap());
+    }
+    set_queue(
+        &mut scheduler,
+        "owner",
+        json!({"guarantee": {"gpu/A100": "16"}}),
+    );
+    set_queue(
+        &mut scheduler,
+        "guest",
+        json!({"guarantee": {"gpu/H100": "8"}}),
+    );
+    run(&mut scheduler, "one", owner(5), 0);
+    run(&mut scheduler, "other", owner(5), 0);
+    submit(&mut scheduler, "first", guest(8));
+    submit(&mut scheduler, "second", guest(7));
+    assert_eq!(scheduler.decide(at(600)).wake_at, None);
+    assert!(reserves(&scheduler, "first") && !reserves(&scheduler, "second"));
+}
