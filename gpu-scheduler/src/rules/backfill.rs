@@ -7,6 +7,7 @@ use crate::{
     nominations::{Reservation, Slot, Slots},
     pending::GroupId,
     quota::{Account, Ask, QueueId, ROOT},
+    running::RunningGang,
     state::{State, WhatIf, forecast},
     txn::Reversible,
 };
@@ -75,7 +76,18 @@ fn depth_bit(state: &State, queue: QueueId) -> u64 {
 /// The queues' usage as it will be at a time, if that is known: without the gangs that end by then.
 pub fn usage_at(state: &mut State, time: Option<Duration>) -> WhatIf<'_> {
     let ending = state.running.ending_by(time);
+    let is_ending = |it: &&RunningGang| it.end().zip(time).is_some_and(|(end, time)| end <= time);
+    let victims = state
+        .evicted
+        .keys()
+        .map(|id| &state.running[id])
+        .filter(is_ending);
+    let victims = Vec::from_iter(victims.map(|it| (it.queue, it.charge.clone())));
     let mut txn = state.begin();
+    // The victims of an open search are off their accounts already, and must not go twice.
+    victims
+        .iter()
+        .for_each(|(queue, charge)| txn.charge(*queue, charge, false));
     for (queue, charge) in ending {
         txn.refund(Account::Used, queue, charge);
     }

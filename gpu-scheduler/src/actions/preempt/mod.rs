@@ -12,13 +12,15 @@ mod nominate;
 mod rights;
 mod search;
 
+use std::cmp::Reverse;
+
 pub use nominate::{nominate, refuse, spare};
 use rights::{Reach, Rights};
 use search::{Found, Search};
 
 use crate::{
     model::{Gang, Position},
-    nominations::{Slots, Time, product_of},
+    nominations::{Reservation, Site, Slots, Time, product_of},
     pending::Candidate,
     placement::{Choice, Request, When},
     quota::{Account, Amounts, GPU, UNIT},
@@ -78,7 +80,11 @@ pub fn run(
     let may_await = outranks || found.entitlement.level > 0 || key.surges;
     let goes_ahead = match found.victims.is_empty() {
         // With no victim of its own, a gang needs a right to be first for the room that is coming free.
-        true => may_await && state.running.any_stopping(),
+        true => {
+            may_await
+                && state.running.any_stopping()
+                && !is_behind_on(state, candidate, &found.site)
+        }
         false => !starts_as_soon(state, candidate, request, &found, yields),
     };
     goes_ahead.then(|| {
@@ -94,6 +100,20 @@ pub fn run(
             state::moves::keep_room(state, &id, destination);
         }
         recalled
+    })
+}
+
+/// Whether a gang ahead of this one in its queue is to start on a host of the site before all that is
+/// stopping there has gone. A nomination on that host would make it wait for them all.
+fn is_behind_on(state: &State, Candidate { key, position, .. }: &Candidate, site: &Site) -> bool {
+    let reservations = &state.nominations.reservations;
+    site.distinct_hosts().any(|host| {
+        let reservation = reservations.on_host(host).map(|slot| &reservations[slot]);
+        reservation.is_some_and(|Reservation { nominee, start, .. }| {
+            nominee.key.queue == key.queue
+                && nominee.order() < (Reverse(key.priority), *position)
+                && start.is_some_and(|at| at < forecast::cleared_at(state, [host].into_iter()))
+        })
     })
 }
 

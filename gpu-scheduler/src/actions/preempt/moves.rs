@@ -43,50 +43,54 @@ impl Unmovable {
 pub type Mover = (GangId, u32, Amounts);
 
 /// Where each mover has room once the preemptor is on `site`: room that is free, or that it can
-/// reclaim in its turn from among the `candidates`. One that has none becomes `unmovable`.
+/// reclaim in its turn from among the `candidates`. One that has none is a borrower after all if
+/// `other_victims` of its queue can move instead. If not, it becomes `unmovable`.
 pub fn destinations(
     state: &mut State,
-    mut movers: Vec<Mover>,
+    [mut movers, mut other_victims]: [Vec<Mover>; 2],
     site: &Site,
     rights: Rights,
     candidates: &[Candidate],
     unmovable: &mut Unmovable,
 ) -> Option<Vec<(GangId, Destination)>> {
-    let mut found = Vec::new();
     movers.sort_by_key(|(_, workers, charge)| Reverse(charge.get(GPU) / u128::from(*workers)));
     let mut txn = state.begin();
     site.distinct_hosts()
         .for_each(|host| _ = txn.occupy(site, host));
     txn.charge(rights.ask.queue, rights.ask.charge, false);
-    let (mut has_reclaimed, mut placed) = (false, Set::default());
-    for (id, workers, charge) in movers {
-        let running = &txn.running[&id];
+    let (mut found, mut has_reclaimed) = (Vec::new(), false);
+    let mut place = |txn: &mut WhatIf, (id, workers, charge): &Mover| {
+        let running = &txn.running[id];
         let (queue, mut gang) = (running.queue, running.assignment.gang.clone());
-        let is_new = placed.insert(gang.demand.fit_hash());
-        let demand = gang.demand.fit_hash();
-        if workers < gang.demand.workers() {
-            gang = gang.resized(workers);
+        if *workers < gang.demand.workers() {
+            gang = gang.resized(*workers);
         }
-        if borrows(&mut txn, &rights, queue, &charge) {
-            continue;
-        }
-        let mut destination = restart(&mut txn, &rights, &gang, queue);
-        let is_owed = txn.quota.owing(Ask::new(queue, &charge)).next().is_some();
+        let mut destination = restart(txn, &rights, &gang, queue);
+        let is_owed = txn.quota.owing(Ask::new(queue, charge)).next().is_some();
         if destination.is_none() && is_owed && !std::mem::replace(&mut has_reclaimed, true) {
             candidates
                 .iter()
-                .for_each(|it| evict_if_borrowing(&mut txn, &rights, &it.id));
-            destination = restart(&mut txn, &rights, &gang, queue);
+                .for_each(|it| evict_if_borrowing(txn, &rights, Ask::new(queue, charge), &it.id));
+            destination = restart(txn, &rights, &gang, queue);
         }
-        if let Some(destination) = destination {
-            found.push((id, destination));
+        destination.map(|it| found.push((id.clone(), it))).is_some()
+    };
+    for (at, mover @ (id, _, charge)) in movers.iter().enumerate() {
+        let queue = txn.running[id].queue;
+        if borrows(&mut txn, &rights, queue, charge) || place(&mut txn, mover) {
             continue;
         }
-        unmovable.gangs.insert(id);
-        unmovable
-            .demands
-            .extend((is_new && placed.len() == 1).then_some(demand));
-        return None;
+        let own =
+            Vec::from_iter(other_victims.extract_if(.., |it| txn.running[&it.0].queue == queue));
+        if !own
+            .iter()
+            .any(|it| place(&mut txn, it) && borrows(&mut txn, &rights, queue, charge))
+        {
+            unmovable.gangs.insert(id.clone());
+            let demand = txn.running[id].assignment.gang.demand.fit_hash();
+            unmovable.demands.extend((at == 0).then_some(demand));
+            return None;
+        }
     }
     Some(found)
 }
@@ -121,11 +125,15 @@ fn restart(txn: &mut WhatIf, rights: &Rights, gang: &Gang, queue: QueueId) -> Op
     Some(destination)
 }
 
-fn evict_if_borrowing(txn: &mut WhatIf, rights: &Rights, id: &GangId) {
+/// Takes a gang away if a `mover` could reclaim its room.
+fn evict_if_borrowing(txn: &mut WhatIf, rights: &Rights, mover: Ask, id: &GangId) {
+    let rights = &rights.of(txn, mover);
     let gang = &txn.running[id];
     let (queue, charge, staying) = (gang.queue, gang.charge.clone(), gang.staying());
     let is_free = !txn.evicted.contains_key(id) && txn.running.is_guarded(id) == Some(false);
-    let fork = rights.fork(txn, queue).filter(|_| is_free);
+    let fork = rights
+        .fork(txn, queue)
+        .filter(|it| is_free && rights.is_owed(txn, *it));
     if fork.is_some_and(|fork| rights.may_reclaim(txn, queue, fork, &charge)) {
         txn.refund(Account::Used, queue, charge);
         txn.vacate(id, 0..staying);

@@ -100,6 +100,18 @@ impl<'a> Rights<'a> {
         }
     }
 
+    /// The same for another charge, as far as its guarantees go.
+    pub fn of<'b>(&self, state: &mut State, ask: Ask<'b>) -> Rights<'b>
+    where
+        'a: 'b,
+    {
+        Rights {
+            ask,
+            owing: owing(state, ask, None),
+            ..*self
+        }
+    }
+
     /// Where the preemptor's path parts from that of another queue.
     pub fn fork(&self, state: &State, other: QueueId) -> Option<Fork> {
         let (quota, queue) = (&state.quota, self.ask.queue);

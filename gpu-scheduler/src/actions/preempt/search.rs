@@ -97,7 +97,8 @@ impl<'a> Search<'a> {
     pub fn has_quota(&mut self) -> bool {
         let ask = self.rights.ask;
         self.txn.quota.refusal_soon(ask).is_none()
-            && !backfill::takes_reserved_quota(&mut self.txn, ask, self.yields, false)
+            // The exact answer is dearer, and seldom needed.
+&& !([false, true].into_iter()).all(|exact| backfill::takes_reserved_quota(&mut self.txn, ask, self.yields, exact))
     }
 
     /// Whether the victims so far give the gang room and quota. See [`Probe::fits`] for `last`.
@@ -241,15 +242,28 @@ impl<'a> Search<'a> {
     }
 
     fn destinations(&mut self, site: &Site) -> Option<Vec<(GangId, Destination)>> {
-        let movers = self.taken.iter().filter(|it| it.ground == Ground::Move);
-        let movers =
-            Vec::from_iter(movers.map(|it| (it.id.clone(), it.ranks.end, it.charge.clone())));
+        let on = |ground| {
+            let victims = self
+                .taken
+                .iter()
+                .filter(|it| it.ground == ground && it.ranks.start == 0);
+            Vec::from_iter(victims.map(|it| (it.id.clone(), it.ranks.end, it.charge.clone())))
+        };
+        let movers = on(Ground::Move);
         if movers.is_empty() {
             return Some(Vec::new());
         }
         self.steps += self.candidates.len() + 16 * movers.len();
+        let victims = [movers, on(Ground::Guarantee)];
         let (state, unmovable) = (&mut *self.txn, &mut self.unmovable);
-        moves::destinations(state, movers, site, self.rights, self.candidates, unmovable)
+        moves::destinations(
+            state,
+            victims,
+            site,
+            self.rights,
+            self.candidates,
+            unmovable,
+        )
     }
 
     fn found(&self, site: Arc<Site>, moves: Vec<(GangId, Destination)>) -> Found {

@@ -1,13 +1,13 @@
 //! Checks that each reservation still holds, and moves it if it does not or can start earlier.
 
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
 use super::{
     earliest::{self, Avoid},
     making::{make, update_borrowing},
 };
 use crate::{
-    nominations::{Reservation, Site, Slot, Slots, Time},
+    nominations::{Nominee, Reservation, Site, Slot, Slots, Time},
     quota::ROOT,
     rules::backfill,
     state::{State, forecast, waiting},
@@ -81,8 +81,14 @@ fn search_again(state: &mut State, slot: Slot, holds: bool) {
     let request = state.request_for(&candidate).ok();
     waiting::renew_nominations(state);
     let reservations = &state.nominations.reservations;
-    let mut others = reservations.all();
-    others.set(slot, false);
+    // The gangs behind it in its own queue give up their sites to it.
+    let is_behind = |it: &Nominee| {
+        it.key.queue == candidate.key.queue
+            && it.order() >= (Reverse(candidate.key.priority), candidate.position)
+    };
+    let others = reservations
+        .all()
+        .only(|it| it != slot && !is_behind(&reservations[it].nominee));
     // It keeps out of another's pool unless it is there already, having come first.
     let site = reservations.get(slot).map(|it| &it.nominee.site);
     let entered = reservations.pooling(site.iter().flat_map(|it| it.distinct_hosts()));
@@ -110,7 +116,16 @@ fn search_again(state: &mut State, slot: Slot, holds: bool) {
         Some((site, start))
             if !holds || cost(&site, start) < cost(&old.nominee.site, old.start) =>
         {
-            make(state, &candidate, site, start, old.nominee.restored);
+            let (restored, reservations) = (old.nominee.restored, &state.nominations.reservations);
+            let displaced = reservations.among(
+                reservations
+                    .on_hosts(site.distinct_hosts())
+                    .only(|it| it != slot),
+            );
+            for id in Vec::from_iter(displaced.map(|(_, it)| it.nominee.id.clone())) {
+                waiting::cancel_reservation(state, &id);
+            }
+            make(state, &candidate, site, start, restored);
         }
         None if !holds => waiting::cancel_reservation(state, &id),
         _ => {}

@@ -75,7 +75,8 @@ pub fn update_borrowing(state: &mut State, slot: Slot) {
     let mut present = site
         .distinct_hosts()
         .flat_map(|host| state.running.on_host(host));
-    let is_distant = borrowing != 0 && present.any(is_guaranteed);
+    let is_distant =
+        start.is_none_or(|at| at > far) && borrowing != 0 && present.any(is_guaranteed);
     if let Some(it) = state.nominations.reservations.get_mut(slot) {
         it.borrowing = borrowing;
         if !std::mem::replace(&mut it.is_distant, is_distant) && is_distant {

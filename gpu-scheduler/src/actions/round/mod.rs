@@ -25,6 +25,8 @@ struct Round<'a> {
     placed: &'a mut Vec<GangId>,
     /// Those of them that a preemptor has displaced. They wait again from the next round.
     recalled: Vec<(Gang, Position)>,
+    /// Whether one has started on the nodes of a reservation that does not bind it.
+    took_reserved_room: bool,
 }
 
 /// Adds the gangs that it starts to `placed`, and returns whether another round may find more to do.
@@ -34,7 +36,11 @@ pub fn run(state: &mut State, placed: &mut Vec<GangId>) -> bool {
     reserve::maintain(state);
     retry_for_freed_room(state);
     let recalled = Vec::new();
-    let mut round = Round { placed, recalled };
+    let mut round = Round {
+        placed,
+        recalled,
+        took_reserved_room: false,
+    };
     let progress = try_groups(state, &mut round);
     if !round.recalled.is_empty() {
         round.placed.retain(|id| state.running.get(id).is_some());
@@ -99,7 +105,10 @@ fn try_groups(state: &mut State, round: &mut Round) -> bool {
         // If reserving has only now become possible, or a pool has lost its reservation, the gangs ahead
         // try for one before any other starts.
         let has_opened = !could_reserve || state.nominations.reservations.all().count() < reserved;
-        if has_opened && reserve::is_possible(state) && state.reservation_budget.affords(false) {
+        let reserves =
+            has_opened && reserve::is_possible(state) && state.reservation_budget.affords(false);
+        // And nobody is to be evicted to keep clear of a reservation that no longer holds.
+        if reserves || round.took_reserved_room && !searchers.is_empty() {
             listing::postpone(state, &searchers);
             state.nominations.freed_room = true;
             break;
@@ -163,6 +172,11 @@ fn try_group(
         state.pending.group_mut(id).failed = matches!(outcome, Outcome::Fenced | Outcome::Failed);
         match outcome {
             Outcome::Started => {
+                let taken = state
+                    .nominations
+                    .reservations
+                    .on_hosts(state.running[&tried].assignment.hosts());
+                round.took_reserved_room |= !taken.without(yields).is_empty();
                 round.placed.push(tried);
                 return Some(id);
             }

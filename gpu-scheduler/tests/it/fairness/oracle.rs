@@ -151,7 +151,11 @@ impl Oracle<'_> {
                     more.sort_unstable();
                     if rest.may_reclaim(stay.job, job) {
                         open.extend(seen.insert(more.clone()).then_some(more));
-                    } else if rest.can_move(stay.job, job, &is_alike) {
+                    } else if rest.can_move(stay.job, job, &is_alike)
+                        && victims
+                            .iter()
+                            .all(|it| self.gives_way(*it, stay.job, job, &more, &is_alike))
+                    {
                         return Some((owed_by, more));
                     }
                 }
@@ -160,11 +164,33 @@ impl Oracle<'_> {
         })
     }
 
-    /// Whether a lone worker makes room for a job by leaving, and has room wherever that then goes.
+    /// Whether one of the `victims` is in the way of the job itself, or else the mover may displace it.
+    fn gives_way(
+        &self,
+        victim: usize,
+        mover: usize,
+        job: usize,
+        victims: &[usize],
+        is_alike: &impl Fn(&Self) -> bool,
+    ) -> bool {
+        let spared = self.without(|stay| stay.job != victim && victims.contains(&stay.job));
+        let queue = self.sample.jobs[victim].queue;
+        let is_outside = |owed_by| self.sample.path(queue).all(|at| at != owed_by);
+        let is_owed = |it: Self| it.guaranteeing(mover).is_some_and(is_outside);
+        !spared.with(job).any(|it| is_alike(&it))
+            || spared.may_reclaim(victim, mover)
+                && self
+                    .without(|stay| victims.contains(&stay.job))
+                    .with(mover)
+                    .all(is_owed)
+    }
+
+    /// Whether a lone worker makes room for a job by leaving, and then has room where it does not borrow.
     fn can_move(&self, mover: usize, job: usize, is_alike: &impl Fn(&Self) -> bool) -> bool {
         let (jobs, rest) = (&self.sample.jobs, self.without(|stay| stay.job == mover));
         let mut ways = rest.with(job).filter(is_alike);
-        jobs[job].workers == 1 && ways.any(|next| next.admits(mover))
+        jobs[job].workers == 1
+            && ways.any(|next| next.with(mover).any(|it| !it.may_reclaim(mover, job)))
     }
 
     pub fn stay(&self, job: usize) -> &Stay {

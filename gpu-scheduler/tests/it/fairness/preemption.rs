@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gpu_scheduler::NominationKind;
+use gpu_scheduler::{Nomination, NominationKind};
 use proptest::{prelude::*, strategy::ValueTree, test_runner::TestRunner};
 
 use super::{
@@ -79,14 +79,23 @@ fn evictions_stop(sample: &Sample) -> Result<usize, TestCaseError> {
         last = (Some(world.now) >= last_arrival).then_some(quantity);
         unstarted.extend(step.victims.keys().copied().filter(|_| last.is_some()));
         unstarted.retain(|job| world.waiting.contains(job));
-        let is_given_up = |job: &&usize| world.scheduler.nomination(&format!("j{job}")).is_none();
+        let is_given_up = |job: &&usize| {
+            world
+                .nominations(NominationKind::Preemption)
+                .all(|it| it.0 != **job)
+        };
         // Priority and guarantees do not wait, not even for a job that is just about to start.
         let outranks = |other: usize, job: usize| {
             let (theirs, ours) = (&sample.jobs[other], &sample.jobs[job]);
-            match theirs.queue == ours.queue {
-                true => theirs.priority > ours.priority,
-                false => world.cluster.guaranteeing(other).is_some(),
-            }
+            let is_lower = |job: usize| {
+                sample.jobs[job].queue == theirs.queue
+                    && sample.jobs[job].priority < theirs.priority
+            };
+            let with = world.cluster.without(|it| {
+                it.job == other || world.stopping.contains(&it.job) || is_lower(it.job)
+            });
+            theirs.queue == ours.queue && theirs.priority > ours.priority
+                || with.with(other).any(|it| it.guaranteeing(other).is_some())
         };
         for job in Vec::from_iter(unstarted.iter().filter(is_given_up).copied()) {
             unstarted.remove(&job);
@@ -176,9 +185,9 @@ fn check_victim(world: &World, step: &Step, preemptor: usize, victim: usize) -> 
     let (sample, victims) = (cluster.sample, &step.victims[&preemptor]);
     let (ours, theirs) = (&sample.jobs[preemptor], &sample.jobs[victim]);
     // What is nominated for other jobs, as if they had started.
-    let nominated = |kind| {
-        let others = world
-            .nominations(kind)
+    let as_started = |nominations: Vec<(usize, Nomination)>| {
+        let others = nominations
+            .into_iter()
             .filter(move |(job, _)| *job != preemptor);
         others.map(|(job, nomination)| Stay {
             job,
@@ -186,6 +195,7 @@ fn check_victim(world: &World, step: &Step, preemptor: usize, victim: usize) -> 
             start: world.now,
         })
     };
+    let nominated = |kind| as_started(world.nominations(kind).collect());
     let mut charged = cluster.clone();
     charged.stays.extend(nominated(NominationKind::Preemption));
 
@@ -222,14 +232,25 @@ fn check_victim(world: &World, step: &Step, preemptor: usize, victim: usize) -> 
     }
 
     let mut spared = charged.without(|stay| stay.job != victim && victims.contains(&stay.job));
-    spared.stays.extend(nominated(NominationKind::Reservation));
     let moving = world.stopping.iter().filter(|job| !victims.contains(job));
     spared.stays.extend(moving.map(|job| Stay {
         job: *job,
         machines: machines(&world.scheduler.destination(&format!("j{job}"))),
         start: world.now,
     }));
-    match spared.admits(preemptor) {
+    // A reservation that the search had to keep clear of may have moved since.
+    let mut reserved = [
+        as_started(step.reserved.clone()),
+        nominated(NominationKind::Reservation),
+    ]
+    .into_iter();
+    let admits = |reserved| {
+        let mut spared = spared.clone();
+        let is_waiting = |it: &Stay| cluster.stays.iter().all(|placed| placed.job != it.job);
+        spared.stays.extend(Iterator::filter(reserved, is_waiting));
+        spared.admits(preemptor)
+    };
+    match reserved.all(admits) {
         true => Err(format!("j{preemptor} could have spared j{victim}")),
         false => Ok(()),
     }

@@ -40,6 +40,8 @@ pub struct World<'a> {
 /// One decision.
 pub struct Step<'a> {
     pub before: Oracle<'a>,
+    /// The reservations from before it.
+    pub reserved: Vec<(usize, Nomination)>,
     pub placed: Vec<usize>,
     /// By preemptor.
     pub victims: BTreeMap<usize, Vec<usize>>,
@@ -152,6 +154,7 @@ impl<'a> World<'a> {
     fn decide(&mut self) -> (Step<'a>, Option<u64>) {
         let (now, jobs) = (self.now, &self.cluster.sample.jobs);
         let before = self.cluster.clone();
+        let reserved = self.nominations(NominationKind::Reservation).collect();
         let decisions = self.scheduler.decide(Duration::from_secs(now));
         let (mut placed, mut victims) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for (id, placement) in &decisions.placed {
@@ -192,6 +195,7 @@ impl<'a> World<'a> {
         let next = [again, wake, event].into_iter().flatten().min();
         let step = Step {
             before,
+            reserved,
             placed,
             victims,
             settled: next != Some(now),
