@@ -207,6 +207,21 @@ pub fn preemptors(state: &mut State, placed: &mut Vec<GangId>) {
     forecast::show(state, Time::Now);
 }
 
+/// Starts the gangs that have stopped in order to move, before any other can take their new room.
+pub fn moved(state: &mut State, placed: &mut Vec<GangId>) {
+    for id in Vec::from_iter(state.nominations.moves.returned().cloned()) {
+        if let Some(candidate) = state.pending.candidate(&id)
+            && let Ok(request) = state.request_of(candidate.key.class)
+        {
+            waiting::renew_nominations(state);
+            let yields = backfill::binding(state, candidate.entry.group);
+            if let Outcome::Started = queued(state, &candidate, &request, true, yields) {
+                placed.push(id);
+            }
+        }
+    }
+}
+
 /// A preemptor's gang and request, if quota lets it start beside the workers that are still stopping.
 fn permitted_preemptor(state: &mut State, id: &str) -> Option<(Gang, Request)> {
     let nominee = &state.nominations.preemptor(id)?.nominee;

@@ -17,8 +17,8 @@ pub struct Move {
     pub placeholders: Vec<Occupant>,
     /// The [lineage](crate::precedents::lineage) and the stated queue of the gang that takes its place.
     pub successor: (u64, Option<Arc<str>>),
-    /// Whether that gang has been synced.
-    pub has_returned: bool,
+    /// The id of that gang, once it has been synced.
+    pub returned: Option<GangId>,
     /// When the move is given up.
     pub until: Duration,
 }
@@ -30,6 +30,11 @@ pub struct Moves(pub BTreeMap<GangId, Move>);
 impl Moves {
     pub fn placeholders(&self) -> impl Iterator<Item = &Occupant> {
         self.0.values().flat_map(|it| &it.placeholders)
+    }
+
+    /// The gangs that have come back to take their new room.
+    pub fn returned(&self) -> impl Iterator<Item = &GangId> {
+        self.0.values().filter_map(|it| it.returned.as_ref())
     }
 
     pub fn next_expiry(&self) -> Option<Duration> {

@@ -39,7 +39,7 @@ pub fn keep_room(state: &mut State, id: &GangId, destination: Destination) {
     let kept = Move {
         placeholders,
         successor,
-        has_returned: false,
+        returned: None,
         until,
     };
     state.nominations.moves.0.insert(id.clone(), kept);
@@ -56,10 +56,10 @@ pub fn on_added(state: &mut State, gang: &Gang) {
         return;
     }
     let identity = identity(gang);
-    let awaited = moves.iter_mut().filter(|(_, it)| !it.has_returned);
+    let awaited = moves.iter_mut().filter(|(_, it)| it.returned.is_none());
     let matching = awaited.filter(|(id, it)| **id == gang.id || it.successor == identity);
     if let Some((_, it)) = matching.min_by_key(|(id, _)| **id != gang.id) {
-        it.has_returned = true;
+        it.returned = Some(gang.id.clone());
     }
 }
 
@@ -80,9 +80,11 @@ pub fn release_finished(state: &mut State) {
         };
         let is_over = match running.get(&id) {
             Some(gang) if gang.is_preempted() => gang.stops_by(0).is_none(),
-            Some(gang) => gang.source != Source::Offered || !it.has_returned,
+            Some(gang) => gang.source != Source::Offered || it.returned.is_none(),
             None => {
-                it.has_returned |= state.pending.get(&id).is_some();
+                if state.pending.get(&id).is_some() {
+                    it.returned = Some(id.clone());
+                }
                 let mut pods = running.pods.of_gang(&id);
                 if pods.all(|(_, pod, _)| pod.occupies.is_none()) {
                     it.until = it.until.min(now.saturating_add(REPLACED_WITHIN));
@@ -92,7 +94,7 @@ pub fn release_finished(state: &mut State) {
         };
         if is_over || it.until <= now {
             cancel(state, &id);
-        } else if it.has_returned {
+        } else if it.returned.is_some() {
             let placeholders = std::mem::take(&mut it.placeholders);
             release(state, placeholders);
         }

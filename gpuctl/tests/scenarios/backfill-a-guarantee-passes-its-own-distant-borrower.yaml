@@ -19,7 +19,7 @@ kind: GpuJob
 metadata:
   name: b1
   annotations:
-    test.gpucloud.dev/attempts: "0-2592000 TimedOut"
+    test.gpucloud.dev/attempts: "0-"
 spec: {image: train, queue: b, gpus: 4, timeLimit: 30d}
 ---
 apiVersion: gpucloud.dev/v1

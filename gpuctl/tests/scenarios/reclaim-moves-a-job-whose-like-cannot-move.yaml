@@ -1,4 +1,5 @@
 # Two jobs ask for the same, but only one has room elsewhere once the preemptor has its node.
+# The other victim, which is within its guarantee too, does not get that room first.
 apiVersion: v1
 kind: Node
 metadata: {name: n1}
@@ -17,7 +18,7 @@ spec: {guarantee: {gpu: 8}}
 apiVersion: gpucloud.dev/v1
 kind: GpuQueue
 metadata: {name: b}
-spec: {guarantee: {gpu: 8}}
+spec: {guarantee: {gpu: 12}}
 ---
 apiVersion: gpucloud.dev/v1
 kind: GpuJob

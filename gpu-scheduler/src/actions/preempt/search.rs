@@ -96,9 +96,13 @@ impl<'a> Search<'a> {
 
     pub fn has_quota(&mut self) -> bool {
         let ask = self.rights.ask;
-        self.txn.quota.refusal_soon(ask).is_none()
-            // The exact answer is dearer, and seldom needed.
-&& !([false, true].into_iter()).all(|exact| backfill::takes_reserved_quota(&mut self.txn, ask, self.yields, exact))
+        if self.txn.quota.refusal_soon(ask).is_some() {
+            return false;
+        }
+        let mut is_reserved =
+            |exact| backfill::takes_reserved_quota(&mut self.txn, ask, self.yields, exact);
+        // The exact answer is dearer, and seldom needed.
+        !(is_reserved(false) && is_reserved(true))
     }
 
     /// Whether the victims so far give the gang room and quota. See [`Probe::fits`] for `last`.

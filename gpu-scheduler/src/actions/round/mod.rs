@@ -35,6 +35,7 @@ pub fn run(state: &mut State, placed: &mut Vec<GangId>) -> bool {
     admit::preemptors(state, placed);
     reserve::maintain(state);
     retry_for_freed_room(state);
+    admit::moved(state, placed);
     let recalled = Vec::new();
     let mut round = Round {
         placed,

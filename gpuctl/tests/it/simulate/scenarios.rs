@@ -108,7 +108,7 @@ fn run(path: &Path) -> Vec<String> {
     assert!(!jobs.is_empty(), "{file} has no job");
     let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
     // The end is for a scheduler that never comes to rest.
-    let ran = simulate(&[(file, list.to_string())], "-o json --until 1d");
+    let ran = simulate(&[(file, list.to_string())], "-o json --until 7d");
     if ran.code != Some(0) {
         return vec![format!("{file}: {}", ran.stderr)];
     }
