@@ -57,14 +57,16 @@ pub fn queued(
     yields: Slots,
 ) -> Outcome {
     let (gang, key, entry) = (&candidate.gang, candidate.key, candidate.entry);
-    let is_short = |window| entry.length <= window && entry.length < Duration::MAX;
-    let is_long = |slot| {
-        entry.length == Duration::MAX || !backfill::window(state, slot).is_some_and(is_short)
-    };
     let all = state.nominations.reservations.all();
+    let is_short =
+        |slot| backfill::window(state, slot).is_some_and(|window| entry.length <= window);
+    let harmless = match entry.length {
+        Duration::MAX => Slots::NONE,
+        _ => all.only(is_short),
+    };
     let reserved = Reserved {
-        delayed: all.only(is_long),
-        yields: yields.only(is_long),
+        delayed: all.without(harmless),
+        yields: yields.without(harmless),
     };
     if reserved.yields == all && !all.is_empty() && state.pending.classes.is_fenced(key.class) {
         return Outcome::Fenced;

@@ -67,24 +67,23 @@ fn judge(rules: &Rules, host: HostId, ledger: &Ledger) -> Result<(), Obstacle> {
     list::judge(rules, ledger.node(host).ok_or(GONE)?)
 }
 
-/// Asks the filters only about the hosts that have a label which the rules require, if they require any.
-fn judge_all(rules: &Rules, by_label: &mut ByLabel, ledger: &Ledger) -> Vec<Result<(), Obstacle>> {
-    let all = 0..ledger.id_limit();
-    // The operating system is judged before the selector.
-    let candidates = rules
-        .pod
-        .os
-        .is_none()
-        .then(|| by_label.candidates(&rules.pod, ledger));
-    let Some(candidates) = candidates.flatten() else {
-        return all.map(|host| judge(rules, host, ledger)).collect();
-    };
-    let mut verdicts =
-        Vec::from_iter(all.map(|host| Err(ledger.node(host).map_or(GONE, |_| list::NOT_SELECTED))));
-    for host in candidates {
-        verdicts[host as usize] = judge(rules, host, ledger);
+impl Cached {
+    /// Asks the filters only about the hosts that have a label which the rules require, if they require any.
+    fn new(rules: Arc<Rules>, by_label: &mut ByLabel, ledger: &Ledger) -> Self {
+        // The operating system is judged before the selector.
+        let candidates = (rules.pod.os.is_none()).then(|| by_label.candidates(&rules.pod, ledger));
+        let mut pool = (candidates.flatten()).unwrap_or_else(|| (0..ledger.id_limit()).collect());
+        let mut verdicts = by_label.none_selected(ledger).to_vec();
+        pool.retain(|&host| {
+            verdicts[host as usize] = judge(&rules, host, ledger);
+            is_in_pool(verdicts[host as usize])
+        });
+        Self {
+            rules,
+            verdicts,
+            pool,
+        }
     }
-    verdicts
 }
 
 impl Filters {
@@ -105,14 +104,8 @@ impl Filters {
 
     pub fn intern(&mut self, rules: Rules, ledger: &Ledger) -> RulesId {
         *self.ids.entry(Arc::new(rules)).or_insert_with_key(|rules| {
-            let (rules, verdicts) = (rules.clone(), judge_all(rules, &mut self.by_label, ledger));
-            let pool = (0..ledger.id_limit()).filter(|host| is_in_pool(verdicts[*host as usize]));
-            let pool = pool.collect();
-            self.cached.push(Cached {
-                rules,
-                verdicts,
-                pool,
-            });
+            self.cached
+                .push(Cached::new(rules.clone(), &mut self.by_label, ledger));
             self.cached.len() as RulesId - 1
         })
     }
@@ -186,6 +179,38 @@ impl<'a> Nodes<'a> {
     /// How many workers the host takes.
     pub fn slots(self, fit: &Fit, host: HostId, when: When) -> Result<Slots, Obstacle> {
         self.count(GpuJobSpec::MAX_WORKERS.into(), fit, host, when)
+    }
+
+    /// What keeps a worker from those of `hosts` that are outside its pool: each obstacle with its
+    /// number of hosts, and one of them.
+    pub fn outside_pool(
+        self,
+        fit: &Fit,
+        hosts: &[HostId],
+        when: When,
+    ) -> Vec<(Verdict, u32, HostId)> {
+        let mut found = Vec::<(Verdict, u32, HostId)>::new();
+        // Neighbours mostly look alike to the filters that are asked here, so one stands for each run.
+        let looks = |host| {
+            let room = self.cluster.ledger.room(host);
+            (
+                self.filters.verdict(fit.rules, host),
+                room.product,
+                room.only_shared,
+            )
+        };
+        let by_runs = when == When::Now && fit.need.portion.is_none();
+        for run in hosts.chunk_by(|a, b| by_runs && looks(*a) == looks(*b)) {
+            if !is_in_pool(self.filters.verdict(fit.rules, run[0]))
+                && let Err(obstacle) = self.slots(fit, run[0], when)
+            {
+                match found.iter_mut().find(|it| it.0 == Err(obstacle)) {
+                    Some((_, nodes, _)) => *nodes += run.len() as u32,
+                    None => found.push((Err(obstacle), run.len() as u32, run[0])),
+                }
+            }
+        }
+        found
     }
 
     // Inlined, so that `accepts` is compiled for one worker and divides nothing.

@@ -75,21 +75,14 @@ impl SlotCounts {
     pub fn of_pool(
         tree: &Tree,
         pool: &[HostId],
+        left_out: Vec<(Verdict, u32, HostId)>,
         segment: Option<Segment>,
         slots: impl Fn(HostId) -> Count,
     ) -> Self {
-        let mut counts = Self::new(&tree.part(pool).into(), segment, &slots);
-        for &host in tree.hosts(0, 0) {
-            let Err(obstacle) = slots(host) else { continue };
-            if pool.binary_search(&host).is_ok() {
-                continue;
-            }
-            match counts.left_out.iter_mut().find(|it| it.0 == Err(obstacle)) {
-                Some((_, nodes, _)) => *nodes += 1,
-                None => counts.left_out.push((Err(obstacle), 1, host)),
-            }
+        Self {
+            left_out,
+            ..Self::new(&tree.part(pool).into(), segment, slots)
         }
-        counts
     }
 
     pub fn level(&self, level: Level) -> &Ranked {

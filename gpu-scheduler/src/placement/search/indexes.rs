@@ -83,7 +83,10 @@ impl Indexes {
         let key = (fit.clone(), span.segment, when);
         let pool = nodes.filters.pool(fit.rules);
         let count = || match pool.len() * NARROW <= all.len() {
-            true => SlotCounts::of_pool(tree, pool, span.segment, slots),
+            true => {
+                let left_out = nodes.outside_pool(fit, all, when);
+                SlotCounts::of_pool(tree, pool, left_out, span.segment, slots)
+            }
             false => SlotCounts::new(tree, span.segment, slots),
         };
         let cached = cached.entry(key).or_insert_with(|| Cached {
