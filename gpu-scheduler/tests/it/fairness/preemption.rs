@@ -91,8 +91,9 @@ fn evictions_stop(sample: &Sample) -> Result<usize, TestCaseError> {
                 sample.jobs[job].queue == theirs.queue
                     && sample.jobs[job].priority < theirs.priority
             };
+            let later = Vec::from_iter(step.placed.iter().skip_while(|it| **it != other));
             let with = world.cluster.without(|it| {
-                it.job == other || world.stopping.contains(&it.job) || is_lower(it.job)
+                later.contains(&&it.job) || world.stopping.contains(&it.job) || is_lower(it.job)
             });
             theirs.queue == ours.queue && theirs.priority > ours.priority
                 || with.with(other).any(|it| it.guaranteeing(other).is_some())
