@@ -96,9 +96,10 @@ pub struct Group {
     pub reservation_review: u64,
     /// Whether it is in [`Groups::fresh`].
     fresh: bool,
-    /// Whether reservations cover the nodes that it could reserve, and whether it is in [`Groups::reservers`].
+    /// Whether reservations cover the nodes that it could reserve.
     pub is_blocked: bool,
-    is_reserver: bool,
+    /// Its time in [`Groups::reservers`], which is no later than its first member was submitted.
+    reserver_since: Option<Duration>,
     /// The kind of reason that the members were last told, except for those in `untold`.
     told: Option<ReasonKind>,
     untold: BTreeSet<Position>,
@@ -191,7 +192,7 @@ pub struct Groups {
     /// The groups that have a new first or shortest member since they were last tried.
     fresh: Vec<GroupId>,
     /// At least the groups that have members and are not blocked from reserving.
-    reservers: Vec<GroupId>,
+    reservers: BTreeSet<(Duration, GroupId)>,
     /// At least the queues with a group that is within a guarantee or outranks a running gang. A queue
     /// with children stands for all below it.
     pub contenders: BTreeSet<QueueId>,
@@ -373,19 +374,30 @@ impl Groups {
     pub fn may_reserve(&mut self, id: GroupId) {
         let group = &mut self.groups[id];
         group.is_blocked = false;
-        if !std::mem::replace(&mut group.is_reserver, true) {
-            self.reservers.push(id);
+        if group.reserver_since != Some(group.first.0) {
+            if let Some(before) = group.reserver_since.replace(group.first.0) {
+                self.reservers.remove(&(before, id));
+            }
+            self.reservers.insert((group.first.0, id));
         }
     }
 
-    /// The groups that have members and are not blocked from reserving.
-    pub fn reservers(&mut self) -> Vec<GroupId> {
-        self.reservers.retain(|id| {
-            let group = &mut self.groups[*id];
-            group.is_reserver = !group.is_blocked && !group.members.is_empty();
-            group.is_reserver
-        });
-        self.reservers.clone()
+    /// At least the groups that are not blocked from reserving, and have a member submitted by `until`.
+    pub fn reservers(&mut self, until: Duration) -> Vec<GroupId> {
+        let mut found = Vec::new();
+        let is_stale = |&(_, id): &(Duration, GroupId)| {
+            let group = &mut self.groups[id];
+            group
+                .reserver_since
+                .take_if(|_| group.is_blocked || group.members.is_empty());
+            found.extend(group.reserver_since.map(|_| id));
+            group.reserver_since.is_none()
+        };
+        (self
+            .reservers
+            .extract_if(..=(until, GroupId::MAX), is_stale))
+        .for_each(drop);
+        found
     }
 
     /// Has a group tried in the next round, as if it had a new member.
@@ -407,7 +419,7 @@ impl Groups {
     }
 
     pub(super) fn drop_empty(&mut self) {
-        self.reservers();
+        self.reservers(Duration::MAX);
         let empty = |_: &_, id: &mut GroupId| self.groups[*id].members.is_empty();
         self.vacant
             .extend(self.ids.extract_if(empty).map(|(_, id)| id));
@@ -428,7 +440,10 @@ impl Groups {
             if let Some(first) = group.members.keys().next() {
                 let is_first = group.first == *first && self.oldest <= first.0;
                 ensure!(is_first, "group {id} has the wrong first member");
-                let is_listed = group.is_blocked || self.reservers.contains(&id);
+                let is_listed = group.is_blocked
+                    || group
+                        .reserver_since
+                        .is_some_and(|at| at <= first.0 && self.reservers.contains(&(at, id)));
                 ensure!(is_listed, "group {id} would never reserve");
                 ordered.insert((group.key.queue, group.order(), id));
             }

@@ -68,6 +68,10 @@ pub struct Pending {
 }
 
 impl Pending {
+    pub fn is_empty(&self) -> bool {
+        self.gangs.is_empty()
+    }
+
     pub fn get(&self, id: &str) -> Option<&PendingGang> {
         self.gangs.get(id).map(|gang| &**gang)
     }

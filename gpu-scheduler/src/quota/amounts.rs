@@ -41,6 +41,7 @@ impl PartialEq for Amounts {
 }
 
 impl Amounts {
+    #[inline]
     pub fn get(&self, column: Column) -> u128 {
         self.0.get(column).copied().unwrap_or(0)
     }

@@ -111,7 +111,11 @@ impl Tree {
 
     /// How many billionths of cards a queue holds that its guarantee does not cover.
     pub fn borrowed_gpus(&self, at: QueueId) -> u128 {
-        self.borrowed(at, GPU)
+        let queue = &self[at];
+        match queue.ties.is_empty() {
+            true => (queue.usage(Counting::Soon, GPU)).saturating_sub(queue.guarantee.get(GPU)),
+            false => self.borrowed(at, GPU),
+        }
     }
 
     /// Whether a queue would borrow less without a gang of this charge, or has no guarantee for it.

@@ -6,6 +6,7 @@ use crate::{
     cluster::{Free, HostId},
     nominations::{Reservation, Slot, Slots},
     pending::GroupId,
+    placement::Request,
     quota::{Account, Ask, QueueId, ROOT},
     running::RunningGang,
     state::{State, WhatIf, forecast},
@@ -52,6 +53,15 @@ pub fn binding(state: &State, id: GroupId) -> Slots {
         }
     });
     all.without(passed)
+}
+
+/// At least the reservations that have a host which a gang could use.
+pub fn reservations_near(state: &State, request: &Request) -> Slots {
+    let reservations = &state.nominations.reservations;
+    if reservations.all().count() <= FEW_RESERVATIONS {
+        return reservations.all();
+    }
+    reservations.on_hosts(state.placer.selected(request).iter().copied())
 }
 
 /// Whether the reserving gang will borrow at `branch` or, with `or_own`, in its own queue.

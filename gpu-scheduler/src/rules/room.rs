@@ -61,7 +61,8 @@ pub fn find<'a>(
             closed.extend(harmed);
         }
         fenced = !yields.is_empty();
-        let near = *near.get_or_insert_with(|| reservations_near(state, request) & yields);
+        let near =
+            *near.get_or_insert_with(|| backfill::reservations_near(state, request) & yields);
         let mut txn = state.begin();
         near.iter()
             .for_each(|slot| backfill::fence_reservation(&mut txn, slot));
@@ -69,15 +70,6 @@ pub fn find<'a>(
         found = mixing::plan(&mut txn, gang, request, permits).map_err(|_| NoRoom::Fenced)?;
     }
     Err(NoRoom::Fenced)
-}
-
-/// At least the reservations that have a host which a gang could use.
-fn reservations_near(state: &State, request: &Request) -> Slots {
-    let reservations = &state.nominations.reservations;
-    if reservations.all().count() <= backfill::FEW_RESERVATIONS {
-        return reservations.all();
-    }
-    reservations.on_hosts(state.placer.selected(request).iter().copied())
 }
 
 /// The hosts on which a plan would harm a preemptor or a reservation that its gang `yields` to.

@@ -96,9 +96,20 @@ pub fn list(state: &State, rights: &Rights) -> Candidates {
     let youth = state.settings.even_out_after.saturating_add(HEAD_START);
     let needed = rights.ask.charge.get(GPU).div_ceil(UNIT).max(1) as u64;
     let largest_fitting = needed.saturating_mul(OVERSIZED * CARD);
-    for queue in 0..state.quota.id_limit() {
+    let queues = match rights.reach_others(state) {
+        true => 0..state.quota.id_limit(),
+        false => rights.ask.queue..rights.ask.queue + 1,
+    };
+    for queue in queues {
         let of_queue = state.running.of_queue(queue);
-        if of_queue.victims.is_empty() {
+        let may_give = || {
+            rights.reach >= Reach::Movable
+                || queue == rights.ask.queue
+                || of_queue.without_gpus > 0
+                || !state.quota[queue].children.is_empty()
+                || state.quota.borrowed_gpus(queue) > 0
+        };
+        if of_queue.victims.is_empty() || !may_give() {
             continue;
         }
         let (with_gpus, without) = kinds(state, rights, queue, &mut means);

@@ -152,10 +152,8 @@ fn search(
     let ask = key.ask(charge);
     (!state.quota.is_out_of_reach(ask)).then_some(())?;
     let rights = Rights::new(state, candidate, ask, reach);
-    let may_take_surplus =
-        || rights.evens_out || state.quota.has_weightless || rights.owing_after_rollout != 0;
-    (rights.level > 0 || reach == Reach::Own || reach == Reach::Borrowed && may_take_surplus())
-        .then_some(())?;
+    let takes_borrowed = reach == Reach::Borrowed && rights.reach_others(state);
+    (rights.level > 0 || reach == Reach::Own || takes_borrowed).then_some(())?;
     let wants_gpus = gang.demand.wants_gpus();
     let request = request.only(|it| {
         it[0].class == choice[0].class && (!wants_gpus || product_of(it) == product_of(choice))

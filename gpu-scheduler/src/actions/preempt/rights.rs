@@ -112,6 +112,11 @@ impl<'a> Rights<'a> {
         }
     }
 
+    /// Whether the preemptor may have any ground against another queue's gangs.
+    pub fn reach_others(&self, state: &State) -> bool {
+        self.owing | self.owing_after_rollout != 0 || self.evens_out || state.quota.has_weightless
+    }
+
     /// Where the preemptor's path parts from that of another queue.
     pub fn fork(&self, state: &State, other: QueueId) -> Option<Fork> {
         let (quota, queue) = (&state.quota, self.ask.queue);

@@ -86,9 +86,10 @@ fn search_again(state: &mut State, slot: Slot, holds: bool) {
         it.key.queue == candidate.key.queue
             && it.order() >= (Reverse(candidate.key.priority), candidate.position)
     };
-    let others = reservations
-        .all()
-        .only(|it| it != slot && !is_behind(&reservations[it].nominee));
+    let near = request
+        .as_ref()
+        .map_or(Slots::NONE, |it| backfill::reservations_near(state, it));
+    let others = near.only(|it| it != slot && !is_behind(&reservations[it].nominee));
     // It keeps out of another's pool unless it is there already, having come first.
     let site = reservations.get(slot).map(|it| &it.nominee.site);
     let entered = reservations.pooling(site.iter().flat_map(|it| it.distinct_hosts()));

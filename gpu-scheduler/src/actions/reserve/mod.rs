@@ -5,7 +5,7 @@ mod earliest;
 mod maintain;
 mod making;
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, time::Duration};
 
 pub use maintain::maintain;
 pub use making::{block, make};
@@ -30,7 +30,15 @@ pub fn is_possible(state: &State) -> bool {
 
 /// Whether a gang might reserve: it has waited long enough to drain nodes, or need not.
 pub fn has_waited(state: &State, (submitted, _): Position) -> bool {
-    state.running.any_ending() || state.now.saturating_sub(submitted) >= state.settings.drain_after
+    Some(submitted) <= submitted_by(state)
+}
+
+/// The latest submission that [has waited](has_waited), if any has.
+pub fn submitted_by(state: &State) -> Option<Duration> {
+    match state.running.any_ending() || state.settings.drain_after.is_zero() {
+        true => Some(Duration::MAX),
+        false => state.now.checked_sub(state.settings.drain_after),
+    }
 }
 
 /// Whether it is plain that no further reservation can be made, so that a gang can only take one over: some

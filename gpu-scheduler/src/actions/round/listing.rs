@@ -18,6 +18,7 @@ const LOOKS_A_STEP: usize = 16;
 /// Calls `add` once with each group that the round is to try. Returns those that are owed a search.
 pub fn list(state: &mut State, round: u64, mut add: impl FnMut(&State, GroupId)) -> Vec<GroupId> {
     let mut first = state.pending.groups_mut().take_fresh();
+    first.retain(|id| !state.pending.group(*id).members.is_empty());
     let (mut preempting, mut reserving) = (Vec::new(), Vec::new());
     state.reservation_budget.due |= state.preemption_budget.due;
     if state.settings.order == Order::Strict {
@@ -27,12 +28,11 @@ pub fn list(state: &mut State, round: u64, mut add: impl FnMut(&State, GroupId))
         surplus::review(state);
         first.extend(state.pending.groups().all());
     } else if state.preemption_budget.begin_review() {
-        preempting = might_preempt(state);
+        preempting = might_preempt(state, first.len());
     }
     if state.reservation_budget.begin_review() {
         reserving = might_reserve(state);
     }
-    first.retain(|id| !state.pending.group(*id).members.is_empty());
     let mut listed = [&first[..], &preempting, &reserving].concat();
     let searchers = listed.len();
     listed.extend(state.pending.classes.active_groups());
@@ -107,10 +107,11 @@ fn contenders(state: &mut State) -> BTreeSet<QueueId> {
     leaves
 }
 
-/// At least the groups that could preempt, and that this review has not seen yet.
-fn might_preempt(state: &mut State) -> Vec<GroupId> {
+/// At least the groups that could preempt, and that this review has not seen yet. `fresh` groups get
+/// their first search anyway.
+fn might_preempt(state: &mut State, fresh: usize) -> Vec<GroupId> {
     let (highest, mut looks, mut found) = (surplus::review(state), 0, Vec::new());
-    if state.pending.groups().waiting == 0
+    if state.pending.groups().waiting == fresh
         || state.running.index.victims == 0 && !state.running.any_stopping()
     {
         return found;
@@ -171,7 +172,8 @@ fn might_reserve(state: &mut State) -> Vec<GroupId> {
             found.extend(ids.take_while(|id| groups[*id].order() < nominee.order()));
         }
     } else {
-        found.extend(state.pending.groups_mut().reservers());
+        let until = reserve::submitted_by(state).unwrap_or_default();
+        found.extend(state.pending.groups_mut().reservers(until));
     }
     let (looks, groups) = (found.len(), state.pending.groups());
     found.retain(|id| {

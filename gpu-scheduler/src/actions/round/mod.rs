@@ -50,6 +50,10 @@ pub fn run(state: &mut State, placed: &mut Vec<GangId>) -> bool {
         waiting::enqueue(state, gang, position);
     }
     state.preemption_budget.due |= progress;
+    if state.pending.is_empty() {
+        state.imbalances.clear();
+        return false;
+    }
     progress
         || state.pending.groups().has_fresh()
         || std::mem::take(&mut state.nominations.freed_room)

@@ -2,7 +2,7 @@
 
 use gpu_types::cluster::NodeRules;
 
-use super::list::{GONE, NOT_SELECTED, Obstacle};
+use super::list::{GONE, Judged, NOT_SELECTED};
 use crate::{
     Map,
     cluster::{HostId, Ledger},
@@ -12,7 +12,7 @@ use crate::{
 #[derive(Default)]
 pub struct ByLabel {
     hosts: Map<String, Map<String, Vec<HostId>>>,
-    none_selected: Vec<Result<(), Obstacle>>,
+    none_selected: Vec<Judged>,
 }
 
 impl ByLabel {
@@ -22,9 +22,9 @@ impl ByLabel {
     }
 
     /// The verdict on each host of a pod that selects none.
-    pub fn none_selected(&mut self, ledger: &Ledger) -> &[Result<(), Obstacle>] {
+    pub fn none_selected(&mut self, ledger: &Ledger) -> &[Judged] {
         let missing = self.none_selected.len() as HostId..ledger.id_limit();
-        let verdict = |host| Err(ledger.node(host).map_or(GONE, |_| NOT_SELECTED));
+        let verdict = |host| Judged::new(Err(ledger.node(host).map_or(GONE, |_| NOT_SELECTED)));
         self.none_selected.extend(missing.map(verdict));
         &self.none_selected
     }

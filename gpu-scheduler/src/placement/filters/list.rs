@@ -13,6 +13,26 @@ use crate::placement::fit::Rules;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Obstacle(u8, pub u16);
 
+/// What [`judge`] has said, in one byte. The cache has one for every host and set of rules.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Judged(u8);
+
+impl Judged {
+    const ACCEPTED: u8 = u8::MAX;
+
+    pub fn new(verdict: Result<(), Obstacle>) -> Self {
+        Self(verdict.err().map_or(Self::ACCEPTED, |it| it.0))
+    }
+
+    #[inline]
+    pub fn get(self) -> Result<(), Obstacle> {
+        match self.0 {
+            Self::ACCEPTED => Ok(()),
+            number => Err(Obstacle(number, 0)),
+        }
+    }
+}
+
 /// How many workers a node takes, which is at least one.
 #[derive(Clone, Copy)]
 pub struct Slots {

@@ -22,6 +22,7 @@ use std::{ops::RangeInclusive, sync::Arc};
 use by_label::ByLabel;
 use filter::{Candidate, Case, Example};
 use gpu_types::GpuJobSpec;
+use list::Judged;
 pub use list::{GONE, OTHER_GPUS, OUT_OF_REACH, Obstacle, SHORT_OF_GPUS, Slots};
 pub use node_selector::selects;
 pub use pod_affinity::{Affinity, Likeness, Resident, only_keeps_apart, terms_select};
@@ -54,7 +55,7 @@ pub struct Filters {
 struct Cached {
     rules: Arc<Rules>,
     /// By host.
-    verdicts: Vec<Result<(), Obstacle>>,
+    verdicts: Vec<Judged>,
     /// The hosts that are not ruled out for good, in order.
     pool: Vec<HostId>,
 }
@@ -75,8 +76,9 @@ impl Cached {
         let mut pool = (candidates.flatten()).unwrap_or_else(|| (0..ledger.id_limit()).collect());
         let mut verdicts = by_label.none_selected(ledger).to_vec();
         pool.retain(|&host| {
-            verdicts[host as usize] = judge(&rules, host, ledger);
-            is_in_pool(verdicts[host as usize])
+            let verdict = judge(&rules, host, ledger);
+            verdicts[host as usize] = Judged::new(verdict);
+            is_in_pool(verdict)
         });
         Self {
             rules,
@@ -120,12 +122,10 @@ impl Filters {
             pool,
         } in &mut self.cached
         {
-            verdicts.resize(ledger.id_limit() as usize, Err(GONE));
-            verdicts[host as usize] = judge(rules, host, ledger);
-            match (
-                pool.binary_search(&host),
-                is_in_pool(verdicts[host as usize]),
-            ) {
+            let verdict = judge(rules, host, ledger);
+            verdicts.resize(ledger.id_limit() as usize, Judged::new(Err(GONE)));
+            verdicts[host as usize] = Judged::new(verdict);
+            match (pool.binary_search(&host), is_in_pool(verdict)) {
                 (Err(at), true) => pool.insert(at, host),
                 (Ok(at), false) => _ = pool.remove(at),
                 _ => {}
@@ -142,7 +142,7 @@ impl Filters {
     #[inline]
     pub fn verdict(&self, rules: RulesId, host: HostId) -> Result<(), Obstacle> {
         let known = self.cached[rules as usize].verdicts.get(host as usize);
-        known.copied().unwrap_or(Err(GONE))
+        known.map_or(Err(GONE), |it| it.get())
     }
 
     pub fn on<'a>(&'a self, cluster: &'a Cluster) -> Nodes<'a> {
@@ -191,16 +191,23 @@ impl<'a> Nodes<'a> {
     ) -> Vec<(Verdict, u32, HostId)> {
         let mut found = Vec::<(Verdict, u32, HostId)>::new();
         // Neighbours mostly look alike to the filters that are asked here, so one stands for each run.
-        let looks = |host| {
-            let room = self.cluster.ledger.room(host);
-            (
-                self.filters.verdict(fit.rules, host),
-                room.product,
-                room.only_shared,
-            )
+        let (verdicts, ledger) = (
+            &self.filters.cached[fit.rules as usize].verdicts,
+            &self.cluster.ledger,
+        );
+        let looks = |host: HostId| {
+            let room = ledger.room(host);
+            (verdicts.get(host as usize), room.product, room.only_shared)
         };
-        let by_runs = when == When::Now && fit.need.portion.is_none();
-        for run in hosts.chunk_by(|a, b| by_runs && looks(*a) == looks(*b)) {
+        let mut rest = hosts;
+        while let Some(&first) = rest.first() {
+            let like = (fit.need.portion.is_none()).then(|| looks(first));
+            let length = rest[1..]
+                .iter()
+                .take_while(|it| Some(looks(**it)) == like)
+                .count();
+            let run;
+            (run, rest) = rest.split_at(length + 1);
             if !is_in_pool(self.filters.verdict(fit.rules, run[0]))
                 && let Err(obstacle) = self.slots(fit, run[0], when)
             {
