@@ -118,10 +118,10 @@ fn a_reservation_can_be_kept_and_moves_back_only_for_a_job_that_outranks_it() {
                 sample.jobs[*other].queue != sample.jobs[job].queue
                     || sample.rank(*other) < sample.rank(job)
             };
-            let holds = world
-                .nominations(NominationKind::Preemption)
-                .map(|(job, _)| job);
-            let mut others = step.placed.iter().copied().chain(holds);
+            let holds = world.nominations(NominationKind::Preemption);
+            let reserved = world.nominations(NominationKind::Reservation);
+            let new = reserved.filter(|it| it.0 != job && !step.reserved.contains(it));
+            let mut others = (holds.chain(new).map(|it| it.0)).chain(step.placed.iter().copied());
             match before {
                 Some((same, was))
                     if same == job && was < start && !others.any(|o| may_outrank(&o)) =>

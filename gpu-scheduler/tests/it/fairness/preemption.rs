@@ -245,11 +245,19 @@ fn check_victim(world: &World, step: &Step, preemptor: usize, victim: usize) -> 
         nominated(NominationKind::Reservation),
     ]
     .into_iter();
+    // On a GPU type that it would have to borrow, it has no ground against its other victims.
+    let is_foreign = |job: &usize| *job != victim && sample.jobs[*job].queue != ours.queue;
+    let rest = charged.without(|stay| victims.contains(&stay.job));
+    let reclaims = victims.iter().any(is_foreign)
+        && (rest.with(preemptor)).any(|it| it.guaranteeing(preemptor).is_some());
     let admits = |reserved| {
         let mut spared = spared.clone();
         let is_waiting = |it: &Stay| cluster.stays.iter().all(|placed| placed.job != it.job);
         spared.stays.extend(Iterator::filter(reserved, is_waiting));
-        spared.admits(preemptor)
+        match reclaims {
+            true => (spared.with(preemptor)).any(|it| it.guaranteeing(preemptor).is_some()),
+            false => spared.admits(preemptor),
+        }
     };
     match reserved.all(admits) {
         true => Err(format!("j{preemptor} could have spared j{victim}")),
