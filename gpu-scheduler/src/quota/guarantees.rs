@@ -84,10 +84,13 @@ impl Tree {
 
     /// Whether the loss of `charge` has taken a queue from above its guarantee to below it.
     pub fn fell_short(&self, at: QueueId, charge: &Amounts) -> bool {
-        self.guaranteed(at, charge).any(|(column, owed)| {
-            let left = self[at].usage(Counting::Soon, column);
-            left < owed && owed < left + charge.get(column)
-        })
+        let left = |column| self[at].usage(Counting::Soon, column);
+        let before = |column| left(column) + charge.get(column);
+        // Where a guarantee names types, a queue can borrow cards while it is within its total.
+        let returned = self[at].borrowed_gpus(before) - self[at].borrowed_gpus(left);
+        let mut guaranteed = self.guaranteed(at, charge);
+        (1..charge.get(GPU)).contains(&returned)
+            || guaranteed.any(|(column, owed)| left(column) < owed && owed < before(column))
     }
 
     /// What a queue borrows of one resource at this `usage`.

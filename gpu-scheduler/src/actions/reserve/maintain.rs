@@ -101,9 +101,13 @@ fn search_again(state: &mut State, slot: Slot, holds: bool) {
     };
     let improving = holds.then_some(slot);
     let found = request.and_then(|it| earliest::find(state, &candidate, &it, avoid, improving));
-    if found.is_some() {
+    // A gang that outranks it may have reserved the quota since.
+    let found = found.filter(|(site, _)| {
         forecast::show(state, Time::Now);
-    }
+        let yields = backfill::binding(state, candidate.entry.group).only(|it| it != slot);
+        let charge = state.charge_on(&candidate.gang.demand, &site.choice, &site.hosts);
+        !backfill::takes_reserved_quota(state, candidate.key.ask(&charge), yields, true)
+    });
     let Some(old) = state.nominations.reservations.get(slot) else {
         return;
     };

@@ -100,6 +100,21 @@ impl Oracle<'_> {
         })
     }
 
+    /// Whether a limit on H100s that two jobs share keeps the first from starting on those now.
+    pub fn lacks_h100s(&self, job: usize, other: usize) -> bool {
+        let (sample, job) = (self.sample, &self.sample.jobs[job]);
+        let is_shared = |at: &usize| sample.path(sample.jobs[other].queue).any(|it| it == *at);
+        let wanted = job.cards * job.workers * u64::from(job.h100 != Some(false));
+        sample.path(job.queue).filter(is_shared).any(|at| {
+            let limit = sample.queues[at].limit[H100];
+            limit.is_some_and(|limit| wanted <= limit && limit < self.charge(at, H100) + wanted)
+        })
+    }
+
+    pub fn takes_h100s(&self, job: usize) -> bool {
+        self.amounts(self.stay(job))[H100] > 0
+    }
+
     /// The deepest queue of the job's path whose guarantee has room for it as it is placed here.
     pub fn guaranteeing(&self, job: usize) -> Option<usize> {
         let mut path = self.sample.path(self.sample.jobs[job].queue);

@@ -7,7 +7,7 @@ use proptest::{prelude::*, strategy::ValueTree, test_runner::TestRunner};
 
 use super::{
     QUEUES, check,
-    oracle::Stay,
+    oracle::{Oracle, Stay},
     sample::{H100, Sample, job, sample},
     world::{Step, World, play},
 };
@@ -100,8 +100,9 @@ fn evictions_stop(sample: &Sample) -> Result<usize, TestCaseError> {
         };
         for job in Vec::from_iter(unstarted.iter().filter(is_given_up).copied()) {
             unstarted.remove(&job);
-            let mut others = step.placed.iter().chain(step.victims.keys());
-            if !others.any(|other| outranks(*other, job)) {
+            let held = world.nominations(NominationKind::Preemption).map(|it| it.0);
+            let others = step.placed.iter().chain(step.victims.keys()).copied();
+            if !others.chain(held).any(|other| outranks(other, job)) {
                 return Err(format!("j{job} has evicted others, and does not start"));
             }
         }
@@ -250,14 +251,17 @@ fn check_victim(world: &World, step: &Step, preemptor: usize, victim: usize) -> 
     let rest = charged.without(|stay| victims.contains(&stay.job));
     let reclaims = victims.iter().any(is_foreign)
         && (rest.with(preemptor)).any(|it| it.guaranteeing(preemptor).is_some());
+    // The H100s that a limit has left are kept for a job that waits for more of them.
+    let is_kept = |way: &Oracle| {
+        let mut others = world.waiting.iter().filter(|it| **it != preemptor);
+        way.takes_h100s(preemptor) && others.any(|it| cluster.lacks_h100s(*it, preemptor))
+    };
     let admits = |reserved| {
         let mut spared = spared.clone();
         let is_waiting = |it: &Stay| cluster.stays.iter().all(|placed| placed.job != it.job);
         spared.stays.extend(Iterator::filter(reserved, is_waiting));
-        match reclaims {
-            true => (spared.with(preemptor)).any(|it| it.guaranteeing(preemptor).is_some()),
-            false => spared.admits(preemptor),
-        }
+        let mut ways = spared.with(preemptor).filter(|it| !is_kept(it));
+        ways.any(|it| !reclaims || it.guaranteeing(preemptor).is_some())
     };
     match reserved.all(admits) {
         true => Err(format!("j{preemptor} could have spared j{victim}")),
