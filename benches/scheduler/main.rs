@@ -3,6 +3,7 @@
 //! `cargo bench --bench scheduler [PART...]` prints the tables of docs/benchmarks.md.
 
 mod cluster;
+mod features;
 mod placement;
 mod preemption;
 mod queues;
@@ -14,8 +15,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-const PARTS: [(&str, fn()); 4] = [
+const PARTS: [(&str, fn()); 5] = [
     ("placement", placement::report),
+    ("features", features::report),
     ("peers", preemption::report_peers),
     ("victims", preemption::report_growth),
     ("queues", queues::report),

@@ -51,6 +51,6 @@ admissionPolicy:
   # Besides kube-system. Name only namespaces that exist, or that no user can create.
   exemptNamespaces: [gpu-operator]
   # The starts of the resource names that count as GPUs.
-  resourcePrefixes: [nvidia.com/gpu, nvidia.com/mig-, amd.com/, gpu.intel.com/]
+  resourcePrefixes: [nvidia.com/gpu, nvidia.com/mig-, amd.com/, gpu.intel.com/, deviceclass.resource.kubernetes.io/]
   # Whether a pod with any resourceClaims counts as a GPU pod. A policy cannot see what they claim.
   resourceClaims: true

@@ -82,7 +82,7 @@ pub use model::{
     Reason, ReasonKind, Settings, Stop, Terms, Worker,
 };
 pub use quota::QueueReport;
-pub use report::{binding::PendingVolumeClaim, hurry::MustHurry};
+pub use report::{allocation::PendingClaim, binding::PendingVolumeClaim, hurry::MustHurry};
 pub use scheduler::Scheduler;
 pub use workloads::Task;
 

@@ -22,6 +22,7 @@ use crate::{
     pass,
     quota::{GPU, QueueReport},
     report::{
+        allocation::{self, PendingClaim},
         binding::{self, PendingVolumeClaim},
         hurry::{self, MustHurry},
         quantity,
@@ -246,6 +247,17 @@ impl Scheduler {
     /// gang again: another scheduler may have given out the same devices first.
     pub fn pending_devices(&self, id: &str) -> Vec<(u32, Vec<Allocated>)> {
         binding::devices(&self.state, id)
+    }
+
+    /// The same for the claims that its unbound pods have of their own.
+    pub fn pending_claims(&self, id: &str) -> Vec<PendingClaim> {
+        allocation::pending(&self.state, id)
+    }
+
+    /// The ResourceClaims that have to lose their allocations before a placed gang gets its devices. Their
+    /// pods have ended, so the scheduler counts their devices as free.
+    pub fn lingering_claims(&self, id: &str) -> Vec<gpu_types::cluster::ResourceClaim> {
+        allocation::lingering(&self.state, id)
     }
 }
 

@@ -9,8 +9,17 @@ pub const NVIDIA_GPU: &str = "nvidia.com/gpu";
 /// NVIDIA's DRA driver for GPUs.
 pub const GPU_DRIVER: &str = "gpu.nvidia.com";
 
+/// The DeviceClass of that driver's MIG instances. That of its cards has the driver's name.
+pub const MIG_CLASS: &str = "mig.nvidia.com";
+
+/// The DeviceClass of a ComputeDomain's channel.
+pub const CHANNEL_CLASS: &str = "compute-domain-default-channel.nvidia.com";
+
 /// The name under which a worker's pod lists its ResourceClaim. The claim has the pod's own name.
-pub(crate) const GPU_CLAIM: &str = "gpujob-gpu";
+pub const GPU_CLAIM: &str = "gpujob-gpu";
+
+/// The name under which a worker's pod lists the channel of its job's own ComputeDomain.
+pub const CHANNEL_CLAIM: &str = "gpujob-channel";
 
 /// The label on a worker's ResourceClaim that holds the UID of its job.
 pub const JOB_UID_LABEL: &str = "gpucloud.dev/job-uid";

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use gpu_scheduler::workloads::job::owner_of;
 use gpu_types::cluster::{
-    Claim, CsiNode, Namespace, Node, Pod, ResourceClaim, ResourceSlice, StorageClass, Volume,
+    Claim, ClaimTemplate, CsiDriver, CsiNode, DeviceClass, DeviceTaintRule, Namespace, Node, Pod,
+    ResourceClaim, ResourceSlice, StorageCapacity, StorageClass, Volume,
 };
 use gpu_types::{GpuJob, GpuQueue, GpuTopology, names};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::{core::v1 as core, resource::v1 as resource, storage::v1 as storage};
 use kube::ResourceExt;
-use kube::core::Expression;
+use kube::core::{ApiResource, Expression, GroupVersionKind, discovery::Scope};
 use reconcile_core::{Index, Informer, Key, Manager, Watch};
 
 pub(crate) struct Caches {
@@ -28,10 +29,15 @@ pub(crate) struct Caches {
     pub volumes: Informer<Volume>,
     pub storage_classes: Informer<StorageClass>,
     pub csi_nodes: Informer<CsiNode>,
-    /// The three DRA kinds are empty on a cluster that does not serve `resource.k8s.io/v1`.
+    pub csi_drivers: Informer<CsiDriver>,
+    pub storage_capacities: Informer<StorageCapacity>,
+    /// The DRA kinds are empty on a cluster that does not serve `resource.k8s.io/v1`.
     pub resource_slices: Informer<ResourceSlice>,
     pub resource_claims: Informer<ResourceClaim>,
-    pub device_classes: Informer<resource::DeviceClass>,
+    pub device_classes: Informer<DeviceClass>,
+    pub claim_templates: Informer<ClaimTemplate>,
+    /// One for each version that a cluster may serve.
+    pub taint_rules: [Informer<DeviceTaintRule>; 3],
     /// Only the claims of workers.
     pub claims_by_pool: Index<ResourceClaim>,
     /// Only those of jobs.
@@ -74,7 +80,14 @@ impl Caches {
             storage_classes: manager.projection::<storage::StorageClass, _>(Watch::all()),
             csi_nodes: manager.projection::<storage::CSINode, _>(Watch::all()),
             resource_slices: manager.projection::<resource::ResourceSlice, _>(optional()),
-            device_classes: manager.informer(optional()),
+            device_classes: manager.projection::<resource::DeviceClass, _>(optional()),
+            claim_templates: manager.projection::<resource::ResourceClaimTemplate, _>(optional()),
+            taint_rules: ["v1", "v1beta2", "v1alpha3"].map(|version| {
+                let kind = GroupVersionKind::gvk("resource.k8s.io", version, "DeviceTaintRule");
+                manager.dynamic_projection(ApiResource::from_gvk(&kind), Scope::Cluster, optional())
+            }),
+            csi_drivers: manager.projection::<storage::CSIDriver, _>(Watch::all()),
+            storage_capacities: manager.projection::<storage::CSIStorageCapacity, _>(Watch::all()),
             resource_claims,
             claims_by_pool,
             pods,

@@ -1,5 +1,6 @@
 //! Where and when gangs are placed.
 
+mod own_claims;
 mod sharing;
 
 use gpu_types::{Phase, manifest};

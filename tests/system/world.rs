@@ -6,10 +6,7 @@ use gpu_types::{GpuJob, GpuJobStatus, Phase, names};
 use gpujob_testkit::chart;
 use gpujob_testkit::checker::Checker;
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams,
-};
-use kube::core::{GroupVersionKind, TypeMeta};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use reconcile_core::{Manager, Monitor};
 use reconcile_testkit::{
@@ -21,6 +18,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
+use crate::objects;
 use crate::stage::CRDS;
 
 /// A worker with this annotation takes that many seconds to start.
@@ -267,30 +265,10 @@ impl World {
 
     /// Creates any object; in this world's namespace, if its kind has one.
     pub async fn create(&self, mut object: Value) {
-        let kind =
-            GroupVersionKind::try_from(serde_json::from_value::<TypeMeta>(object.clone()).unwrap())
-                .unwrap();
-        let resource = ApiResource::from_gvk(&kind);
-        let api: Api<DynamicObject> = if [
-            "Node",
-            "GpuQueue",
-            "GpuTopology",
-            "StorageClass",
-            "PersistentVolume",
-        ]
-        .contains(&&*kind.kind)
-        {
-            Api::all_with(self.client.clone(), &resource)
-        } else {
+        if !objects::is_cluster_scoped(&object) {
             object["metadata"]["namespace"] = json!(self.namespace);
-            Api::namespaced_with(self.client.clone(), &self.namespace, &resource)
-        };
-        api.create(
-            &PostParams::default(),
-            &serde_json::from_value(object).unwrap(),
-        )
-        .await
-        .unwrap();
+        }
+        objects::create(&self.client, object).await;
     }
 
     /// Submits a job with this spec, and an image.

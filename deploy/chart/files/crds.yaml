@@ -66,6 +66,12 @@ spec:
                 items:
                   type: string
                 type: array
+              computeDomain:
+                description: >-
+                  Gives the job an NVIDIA ComputeDomain of its own, so that its workers can share
+                  memory over NVLink between nodes. They then run in one NVLink clique. Needs
+                  NVIDIA's DRA driver.
+                type: boolean
               env:
                 description: >-
                   The worker's environment, as on a container. GPUJOB_RANK, GPUJOB_WORKERS,
@@ -237,10 +243,9 @@ spec:
                   fit within its queue's guarantee. Defaults to true.
                 type: boolean
               priority:
-                default: 0
                 description: >-
                   Within its queue, the job goes before and may preempt those of lower priority.
-                  Defaults to 0.
+                  Defaults to that of its workers' PriorityClass, or else 0.
                 format: int32
                 type: integer
               queue:
@@ -456,10 +461,6 @@ spec:
                                 - nodeSelectorTerms
                                 type: object
                             type: object
-                            x-kubernetes-validations:
-                            - fieldPath: .preferredDuringSchedulingIgnoredDuringExecution
-                              message: "the scheduler weighs no preferences but spec.topology and spec.gpuTypes: make this a requirement, or remove it"
-                              rule: "!has(self.preferredDuringSchedulingIgnoredDuringExecution) || size(self.preferredDuringSchedulingIgnoredDuringExecution) == 0"
                           podAffinity:
                             properties:
                               preferredDuringSchedulingIgnoredDuringExecution:
@@ -606,10 +607,6 @@ spec:
                                   type: object
                                 type: array
                             type: object
-                            x-kubernetes-validations:
-                            - fieldPath: .preferredDuringSchedulingIgnoredDuringExecution
-                              message: "the scheduler weighs no preferences but spec.topology and spec.gpuTypes: make this a requirement, or remove it"
-                              rule: "!has(self.preferredDuringSchedulingIgnoredDuringExecution) || size(self.preferredDuringSchedulingIgnoredDuringExecution) == 0"
                           podAntiAffinity:
                             properties:
                               preferredDuringSchedulingIgnoredDuringExecution:
@@ -756,10 +753,6 @@ spec:
                                   type: object
                                 type: array
                             type: object
-                            x-kubernetes-validations:
-                            - fieldPath: .preferredDuringSchedulingIgnoredDuringExecution
-                              message: "the scheduler weighs no preferences but spec.topology and spec.gpuTypes: make this a requirement, or remove it"
-                              rule: "!has(self.preferredDuringSchedulingIgnoredDuringExecution) || size(self.preferredDuringSchedulingIgnoredDuringExecution) == 0"
                         type: object
                       automountServiceAccountToken:
                         type: boolean

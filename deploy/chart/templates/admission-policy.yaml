@@ -19,6 +19,13 @@ spec:
   variables:
     - name: containers
       expression: object.spec.containers + object.spec.?initContainers.orValue([])
+    # NVIDIA's DRA driver runs one beside every gang in a ComputeDomain, with a claim that is no GPU. Any
+    # tenant can make a service account of that name, but not give it the driver's cluster-wide rights.
+    - name: isComputeDomainDaemon
+      expression: >-
+        object.spec.?serviceAccountName.orValue("") == "compute-domain-daemon-service-account" &&
+        authorizer.serviceAccount(request.namespace, object.spec.serviceAccountName)
+        .group("resource.nvidia.com").resource("computedomains").check("list").allowed()
     # The API server refuses a request for such a resource that has no equal limit.
     - name: wantsGpus
       expression: >-
@@ -26,7 +33,7 @@ spec:
         c.resources.limits.exists(name, string(c.resources.limits[name]) != "0" &&
         {{ toJson $policy.resourcePrefixes }}.exists(prefix, name.startsWith(prefix))))
         {{- if $policy.resourceClaims }}
-        || size(object.spec.?resourceClaims.orValue([])) > 0
+        || size(object.spec.?resourceClaims.orValue([])) > 0 && !variables.isComputeDomainDaemon
         {{- end }}
   validations:
     - expression: '!variables.wantsGpus || object.spec.schedulerName == "gpujob"'

@@ -27,18 +27,23 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   # The patch names the node of a claim that waits for its consumer.
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, patch]}
-  - {apiGroups: [""], resources: [namespaces, nodes, persistentvolumes], verbs: [list, watch]}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
+  # The patch keeps a vacant volume for such a claim.
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
+  - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [create, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch, create, patch, delete]}
   # From Kubernetes 1.36, writing an allocation also takes `binding`.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch, update]}
-  # Says why other people's pods wait.
+  # Says why other people's pods wait, and names the claim for their extended resources.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   # No nodes are asked for on behalf of a job that one of these would refuse.
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
   # Marks reserved nodes against scale-down.
   - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
-  - {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [csidrivers, csinodes, csistoragecapacities, storageclasses], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

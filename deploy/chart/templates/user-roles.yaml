@@ -59,8 +59,11 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
     verbs: [get, list]
-  - {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses], verbs: [get, list]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceslices], verbs: [get, list]}
+  - {apiGroups: [storage.k8s.io], resources: [csidrivers, csinodes, csistoragecapacities, storageclasses], verbs: [get, list]}
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [get, list]
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list]}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [gpujobs.gpucloud.dev, gpuqueues.gpucloud.dev, gputopologies.gpucloud.dev]

@@ -1,5 +1,6 @@
 //! Nodes, devices, volumes and topology, and what is taken of them.
 
+mod claims;
 mod free;
 mod ledger;
 mod stock;
@@ -11,12 +12,14 @@ mod usage;
 
 use std::collections::BTreeMap;
 
+use claims::Claims;
+pub use claims::{ClaimNeeds, extended_claim};
 pub use free::Free;
 use gpu_types::cluster::Labels;
 pub use ledger::{
-    Anchor, CLAIMED, Catalog, ClaimKey, GpuCapacity, Host, HostId, Kind, Ledger, NO_CARDS, Need,
-    NodeClassId, Piece, Portion, Product, ProductId, ResourceId, Room, Source, anchor,
-    anchor_label, largest_part, same,
+    Anchor, Catalog, ClaimKey, GpuCapacity, Host, HostId, Kind, Lack, Ledger, Mount, NO_CARDS,
+    Need, NodeClassId, Pick, Piece, Portion, Product, ProductId, ResourceId, Room, Source, Unbound,
+    Wish, anchor, anchor_label, largest_part, same,
 };
 pub use stock::GpuStock;
 pub use storage::{Storage, VolumeNeeds};
@@ -24,19 +27,36 @@ pub use topology::{Domain, Level, NvlinkView, Segment, Span, Topology, Tree};
 pub use usage::{GpuHolding, GpuUsage, NodeGpuUsage, gpu_usage};
 
 pub(crate) use crate::model::CardList;
-use crate::{Map, txn::Reversible};
+use crate::{
+    Map,
+    model::{Demand, Reason},
+    txn::Reversible,
+};
 
 /// All that the scheduler knows of the cluster, apart from queues and gangs.
 #[derive(Default)]
 pub struct Cluster {
     pub ledger: Ledger,
     pub storage: Storage,
+    pub claims: Claims,
     pub topology: Topology,
     /// The labels of each namespace.
     pub namespaces: Map<String, Labels>,
 }
 
 impl Cluster {
+    /// The topology that a gang asks for. One with a ComputeDomain's channel also stays in one NVLink
+    /// clique, if it has several workers or `joins` others.
+    pub fn span(&self, demand: &Demand, joins: bool) -> Result<Span, Reason> {
+        let mut pods = demand.sets.iter().map(|it| &it.constraints);
+        match (joins || demand.workers() > 1)
+            && pods.any(|it| self.claims.any_channel(it, &demand.namespace, &self.ledger))
+        {
+            true => self.topology.span_in_clique(&demand.topology),
+            false => self.topology.span(&demand.topology),
+        }
+    }
+
     /// The cards by type, or by vendor for nodes that name no type. It visits every node.
     pub fn stock(&self) -> BTreeMap<String, GpuStock> {
         stock::by_type(&self.ledger)

@@ -192,7 +192,7 @@ fn of_devices<'a>(
             let pods = pods.iter().copied();
             usage.holdings.push(GpuHolding {
                 namespace: &claim.namespace,
-                pods: Vec::from_iter(pods.filter(|pod| claim.reserved_for.contains(&pod.uid))),
+                pods: Vec::from_iter(pods.filter(|pod| claim.is_reserved_for(&pod.uid))),
                 resource: resource(&device.kind),
                 units: 1,
                 each: (billionths, BILLION),

@@ -17,6 +17,9 @@ use super::{Reason, Share, invalid};
 /// The thousandths in a card.
 pub(crate) const CARD: u16 = 1000;
 
+/// Pods that select nodes in more ways than this are told apart only by their GPU resource.
+const MAX_ROLES: usize = 8;
+
 /// How many recent demands each thread keeps.
 const KEPT: usize = 64;
 
@@ -139,13 +142,13 @@ impl Demand {
 
     /// A hash that is equal for demands that [fit alike](Self::fits_alike).
     pub fn fit_hash(&self) -> u64 {
-        match self.has_volumes() || self.terms().next().is_some() {
+        match self.names_objects() || self.terms().next().is_some() {
             true => self.hash,
             false => self.shape,
         }
     }
 
-    /// Whether the two fit or fail together. Only volumes and inter-pod terms depend on the namespace.
+    /// Whether the two fit or fail together. Only volumes, claims and inter-pod terms depend on the namespace.
     pub fn fits_alike(&self, other: &Self) -> bool {
         self.fit_hash() == other.fit_hash()
             && (&self.sets, &self.gpu_types, &self.topology)
@@ -177,9 +180,7 @@ impl Demand {
 
     /// How many whole cards all workers take together.
     pub fn whole_cards(&self) -> u64 {
-        let cards =
-            |set: &LikeWorkers| set.cards.thousandths() / u64::from(CARD) * u64::from(set.count);
-        self.sets.iter().map(cards).sum()
+        self.sets.iter().map(LikeWorkers::whole_cards).sum()
     }
 
     /// The index of each rank's set.
@@ -205,18 +206,64 @@ impl Demand {
         }
     }
 
-    /// Its required inter-pod terms of both kinds.
-    pub fn terms(&self) -> impl Iterator<Item = &PodTerm> {
-        let constraints = self.sets.iter().map(|set| &set.constraints);
-        constraints.flat_map(|c| c.affinity.iter().chain(&c.anti_affinity))
+    /// Its required inter-pod terms of both kinds, and those of its hard spread constraints.
+    pub fn terms(&self) -> impl Iterator<Item = &PodTerm> + Clone {
+        self.sets.iter().map(|set| &set.constraints).flat_map(|it| {
+            let spread = it.spread.iter().map(|it| &it.term);
+            it.affinity.iter().chain(&it.anti_affinity).chain(spread)
+        })
     }
 
-    pub fn has_volumes(&self) -> bool {
-        self.sets.iter().any(|s| !s.constraints.volumes.is_empty())
+    /// Whether it has volumes or claims, so that what it needs depends on objects in its namespace.
+    pub fn names_objects(&self) -> bool {
+        self.has_claims()
+            || self
+                .sets
+                .iter()
+                .any(|it| !it.constraints.volumes.is_empty())
+    }
+
+    /// Whether some worker has ResourceClaims of its own.
+    pub fn has_claims(&self) -> bool {
+        self.sets.iter().any(|it| !it.constraints.claims.is_empty())
+    }
+
+    /// Whether it wants GPUs, or has claims that may get some.
+    pub fn may_have_gpus(&self) -> bool {
+        self.wants_gpus() || self.has_claims()
+    }
+
+    /// The indexes of the sets that request GPUs by name, grouped by that name and by the nodes that
+    /// they select. Pods that differ in these may run on unlike products.
+    pub fn roles(&self) -> Vec<Vec<usize>> {
+        let grouped = |by_nodes: bool| {
+            let (mut keys, mut roles) = (Vec::new(), Vec::<Vec<usize>>::new());
+            for (at, set) in self.sets.iter().enumerate() {
+                let Some((resource, _)) = set.written() else {
+                    continue;
+                };
+                let node = &set.constraints.node;
+                let key = (
+                    resource,
+                    by_nodes.then_some((&node.selector, &node.affinity)),
+                );
+                let role = keys.iter().position(|it| *it == key).unwrap_or(keys.len());
+                (!by_nodes || role < MAX_ROLES).then_some(())?;
+                keys.extend((role == keys.len()).then_some(key));
+                crate::slot(&mut roles, role).push(at);
+            }
+            Some(roles)
+        };
+        grouped(true).or_else(|| grouped(false)).unwrap_or_default()
     }
 }
 
 impl LikeWorkers {
+    /// How many whole cards they take together.
+    pub fn whole_cards(&self) -> u64 {
+        self.cards.thousandths() / u64::from(CARD) * u64::from(self.count)
+    }
+
     /// Whether each worker of the two needs the same.
     pub fn is_like(&self, other: &Self) -> bool {
         (self.cards, self.ask) == (other.cards, other.ask)

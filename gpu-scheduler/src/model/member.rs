@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gpu_types::cluster::{Constraints, Labels, Pod, Resources};
+use gpu_types::cluster::{Constraints, Labels, Pod, PodClaim, Resources};
 
 /// What a gang keeps of one of its pods. Other changes to the pod leave the gang as it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +14,7 @@ pub struct Member {
     pub(crate) requests: Resources,
     pub(crate) constraints: Arc<Constraints>,
     pub(crate) resource_claims: Box<[String]>,
+    generated_claims: Box<[(String, Option<String>)]>,
     pub(crate) has_ended: bool,
 }
 
@@ -27,6 +28,7 @@ impl Member {
             requests: pod.requests.clone(),
             constraints: pod.constraints.clone(),
             resource_claims: pod.resource_claims.clone(),
+            generated_claims: pod.generated_claims.clone(),
             has_ended: pod.has_ended(),
         }
     }
@@ -44,6 +46,20 @@ impl Member {
     /// The node that the pod was bound to when the gang was made.
     pub fn node_name(&self) -> Option<&str> {
         self.node_name.as_deref()
+    }
+
+    /// The names of the ResourceClaims that it uses, as far as they are known yet.
+    pub fn resource_claims(&self) -> &[String] {
+        &self.resource_claims
+    }
+
+    /// The ResourceClaim behind one of its claims, if Kubernetes has said. That may be none.
+    pub(crate) fn claim_name<'a>(&'a self, claim: &'a PodClaim) -> Option<Option<&'a str>> {
+        let generated = self.generated_claims.iter().find(|it| it.0 == claim.name);
+        match claim.is_template {
+            true => generated.map(|it| it.1.as_deref()),
+            false => Some(Some(&claim.source)),
+        }
     }
 
     /// Whether it uses a ResourceClaim of its own name, as a job's worker does.

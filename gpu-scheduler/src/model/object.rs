@@ -3,7 +3,8 @@
 use gpu_types::{
     GpuQueue, GpuTopology,
     cluster::{
-        Claim, CsiNode, Namespace, Node, Pod, ResourceClaim, ResourceSlice, StorageClass, Volume,
+        Claim, ClaimTemplate, CsiDriver, CsiNode, DeviceClass, DeviceTaintRule, Namespace, Node,
+        Pod, ResourceClaim, ResourceSlice, StorageCapacity, StorageClass, Volume,
     },
 };
 
@@ -52,10 +53,19 @@ cluster_objects! {
     StorageClass(StorageClass),
     /// A CSINode, which has a node's attach limits.
     CsiNode(CsiNode),
-    /// A ResourceSlice. Only those of NVIDIA's GPU driver count.
+    /// A CSIDriver, which says whether its capacities count.
+    CsiDriver(CsiDriver),
+    /// A CSIStorageCapacity.
+    StorageCapacity(StorageCapacity),
+    /// A DeviceClass.
+    DeviceClass(DeviceClass),
+    /// A DeviceTaintRule.
+    DeviceTaintRule(DeviceTaintRule),
+    /// A ResourceClaimTemplate.
+    ClaimTemplate(ClaimTemplate),
+    /// A ResourceSlice. Only those for one node count.
     ResourceSlice(ResourceSlice),
-    /// A ResourceClaim, whoever allocated it. It holds its devices until it loses its allocation. A
-    /// worker's own holds them only until its pod has run and ended, so delete that claim before
-    /// allocating the devices again.
+    /// A ResourceClaim, whoever allocated it. It holds its devices until it loses its allocation, or until
+    /// its pods have run and ended. See [`lingering_claims`](crate::Scheduler::lingering_claims).
     ResourceClaim(ResourceClaim),
 }

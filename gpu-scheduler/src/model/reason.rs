@@ -37,6 +37,10 @@ pub enum ReasonKind {
     VolumeUnavailable,
     /// There is room, but the bounded search found none that inter-pod affinity allows.
     PodAffinity,
+    /// There is room, but none was found that its topology spread constraints allow.
+    TopologySpread,
+    /// A ResourceClaim, its template or its DeviceClass is missing.
+    ClaimUnavailable,
     /// Its workers differ, and the bounded search found no place for all of them.
     SearchLimit,
     /// A recorded placement no longer holds.
@@ -47,6 +51,8 @@ pub enum ReasonKind {
     NoMatchingNodes,
     /// No node offers whole cards of a type that it accepts, or a part that covers its share.
     NoMatchingGpus,
+    /// No node has the devices for its own ResourceClaims.
+    NoMatchingDevices,
     /// It names a topology level that the cluster does not have.
     UnknownTopologyLevel,
     /// It has a hard constraint that this scheduler does not evaluate.
@@ -83,6 +89,9 @@ impl ReasonKind {
             Self::InsufficientResources => "InsufficientResources",
             Self::VolumeUnavailable => "VolumeUnavailable",
             Self::PodAffinity => "PodAffinity",
+            Self::TopologySpread => "TopologySpread",
+            Self::ClaimUnavailable => "ClaimUnavailable",
+            Self::NoMatchingDevices => "NoMatchingDevices",
             Self::SearchLimit => "SearchLimit",
             Self::PlacementLost => "PlacementLost",
             Self::ExceedsCluster => "ExceedsCluster",
@@ -111,6 +120,8 @@ impl ReasonKind {
             Self::InsufficientResources
                 | Self::VolumeUnavailable
                 | Self::PodAffinity
+                | Self::TopologySpread
+                | Self::ClaimUnavailable
                 | Self::SearchLimit
                 | Self::PlacementLost
                 | Self::OverQuota

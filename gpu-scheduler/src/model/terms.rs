@@ -16,6 +16,8 @@ pub struct Terms {
     pub priority: i32,
     /// Whether it may be stopped to make room.
     pub preemptible: Preemptible,
+    /// Whether it only waits, whatever its priority or its queue's guarantee would let it stop.
+    pub never_preempts: bool,
     /// How long it may run once it is [bound](crate::Attempt::bound_at).
     pub time_limit: Option<Duration>,
     /// How long its pods may take to stop.

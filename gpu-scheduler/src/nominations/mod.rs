@@ -19,7 +19,7 @@ pub use nominee::Nominee;
 pub use outlook::{Outlook, Time};
 pub use reservations::Reservation;
 use reservations::Reservations;
-pub use site::{Site, product_of, same_product};
+pub use site::{Site, has_same_gpus, product_of, same_product};
 pub use slots::{Slot, Slots};
 
 use crate::{

@@ -25,11 +25,19 @@ pub fn product_of(choice: &Choice) -> Option<ProductId> {
     choice.iter().find_map(|fit| fit.product)
 }
 
-/// The choice of a request that runs on the same GPU product and class of nodes as another choice.
+/// The choice of a request that runs on the same GPUs and class of nodes as another choice.
 pub fn same_product<'a>(request: &'a Request, other: &Choice) -> Option<&'a Choice> {
-    let same = |choice: &&Choice| product_of(choice).is_none_or(|it| Some(it) == product_of(other));
     let mut on_class = request.choices().filter(|it| it[0].class == other[0].class);
-    on_class.find(same)
+    on_class.find(|it| has_same_gpus(it, other))
+}
+
+/// Whether each set of a choice has the product and the devices that it has in another, if it needs any.
+pub fn has_same_gpus(choice: &Choice, other: &Choice) -> bool {
+    choice.iter().zip(other).all(|(ours, theirs)| {
+        let [our_wish, their_wish] =
+            [ours, theirs].map(|it| it.need.wish().map(|it| (&it.claims, &it.gpus)));
+        ours.product.is_none_or(|it| Some(it) == theirs.product) && our_wish == their_wish
+    })
 }
 
 impl Site {

@@ -281,9 +281,22 @@ impl Classes {
         self.retry_and_explain(ids);
     }
 
-    /// Retries the classes that mount this claim or, without one, any volume.
+    /// Retries the classes that name a claim or a template with this key or, without one, any.
     pub fn retry_for_volume(&mut self, claim: Option<&ClaimKey>) {
         self.retry_and_explain(self.unschedulable.mounting(claim));
+    }
+
+    /// The same after a change to a ResourceClaim, a template or a DeviceClass. Their groups' charges
+    /// are worked out again. Says whether any class was concerned.
+    pub fn retry_for_claim(&mut self, claim: Option<&ClaimKey>) -> bool {
+        let mut ids = self.unschedulable.mounting(claim);
+        ids.retain(|id| self.classes[*id].demand.has_claims());
+        for group in ids.iter().flat_map(|id| &self.classes[*id].groups) {
+            self.groups.outdate_charges(*group);
+        }
+        let is_any = !ids.is_empty();
+        self.retry_and_explain(ids);
+        is_any
     }
 
     /// Retries the classes that failed on inter-pod constraints, if `concerned` says so.

@@ -33,6 +33,7 @@ pub struct GroupKey {
     pub non_preemptible: bool,
     /// Whether its gangs are replicas that may borrow for a rolling update.
     pub surges: bool,
+    pub never_preempts: bool,
 }
 
 impl GroupKey {
@@ -260,6 +261,14 @@ impl Groups {
     pub fn least_charge(&self, queue: QueueId, version: (u64, u64)) -> Option<&Option<Amounts>> {
         let (valid_for, charge) = self.by_queue.get(queue)?.least_charge.as_ref()?;
         (*valid_for == version).then_some(charge)
+    }
+
+    /// To be called when what a group's gangs would be charged may have changed, though no node has.
+    pub(super) fn outdate_charges(&mut self, id: GroupId) {
+        let queue = self.groups[id].key.queue;
+        self.groups[id].charges_valid_for = None;
+        slot(&mut self.by_queue, queue).least_charge = None;
+        self.may_contend(queue);
     }
 
     pub fn set_least_charge(

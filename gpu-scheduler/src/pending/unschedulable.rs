@@ -40,6 +40,7 @@ pub struct Unschedulable {
     mixed: BTreeSet<ClassId>,
     /// Classes that other pods' coming or going may help.
     pub inter_pod: BTreeSet<ClassId>,
+    /// Classes with volumes or claims, and the same by the names of their claims and templates.
     with_volumes: BTreeSet<ClassId>,
     by_claim: Map<ClaimKey, BTreeSet<ClassId>>,
 }
@@ -89,10 +90,13 @@ fn anchors(demand: &Demand) -> SmallVec<[Option<Anchor>; 2]> {
 
 fn claims(demand: &Demand) -> impl Iterator<Item = ClaimKey> {
     let volumes = demand.sets.iter().flat_map(|set| &set.constraints.volumes);
-    volumes.filter_map(|volume| match volume {
-        PodVolume::Claim(name) => Some((demand.namespace.clone(), name.clone())),
-        PodVolume::Ephemeral { .. } => None,
-    })
+    let of_volumes = volumes.filter_map(|volume| match volume {
+        PodVolume::Claim(name) => Some(name),
+        _ => None,
+    });
+    let claims = demand.sets.iter().flat_map(|set| &set.constraints.claims);
+    (of_volumes.chain(claims.map(|it| &it.source)))
+        .map(|name| (demand.namespace.clone(), name.clone()))
 }
 
 impl Unschedulable {
@@ -100,7 +104,11 @@ impl Unschedulable {
     pub fn update(&mut self, id: ClassId, demand: &Arc<Demand>, inter_pod: bool, present: bool) {
         set_presence(&mut self.all, id, present);
         set_presence(&mut self.inter_pod, id, present && inter_pod);
-        set_presence(&mut self.with_volumes, id, present && demand.has_volumes());
+        set_presence(
+            &mut self.with_volumes,
+            id,
+            present && demand.names_objects(),
+        );
         for claim in claims(demand) {
             let ids = self.by_claim.entry(claim.clone()).or_default();
             set_presence(ids, id, present);

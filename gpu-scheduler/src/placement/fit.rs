@@ -14,7 +14,8 @@ pub struct Fit {
     pub product: Option<ProductId>,
     /// The class of nodes that it is confined to, if any.
     pub class: Option<NodeClassId>,
-    /// The node that one of its volumes is already mounted on, or is being provisioned for.
+    /// The node that one of its volumes is already mounted on, or is being provisioned for, or that a
+    /// ResourceClaim which it shares is about to be allocated on.
     pub pinned: Option<String>,
     pub one_per_host: bool,
     pub need: Need,
@@ -52,9 +53,11 @@ pub struct Rules {
     pub pod: NodeRules,
     /// Workers tolerate the `NoSchedule` taints that go with their GPU resource.
     pub gpu_resource: Option<Arc<str>>,
-    /// The labels of the topology levels that the gang must stay within.
+    /// The labels of the topology levels that the gang must stay within, and the keys that it is spread over.
     pub labels: Vec<String>,
+    /// Where its volumes, and its allocated ResourceClaims, can be used.
     pub volumes: Vec<NodeSelector>,
+    pub claims: Vec<NodeSelector>,
     /// Whether `PreferNoSchedule` counts as `NoSchedule`.
     pub strict_taints: bool,
 }

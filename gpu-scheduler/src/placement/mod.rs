@@ -6,8 +6,11 @@
 mod check;
 mod filters;
 mod fit;
+mod mapped;
+mod preferred;
 mod products;
 mod request;
+mod roles;
 mod scores;
 mod search;
 #[cfg(test)]
@@ -15,19 +18,21 @@ mod tests;
 
 use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 
-pub use check::ephemeral_claims;
+pub use check::{ephemeral_claims, remaining};
 use filters::Filters;
 pub use filters::{
     Affinity, Likeness, Resident, SUSPECT_TAINT, only_keeps_apart, selects, terms_select,
 };
 pub use fit::{Choice, Fit, Plan, When, on_class};
 use gpu_types::{TopologyLevel, cluster::Node};
+pub use preferred::Preferred;
 pub use request::Request;
 use request::Tier;
 use scores::{Scores, Spot};
 pub use search::beside::Whereabouts;
 use search::{
-    beside, buckets::Buckets, domains, draft::Draft, explain, indexes::Indexes, single, stepwise,
+    beside, buckets::Buckets, domains, draft::Draft, explain, indexes::Indexes, preferring, single,
+    stepwise,
 };
 
 use crate::{
@@ -142,6 +147,16 @@ impl Placer {
         Request::new(demand, &self.scores, cluster, &mut self.filters)
     }
 
+    /// See [`Affinity::new`].
+    pub fn affinity(&mut self, gang: &Gang, cluster: &Cluster) -> Option<Affinity> {
+        Affinity::new(gang, &mut self.filters.domains, cluster)
+    }
+
+    /// See [`Preferred::new`].
+    pub fn preferred(&mut self, gang: &Gang, cluster: &Cluster) -> Option<Preferred> {
+        Preferred::new(gang, &mut self.filters.domains, cluster)
+    }
+
     /// Whether the host takes one worker now.
     pub fn accepts(&self, fit: &Fit, host: HostId, cluster: &Cluster) -> bool {
         self.filters.on(cluster).accepts(fit, host)
@@ -204,15 +219,32 @@ impl Placer {
         gang: &Gang,
         request: &'a Request,
         affinity: Option<&Affinity>,
+        preferred: Option<&Preferred>,
         cluster: &mut Cluster,
     ) -> Result<Plan<'a>, Failure> {
         let (demand, span) = (&gang.demand, request.span);
-        if demand.sets.len() == 1 {
-            let plan = self.like_workers(demand, request, cluster);
-            let plan = plan.ok_or(Failure::NoRoom)?;
-            if affinity.is_none_or(|it| it.allows(&plan.hosts, cluster)) {
+        let packed = (demand.sets.len() == 1).then(|| self.like_workers(demand, request, cluster));
+        let packed = packed.map(|it| it.ok_or(Failure::NoRoom)).transpose()?;
+        let is_allowed =
+            |it: &Plan| affinity.is_none_or(|affinity| affinity.allows(&it.hosts, cluster));
+        let will_do = packed.as_ref().is_some_and(is_allowed);
+        if preferred.is_some()
+            || !will_do && affinity.is_some_and(|it| it.spread().next().is_some())
+        {
+            let search = preferring::Search {
+                demand,
+                affinity,
+                preferred,
+                filters: &self.filters,
+                tree: self.indexes.tree(span, cluster),
+                packed: packed.as_ref().map_or(&[], |it| &it.hosts),
+            };
+            if let Some(plan) = search.run(request, cluster) {
                 return Ok(plan);
             }
+        }
+        if let Some(plan) = packed.filter(|_| will_do) {
+            return Ok(plan);
         }
         let tree = self.indexes.tree(span, cluster);
         for choice in request.tiers.iter().flat_map(Tier::best_first).flatten() {
@@ -409,9 +441,16 @@ impl Placer {
     }
 }
 
-/// Whether the whole cluster has enough free cards of a choice's product.
+/// Whether the whole cluster has enough free cards of a choice's first product.
 fn has_cards(choice: &Choice, demand: &Demand, cluster: &Cluster) -> bool {
-    let enough = |product| cluster.ledger.free_cards(product) >= demand.whole_cards();
+    let enough = |product| {
+        let sets = demand
+            .sets
+            .iter()
+            .zip(choice)
+            .filter(|(_, fit)| fit.product == Some(product));
+        cluster.ledger.free_cards(product) >= sets.map(|(set, _)| set.whole_cards()).sum()
+    };
     choice[0].product.is_none_or(enough)
 }
 

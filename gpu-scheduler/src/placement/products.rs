@@ -229,6 +229,9 @@ fn no_matching_gpus(demand: &Demand, ledger: &Ledger) -> String {
                 let gpus = node.gpus()?;
                 return Some(type_name(gpus.vendor, &gpus.product) + " (none allocatable)");
             };
+            if node.gpus().is_some_and(|it| it.awaits_labels) {
+                return Some("GPUs that feature discovery has yet to label".into());
+            }
             let name = type_name(product.vendor, &product.name);
             Some(match supply.whole {
                 NO_CARDS => name + " (shared or partitioned)",

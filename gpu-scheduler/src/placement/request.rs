@@ -2,16 +2,18 @@
 
 use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 
+use gpu_types::cluster::PodClaim;
+
 use super::{
     filters::Filters,
     fit::{Choice, Fit, Rules, on_class},
-    products,
+    mapped, products, roles,
     scores::{Score, Scores},
 };
 use crate::{
     Set,
-    cluster::{Cluster, Ledger, Need, NodeClassId, ProductId, Span, VolumeNeeds},
-    model::{Demand, LikeWorkers, Reason, ReasonKind},
+    cluster::{ClaimNeeds, Cluster, Ledger, Need, NodeClassId, ProductId, Span, VolumeNeeds, Wish},
+    model::{Demand, LikeWorkers, Reason, ReasonKind, invalid},
 };
 
 /// Products that a gang likes equally well.
@@ -70,29 +72,59 @@ impl Tier {
 
 /// A gang's demand in this cluster.
 ///
-/// It is valid until the products, the levels or the cached rules change, or its volumes do.
+/// It is valid until the products, the levels or the cached rules change, or its volumes or claims do.
 #[derive(Clone)]
 pub struct Request {
     pub span: Span,
     /// In order of preference. A later tier is tried only if the gang fits no choice of an earlier.
     pub tiers: Vec<Tier>,
-    /// Whether `span.required` is the host only because of a single-node claim.
-    pub bound_by_volume: bool,
+    /// What its workers share that only one node can have, if `span.required` is the host for that.
+    pub one_host_for: Option<&'static str>,
     /// Whether its choices tell classes of nodes apart, which they do once any queue names a class.
     pub has_classes: bool,
+    /// Whether it stays valid for a whole epoch. Who has a volume or a claim, and which products each role
+    /// selects, change within one.
+    pub lasts: bool,
 }
 
 impl Request {
+    /// The choices for a demand as it is written, and then those in which DRA serves its extended resources.
     pub fn new(
         demand: &Demand,
         scores: &Scores,
         cluster: &mut Cluster,
         filters: &mut Filters,
     ) -> Result<Self, Reason> {
-        let (ledger, topology) = (&mut cluster.ledger, &cluster.topology);
+        let mut all = Self::as_written(demand, scores, cluster, filters);
+        for mapped in mapped::demands(demand, &cluster.ledger) {
+            match (
+                &mut all,
+                Self::as_written(&mapped, scores, cluster, filters),
+            ) {
+                (Ok(all), more) => {
+                    all.lasts = false;
+                    all.tiers.extend(more.into_iter().flat_map(|it| it.tiers));
+                }
+                (Err(_), more) => all = more,
+            }
+        }
+        all
+    }
+
+    fn as_written(
+        demand: &Demand,
+        scores: &Scores,
+        cluster: &mut Cluster,
+        filters: &mut Filters,
+    ) -> Result<Self, Reason> {
         demand.sets.iter().try_for_each(refuse_unsupported)?;
-        let mut span = topology.span(&demand.topology)?;
-        let tiers = products::serving(demand, ledger)?;
+        let mut span = cluster.span(demand, false)?;
+        let claims = claim_needs(demand, cluster, filters.version)?;
+        let (ledger, topology) = (&mut cluster.ledger, &cluster.topology);
+        let (tiers, wishes) = (
+            roles::products(demand, ledger)?,
+            roles::wishes(demand, &claims),
+        );
         let is_written = demand.written().is_some();
         let volumes = demand.sets.iter().map(|set| {
             let (volumes, namespace) = (&set.constraints.volumes, &demand.namespace);
@@ -108,15 +140,25 @@ impl Request {
         let bounding = [span.required, span.segment.map_or(0, |s| s.within)];
         let labels = bounding.iter().filter_map(|l| topology.label(*l));
         let labels: Vec<String> = labels.map(String::from).collect();
-        let bound_by_volume = volumes.iter().any(|needs| needs.one_node);
-        if bound_by_volume {
+        let one_host_for = volumes.iter().find_map(|it| it.one_node).or(claims
+            .iter()
+            .any(|it| it.one_node)
+            .then_some("a ResourceClaim"));
+        if one_host_for.is_some() {
             span.required = topology.host_level();
         }
 
-        let mut fit = |set: usize, product: Option<ProductId>, by: &[&dyn Score]| {
-            let (set, volumes) = (&demand.sets[set], &volumes[set]);
+        let mut fit = |set: usize,
+                       product: Option<ProductId>,
+                       wish: &Option<Arc<Wish>>,
+                       by: &[&dyn Score]| {
+            let (set, volumes, claims) = (&demand.sets[set], &volumes[set], &claims[set]);
             let catalog = &mut ledger.catalog;
             let mut need = Need::new(&set.requests, &set.constraints, &demand.namespace, catalog);
+            if wish.is_some() || !volumes.unbound.is_empty() {
+                let extras = need.extras_mut();
+                (extras.wish, extras.unbound) = (wish.clone(), volumes.unbound[..].into());
+            }
             // A pod without GPUs, such as the coordinator of a JobSet, may go to any node.
             let product = product.filter(|_| set.wants_gpus() || !is_written);
             if let Some(product) = product {
@@ -124,11 +166,17 @@ impl Request {
             }
             let resource = product.and_then(|id| Some(catalog.product(id)?.resource));
             let resource = resource.filter(|_| !is_written);
+            let spread_keys = set
+                .constraints
+                .spread
+                .iter()
+                .map(|it| &it.term.topology_key);
             let mut rules = Rules {
                 pod: set.constraints.node.clone(),
                 gpu_resource: resource.map(|id| catalog.resource_name(id).clone()),
-                labels: labels.clone(),
+                labels: labels.iter().chain(spread_keys).cloned().collect(),
                 volumes: volumes.reach.clone(),
+                claims: claims.reach.clone(),
                 strict_taints: false,
             };
             by.iter().for_each(|score| score.narrow_rules(&mut rules));
@@ -136,24 +184,34 @@ impl Request {
                 rules: filters.intern(rules, ledger),
                 product,
                 class: None,
-                pinned: volumes.pinned.clone(),
+                pinned: volumes.pinned.clone().or(claims.pinned.clone()),
                 one_per_host: set.one_per_host,
                 need,
             })
         };
-        let mut choices = |mut products: Vec<_>, by: &[&dyn Score]| -> Vec<Choice> {
-            by.iter().for_each(|it| it.narrow_products(&mut products));
-            let sets = 0..demand.sets.len();
-            let choice = |product| sets.clone().map(|set| fit(set, product, by)).collect();
-            products.into_iter().map(choice).collect()
-        };
+        let mut choices =
+            |mut products: Vec<Vec<_>>, wishes: &[Vec<_>], by: &[&dyn Score]| -> Vec<Choice> {
+                by.iter().for_each(|it| it.narrow_products(&mut products));
+                let pairs = products
+                    .iter()
+                    .flat_map(|it| wishes.iter().map(move |wishes| (it, wishes)));
+                let choice = |(products, wishes): (&Vec<_>, &Vec<_>)| {
+                    (0..demand.sets.len())
+                        .map(|set| fit(set, products[set], &wishes[set], by))
+                        .collect()
+                };
+                pairs.map(choice).collect()
+            };
         let narrowing = Vec::from_iter(scores.all().filter(|score| score.narrows(demand)));
-        let tiers = tiers.into_iter().map(|products| {
+        let tiers = tiers
+            .iter()
+            .flat_map(|it| wishes.iter().map(move |wishes| (it, wishes)));
+        let tiers = tiers.map(|(products, wishes)| {
             let narrowed =
-                (0..narrowing.len()).map(|at| choices(products.clone(), &narrowing[at..]));
+                (0..narrowing.len()).map(|at| choices(products.clone(), wishes, &narrowing[at..]));
             Tier {
                 narrowed: narrowed.collect(),
-                plain: choices(products, &[]),
+                plain: choices(products.clone(), wishes, &[]),
             }
         });
         let (mut tiers, has_classes) = (Vec::from_iter(tiers), ledger.classes.are_used());
@@ -164,8 +222,9 @@ impl Request {
         Ok(Self {
             span,
             tiers,
-            bound_by_volume,
+            one_host_for,
             has_classes,
+            lasts: !demand.names_objects() && demand.roles().len() < 2,
         })
     }
 
@@ -242,6 +301,35 @@ fn possible_classes(demand: &Demand, choice: &Choice, ledger: &Ledger) -> BTreeS
         none if none.is_empty() => selected(&demand.sets[0]).into_iter().take(1).collect(),
         some => some,
     }
+}
+
+/// What each set's own claims come to. `version` is that of the nodes.
+fn claim_needs(
+    demand: &Demand,
+    cluster: &mut Cluster,
+    version: u64,
+) -> Result<Vec<ClaimNeeds>, Reason> {
+    let sharers = |claim: &PodClaim| {
+        let is_same = |it: &PodClaim| !it.is_template && it.source == claim.source;
+        let sets = demand
+            .sets
+            .iter()
+            .filter(|it| it.constraints.claims.iter().any(is_same));
+        sets.map(|it| it.count).sum()
+    };
+    let each = demand.sets.iter().map(|set| {
+        let (pod, nodes) = (&set.constraints, (&mut cluster.ledger, version));
+        if pod.claims.is_empty() {
+            return Ok(ClaimNeeds::default());
+        }
+        let mut needs = cluster.claims.needs(pod, &demand.namespace, sharers, nodes)?;
+        needs.wishes.retain(|(_, it)| it.gpus.is_none() || !set.wants_gpus());
+        match needs.wishes.is_empty() {
+            true => Err(invalid("its pods ask for GPUs both by number and through a claim; set gpus to 0, or remove one")),
+            false => Ok(needs),
+        }
+    });
+    each.collect()
 }
 
 fn refuse_unsupported(set: &LikeWorkers) -> Result<(), Reason> {

@@ -46,7 +46,11 @@ fn each_missing_rank_is_placed_by_the_needs_of_its_own_set() {
 fn the_invariants_fail_when_a_node_changes_unknown_to_the_placer() {
     let ((mut placer, mut cluster), gang) = (nodes(&[8]), gang());
     let request = placer.request(&gang.demand, &mut cluster).unwrap();
-    assert!(placer.find(&gang, &request, None, &mut cluster).is_ok());
+    assert!(
+        placer
+            .find(&gang, &request, None, None, &mut cluster)
+            .is_ok()
+    );
     assert_eq!(placer.check_invariants(&cluster), Ok(()));
     cluster.ledger.set_node(0, None);
     let error = placer.check_invariants(&cluster).unwrap_err();

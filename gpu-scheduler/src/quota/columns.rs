@@ -236,6 +236,10 @@ impl Columns {
                 let amount = u128::from(need.billionths()) * u128::from(count);
                 self.add_gpus(&mut sum, (product, class), amount, ledger);
             }
+            if let Some((product, each)) = need.wish().and_then(|it| it.charge) {
+                let amount = u128::from(each) * u128::from(count);
+                self.add_gpus(&mut sum, (product, class), amount, ledger);
+            }
             self.add_need(&mut sum, count, class, need);
         }
         sum

@@ -15,35 +15,50 @@ pub struct PendingVolumeClaim {
     /// Its name.
     pub name: String,
     /// The node to write into its [`SELECTED_NODE`](gpu_types::cluster::Claim::SELECTED_NODE)
-    /// annotation. `None` if there is nothing to do but wait.
+    /// annotation, so that a volume is made for it.
     pub select_node: Option<String>,
+    /// Or else the vacant volume whose `claimRef` is to name it. With neither, there is only to wait.
+    pub take_volume: Option<String>,
 }
 
 pub fn volume_claims(state: &State, id: &str) -> Vec<PendingVolumeClaim> {
     let Some(assignment) = state.running.get(id).map(|gang| &gang.assignment) else {
         return Vec::new();
     };
-    let (storage, mut pending) = (&state.cluster.storage, BTreeMap::new());
+    let (storage, ledger) = (&state.cluster.storage, &state.cluster.ledger);
+    let (mut pending, mut dealers) = (BTreeMap::new(), BTreeMap::new());
     for (at, rank) in assignment.ranks.iter().enumerate() {
-        let Some(fit) = rank.fit() else { continue };
+        let Some((fit, node)) = rank.fit().zip(ledger.node(rank.host)) else {
+            continue;
+        };
         let named = fit.need.claims().map(|key| (key.clone(), None));
         let own = ephemeral_claims(&assignment.gang, at).map(|key| (key, assignment.gang.pod(at)));
+        let mut unbound = Vec::new();
         for (key, owner) in named.chain(own) {
             // Kubernetes will not mount a claim of the same name that is left over from another pod.
             let claim = (storage.claims.get(&key)).filter(|claim| {
                 owner.is_none_or(|pod| claim.owner_uid.as_deref() == Some(pod.uid()))
             });
-            if claim.is_none_or(|claim| claim.volume.is_none()) {
-                let select = claim.is_some_and(|claim| storage.waits_for_node(claim));
-                let node = || state.cluster.ledger.host(rank.host).name.to_string();
-                pending.entry(key).or_insert_with(|| select.then(node));
+            if claim.is_none_or(|claim| claim.volume.is_none()) && !pending.contains_key(&key) {
+                unbound.extend(claim.and(storage.unbound(&key)));
+                pending.insert(key, (None, None));
             }
         }
+        unbound.sort_by_key(|it| it.request.bytes);
+        let dealer = dealers
+            .entry(rank.host)
+            .or_insert_with(|| storage.dealer(node));
+        let dealt = dealer.deal(unbound.iter().enumerate()).unwrap_or_default();
+        for (key, volume) in unbound.into_iter().filter_map(|it| it.shared).zip(dealt) {
+            let select_node = volume.is_none().then(|| node.name.clone());
+            pending.insert(key, (select_node, volume.map(|it| it.name.clone())));
+        }
     }
-    let claim = |((namespace, name), select_node)| PendingVolumeClaim {
+    let claim = |((namespace, name), (select_node, take_volume))| PendingVolumeClaim {
         namespace,
         name,
         select_node,
+        take_volume,
     };
     pending.into_iter().map(claim).collect()
 }

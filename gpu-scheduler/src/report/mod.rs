@@ -1,5 +1,6 @@
 //! Answers about the state for the scheduler's caller. Nothing here decides anything.
 
+pub mod allocation;
 pub mod binding;
 pub mod hurry;
 pub mod quantity;

@@ -11,12 +11,14 @@ use crate::{
 };
 
 /// The reasons that another node can remove.
-const CURABLE: [ReasonKind; 7] = [
+const CURABLE: [ReasonKind; 9] = [
     ReasonKind::InsufficientResources,
     ReasonKind::ExceedsCluster,
     ReasonKind::NoMatchingNodes,
     ReasonKind::NoMatchingGpus,
+    ReasonKind::NoMatchingDevices,
     ReasonKind::PodAffinity,
+    ReasonKind::TopologySpread,
     ReasonKind::SearchLimit,
     ReasonKind::Reserved,
 ];

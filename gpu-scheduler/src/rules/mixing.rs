@@ -127,8 +127,14 @@ pub fn beside(
 }
 
 fn search<'a>(state: &mut State, gang: &Gang, request: &'a Request) -> Result<Plan<'a>, Failure> {
-    let (affinity, cluster) = (affinity::of(state, gang), &mut state.cluster);
-    state.placer.find(gang, request, affinity.as_ref(), cluster)
+    let (affinity, preferred) = (affinity::of(state, gang), affinity::preferred(state, gang));
+    (state.placer).find(
+        gang,
+        request,
+        affinity.as_ref(),
+        preferred.as_ref(),
+        &mut state.cluster,
+    )
 }
 
 /// The host of each rank on a choice that mixes classes.

@@ -77,7 +77,7 @@ pub fn find<'a>(
 fn harmed(state: &mut State, gang: &Gang, plan: &Plan, yields: Slots, fenced: bool) -> Vec<HostId> {
     let nominations = &state.nominations;
     // On a draining node the fence blocks everything but GPUs, so only GPUs need checking.
-    let may_slip = !fenced || gang.demand.wants_gpus();
+    let may_slip = !fenced || gang.demand.may_have_gpus();
     let reservations = &nominations.reservations;
     let counts = |slot| yields.has(slot) && (reservations[slot].start.is_some() || may_slip);
     if yields.is_empty() && nominations.preempted_hosts().next().is_none() {

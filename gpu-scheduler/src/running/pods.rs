@@ -26,6 +26,8 @@ pub struct BoundPod {
     pub labels: Labels,
     /// Whether it never ends by itself, so that no `maxTimeLimit` applies to it.
     pub is_service: bool,
+    /// Whether it is being deleted.
+    pub is_terminating: bool,
     /// `None` once it has ended.
     pub occupies: Option<(HostId, Need)>,
     /// Set if a gang was made from it, or if it has a controlling owner and a rank label.

@@ -1,18 +1,43 @@
 //! Gathers what a gang's inter-pod terms have to be judged against.
 
+use std::collections::BTreeSet;
+
+use gpu_types::cluster::PodTerm;
+
 use super::State;
 use crate::{
-    cluster::anchor_label,
+    cluster::{Cluster, anchor_label},
     model::{Gang, reads_rank},
     nominations::Time,
-    placement::{Affinity, Resident},
+    placement::{Affinity, Preferred, Resident},
     running::{BoundPod, Who},
 };
 
 /// The inter-pod constraints on a gang, with the workers that they select. `None` if there are none.
 pub fn of(state: &mut State, gang: &Gang) -> Option<Affinity> {
-    let mut affinity = Affinity::new(gang, &state.cluster)?;
-    let labels: Option<Vec<_>> = gang.demand.terms().map(anchor_label).collect();
+    let mut affinity = state.placer.affinity(gang, &state.cluster)?;
+    visit_residents(state, gang.demand.terms(), |it, cluster| {
+        affinity.observe(it, cluster)
+    });
+    Some(affinity)
+}
+
+/// The same of its preferences.
+pub fn preferred(state: &mut State, gang: &Gang) -> Option<Preferred> {
+    let mut preferred = state.placer.preferred(gang, &state.cluster)?;
+    visit_residents(state, Preferred::terms(gang), |it, cluster| {
+        preferred.observe(it, cluster)
+    });
+    Some(preferred)
+}
+
+/// Shows `visit` at least the residents that some of these terms select, each once.
+fn visit_residents<'a>(
+    state: &mut State,
+    terms: impl Iterator<Item = &'a PodTerm> + Clone,
+    mut visit: impl FnMut(Resident, &Cluster),
+) {
+    let labels: Option<BTreeSet<_>> = terms.clone().map(anchor_label).collect();
     for (key, _) in labels.iter().flatten() {
         state.running.index_residents_by(key);
     }
@@ -22,15 +47,19 @@ pub fn of(state: &mut State, gang: &Gang) -> Option<Affinity> {
         Some(labels) => labels.into_iter().flat_map(with_label).collect(),
         None => running.all_residents().map(|(_, who)| who).collect(),
     };
+    candidates.sort();
     candidates.dedup();
-    let by_rank = gang.demand.terms().any(reads_rank);
-    let mut observe = |host, namespace, labels| {
-        let resident = Resident {
-            host,
-            namespace,
-            labels,
-        };
-        affinity.observe(resident, &state.cluster);
+    let by_rank = terms.clone().any(reads_rank);
+    let mut observe = |host, namespace, labels, is_terminating| {
+        visit(
+            Resident {
+                host,
+                namespace,
+                labels,
+                is_terminating,
+            },
+            &state.cluster,
+        );
     };
     for who in candidates.iter().filter(|who| !is_gone(state, who)) {
         match who {
@@ -39,19 +68,23 @@ pub fn of(state: &mut State, gang: &Gang) -> Option<Affinity> {
                     && let Some((host, _)) = &pod.occupies
                     && let Some((namespace, _)) = key.split_once('/')
                 {
-                    observe(*host, namespace, pod.labels.clone());
+                    observe(*host, namespace, pod.labels.clone(), pod.is_terminating);
                 }
             }
             Who::Gang(id) => {
                 let assignment = &running[id].assignment;
                 let (gang, ranks) = (&assignment.gang, assignment.ranks.iter().enumerate());
                 for (at, rank) in ranks.filter(|(_, rank)| rank.held().is_some()) {
-                    observe(rank.host, &gang.demand.namespace, gang.labels(at, by_rank));
+                    observe(
+                        rank.host,
+                        &gang.demand.namespace,
+                        gang.labels(at, by_rank),
+                        false,
+                    );
                 }
             }
         }
     }
-    Some(affinity)
 }
 
 /// Whether the ledger shows a resident gone, so that inter-pod terms are to overlook it too.

@@ -244,9 +244,9 @@ impl State {
             return Ok(request.clone());
         }
         let request = Arc::new(self.placer.request(&class.demand, &mut self.cluster)?);
-        // Who mounts a volume changes with every placement, not with the epoch.
-        let lasts = !class.demand.has_volumes();
-        class.request = lasts.then(|| (self.placer.epoch(), request.clone()));
+        class.request = request
+            .lasts
+            .then(|| (self.placer.epoch(), request.clone()));
         Ok(request)
     }
 

@@ -106,7 +106,7 @@ pub fn unassign(state: &mut State, id: &str) -> Option<Box<RunningGang>> {
 pub fn give_back(state: &mut State, (host, need, cards): Held) {
     state.cluster.ledger.give_back(host, need, cards);
     state.room_freed(host);
-    for claim in need.claims() {
+    for claim in need.claims().chain(need.shared_claims()) {
         state.pending.classes.retry_for_volume(Some(claim));
     }
     if state.cluster.ledger.node(host).is_none() {

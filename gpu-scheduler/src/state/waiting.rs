@@ -44,6 +44,7 @@ fn key_in(state: &State, gang: &Gang, queue: QueueId, class: ClassId) -> GroupKe
         priority: state.quota[queue].priority(terms.priority),
         non_preemptible: terms.preemptible == Preemptible::No && !surges,
         surges,
+        never_preempts: terms.never_preempts,
     }
 }
 
@@ -116,7 +117,7 @@ pub fn renew_pools(state: &mut State) {
 }
 
 /// Brings the charges of a queue's groups up to date. Returns the least of each resource that those wait
-/// for which could ever start.
+/// for which could ever start, and may preempt.
 pub fn update_queue_charges(state: &mut State, queue: QueueId) -> Option<Amounts> {
     let (groups, version) = (state.pending.groups(), state.placer.version());
     groups.of_queue(queue).next()?;
@@ -126,7 +127,8 @@ pub fn update_queue_charges(state: &mut State, queue: QueueId) -> Option<Amounts
     let ids = Vec::from_iter(groups.of_queue(queue).map(|(_, id)| id));
     ids.iter().for_each(|id| state.update_charges(*id));
     let groups = state.pending.groups_mut();
-    let asks = ids.iter().flat_map(|id| groups[*id].possible_asks());
+    let preempting = ids.iter().filter(|id| !groups[**id].key.never_preempts);
+    let asks = preempting.flat_map(|id| groups[*id].possible_asks());
     let least = asks.map(|it| it.charge.clone()).reduce(Amounts::least);
     groups.set_least_charge(queue, version, least.clone());
     least

@@ -1,15 +1,18 @@
 //! Makes a recorded placement a gang's assignment, after checking the ranks that are not bound yet.
 
-use gpu_types::names::is_claimed;
+use std::sync::Arc;
+
+use gpu_types::{cluster::ResourceClaim, names::is_claimed};
 
 use crate::{
     Set,
-    cluster::{CLAIMED, CardList, ClaimKey, HostId, Ledger, Need, Occupant},
+    cluster::{ClaimKey, HostId, Ledger, Need, Occupant},
     model::{
         Attempt, AttemptPhase, Gang, Member, Placement, Position, Preemptible, Reason, ReasonKind,
     },
     nominations::product_of,
-    placement::Choice,
+    placement::{Choice, Fit, remaining},
+    quota::GPU,
     running::{Assignment, PodKey, Rank, Role, RunningGang, Source, Stage, WorkerPod, pod_key},
     state::{State, affinity, placed, routing, waiting},
 };
@@ -99,7 +102,11 @@ fn active(
     }
     let found = find_pods(state, &sized, placement, false);
     let earlier = placed::unassign(state, &gang.id);
-    let assignment = assign(state, sized, placement, found);
+    let before = earlier
+        .iter()
+        .flat_map(|it| &it.assignment.ranks)
+        .map(Rank::fit);
+    let assignment = assign(state, sized, placement, found, &Vec::from_iter(before));
     if let Some(earlier) = &earlier {
         placed::leave_pods(state, earlier);
     }
@@ -157,11 +164,13 @@ fn find_pods(state: &State, gang: &Gang, placement: &Placement, retired: bool) -
 }
 
 /// Takes the room of the ranks that have no bound pod, if they fit, and takes over the pods of the rest.
+/// `before` has what each rank needed in the gang's last assignment.
 fn assign(
     state: &mut State,
     gang: Gang,
     placement: &Placement,
     found: Vec<Found>,
+    before: &[Option<&Arc<Fit>>],
 ) -> Result<Assignment, Reason> {
     let (placed, workers) = (placement.workers.len(), gang.demand.workers());
     if placed != workers as usize {
@@ -185,22 +194,26 @@ fn assign(
     let unbound = Vec::from_iter(unbound.map(|at| (at, hosts[at])));
     let (choice, claimed) = match unbound.is_empty() {
         true => Default::default(),
-        false => check(state, &gang, placement, &unbound)?,
+        false => check(state, &gang, placement, &unbound, before)?,
     };
     let workers = found.into_iter().zip(gang.demand.set_of_each_rank());
     let ranks = workers.enumerate().map(|(at, (found, set))| {
-        let (ledger, host) = (&mut state.cluster.ledger, hosts[at]);
+        let host = hosts[at];
         let stage = match (found, gang.pod(at)) {
             (Found::Bound(key), _) => return take_over(state, &gang, at, key),
-            (Found::Unbound, _) if claimed.contains(&at) => {
-                ledger.retake(host, &choice[set].need, CLAIMED);
-                Stage::Assigned(choice[set].clone(), CardList::from_slice(CLAIMED))
-            }
             (Found::Unbound, _) => {
-                let cards = Occupant::arrive(host, choice[set].need.clone(), ledger).cards;
-                Stage::Assigned(choice[set].clone(), cards)
+                let (fit, ledger) = (
+                    remaining(&gang, at, &choice[set], &state.cluster),
+                    &mut state.cluster.ledger,
+                );
+                let cards = match claimed.contains(&at) {
+                    true => ledger.take_claimed(host, &fit.need),
+                    false => Occupant::arrive(host, fit.need.clone(), ledger).cards,
+                };
+                Stage::Assigned(fit, cards)
             }
             (Found::Unseen, Some(pod)) => {
+                let ledger = &mut state.cluster.ledger;
                 let need = Need::of_member(&gang.demand.namespace, pod, &mut ledger.catalog);
                 ledger.take(host, &need, None);
                 Stage::Unseen(Box::new(need))
@@ -244,10 +257,12 @@ fn check(
     gang: &Gang,
     placement: &Placement,
     unbound: &[(usize, HostId)],
+    before: &[Option<&Arc<Fit>>],
 ) -> Result<(Choice, Set<usize>), Reason> {
-    let choice = recorded_choice(state, gang, placement, unbound)?;
+    let choices = recorded_choices(state, gang, placement, unbound, before)?;
     let mut claimed = Set::default();
     for &(at, host) in unbound {
+        check_own_claims(state, gang, at, host)?;
         let host = state.cluster.ledger.host(host);
         if let Some(claim) = allocated_claim(state, gang, at) {
             if !host.devices.as_ref().is_some_and(|it| it.is_sound(&claim)) {
@@ -260,9 +275,62 @@ fn check(
         }
     }
     let (affinity, is_claimed) = (affinity::of(state, gang), |at| claimed.contains(&at));
-    let (placer, cluster) = (&state.placer, &mut state.cluster);
-    placer.check(gang, &choice, unbound, is_claimed, affinity, cluster)?;
-    Ok((choice, claimed))
+    let (placer, cluster, mut first) = (&state.placer, &mut state.cluster, None);
+    for choice in choices {
+        match placer.check(
+            gang,
+            &choice,
+            unbound,
+            is_claimed,
+            affinity.clone(),
+            cluster,
+        ) {
+            Ok(()) => return Ok((choice, claimed)),
+            Err(reason) => _ = first.get_or_insert(reason),
+        }
+    }
+    let node = &cluster.ledger.host(unbound[0].1).name;
+    Err(first.unwrap_or_else(|| lost(format!("{node} has no GPUs that the job accepts"))))
+}
+
+/// Checks that a pod's own claims are what it was placed for and, once allocated, are sound on its host.
+fn check_own_claims(state: &State, gang: &Gang, rank: usize, host: HostId) -> Result<(), Reason> {
+    let (cluster, key) = (&state.cluster, |name: &str| {
+        (gang.demand.namespace.clone(), name.into())
+    });
+    let claims = gang.pod(rank).into_iter().flat_map(|pod| {
+        (pod.constraints.claims.iter())
+            .filter_map(move |own| Some((own, pod, key(pod.claim_name(own)??))))
+    });
+    for (own, pod, its) in claims {
+        let (Some(claim), host) = (cluster.claims.claims.get(&its), cluster.ledger.host(host))
+        else {
+            continue;
+        };
+        let pools = &cluster.ledger.pools;
+        let is_here = claim
+            .all_devices()
+            .any(|it| *pools.node_of(&it.pool) == *host.name);
+        let placed_for = (cluster.claims).spec(own, &pod.constraints, &its.0, &cluster.ledger);
+        let fault = if placed_for.is_ok_and(|it| it != claim.spec) {
+            "was made from another version of its template; delete the pod"
+        } else if (claim.nodes.iter().zip(&host.node)).any(|(nodes, node)| !nodes.matches(node)) {
+            "is allocated on another node"
+        } else if is_here && !host.devices.as_ref().is_some_and(|it| it.is_sound(&its)) {
+            "has a device that is gone, or that another claim was given too"
+        } else if claim.reserved_for.len() >= ResourceClaim::MAX_CONSUMERS
+            && !claim.is_reserved_for(pod.uid())
+        {
+            "serves as many pods as it can"
+        } else {
+            continue;
+        };
+        return Err(lost(format!(
+            "the ResourceClaim {} of worker {rank} {fault}",
+            claim.name
+        )));
+    }
+    Ok(())
 }
 
 /// The ResourceClaim that was made for this very worker, if it has its devices.
@@ -273,45 +341,86 @@ fn allocated_claim(state: &State, gang: &Gang, rank: usize) -> Option<ClaimKey> 
     (worker.pod == pod.uid()).then_some(key)
 }
 
-/// The GPU product that the host of an unbound rank offers under the recorded resource.
-fn recorded_choice(
+/// The choices whose GPU products the hosts of the unbound ranks offer under the recorded resource. Quota
+/// has granted the one that the gang had before, so that comes first, and then those that cost least.
+fn recorded_choices(
     state: &mut State,
     gang: &Gang,
     placement: &Placement,
     unbound: &[(usize, HostId)],
-) -> Result<Choice, Reason> {
+    before: &[Option<&Arc<Fit>>],
+) -> Result<Vec<Choice>, Reason> {
     state.placer.trim();
     let request = state.request(&gang.demand)?;
-    let request = request.across_classes();
+    let (request, ledger) = (request.across_classes(), state.ledger());
     let sets = Vec::from_iter(gang.demand.set_of_each_rank());
     let wants_gpus = |at: usize| gang.demand.sets[sets[at]].wants_gpus();
-    let with_gpus = unbound.iter().find(|(at, _)| wants_gpus(*at));
-    let (at, host) = *with_gpus.unwrap_or(&unbound[0]);
-    let (catalog, host) = (&state.ledger().catalog, state.ledger().host(host));
-    let name = &host.name;
+    // The first unbound rank of each set stands for the others, which the full check comes to.
+    let firsts = unbound
+        .chunk_by(|a, b| sets[a.0] == sets[b.0])
+        .map(|it| it[0]);
+    let mut firsts = Vec::from_iter(firsts);
+    firsts.sort_by_key(|(at, _)| !wants_gpus(*at));
+    firsts.truncate(if gang.demand.written().is_some() {
+        firsts.len()
+    } else {
+        1
+    });
+    let is_offered = |choice: &&Choice| {
+        (firsts.iter()).all(|(at, host)| {
+            choice[sets[*at]]
+                .product
+                .is_none_or(|it| ledger.host(*host).offers(it))
+        })
+    };
     let resource = |choice: &Choice| {
-        let product = choice[sets[at]].product.filter(|_| wants_gpus(at))?;
-        Some(catalog.resource_name(catalog.product(product)?.resource))
+        let (at, _) = firsts[0];
+        let product = choice[sets[at]]
+            .product
+            .filter(|_| wants_gpus(at) && gang.demand.written().is_none())?;
+        Some(
+            ledger
+                .catalog
+                .resource_name(ledger.catalog.product(product)?.resource),
+        )
     };
-    let is_recorded = |choice: &Choice| {
-        resource(choice).is_none_or(|it| placement.gpu_resource.as_ref() == Some(it))
+    let is_recorded = |choice: &&Choice| {
+        resource(choice).is_none_or(|resource| {
+            let asks = |pod: &Member| match is_claimed(resource) {
+                true => pod.has_own_claim(),
+                false => pod.requests.other(resource) > 0,
+            };
+            let mut with_gpus = (0..sets.len()).filter(|at| wants_gpus(*at));
+            placement.gpu_resource.as_ref() == Some(resource)
+                && with_gpus.all(|at| gang.pod(at).is_none_or(asks))
+        })
     };
-    let offers = |id| id == host.supply.whole || host.supply.pieces.contains(&id);
-    let choices = request.choices();
-    let offered = choices.filter(|it| it[sets[at]].product.is_none_or(offers));
-    let Some(choice) = offered.min_by_key(|choice| !is_recorded(choice)) else {
-        return Err(lost(format!("{name} has no GPUs that the job accepts")));
-    };
-    if let Some(resource) = resource(choice) {
-        let asks = |pod: &Member| match is_claimed(resource) {
-            true => pod.has_own_claim(),
-            false => pod.requests.other(resource) > 0,
-        };
-        let mut with_gpus = (0..sets.len()).filter(|at| wants_gpus(*at));
-        if !is_recorded(choice) || !with_gpus.all(|at| gang.pod(at).is_none_or(asks)) {
-            let message = format!("{name} offers its GPUs as {resource}, unlike the pods");
-            return Err(lost(message));
-        }
+    let mut offered = request.choices().filter(is_offered).peekable();
+    let first = offered.peek().and_then(|it| resource(it));
+    let mut choices = Vec::from_iter(offered.filter(is_recorded).cloned());
+    if let Some(resource) = first.filter(|_| choices.is_empty()) {
+        let name = &ledger.host(firsts[0].1).name;
+        return Err(lost(format!(
+            "{name} offers its GPUs as {resource}, unlike the pods"
+        )));
     }
-    Ok(choice.clone())
+    if choices.iter().flatten().any(|it| it.need.wish().is_some()) {
+        let is_as_before = |choice: &Choice| {
+            let mut known = before
+                .iter()
+                .zip(&sets)
+                .filter_map(|(fit, set)| Some(((*fit)?, &choice[*set])));
+            known.all(|(was, is)| {
+                was.need.wish().map(|it| (&it.claims, &it.gpus))
+                    == is.need.wish().map(|it| (&it.claims, &it.gpus))
+            })
+        };
+        choices.sort_by_cached_key(|it| {
+            (
+                !is_as_before(it),
+                state.charge_for(&gang.demand, it).get(GPU),
+            )
+        });
+    }
+    Ok(choices)
 }

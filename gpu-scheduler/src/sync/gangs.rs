@@ -74,7 +74,7 @@ fn confine(state: &State, gang: Gang) -> Gang {
     let Some(peer) = host.and_then(|host| ledger.node(host)) else {
         return gang;
     };
-    let Ok(span) = topology.span(&gang.demand.topology) else {
+    let Ok(span) = state.cluster.span(&gang.demand, true) else {
         return gang;
     };
     // A domain is its whole path of labels, but an NVLink domain may straddle the wider ones.

@@ -1,16 +1,19 @@
 //! Takes in the objects of a cluster, other than workloads.
 
-use std::hash::Hash;
+use std::{collections::BTreeSet, hash::Hash};
 
 use gpu_types::{
     GpuQueue, GpuTopology,
-    cluster::{Claim, Labels, ResourceClaim, ResourceSlice, StorageClass},
+    cluster::{
+        Claim, ClaimTemplate, DeviceClass, DeviceTaintRule, Labels, ResourceClaim, ResourceSlice,
+        StorageCapacity, StorageClass, Volume,
+    },
 };
 
 use super::pods;
 use crate::{
     Map,
-    cluster::{CLAIMED, CardList, ClaimKey, HostId, Source, Storage},
+    cluster::{ClaimKey, HostId, Source, Storage},
     model::{ClusterObject, ObjectKind},
     records,
     running::{RunningGang, Stage},
@@ -28,7 +31,16 @@ pub fn sync(state: &mut State, object: ClusterObject) {
         ClusterObject::Topology(it) => set_topology(state, it.metadata.name.as_deref(), Some(it)),
         ClusterObject::Namespace(it) => set_namespace(state, &it.name, Some(&it.labels)),
         ClusterObject::VolumeClaim(it) => set_claim(state, &it.namespace, &it.name, Some(it)),
-        ClusterObject::Volume(it) => set_storage(state, |all| &mut all.volumes, &it.name, Some(it)),
+        ClusterObject::Volume(it) => set_volume(state, &it.name, Some(it)),
+        ClusterObject::CsiDriver(it) => {
+            set_storage(state, |all| &mut all.supply.drivers, &it.name, Some(it))
+        }
+        ClusterObject::StorageCapacity(it) => {
+            set_capacity(state, &it.namespace, &it.name, Some(it))
+        }
+        ClusterObject::DeviceClass(it) => set_device_class(state, &it.name, Some(it)),
+        ClusterObject::DeviceTaintRule(it) => set_taint_rule(state, &it.name, Some(it)),
+        ClusterObject::ClaimTemplate(it) => set_template(state, &it.namespace, &it.name, Some(it)),
         ClusterObject::StorageClass(it) => set_class(state, &it.name, Some(it)),
         ClusterObject::CsiNode(it) => {
             set_storage(state, |all| &mut all.csi_nodes, &it.name, Some(it))
@@ -54,7 +66,12 @@ pub fn remove(state: &mut State, kind: ObjectKind, namespace: &str, name: &str) 
         ObjectKind::Topology => set_topology(state, Some(name), None),
         ObjectKind::Namespace => set_namespace(state, name, None),
         ObjectKind::VolumeClaim => set_claim(state, namespace, name, None),
-        ObjectKind::Volume => set_storage(state, |all| &mut all.volumes, name, None),
+        ObjectKind::Volume => set_volume(state, name, None),
+        ObjectKind::CsiDriver => set_storage(state, |all| &mut all.supply.drivers, name, None),
+        ObjectKind::StorageCapacity => set_capacity(state, namespace, name, None),
+        ObjectKind::DeviceClass => set_device_class(state, name, None),
+        ObjectKind::DeviceTaintRule => set_taint_rule(state, name, None),
+        ObjectKind::ClaimTemplate => set_template(state, namespace, name, None),
         ObjectKind::StorageClass => set_class(state, name, None),
         ObjectKind::CsiNode => set_storage(state, |all| &mut all.csi_nodes, name, None),
         ObjectKind::ResourceSlice => set_slice(state, name, None),
@@ -126,6 +143,23 @@ fn set_storage<V: Clone + PartialEq>(
     }
 }
 
+fn set_volume(state: &mut State, name: &str, volume: Option<&Volume>) {
+    if state.cluster.storage.supply.set_volume(name, volume) {
+        storage_changed(state, None);
+    }
+}
+
+fn set_capacity(
+    state: &mut State,
+    namespace: &str,
+    name: &str,
+    capacity: Option<&StorageCapacity>,
+) {
+    if (state.cluster.storage.supply).set_capacity((namespace.into(), name.into()), capacity) {
+        storage_changed(state, None);
+    }
+}
+
 fn set_class(state: &mut State, name: &str, class: Option<&StorageClass>) {
     let classes = &mut state.cluster.storage.classes;
     let old = classes.remove(name);
@@ -142,14 +176,60 @@ fn storage_changed(state: &mut State, claim: Option<&ClaimKey>) {
 }
 
 fn set_slice(state: &mut State, name: &str, slice: Option<&ResourceSlice>) {
-    for node in state.cluster.ledger.pools.set_slice(name, slice) {
+    let nodes = state.cluster.ledger.pools.set_slice(name, slice);
+    devices_changed(state, nodes);
+}
+
+fn devices_changed(state: &mut State, nodes: BTreeSet<String>) {
+    for node in nodes {
         if let Some(host) = state.cluster.ledger.id(&node) {
             reread_devices(state, host);
         }
     }
 }
 
+fn set_device_class(state: &mut State, name: &str, class: Option<&DeviceClass>) {
+    let pools = &mut state.cluster.ledger.pools;
+    if pools.rules.set_class(name, class) {
+        let nodes = pools.apply_rules();
+        devices_changed(state, nodes);
+        claims_changed(state, None);
+        // It may map an extended resource.
+        state.placer.invalidate();
+        state.pending.classes.retry_all();
+    }
+}
+
+fn set_taint_rule(state: &mut State, name: &str, rule: Option<&DeviceTaintRule>) {
+    let pools = &mut state.cluster.ledger.pools;
+    if pools.rules.set_taint(name, rule) {
+        let nodes = pools.apply_rules();
+        devices_changed(state, nodes);
+    }
+}
+
+fn set_template(state: &mut State, namespace: &str, name: &str, template: Option<&ClaimTemplate>) {
+    let key: ClaimKey = (namespace.into(), name.into());
+    if store(
+        &mut state.cluster.claims.templates,
+        key.clone(),
+        template.map(|it| &it.spec),
+    ) {
+        claims_changed(state, Some(&key));
+    }
+}
+
+/// Retries the gangs that name this claim or template or, without one, any. Their charges may differ now.
+fn claims_changed(state: &mut State, key: Option<&ClaimKey>) {
+    if state.pending.classes.retry_for_claim(key) {
+        state.changed();
+    }
+}
+
 fn set_device_claim(state: &mut State, key: &ClaimKey, claim: Option<&ResourceClaim>) {
+    if store(&mut state.cluster.claims.claims, key.clone(), claim) {
+        claims_changed(state, Some(key));
+    }
     for node in state.cluster.ledger.pools.set_claim(key, claim) {
         let Some(host) = state.cluster.ledger.id(&node) else {
             continue;
@@ -184,7 +264,6 @@ fn hand_over_devices(state: &mut State, claim: &ResourceClaim) {
     {
         let ledger = &mut state.cluster.ledger;
         ledger.give_back(rank.host, &fit.need, handles);
-        ledger.retake(rank.host, &fit.need, CLAIMED);
-        *handles = CardList::from_slice(CLAIMED);
+        *handles = ledger.take_claimed(rank.host, &fit.need);
     }
 }

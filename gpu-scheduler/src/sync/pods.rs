@@ -31,6 +31,12 @@ pub fn sync(state: &mut State, pod: &Pod) {
     if !known.is_some_and(|known| known.occupies == occupies && known.labels == pod.labels) {
         replace(state, key.as_str().into(), pod, occupies);
     }
+    if pod.deletion_timestamp.is_some()
+        && let Some(bound) = state.running.pods.get_mut(&key)
+        && !std::mem::replace(&mut bound.is_terminating, true)
+    {
+        retry_selecting(state, &pod.labels, &pod.namespace, false);
+    }
     if pod.scheduler_name == SCHEDULER
         && let Some(bound) = state.running.pods.get(&key)
         && bound.occupies.is_some()
@@ -73,6 +79,7 @@ fn replace(state: &mut State, key: PodKey, pod: &Pod, occupies: Option<(HostId, 
         uid: pod.uid.as_str().into(),
         labels: pod.labels.clone(),
         is_service: is_service(pod),
+        is_terminating: pod.deletion_timestamp.is_some(),
         occupies,
         worker,
         recorded_queue: None,

@@ -90,7 +90,7 @@ volumeBindingMode: WaitForFirstConsumer
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: local}
-spec: {accessModes: [ReadWriteOnce], storageClassName: local}
+spec: {accessModes: [ReadWriteOnce], storageClassName: local, resources: {requests: {storage: 1Gi}}}
 status: {phase: Pending}
 ---
 apiVersion: v1
@@ -165,7 +165,7 @@ kind: GpuJob
 metadata:
   name: local
   annotations:
-    test.gpucloud.dev/waits: "UnsupportedConstraint: the claim local waits for a scheduler to choose among the volumes of the class local, which this one does not do; set the claim's volumeName"
+    test.gpucloud.dev/waits: "ExceedsCluster: needs 1 node with 1 GPU; even when idle, the cluster has none (3 nodes without 1Gi of storage class local for the claim local)"
 spec:
   image: train
   template: {spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: local}}]}}

@@ -1,9 +1,12 @@
-//! The hard constraints that a pod puts on its node.
+//! What a pod asks of its node, beside resources.
+
+use std::{cmp::Ordering, collections::BTreeSet, sync::Arc};
 
 use serde::Deserialize;
 
 use super::{
-    Effect, LabelSelector, Labels, NodeSelector, Taint, selector::Operator, wire::nullable,
+    Disk, Effect, ExtendedRequest, LabelSelector, Labels, NodeSelector, Preferences, Spread, Taint,
+    VolumeRequest, selector::Operator, wire::nullable,
 };
 
 /// Everything but resources that decides where a pod may run.
@@ -16,10 +19,19 @@ pub struct Constraints {
     pub host_ports: Box<[HostPort]>,
     /// Its persistent volumes.
     pub volumes: Box<[PodVolume]>,
+    /// Its ResourceClaims, but for the one that the operator makes for a worker's GPUs.
+    pub claims: Box<[PodClaim]>,
+    /// Its containers' extended resources, if it waits for this scheduler or was placed by it and is no
+    /// GpuJob's worker.
+    pub extended: Box<[ExtendedRequest]>,
     /// Required affinity to other pods.
     pub affinity: Box<[PodTerm]>,
     /// Required anti-affinity to other pods.
     pub anti_affinity: Box<[PodTerm]>,
+    /// The spread constraints with `DoNotSchedule`.
+    pub spread: Box<[Spread]>,
+    /// `None` if it has none.
+    pub preferences: Option<Arc<Preferences>>,
     /// The path of a field that holds a hard constraint which is not described here.
     pub unread: Option<&'static str>,
 }
@@ -36,6 +48,8 @@ pub struct NodeRules {
     pub tolerations: Box<[Toleration]>,
     /// `spec.os.name`.
     pub os: Option<Box<str>>,
+    /// What its fields need among a node's [declared features](super::Node::features).
+    pub features: Box<[&'static str]>,
 }
 
 impl NodeRules {
@@ -91,6 +105,8 @@ enum Comparison {
     #[serde(alias = "")]
     Equal,
     Exists,
+    Gt,
+    Lt,
     #[serde(other)]
     Unknown,
 }
@@ -98,11 +114,22 @@ enum Comparison {
 impl Toleration {
     /// Whether it covers this taint.
     pub fn tolerates(&self, taint: &Taint) -> bool {
+        let compared = || {
+            Some(
+                taint
+                    .value
+                    .parse::<i64>()
+                    .ok()?
+                    .cmp(&self.value.parse().ok()?),
+            )
+        };
         (self.effect == Effect::Any || self.effect == taint.effect)
             && (self.key.is_empty() || *self.key == taint.key)
             && match self.operator {
                 Comparison::Equal => *self.value == taint.value,
                 Comparison::Exists => true,
+                Comparison::Gt => compared() == Some(Ordering::Greater),
+                Comparison::Lt => compared() == Some(Ordering::Less),
                 Comparison::Unknown => false,
             }
     }
@@ -136,16 +163,48 @@ pub enum PodVolume {
     Ephemeral {
         /// The volume's name.
         volume: String,
-        /// The storage class. `None` asks for the default one.
-        class: Option<String>,
+        /// What each claim asks for.
+        request: Arc<VolumeRequest>,
     },
+    /// A disk of an in-tree plugin.
+    Disk(Arc<Disk>),
 }
 
-/// One term of required inter-pod affinity or anti-affinity.
+/// One of `spec.resourceClaims`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PodClaim {
+    /// What the pod calls it.
+    pub name: String,
+    /// The name of the ResourceClaim, or of the template.
+    pub source: String,
+    /// Whether Kubernetes makes a claim for each pod, from a ResourceClaimTemplate.
+    pub is_template: bool,
+}
+
+impl PodClaim {
+    /// The claim that a scheduler makes for these extended resources. It is named after them.
+    pub fn extended<'a>(resources: impl IntoIterator<Item = &'a str>) -> Self {
+        let name = Vec::from_iter(BTreeSet::from_iter(resources)).join(",");
+        Self {
+            source: name.clone(),
+            name,
+            is_template: true,
+        }
+    }
+
+    /// Whether it is [such a claim](Self::extended). No other can have a slash in its name.
+    pub fn is_extended(&self) -> bool {
+        self.name.contains('/')
+    }
+}
+
+/// One term of inter-pod affinity or anti-affinity.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PodTerm {
     /// The node label whose values tell near from far.
     pub topology_key: String,
+    /// 0 unless it is only preferred, and then negative for anti-affinity.
+    pub weight: i32,
     pub(super) selector: Option<LabelSelector>,
     /// Holds the pod's own namespace if the term names none in either way.
     pub(super) namespaces: Vec<String>,

@@ -1,15 +1,15 @@
 //! The DRA devices of one node, and the physical cards behind them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    Allocated, GpuType, ResourceSlice,
+    Allocated, Attributes, GpuType, ResourceSlice, Taint,
     slice::{CounterName, unqualified},
 };
 
 const BILLION: u128 = 1_000_000_000;
 
-/// All that NVIDIA's DRA driver publishes for one node.
+/// All that DRA drivers publish for one node.
 ///
 /// With dynamic MIG every possible instance is a device, so count `cards`, never `devices`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,21 +17,23 @@ const BILLION: u128 = 1_000_000_000;
 pub struct NodeDevices {
     /// A name for each physical card, such as `gpu-0`, in the order of their numbers.
     pub cards: Vec<String>,
-    /// In the order of their cards, then of their names.
+    /// In the order of their cards, then of their names. Those that are no GPUs come last.
     pub devices: Vec<Device>,
     /// How much there is of each counter that devices share.
     pub counters: Vec<u64>,
+    /// Whether some pool lacks a slice, so that its devices are left out.
+    pub is_incomplete: bool,
 }
 
 /// Something that a claim can be given.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Device {
-    /// Its pool.
+    /// Its pool, which for another driver than NVIDIA's for GPUs is `DRIVER/POOL`.
     pub pool: String,
     /// Its name in that pool.
     pub name: String,
-    /// Its index into [`NodeDevices::cards`].
+    /// Its index into [`NodeDevices::cards`], which is out of range if it is no GPU.
     pub card: usize,
     /// How much of that card it is.
     pub kind: DeviceKind,
@@ -50,8 +52,14 @@ pub struct Device {
     /// For a MIG instance that is made on demand, its first memory slice. Its name says so even
     /// where the API server drops the counters.
     pub start: Option<u8>,
-    /// False if it is tainted, must be attached first, or is for virtual machines.
+    /// Whether it may serve a job's `gpus` or `share`: it is a card or a MIG instance, offered, and not tainted.
     pub usable: bool,
+    /// False if it must be attached first, or takes of its node's CPU and memory.
+    pub is_offered: bool,
+    /// The taints that keep claims from it.
+    pub taints: Vec<Taint>,
+    /// What selectors and constraints read.
+    pub attributes: Arc<Attributes>,
 }
 
 /// What a [`Device`] is.
@@ -64,6 +72,8 @@ pub enum DeviceKind {
     Mig(String),
     /// A whole card for a virtual machine, or a kind that is newer than this crate.
     Passthrough,
+    /// Another driver's, such as a NIC.
+    Other,
 }
 
 /// An amount that the holders of a shareable [`Device`] divide, and the steps in which they may.
@@ -74,6 +84,8 @@ pub struct Capacity {
     pub name: String,
     /// How much there is.
     pub total: u64,
+    /// What a claim takes that does not ask for it.
+    pub default: u64,
     pub(super) least: u64,
     pub(super) most: u64,
     pub(super) step: u64,
@@ -108,12 +120,33 @@ impl Capacity {
 }
 
 impl Device {
+    /// Whether it is a card or a part of one.
+    pub fn is_gpu(&self) -> bool {
+        self.kind != DeviceKind::Other
+    }
+
+    /// The name that its driver gives its pool.
+    pub fn pool_name(&self) -> &str {
+        match self.is_gpu() {
+            true => &self.pool,
+            false => &self.pool[self.attributes.driver().len() + 1..],
+        }
+    }
+
+    /// Adds a taint, if it has an effect.
+    pub fn taint(&mut self, taint: &Taint) {
+        if taint.effect.is_hard() {
+            self.taints.push(taint.clone());
+            self.usable = false;
+        }
+    }
+
     /// How much of each of its capacities an allocation holds. `None` if it holds the whole device.
     pub fn amounts(&self, allocated: &Allocated) -> Option<Vec<u64>> {
         let consumed = allocated.consumed.as_ref().filter(|_| self.shareable)?;
         let amount = |capacity: &Capacity| {
             let mut named = consumed.iter();
-            let found = named.find(|(name, _)| unqualified(name) == unqualified(&capacity.name));
+            let found = named.find(|(name, _)| self.attributes.is_same_name(name, &capacity.name));
             found.map_or(0, |(_, amount)| *amount)
         };
         Some(self.capacities.iter().map(amount).collect())
@@ -132,29 +165,46 @@ impl Device {
     }
 }
 
-/// What tells a card from the others of its pool. Either part may be all that a device says.
+/// What tells a card from the others of its pool. Any part may be all that a device says.
 struct CardId<'a> {
     pool: &'a str,
-    name: &'a str,
+    name: String,
     uuid: Option<&'a str>,
+    bus: Option<&'a str>,
 }
 
-impl CardId<'_> {
+impl<'a> CardId<'a> {
+    fn of(device: &'a Device) -> Self {
+        let text = |name| device.attributes.text(name);
+        let card = device.name.split("-mig-").next().unwrap_or_default();
+        Self {
+            pool: &device.pool,
+            name: card.replace("-vfio", ""),
+            uuid: match device.kind {
+                DeviceKind::Mig(_) => text("parentUUID"),
+                DeviceKind::Card => text("uuid"),
+                // The driver makes up the UUID of a card for virtual machines.
+                _ => None,
+            },
+            bus: text("resource.kubernetes.io/pciBusID"),
+        }
+    }
+
     fn is(&self, other: &Self) -> bool {
-        match self.uuid.zip(other.uuid) {
+        match self.uuid.zip(other.uuid).or(self.bus.zip(other.bus)) {
             Some((one, other)) => one == other,
-            None => (self.pool, self.name) == (other.pool, other.name),
+            None => (self.pool, &self.name) == (other.pool, &other.name),
         }
     }
 }
 
 impl NodeDevices {
-    /// Reads the slices of one node. `None` if they describe no GPU.
+    /// Reads the slices of one node. `None` if they say nothing.
     ///
     /// Only the newest generation of a pool counts, and only once all of its slices are there.
     pub fn of<'a>(slices: impl IntoIterator<Item = &'a ResourceSlice>) -> Option<Self> {
         let mut pools = BTreeMap::<&str, Vec<&ResourceSlice>>::new();
-        for slice in slices.into_iter().filter(|slice| slice.is_gpus()) {
+        for slice in slices.into_iter().filter(|slice| slice.node.is_some()) {
             pools.entry(&slice.pool).or_default().push(slice);
         }
         let mut all = Self::default();
@@ -165,20 +215,26 @@ impl NodeDevices {
             slices.sort_by_key(|slice| &slice.name);
             if slices.len() as i64 >= slices[0].slices_in_pool {
                 all.add_pool(&slices, &mut found);
+            } else {
+                all.is_incomplete = true;
             }
         }
         // A shorter name has the lower number. A driver that repeats a name offers it once.
-        found.sort_by_cached_key(|(d, id)| (id.pool, id.name.len(), id.name, d.name.clone()));
+        found.sort_by_cached_key(|(d, id)| {
+            (id.pool, id.name.len(), id.name.clone(), d.name.clone())
+        });
         found.dedup_by(|(a, _), (b, _)| (&a.pool, &a.name) == (&b.pool, &b.name));
         let mut cards: Vec<CardId> = Vec::new();
         for (mut device, id) in found {
-            device.card = cards.iter().position(|c| c.is(&id)).unwrap_or(cards.len());
+            if device.is_gpu() {
+                device.card = cards.iter().position(|c| c.is(&id)).unwrap_or(cards.len());
+            }
             cards.extend((device.card == cards.len()).then_some(id));
             all.devices.push(device);
         }
         all.devices.sort_by_key(|device| device.card);
-        all.cards = cards.iter().map(|card| card.name.into()).collect();
-        (!all.devices.is_empty()).then_some(all)
+        all.cards = cards.into_iter().map(|card| card.name).collect();
+        (all != Self::default()).then_some(all)
     }
 
     fn add_pool<'a>(
@@ -198,17 +254,12 @@ impl NodeDevices {
                 self.counters[at] = total.unwrap_or(self.counters[at]);
                 index_of.push(at);
             }
-            for (published, uuid) in &slice.devices {
-                let id = CardId {
-                    pool: &slice.pool,
-                    name: published.name.split("-mig-").next().unwrap_or_default(),
-                    uuid: uuid.as_deref(),
-                };
+            for published in &slice.devices {
                 let mut device = published.clone();
                 for (counter, _) in &mut device.consumes {
                     *counter = index_of[*counter];
                 }
-                found.push((device, id));
+                found.push((device, CardId::of(published)));
             }
         }
     }

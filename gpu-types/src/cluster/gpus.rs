@@ -1,6 +1,6 @@
 //! The physical cards behind the resources that a node advertises.
 
-use super::{GpuType, Node, Quantity};
+use super::{GpuType, Node, Quantity, vgpu};
 
 /// A maker of GPUs. The order is that of preference for a job that names no type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,6 +63,8 @@ pub struct NodeGpus {
     pub cards: u64,
     /// The memory of one physical card, in MiB.
     pub memory_mib: Option<u64>,
+    /// Whether GPU feature discovery has yet to say what its units are. None counts as a whole card then.
+    pub awaits_labels: bool,
     /// What pods can request, in the order of the resource names.
     pub offers: Vec<Offer>,
 }
@@ -88,7 +90,7 @@ pub struct Offer {
 pub enum Unit {
     /// A card to itself.
     Card,
-    /// A turn on a card that is time-sliced or under MPS.
+    /// A turn on a card that is time-sliced, under MPS or divided into vGPUs.
     #[non_exhaustive]
     Replica {
         /// How many share a card.
@@ -190,6 +192,12 @@ fn nvidia(node: &Node) -> NodeGpus {
     let advertised = node.allocatable.other("nvidia.com/gpu");
     // The labels lag behind a plugin that has just been told to share.
     let labels_lag = count.is_some_and(|n| advertised.is_multiple_of(n) && advertised / n > 2);
+    let vgpus = vgpu::per_card(unshared);
+    // The GPU Operator and the plugin's own configs label a node before feature discovery has run.
+    let awaits_labels = name.is_empty()
+        && count.is_none()
+        && (label("nvidia.com/gpu.deploy.gpu-feature-discovery") == Some("true")
+            || label("nvidia.com/device-plugin.config").is_some());
     let shared = replicas > 1
         || unshared != name
         || is_strategy("nvidia.com/gpu.sharing-strategy")
@@ -211,6 +219,10 @@ fn nvidia(node: &Node) -> NodeGpus {
             _ if device != "gpu" => None,
             Some("INVALID") => None,
             Some(profile) => Some(partition(profile, replicas)),
+            None if let Some(vgpus) = vgpus => Some(Unit::Replica {
+                per_card: vgpus.saturating_mul(replicas),
+            }),
+            None if awaits_labels => Some(Unit::Replica { per_card: 1 }),
             None if !shared && device == resource => Some(Unit::Card),
             None if replicas > 1 => Some(Unit::Replica { per_card: replicas }),
             None => Some(Unit::Replica {
@@ -223,11 +235,12 @@ fn nvidia(node: &Node) -> NodeGpus {
     let cards = match (count, profile) {
         // With one profile on all cards, feature discovery counts instances.
         (Some(count), Some(profile)) if unshared.contains("-MIG-") => count.div_ceil(fit(profile)),
-        (Some(count), _) => count,
+        (Some(count), _) => count.div_ceil(vgpus.unwrap_or(1)),
         (None, _) => fewest_cards(&offers, fit),
     };
     let mut memory_mib = number(node, "nvidia.com/gpu.memory")
         .filter(|_| profile.is_none())
+        .map(|mib| mib.saturating_mul(vgpus.unwrap_or(1)))
         .or_else(|| product.as_ref()?.memory_mib());
     // The labels describe one model. With another beside it, a pod may get either.
     let whole = offers.iter().find(|offer| offer.unit == Unit::Card);
@@ -240,6 +253,7 @@ fn nvidia(node: &Node) -> NodeGpus {
         product,
         cards: cards.max(whole),
         memory_mib,
+        awaits_labels,
         offers,
     }
 }
@@ -309,6 +323,7 @@ fn amd(node: &Node) -> NodeGpus {
         product: label("amd.com/gpu.product-name").map(GpuType::new),
         cards: fewest_cards(&offers, |profile| amd_partitions(profile).unwrap_or(1)),
         memory_mib: memory.map(|bytes| bytes.units() >> 20),
+        awaits_labels: false,
         offers,
     }
 }
@@ -331,6 +346,7 @@ fn intel(node: &Node) -> NodeGpus {
         product: label("gpu.intel.com/product").map(GpuType::new),
         cards: listed.unwrap_or_else(|| fewest_cards(&offers, |_| 1)),
         memory_mib: None,
+        awaits_labels: false,
         offers,
     }
 }

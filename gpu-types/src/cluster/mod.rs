@@ -17,14 +17,20 @@
 //! # Ok::<(), serde_json::Error>(())
 //! ```
 
+mod attributes;
 mod constraints;
+mod constraints_wire;
+mod device_claim;
 mod devices;
+mod disks;
+mod extended;
 mod gpu_type;
 mod gpus;
 mod labels;
 mod node;
 mod pod;
 mod pod_wire;
+mod preferences;
 mod quantity;
 mod requests;
 mod resource_claim;
@@ -33,18 +39,28 @@ mod selector;
 mod shared;
 mod slice;
 mod storage;
+mod vgpu;
+mod volume_supply;
 mod wire;
 
-pub use constraints::{Constraints, HostPort, NodeRules, PodTerm, PodVolume, Toleration};
+pub use attributes::{Attribute, Attributes};
+pub use constraints::{Constraints, HostPort, NodeRules, PodClaim, PodTerm, PodVolume, Toleration};
+pub use device_claim::{
+    ClaimTemplate, DeviceClaim, DeviceClass, DeviceConstraint, DeviceRequest, DeviceTaintRule,
+};
 pub use devices::{Capacity, Device, DeviceKind, NodeDevices};
+pub use disks::Disk;
+pub use extended::{ExtendedClaim, ExtendedRequest};
 pub use gpu_type::GpuType;
 pub use gpus::{NodeGpus, Offer, Unit, Vendor};
 pub use labels::Labels;
 pub use node::{Effect, Namespace, Node, Taint};
 pub use pod::{ContainerState, Owner, Pod, PodCondition, PodPhase};
+pub use preferences::{Preferences, Spread};
 pub use quantity::{Quantity, QuantityError};
-pub use resource_claim::{Allocated, ClaimedFor, ResourceClaim};
+pub use resource_claim::{Allocated, ClaimedFor, Consumer, ResourceClaim};
 pub use resources::Resources;
 pub use selector::{LabelSelector, NodeSelector};
 pub use slice::ResourceSlice;
 pub use storage::{Access, Claim, CsiNode, StorageClass, Volume};
+pub use volume_supply::{CsiDriver, StorageCapacity, Vacancy, VolumeRequest};

@@ -32,6 +32,8 @@ pub struct Node {
     pub gpu_capacity: Resources,
     /// How many pods it runs at most, if it says.
     pub max_pods: Option<u64>,
+    /// `status.declaredFeatures`, which only newer kubelets have.
+    pub features: Option<Box<[String]>>,
     /// Whether a scheduler can choose a card here, and give out parts of it.
     pub divisible: bool,
 }
@@ -51,6 +53,7 @@ impl Node {
                 .with(Vendor::Nvidia.card_resources()[0], cards.into()),
             gpu_capacity: Resources::default(),
             max_pods: None,
+            features: None,
             divisible: true,
         }
     }
@@ -90,6 +93,13 @@ impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };
         write!(f, "{}{equals}{}:{:?}", self.key, self.value, self.effect)
+    }
+}
+
+impl Effect {
+    /// Whether a taint with it keeps new pods away.
+    pub fn is_hard(self) -> bool {
+        matches!(self, Self::NoSchedule | Self::NoExecute)
     }
 }
 
@@ -137,6 +147,7 @@ lenient! {
         allocatable: Option<ResourceList>,
         capacity: ResourceList,
         conditions: Vec<Condition>,
+        declared_features: Option<Box<[String]>>,
     }
     struct WireNamespace {
         metadata: Metadata,
@@ -159,6 +170,7 @@ impl From<WireNode> for Node {
             max_pods: allocatable.remove("pods").map(|pods| pods.units()),
             allocatable: round_up(allocatable),
             gpu_capacity: round_up(capacity),
+            features: node.status.declared_features,
             divisible: false,
         }
     }

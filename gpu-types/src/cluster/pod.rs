@@ -36,6 +36,10 @@ pub struct Pod {
     pub scheduler_name: String,
     /// `spec.priority`, or 0.
     pub priority: i32,
+    /// `spec.priorityClassName`, or empty, if no API server has yet set the priority from it.
+    pub unresolved_class: Option<Box<str>>,
+    /// Whether its `preemptionPolicy` is `Never`.
+    pub never_preempts: bool,
     /// `spec.terminationGracePeriodSeconds`, or Kubernetes' default of 30.
     pub grace_seconds: u32,
     /// `metadata.deletionGracePeriodSeconds`, which a deletion may set to anything, or else
@@ -47,6 +51,11 @@ pub struct Pod {
     pub requests: Resources,
     /// The names of the ResourceClaims that it uses, as far as they are known yet.
     pub resource_claims: Box<[String]>,
+    /// The container behind each of its [extended requests](Constraints::extended).
+    pub extended_containers: Box<[String]>,
+    /// For each [template](super::PodClaim::is_template) that Kubernetes has dealt with, the pod's name for
+    /// it, and the ResourceClaim that it made unless none is needed.
+    pub generated_claims: Box<[(String, Option<String>)]>,
     /// Where it may run.
     pub constraints: Arc<Constraints>,
     /// `status.phase`.
@@ -106,7 +115,8 @@ impl PartialEq for Pod {
             phase ready node_name uid name namespace labels annotations owner deletion_timestamp
             scheduler_name gated requests constraints reason message disruption main_container
             main_ready all_exited troubled_init resource_claims creation_timestamp priority
-            grace_seconds deletion_grace_seconds unscheduled
+            grace_seconds deletion_grace_seconds unscheduled unresolved_class never_preempts
+            generated_claims extended_containers
         }
     }
 }

@@ -6,13 +6,13 @@ use serde::de::IgnoredAny;
 
 use super::shared::{Recent, share};
 use super::{
-    Constraints, ContainerState, HostPort, LabelSelector, Labels, NodeRules, NodeSelector, Pod,
-    PodCondition, PodPhase, PodTerm, PodVolume, Toleration, requests,
+    Constraints, ContainerState, Labels, Pod, PodClaim, PodCondition, PodPhase, Toleration,
+    constraints_wire::{self, Affinity, Owner, WireSpread, WireVolume},
+    extended, requests,
     resources::ResourceList,
-    selector::{Operator, Requirement},
-    storage::ClaimSpec,
     wire::{Condition, Metadata, Time, holds, lenient},
 };
+use crate::names::{JOB_LABEL, SCHEDULER};
 
 lenient! {
     struct WirePod {
@@ -23,7 +23,9 @@ lenient! {
     struct Spec {
         node_name: String,
         scheduler_name: String,
-        priority: i32,
+        priority: Option<i32>,
+        priority_class_name: Box<str>,
+        preemption_policy: String,
         termination_grace_period_seconds: Option<i64>,
         scheduling_gates: Vec<IgnoredAny>,
         containers: Vec<Container>,
@@ -35,13 +37,17 @@ lenient! {
         affinity: Affinity,
         tolerations: Box<[Toleration]>,
         os: Option<Os>,
-        volumes: Vec<Volume>,
-        topology_spread_constraints: Vec<Spread>,
-        resource_claims: Vec<PodClaim>,
+        volumes: Vec<WireVolume>,
+        topology_spread_constraints: Vec<WireSpread>,
+        host_users: Option<bool>,
+        workload_ref: Option<IgnoredAny>,
+        scheduling_group: Option<IgnoredAny>,
+        resource_claims: Vec<WirePodClaim>,
     }
-    struct PodClaim {
+    struct WirePodClaim {
         name: String,
         resource_claim_name: Option<String>,
+        resource_claim_template_name: Option<String>,
     }
     struct ExtendedClaim {
         resource_claim_name: Option<String>,
@@ -55,6 +61,14 @@ lenient! {
         restart_policy: String,
         resources: Requirements,
         ports: Vec<Port>,
+        restart_policy_rules: Vec<RestartRule>,
+        volume_mounts: Vec<VolumeMount>,
+    }
+    struct RestartRule {
+        action: String,
+    }
+    struct VolumeMount {
+        bind_mount_options: Vec<IgnoredAny>,
     }
     struct Requirements {
         requests: ResourceList,
@@ -70,50 +84,6 @@ lenient! {
     struct Os {
         name: Box<str>,
     }
-    struct Spread {
-        when_unsatisfiable: String,
-    }
-    struct Affinity {
-        node_affinity: NodeAffinity,
-        pod_affinity: PodAffinity,
-        pod_anti_affinity: PodAffinity,
-    }
-    struct NodeAffinity {
-        #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-        required: Option<NodeSelector>,
-    }
-    struct PodAffinity {
-        #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-        required: Vec<Term>,
-    }
-    struct Term {
-        topology_key: String,
-        label_selector: Option<LabelSelector>,
-        namespaces: Vec<String>,
-        namespace_selector: Option<LabelSelector>,
-        match_label_keys: Vec<String>,
-        mismatch_label_keys: Vec<String>,
-    }
-    struct Volume {
-        name: String,
-        persistent_volume_claim: Option<ClaimSource>,
-        ephemeral: Option<Ephemeral>,
-        aws_elastic_block_store: Option<IgnoredAny>,
-        azure_disk: Option<IgnoredAny>,
-        cinder: Option<IgnoredAny>,
-        gce_persistent_disk: Option<IgnoredAny>,
-        iscsi: Option<IgnoredAny>,
-        rbd: Option<IgnoredAny>,
-    }
-    struct ClaimSource {
-        claim_name: String,
-    }
-    struct Ephemeral {
-        volume_claim_template: ClaimTemplate,
-    }
-    struct ClaimTemplate {
-        spec: ClaimSpec,
-    }
     struct Status {
         phase: PodPhase,
         reason: String,
@@ -121,7 +91,7 @@ lenient! {
         conditions: Vec<Condition>,
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
-        resource_claim_statuses: Vec<PodClaim>,
+        resource_claim_statuses: Vec<WirePodClaim>,
         extended_resource_claim_status: ExtendedClaim,
     }
     struct ContainerStatus {
@@ -173,19 +143,42 @@ impl From<WirePod> for Pod {
         });
         let seconds = |seconds: i64| seconds.clamp(0, u32::MAX.into()) as u32;
         let grace_seconds = spec.termination_grace_period_seconds.map_or(30, seconds);
+        let resource_claims = resource_claims(&mut spec, &status, &metadata.name);
+        let generated = take(&mut status.resource_claim_statuses).into_iter();
+        let mut generated = Vec::from_iter(generated.map(|it| (it.name, it.resource_claim_name)));
+        let owner = Owner {
+            namespace: &namespace,
+            labels: &metadata.labels,
+            annotations: &annotations,
+        };
+        let (mut constraints, mut extended_containers) =
+            (constraints_wire::read(&mut spec, owner), Vec::new());
+        if spec.scheduler_name == SCHEDULER && metadata.labels.get(JOB_LABEL).is_none() {
+            let requests;
+            (requests, extended_containers) = extended::requests(&spec);
+            constraints.extended = requests.into();
+            let mapped = take(&mut status.extended_resource_claim_status);
+            if !mapped.request_mappings.is_empty() {
+                let claim =
+                    PodClaim::extended(mapped.request_mappings.iter().map(|it| &*it.resource_name));
+                generated.push((claim.name.clone(), mapped.resource_claim_name));
+                constraints.claims = constraints.claims.into_iter().chain([claim]).collect();
+            }
+        }
         Self {
             requests,
-            resource_claims: resource_claims(&mut spec, &status, &metadata.name),
-            constraints: share(
-                &RECENT,
-                constraints(&mut spec, &namespace, &metadata.labels).into(),
-            ),
+            resource_claims,
+            generated_claims: generated.into(),
+            extended_containers: extended_containers.into(),
+            constraints: share(&RECENT, constraints.into()),
             all_exited: all_exited(&spec, &status),
             main_ready: (status.container_statuses.iter()).any(|it| it.ready && it.name == main),
             main_container: take_state(&main, &mut status.container_statuses).map(Box::new),
             troubled_init: troubled_init(&spec, &mut status).map(Box::new),
             unscheduled: unscheduled(&spec, &mut status).map(Box::new),
-            priority: spec.priority,
+            priority: spec.priority.unwrap_or_default(),
+            unresolved_class: (spec.priority.is_none()).then_some(spec.priority_class_name),
+            never_preempts: spec.preemption_policy == "Never",
             grace_seconds,
             deletion_grace_seconds: (metadata.deletion_grace_period_seconds)
                 .map_or(grace_seconds, seconds),
@@ -216,7 +209,7 @@ impl From<WirePod> for Pod {
 }
 
 fn unscheduled(spec: &Spec, status: &mut Status) -> Option<PodCondition> {
-    (spec.scheduler_name == crate::names::SCHEDULER).then_some(())?;
+    (spec.scheduler_name == SCHEDULER).then_some(())?;
     let mut conditions = status.conditions.iter_mut();
     let condition = conditions.find(|c| c.r#type == "PodScheduled" && c.status == "False")?;
     Some(PodCondition {
@@ -225,7 +218,7 @@ fn unscheduled(spec: &Spec, status: &mut Status) -> Option<PodCondition> {
     })
 }
 
-/// Takes a worker's own claim out of `spec`: what is left there is a constraint that is not read.
+/// Takes a worker's own claim out of `spec`: the scheduler makes that one, so it is no constraint.
 fn resource_claims(spec: &mut Spec, status: &Status, pod: &str) -> Box<[String]> {
     let claims = spec.resource_claims.iter();
     let claims = claims.chain(&status.resource_claim_statuses);
@@ -283,117 +276,5 @@ fn take_state(name: &str, statuses: &mut [ContainerStatus]) -> Option<ContainerS
         Some(ContainerState::Waiting { reason, message })
     } else {
         state.running.map(|_| ContainerState::Running)
-    }
-}
-
-fn constraints(spec: &mut Spec, namespace: &str, labels: &Labels) -> Constraints {
-    let affinity = take(&mut spec.affinity);
-    let terms = |affinity: PodAffinity| {
-        let terms = affinity.required.into_iter();
-        terms.map(|t| pod_term(t, namespace, labels)).collect()
-    };
-    Constraints {
-        unread: unread(spec),
-        host_ports: host_ports(spec),
-        node: NodeRules {
-            selector: take(&mut spec.node_selector),
-            affinity: affinity.node_affinity.required,
-            tolerations: take(&mut spec.tolerations),
-            os: spec.os.take().map(|os| os.name),
-        },
-        volumes: spec.volumes.drain(..).filter_map(pod_volume).collect(),
-        affinity: terms(affinity.pod_affinity),
-        anti_affinity: terms(affinity.pod_anti_affinity),
-    }
-}
-
-fn unread(spec: &Spec) -> Option<&'static str> {
-    let hard = |spread: &Spread| spread.when_unsatisfiable != "ScheduleAnyway";
-    if spec.topology_spread_constraints.iter().any(hard) {
-        return Some("spec.topologySpreadConstraints with DoNotSchedule");
-    }
-    if !spec.resource_claims.is_empty() {
-        return Some("spec.resourceClaims");
-    }
-    // Disks named in the pod itself have attach limits and conflicts of their own.
-    spec.volumes.iter().find_map(|volume| {
-        let disks = [
-            (
-                volume.aws_elastic_block_store,
-                "spec.volumes[].awsElasticBlockStore",
-            ),
-            (volume.azure_disk, "spec.volumes[].azureDisk"),
-            (volume.cinder, "spec.volumes[].cinder"),
-            (
-                volume.gce_persistent_disk,
-                "spec.volumes[].gcePersistentDisk",
-            ),
-            (volume.iscsi, "spec.volumes[].iscsi"),
-            (volume.rbd, "spec.volumes[].rbd"),
-        ];
-        disks.iter().find_map(|(disk, path)| disk.map(|_| *path))
-    })
-}
-
-fn host_ports(spec: &Spec) -> Box<[HostPort]> {
-    let sidecars = spec.init_containers.iter().filter(|c| c.is_sidecar());
-    let ports = sidecars.chain(&spec.containers).flat_map(|c| &c.ports);
-    ports
-        .map(|port| HostPort {
-            protocol: match &*port.protocol {
-                "" => "TCP".into(),
-                named => named.into(),
-            },
-            port: match port.host_port {
-                0 if spec.host_network => port.container_port,
-                named => named,
-            },
-            ip: match &*port.host_ip {
-                "" | "0.0.0.0" => None,
-                named => Some(named.into()),
-            },
-        })
-        .filter(|port| port.port > 0)
-        .collect()
-}
-
-fn pod_volume(volume: Volume) -> Option<PodVolume> {
-    if let Some(source) = volume.persistent_volume_claim {
-        return Some(PodVolume::Claim(source.claim_name));
-    }
-    let claim = volume.ephemeral?.volume_claim_template.spec;
-    Some(PodVolume::Ephemeral {
-        volume: volume.name,
-        class: claim.storage_class_name,
-    })
-}
-
-fn pod_term(mut term: Term, namespace: &str, labels: &Labels) -> PodTerm {
-    if let Some(selector) = &mut term.label_selector {
-        let same = term.match_label_keys.into_iter().map(|k| (k, Operator::In));
-        let different = term.mismatch_label_keys.into_iter();
-        for (key, operator) in same.chain(different.map(|k| (k, Operator::NotIn))) {
-            // The API server merges these keys when it creates a pod, but not in a template.
-            let requirements = &mut selector.match_expressions;
-            let merged = |r: &Requirement| r.key == key && r.operator == operator;
-            if let Some(value) = labels.get(&key)
-                && !requirements.iter().any(merged)
-            {
-                requirements.push(Requirement {
-                    key,
-                    operator,
-                    values: vec![value.into()],
-                });
-            }
-        }
-    }
-    if term.namespaces.is_empty() && term.namespace_selector.is_none() {
-        term.namespaces.push(namespace.into());
-    }
-    PodTerm {
-        topology_key: term.topology_key,
-        selector: term.label_selector,
-        namespaces: term.namespaces,
-        namespace_selector: term.namespace_selector,
     }
 }

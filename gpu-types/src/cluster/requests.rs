@@ -50,7 +50,7 @@ fn is_pod_level(name: &str) -> bool {
 }
 
 /// The API server copies limits to missing requests in a pod, but not in a template.
-fn written(container: &Container) -> ResourceList {
+pub(super) fn written(container: &Container) -> ResourceList {
     let mut requests = container.resources.limits.clone();
     requests.extend(container.resources.requests.clone());
     requests

@@ -1,16 +1,18 @@
 //! ResourceClaims: who holds which DRA device.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
-    Quantity,
+    DeviceClaim, NodeSelector, Quantity,
+    device_claim::WireSpec,
+    slice::pool_id,
     wire::{Metadata, lenient},
 };
 use crate::names::{GPU_DRIVER, JOB_UID_LABEL, RANK_LABEL};
 
-/// A ResourceClaim, as far as it concerns NVIDIA GPUs.
+/// A ResourceClaim.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(from = "WireClaim")]
 #[non_exhaustive]
@@ -21,14 +23,66 @@ pub struct ResourceClaim {
     pub namespace: String,
     /// `metadata.uid`.
     pub uid: String,
+    /// The UID of its controlling owner.
+    pub owner_uid: Option<String>,
     /// Whether it is being deleted.
     pub deleting: bool,
+    /// `metadata.resourceVersion`.
+    pub resource_version: String,
+    /// `metadata.finalizers`.
+    pub finalizers: Vec<String>,
+    /// What it asks for.
+    pub spec: Arc<DeviceClaim>,
+    /// Whether it has an allocation.
+    pub is_allocated: bool,
+    /// The nodes on which that can be used. `None` is all.
+    pub nodes: Option<NodeSelector>,
     /// The GPUs allocated to it. Administrative access takes nothing, and is left out.
     pub devices: Vec<Allocated>,
-    /// The UIDs of the pods that it is reserved for.
-    pub reserved_for: Vec<String>,
+    /// The same of its other devices.
+    pub other_devices: Vec<Allocated>,
+    /// The pods that it is reserved for.
+    pub reserved_for: Vec<Consumer>,
     /// Whom it is for, if the operator made it.
     pub worker: Option<ClaimedFor>,
+}
+
+impl ResourceClaim {
+    /// While a claim has this finalizer, Kubernetes takes its devices back after its last pod.
+    pub const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
+
+    /// The most consumers that a claim can have.
+    pub const MAX_CONSUMERS: usize = 256;
+
+    /// Its GPUs, and then its other devices.
+    pub fn all_devices(&self) -> impl Iterator<Item = &Allocated> {
+        self.devices.iter().chain(&self.other_devices)
+    }
+
+    /// Whether it is reserved for the pod with this UID.
+    pub fn is_reserved_for(&self, uid: &str) -> bool {
+        self.reserved_for.iter().any(|it| it.uid == uid)
+    }
+
+    /// Whether it has the [finalizer](Self::FINALIZER).
+    pub fn ends_with_its_pods(&self) -> bool {
+        self.finalizers.iter().any(|it| it == Self::FINALIZER)
+    }
+}
+
+/// An entry of `status.reservedFor`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Consumer {
+    /// `None` for a pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_group: Option<String>,
+    /// Such as `pods`.
+    pub resource: String,
+    /// Its name.
+    pub name: String,
+    /// Its UID.
+    pub uid: String,
 }
 
 /// The worker that a claim was made for. Its pod has the claim's name.
@@ -47,7 +101,7 @@ pub struct ClaimedFor {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Allocated {
-    /// The device's pool.
+    /// The device's [pool](super::Device::pool).
     pub pool: String,
     /// The device's name.
     pub device: String,
@@ -69,14 +123,16 @@ impl Allocated {
 lenient! {
     struct WireClaim {
         metadata: Metadata,
+        spec: WireSpec,
         status: Status,
     }
     struct Status {
-        allocation: Allocation,
+        allocation: Option<Allocation>,
         reserved_for: Vec<Consumer>,
     }
     struct Allocation {
         devices: Devices,
+        node_selector: Option<NodeSelector>,
     }
     struct Devices {
         results: Vec<WireResult>,
@@ -90,26 +146,27 @@ lenient! {
         share_id: Option<String>,
         consumed_capacity: BTreeMap<String, Quantity>,
     }
-    struct Consumer {
-        uid: String,
-    }
 }
 
 impl From<WireClaim> for ResourceClaim {
     fn from(claim: WireClaim) -> Self {
         let (mut metadata, status) = (claim.metadata, claim.status);
-        let results = status.allocation.devices.results.into_iter();
-        let ours = results.filter(|result| result.driver == GPU_DRIVER && !result.admin_access);
+        let is_allocated = status.allocation.is_some();
+        let allocation = status.allocation.unwrap_or_default();
+        let taken = (allocation.devices.results.into_iter()).filter(|result| !result.admin_access);
+        let (gpus, others): (Vec<_>, Vec<_>) =
+            taken.partition(|result| result.driver == GPU_DRIVER);
         let allocated = |result: WireResult| {
             let consumed = result.consumed_capacity.into_iter();
             let consumed = consumed.map(|(name, amount)| (name, amount.units()));
             Allocated {
-                pool: result.pool,
+                pool: pool_id(&result.driver, result.pool),
                 device: result.device,
                 consumed: result.share_id.map(|_| consumed.collect()),
             }
         };
         let owner = metadata.take_controller().filter(|it| it.kind == "Pod");
+        let owner_uid = owner.as_ref().map(|it| it.uid.clone());
         let worker = owner.and_then(|owner| {
             Some(ClaimedFor {
                 job: metadata.labels.get(JOB_UID_LABEL)?.into(),
@@ -121,9 +178,16 @@ impl From<WireClaim> for ResourceClaim {
             namespace: metadata.take_namespace(),
             name: metadata.name,
             uid: metadata.uid,
+            owner_uid,
             deleting: metadata.deletion_timestamp.0.is_some(),
-            devices: ours.map(allocated).collect(),
-            reserved_for: status.reserved_for.into_iter().map(|it| it.uid).collect(),
+            resource_version: metadata.resource_version,
+            finalizers: metadata.finalizers,
+            spec: Arc::new(claim.spec.devices),
+            is_allocated,
+            nodes: allocation.node_selector,
+            devices: gpus.into_iter().map(allocated).collect(),
+            other_devices: others.into_iter().map(allocated).collect(),
+            reserved_for: status.reserved_for,
             worker,
         }
     }

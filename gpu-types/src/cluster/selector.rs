@@ -64,6 +64,17 @@ pub struct LabelSelector {
 }
 
 impl LabelSelector {
+    pub(super) fn of(match_labels: Labels) -> Self {
+        Self {
+            match_labels,
+            match_expressions: Vec::new(),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.keys().next().is_none()
+    }
+
     /// Whether it selects an object with these labels.
     pub fn matches(&self, labels: &Labels) -> bool {
         self.match_labels.is_subset(labels) && all_match(&self.match_expressions, labels)
@@ -77,7 +88,8 @@ impl LabelSelector {
             .chain(expressions)
     }
 
-    pub(super) fn required(&self) -> impl Iterator<Item = (&str, &str)> {
+    /// Labels that every object it selects has.
+    pub fn required(&self) -> impl Iterator<Item = (&str, &str)> {
         let expressions = self.match_expressions.iter();
         let exact = expressions.filter(|r| r.operator == Operator::In && r.values.len() == 1);
         self.match_labels
@@ -131,7 +143,7 @@ pub struct NodeSelector {
 
 impl NodeSelector {
     /// Labels of which every node that it matches has at least one, if its terms say so.
-    pub(super) fn required_labels(&self) -> Option<Vec<(&str, &str)>> {
+    pub fn required_labels(&self) -> Option<Vec<(&str, &str)>> {
         let mut labels = Vec::new();
         for term in &self.terms {
             let it = term

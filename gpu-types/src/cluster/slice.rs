@@ -1,11 +1,12 @@
-//! ResourceSlices: the devices that NVIDIA's DRA driver publishes.
+//! ResourceSlices: the devices that DRA drivers publish.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Capacity, Device, DeviceKind, GpuType, Quantity,
+    Attributes, Capacity, Device, DeviceKind, GpuType, Quantity, Taint,
+    attributes::WireAttribute,
     wire::{Metadata, lenient},
 };
 use crate::names::GPU_DRIVER;
@@ -19,24 +20,25 @@ pub struct ResourceSlice {
     pub name: String,
     /// `spec.nodeName`.
     pub node: Option<String>,
-    /// The name of its pool.
+    /// Its pool, as in [`Device::pool`].
     pub pool: String,
-    driver: String,
+    /// `spec.driver`.
+    pub driver: Arc<str>,
     pub(super) generation: i64,
     pub(super) slices_in_pool: i64,
     /// What [`Device::consumes`] counts here: a set's name and a counter's, and how much there is if
     /// this slice says.
     pub(super) counters: Vec<(CounterName, Option<u64>)>,
-    /// Each with the UUID of its card.
-    pub(super) devices: Vec<(Device, Option<String>)>,
+    /// Empty unless it is for one node.
+    pub(super) devices: Vec<Device>,
 }
 
 pub(super) type CounterName = (String, String);
 
 impl ResourceSlice {
-    /// Whether it describes the GPUs of one node. The devices of any other slice are not kept.
+    /// Whether it describes the GPUs of one node.
     pub fn is_gpus(&self) -> bool {
-        self.driver == GPU_DRIVER && self.node.is_some()
+        *self.driver == *GPU_DRIVER && self.node.is_some()
     }
 }
 
@@ -67,21 +69,21 @@ lenient! {
     }
     struct WireDevice {
         name: String,
-        attributes: BTreeMap<String, Attribute>,
+        attributes: BTreeMap<String, WireAttribute>,
         capacity: BTreeMap<String, Amount>,
         consumes_counters: Vec<Consumption>,
         allow_multiple_allocations: bool,
         taints: Vec<Taint>,
         binding_conditions: Vec<IgnoredAny>,
-    }
-    struct Attribute {
-        string: Option<String>,
+        node_allocatable_resource_mappings: Option<IgnoredAny>,
+        node_allocatable_resources: Option<IgnoredAny>,
     }
     struct Amount {
         value: Quantity,
         request_policy: Policy,
     }
     struct Policy {
+        default: Option<Quantity>,
         valid_range: Option<Range>,
         valid_values: Vec<Quantity>,
     }
@@ -90,9 +92,6 @@ lenient! {
         max: Option<Quantity>,
         step: Quantity,
     }
-    struct Taint {
-        effect: String,
-    }
 }
 
 impl From<WireSlice> for ResourceSlice {
@@ -100,14 +99,14 @@ impl From<WireSlice> for ResourceSlice {
         let mut slice = Self {
             name: metadata.name,
             node: Some(spec.node_name).filter(|name| !name.is_empty()),
-            driver: spec.driver,
-            pool: spec.pool.name,
+            pool: pool_id(&spec.driver, spec.pool.name),
+            driver: spec.driver.into(),
             generation: spec.pool.generation,
             slices_in_pool: spec.pool.resource_slice_count,
             counters: Vec::new(),
             devices: Vec::new(),
         };
-        if slice.is_gpus() {
+        if slice.node.is_some() {
             for set in spec.shared_counters {
                 for (name, amount) in set.counters {
                     let total = Some(amount.value.units());
@@ -122,18 +121,20 @@ impl From<WireSlice> for ResourceSlice {
 
 impl ResourceSlice {
     fn add(&mut self, wire: WireDevice) {
-        let text = |key: &str| {
-            let mut attributes = wire.attributes.iter();
-            let (_, value) = attributes.find(|(name, _)| unqualified(name) == key)?;
-            value.string.clone()
-        };
-        let kind = match (text("type").as_deref(), text("profile")) {
+        let sizes = wire
+            .capacity
+            .iter()
+            .map(|(name, it)| (name.clone(), it.value));
+        let attributes = Attributes::new(self.driver.clone(), wire.attributes, sizes);
+        let is_gpu = self.is_gpus();
+        let text = |key| attributes.text(key).filter(|_| is_gpu);
+        let kind = match (text("type"), text("profile")) {
+            _ if !is_gpu => DeviceKind::Other,
             (Some("gpu") | None, None) => DeviceKind::Card,
-            (Some("mig") | None, Some(profile)) => DeviceKind::Mig(profile),
+            (Some("mig") | None, Some(profile)) => DeviceKind::Mig(profile.into()),
             _ => DeviceKind::Passthrough,
         };
         let is_mig = matches!(kind, DeviceKind::Mig(_));
-        let uuid = text(if is_mig { "parentUUID" } else { "uuid" });
         // An instance that exists has a UUID, and so is known to overlap no other.
         let made_on_demand = is_mig && text("uuid").is_none();
         let start = start(&wire.name).filter(|_| made_on_demand);
@@ -151,24 +152,30 @@ impl ResourceSlice {
         let memory = capacities.find(|(name, _)| unqualified(name) == "memory");
         let shareable = wire.allow_multiple_allocations;
         let capacities = wire.capacity.iter().filter(|_| shareable);
-        let is_hard = |taint: &Taint| matches!(&*taint.effect, "NoSchedule" | "NoExecute");
-        let device = Device {
+        let is_offered = wire.binding_conditions.is_empty()
+            && (wire
+                .node_allocatable_resource_mappings
+                .or(wire.node_allocatable_resources))
+            .is_none();
+        let mut device = Device {
             pool: self.pool.clone(),
-            card: 0,
-            product: text("productName").map(|name| GpuType::new(&name)),
+            card: usize::MAX,
+            product: text("productName").map(|name| GpuType::new(name)),
             memory: memory.map_or(0, |(_, amount)| amount.value.units()),
             shareable,
             capacities: capacities.map(capacity).collect(),
             consumes,
             memory_slices,
             start,
-            usable: kind != DeviceKind::Passthrough
-                && !wire.taints.iter().any(is_hard)
-                && wire.binding_conditions.is_empty(),
+            usable: is_offered && (is_mig || kind == DeviceKind::Card),
+            is_offered,
+            taints: Vec::new(),
+            attributes: Arc::new(attributes),
             kind,
             name: wire.name,
         };
-        self.devices.push((device, uuid));
+        wire.taints.iter().for_each(|it| device.taint(it));
+        self.devices.push(device);
     }
 
     fn counter(&mut self, set: &str, name: &str) -> usize {
@@ -178,6 +185,14 @@ impl ResourceSlice {
             self.counters.push(((set.into(), name.into()), None));
             self.counters.len() - 1
         })
+    }
+}
+
+/// See [`Device::pool`].
+pub(super) fn pool_id(driver: &str, pool: String) -> String {
+    match driver {
+        GPU_DRIVER => pool,
+        _ => format!("{driver}/{pool}"),
     }
 }
 
@@ -194,6 +209,7 @@ fn capacity((name, amount): (&String, &Amount)) -> Capacity {
     Capacity {
         name: name.clone(),
         total,
+        default: policy.default.map_or(total, Quantity::units),
         least: range.map_or(0, |range| range.min.units()),
         most: range
             .and_then(|range| range.max)

@@ -1,12 +1,18 @@
 //! Claims, volumes, storage classes and attach limits.
 
-use serde::Deserialize;
+use std::sync::Arc;
+
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Labels, NodeSelector,
+    LabelSelector, Labels, NodeSelector, Quantity, Vacancy, VolumeRequest,
+    disks::csi_driver,
     selector::{NodeTerm, Operator, Requirement},
     wire::{Metadata, lenient},
 };
+
+/// The older way to name the class of a claim or a volume, which wins.
+const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 
 /// How widely a volume can be mounted at one time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,14 +45,18 @@ pub struct Claim {
     pub name: String,
     /// `metadata.namespace`, or `default`.
     pub namespace: String,
+    /// `metadata.uid`.
+    pub uid: String,
     /// The UID of its controlling owner.
     pub owner_uid: Option<String>,
     /// Whether it is being deleted.
     pub deleting: bool,
     /// Its volume, once its phase is `Bound`.
     pub volume: Option<String>,
-    /// Its storage class.
-    pub class: Option<String>,
+    /// Whether it names a volume, bound or not.
+    pub names_volume: bool,
+    /// What it asks for.
+    pub request: Arc<VolumeRequest>,
     /// The access that it asks for.
     pub access: Access,
     /// The value of [`Claim::SELECTED_NODE`].
@@ -71,6 +81,8 @@ pub struct Volume {
     pub driver: Option<String>,
     /// The access that it allows.
     pub access: Access,
+    /// `None` once it is bound, released or being deleted.
+    pub vacancy: Option<Box<Vacancy>>,
 }
 
 /// A StorageClass.
@@ -82,7 +94,7 @@ pub struct StorageClass {
     pub name: String,
     /// Whether it is marked as the default.
     pub is_default: bool,
-    /// The driver that makes its volumes. `None` if an administrator makes them.
+    /// The CSI driver, or other provisioner, that makes its volumes. `None` if an administrator makes them.
     pub provisioner: Option<String>,
     /// Whether its binding mode is `WaitForFirstConsumer`.
     pub waits_for_consumer: bool,
@@ -111,6 +123,20 @@ lenient! {
         access_modes: Vec<String>,
         storage_class_name: Option<String>,
         volume_name: String,
+        volume_mode: String,
+        volume_attributes_class_name: String,
+        selector: Option<LabelSelector>,
+        resources: ClaimResources,
+    }
+    struct ClaimResources {
+        requests: Size,
+    }
+    struct Size {
+        storage: Quantity,
+    }
+    struct ClaimRef {
+        namespace: String,
+        name: String,
     }
     struct ClaimStatus {
         phase: Option<String>,
@@ -118,11 +144,22 @@ lenient! {
     struct WireVolume {
         metadata: Metadata,
         spec: VolumeSpec,
+        status: ClaimStatus,
     }
     struct VolumeSpec {
         access_modes: Vec<String>,
         node_affinity: VolumeAffinity,
+        capacity: Size,
+        storage_class_name: String,
+        volume_mode: String,
+        volume_attributes_class_name: String,
+        claim_ref: Option<ClaimRef>,
         csi: Option<Csi>,
+        aws_elastic_block_store: Option<IgnoredAny>,
+        azure_disk: Option<IgnoredAny>,
+        cinder: Option<IgnoredAny>,
+        gce_persistent_disk: Option<IgnoredAny>,
+        portworx_volume: Option<IgnoredAny>,
     }
     struct VolumeAffinity {
         required: Option<NodeSelector>,
@@ -154,32 +191,66 @@ lenient! {
 
 impl From<WireClaim> for Claim {
     fn from(claim: WireClaim) -> Self {
-        let (mut metadata, spec) = (claim.metadata, claim.spec);
+        let (mut metadata, mut spec) = (claim.metadata, claim.spec);
         // A manifest has no status, and is taken at its word.
         let bound = claim.status.phase.is_none_or(|phase| phase == "Bound");
         let annotation = |key| metadata.annotations.get(key).map(String::from);
+        spec.storage_class_name = annotation(CLASS_ANNOTATION).or(spec.storage_class_name);
         Self {
-            class: annotation("volume.beta.kubernetes.io/storage-class")
-                .or(spec.storage_class_name),
             selected_node: annotation(Self::SELECTED_NODE),
             namespace: metadata.take_namespace(),
             owner_uid: metadata.take_controller().map(|owner| owner.uid),
             name: metadata.name,
             deleting: metadata.deletion_timestamp.0.is_some(),
-            volume: Some(spec.volume_name).filter(|name| bound && !name.is_empty()),
+            uid: metadata.uid,
+            volume: Some(spec.volume_name.clone()).filter(|name| bound && !name.is_empty()),
+            names_volume: !spec.volume_name.is_empty(),
             access: Access::of(&spec.access_modes),
+            request: Arc::new(spec.into()),
         }
     }
 }
 
 impl From<WireVolume> for Volume {
-    fn from(WireVolume { metadata, spec }: WireVolume) -> Self {
+    fn from(
+        WireVolume {
+            metadata,
+            spec,
+            status,
+        }: WireVolume,
+    ) -> Self {
         let zones = zone_selectors(&metadata.labels);
+        let in_tree = [
+            ("awsElasticBlockStore", spec.aws_elastic_block_store),
+            ("azureDisk", spec.azure_disk),
+            ("cinder", spec.cinder),
+            ("gcePersistentDisk", spec.gce_persistent_disk),
+            ("portworxVolume", spec.portworx_volume),
+        ];
+        let in_tree = in_tree
+            .iter()
+            .find_map(|(kind, is)| is.and(csi_driver(kind)));
+        // A manifest has no status, and is taken at its word.
+        let is_vacant = status.phase.is_none_or(|it| it == "Available")
+            && metadata.deletion_timestamp.0.is_none();
+        let class = metadata.annotations.get(CLASS_ANNOTATION);
         Self {
             reach: zones.chain(spec.node_affinity.required).collect(),
-            name: metadata.name,
-            driver: spec.csi.map(|csi| csi.driver),
+            driver: (spec.csi.map(|csi| csi.driver)).or(in_tree.map(String::from)),
             access: Access::of(&spec.access_modes),
+            vacancy: is_vacant.then(|| {
+                Box::new(Vacancy {
+                    class: class.map_or(spec.storage_class_name, String::from),
+                    bytes: spec.capacity.storage.units(),
+                    kept_for: spec.claim_ref.map(|it| (it.namespace, it.name)),
+                    resource_version: metadata.resource_version,
+                    labels: metadata.labels.clone(),
+                    modes: spec.access_modes,
+                    is_block: spec.volume_mode == "Block",
+                    attributes_class: spec.volume_attributes_class_name,
+                })
+            }),
+            name: metadata.name,
         }
     }
 }
@@ -221,7 +292,10 @@ impl From<WireClass> for StorageClass {
             is_default: annotations.get("storageclass.kubernetes.io/is-default-class")
                 == Some("true"),
             name: class.metadata.name,
-            provisioner: Some(class.provisioner).filter(|p| p != "kubernetes.io/no-provisioner"),
+            provisioner: Some(
+                csi_driver(&class.provisioner).map_or(class.provisioner, String::from),
+            )
+            .filter(|p| p != "kubernetes.io/no-provisioner"),
             waits_for_consumer: class.volume_binding_mode == "WaitForFirstConsumer",
             allowed_nodes: (!terms.is_empty()).then_some(NodeSelector { terms }),
         }

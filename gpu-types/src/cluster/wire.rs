@@ -62,6 +62,7 @@ lenient! {
         labels: Labels,
         annotations: Labels,
         owner_references: Vec<OwnerReference>,
+        finalizers: Vec<String>,
         creation_timestamp: Time,
         deletion_timestamp: Time,
         deletion_grace_period_seconds: Option<i64>,

@@ -104,17 +104,6 @@ pub(super) fn add_to_job(root: &mut JSONSchemaProps) {
         add(at(spec, "resources"), list, &rule, GPU_RESOURCE);
     }
 
-    for kind in ["nodeAffinity", "podAffinity", "podAntiAffinity"] {
-        let field = "preferredDuringSchedulingIgnoredDuringExecution";
-        let rule = format!("!has(self.{field}) || size(self.{field}) == 0");
-        add(
-            at(spec, &format!("template.spec.affinity.{kind}")),
-            field,
-            &rule,
-            PREFERENCE,
-        );
-    }
-
     let pod = at(spec, "template.spec");
     let limits = "self.containers[0].resources.limits";
     let no_gpus = format!(

@@ -3,6 +3,7 @@
 // The derive repeats `printcolumn(type_ = ..)` by design.
 #![expect(clippy::duplicated_attributes)]
 
+mod compute_domain;
 mod launch;
 mod share;
 mod status;
@@ -106,15 +107,21 @@ pub struct GpuJobSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub topology: Option<JobTopology>,
 
+    /// Gives the job an NVIDIA ComputeDomain of its own, so that its workers can share memory over NVLink
+    /// between nodes. They then run in one NVLink clique. Needs NVIDIA's DRA driver.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub compute_domain: bool,
+
     /// The GpuQueue that the job is charged to. Defaults to its namespace's label gpucloud.dev/queue,
     /// or else to default. A change takes effect only while the job waits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = GpuQueue::MAX_NAME))]
     pub queue: Option<String>,
 
-    /// Within its queue, the job goes before and may preempt those of lower priority. Defaults to 0.
-    #[serde(default)]
-    pub priority: i32,
+    /// Within its queue, the job goes before and may preempt those of lower priority. Defaults to that
+    /// of its workers' PriorityClass, or else 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i32>,
 
     /// Whether the job may be stopped to make room for another. One that may not must fit within its
     /// queue's guarantee. Defaults to true.
@@ -190,8 +197,9 @@ impl GpuJobSpec {
             gpu_types: Vec::new(),
             share: None,
             topology: None,
+            compute_domain: false,
             queue: None,
-            priority: 0,
+            priority: None,
             preemptible: true,
             time_limit: None,
             checkpoint_interval: None,
@@ -201,6 +209,16 @@ impl GpuJobSpec {
             framework: None,
             template: None,
         }
+    }
+
+    /// The PriorityClass that its template names.
+    pub fn priority_class(&self) -> Option<&str> {
+        self.template
+            .as_ref()?
+            .spec
+            .as_ref()?
+            .priority_class_name
+            .as_deref()
     }
 }
 

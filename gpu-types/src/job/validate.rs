@@ -28,7 +28,6 @@ pub(crate) mod messages {
     pub const GPU_RESOURCE: &str = "ask for GPUs with spec.gpus, and remove them from resources";
     pub const TYPES_WITHOUT_GPUS: &str =
         "a job with gpus: 0 gets no GPU of any type: remove gpuTypes or ask for a GPU";
-    pub const PREFERENCE: &str = "the scheduler weighs no preferences but spec.topology and spec.gpuTypes: make this a requirement, or remove it";
     pub const SEGMENT: &str = "the segment size must divide spec.workers: change one of the two";
     pub const MIN_WORKERS: &str =
         "minWorkers must be from 1 to spec.workers: change one of the two";
@@ -242,7 +241,6 @@ fn pod_spec(pod: &PodSpec) -> Result<(), Invalid> {
     ] {
         refuse_if(wrong, &format!("spec.template.spec.{field}"), problem)?;
     }
-    preferences(pod)?;
     resources("spec.template.spec.resources", pod.resources.as_ref())?;
     let init = pod.init_containers.as_deref().unwrap_or_default();
     for (list, containers) in [
@@ -261,39 +259,6 @@ fn pod_spec(pod: &PodSpec) -> Result<(), Invalid> {
         }
     }
     Ok(())
-}
-
-fn preferences(pod: &PodSpec) -> Result<(), Invalid> {
-    fn any<T>(terms: Option<Vec<T>>) -> bool {
-        terms.is_some_and(|terms| !terms.is_empty())
-    }
-    let affinity = pod.affinity.clone().unwrap_or_default();
-    let node = affinity.node_affinity.unwrap_or_default();
-    let near = affinity.pod_affinity.unwrap_or_default();
-    let far = affinity.pod_anti_affinity.unwrap_or_default();
-    let node = any(node.preferred_during_scheduling_ignored_during_execution);
-    let near = any(near.preferred_during_scheduling_ignored_during_execution);
-    let far = any(far.preferred_during_scheduling_ignored_during_execution);
-    for (kind, preferred) in [
-        ("nodeAffinity", node),
-        ("podAffinity", near),
-        ("podAntiAffinity", far),
-    ] {
-        let field = format!(
-            "spec.template.spec.affinity.{kind}.preferredDuringSchedulingIgnoredDuringExecution"
-        );
-        refuse_if(preferred, &field, messages::PREFERENCE)?;
-    }
-    let soft = pod
-        .topology_spread_constraints
-        .iter()
-        .flatten()
-        .any(|spread| spread.when_unsatisfiable == "ScheduleAnyway");
-    refuse_if(
-        soft,
-        "spec.template.spec.topologySpreadConstraints",
-        "ScheduleAnyway is not weighed: use spec.topology, or remove it",
-    )
 }
 
 fn environment(field: &str, variables: Option<&[EnvVar]>) -> Result<(), Invalid> {

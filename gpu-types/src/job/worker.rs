@@ -96,6 +96,9 @@ impl GpuJob {
         if self.spec.gpus > 0 {
             add_gpus(&mut spec, &name, worker.gpu_resource, self.spec.gpus);
         }
+        if self.spec.compute_domain {
+            self.add_channel(&mut spec);
+        }
         self.equip(&mut spec, worker);
         let worker = spec.containers[0].name.clone();
         let annotations = metadata.annotations.get_or_insert_default();
@@ -208,7 +211,7 @@ fn add_gpus(pod: &mut PodSpec, name: &str, resource: &str, count: u32) {
 }
 
 /// As much of `name` as leaves room for `suffix` in a label, then `suffix`.
-fn with_suffix(name: &str, suffix: &str) -> String {
+pub(super) fn with_suffix(name: &str, suffix: &str) -> String {
     let start = &name[..name.floor_char_boundary(MAX_LABEL - suffix.len())];
     // A dot may not stand beside a dash in an object's name.
     format!("{}{suffix}", start.trim_end_matches(['.', '-']))

@@ -135,8 +135,9 @@ fn slices_captured_from_two_h100_nodes_are_read() {
             found.cards,
             Vec::from_iter((0..8).map(|at| format!("gpu-{at}")))
         );
-        assert_eq!(found.devices.len(), 8);
-        for device in found.devices {
+        let gpus = Vec::from_iter(found.devices.into_iter().filter(|it| it.is_gpu()));
+        assert_eq!(gpus.len(), 8);
+        for device in gpus {
             assert_eq!((device.memory, device.usable), (81559 << 20, true));
             assert_eq!(device.product, Some(GpuType::new("H100-80GB-HBM3")));
         }
@@ -160,7 +161,7 @@ fn a_pod_has_the_claims_that_it_names_and_those_made_for_it() {
     .unwrap();
     assert_eq!(*pod.resource_claims, ["named", "templated", "mapped"]);
     assert_eq!(pod.requests.other("nvidia.com/gpu"), 0);
-    assert_eq!(pod.constraints.unread, Some("spec.resourceClaims"));
+    assert_eq!(pod.constraints.unread, Some("spec.resourceClaims[].source"));
 }
 
 #[test]

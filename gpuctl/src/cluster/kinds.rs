@@ -26,6 +26,12 @@ impl Kind {
         VOLUME_CLAIM: "v1" "PersistentVolumeClaim" "persistentvolumeclaims";
         STORAGE_CLASS: "storage.k8s.io/v1" "StorageClass" "storageclasses";
         CSI_NODE: "storage.k8s.io/v1" "CSINode" "csinodes";
+        CSI_DRIVER: "storage.k8s.io/v1" "CSIDriver" "csidrivers";
+        STORAGE_CAPACITY: "storage.k8s.io/v1" "CSIStorageCapacity" "csistoragecapacities";
+        PRIORITY_CLASS: "scheduling.k8s.io/v1" "PriorityClass" "priorityclasses";
+        DEVICE_CLASS: "resource.k8s.io/v1" "DeviceClass" "deviceclasses";
+        TAINT_RULE: "resource.k8s.io/v1" "DeviceTaintRule" "devicetaintrules";
+        CLAIM_TEMPLATE: "resource.k8s.io/v1" "ResourceClaimTemplate" "resourceclaimtemplates";
         RESOURCE_SLICE: "resource.k8s.io/v1" "ResourceSlice" "resourceslices";
         RESOURCE_CLAIM: "resource.k8s.io/v1" "ResourceClaim" "resourceclaims";
         LEASE: "coordination.k8s.io/v1" "Lease" "leases";
@@ -44,6 +50,16 @@ impl Kind {
         };
         let scope = namespace.map_or(String::new(), |name| format!("/namespaces/{name}"));
         format!("/{root}/{}{scope}/{}", self.api_version, self.plural)
+    }
+
+    /// The kind in each version that a cluster may serve it in, the newest first.
+    pub fn versions(self) -> impl Iterator<Item = Self> {
+        let older = ["resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"].into_iter();
+        let older = older.filter(move |_| self == Self::TAINT_RULE);
+        [self].into_iter().chain(older.map(move |api_version| Self {
+            api_version,
+            ..self
+        }))
     }
 
     pub fn is_ours(self) -> bool {

@@ -55,6 +55,8 @@ pub fn of_operator(cluster: &Cluster) -> Result<Findings, Failure> {
     ];
     let reads = snapshot::KINDS
         .into_iter()
+        // Admission tells the operator what a class is worth.
+        .filter(|kind| *kind != Kind::PRIORITY_CLASS)
         .flat_map(|kind| [("list", kind, ""), ("watch", kind, "")]);
     let who = json!({"user": user, "groups": groups});
     let denied = denied(

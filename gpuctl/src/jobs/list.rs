@@ -107,7 +107,10 @@ fn row(job: &GpuJob, now: Timestamp) -> [String; 13] {
         workers,
         gpus(spec),
         or_dash(Some(spec.gpu_types.join(","))),
-        spec.priority.to_string(),
+        match (spec.priority, spec.priority_class()) {
+            (None, Some(class)) => class.into(),
+            (priority, _) => priority.unwrap_or(0).to_string(),
+        },
         format!("{}/{}", status.restarts.unwrap_or(0), spec.max_restarts),
         or_dash(started.map(|time| between(time.0, ended))),
         or_dash(spec.time_limit.as_ref().map(ToString::to_string)),

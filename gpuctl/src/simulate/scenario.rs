@@ -5,10 +5,12 @@ use std::time::Duration;
 use gpu_scheduler::workloads::{job, pods::PodGroup};
 use gpu_scheduler::{ClusterObject, Gang, Reason, Task};
 use gpu_types::cluster::{
-    Claim, CsiNode, Namespace, Node, Pod, ResourceClaim, ResourceSlice, StorageClass, Volume,
+    Claim, ClaimTemplate, CsiDriver, CsiNode, DeviceClass, DeviceTaintRule, Namespace, Node, Pod,
+    ResourceClaim, ResourceSlice, StorageCapacity, StorageClass, Volume,
 };
 use gpu_types::names::QUEUE_LABEL;
 use gpu_types::{GpuJob, GpuQueue, GpuTopology};
+use serde::Deserialize;
 
 use super::time::Time;
 
@@ -32,6 +34,11 @@ pub struct Scenario {
     pub volumes: Vec<Volume>,
     pub classes: Vec<StorageClass>,
     pub csi_nodes: Vec<CsiNode>,
+    pub csi_drivers: Vec<CsiDriver>,
+    pub capacities: Vec<StorageCapacity>,
+    pub device_classes: Vec<DeviceClass>,
+    pub taint_rules: Vec<DeviceTaintRule>,
+    pub claim_templates: Vec<ClaimTemplate>,
     pub slices: Vec<ResourceSlice>,
     pub resource_claims: Vec<ResourceClaim>,
 }
@@ -51,6 +58,11 @@ impl Scenario {
             .chain(self.volumes.iter().map(Into::into))
             .chain(self.claims.iter().map(Into::into))
             .chain(self.csi_nodes.iter().map(Into::into))
+            .chain(self.csi_drivers.iter().map(Into::into))
+            .chain(self.capacities.iter().map(Into::into))
+            .chain(self.device_classes.iter().map(Into::into))
+            .chain(self.taint_rules.iter().map(Into::into))
+            .chain(self.claim_templates.iter().map(Into::into))
             .chain(self.slices.iter().map(Into::into))
             .chain(self.resource_claims.iter().map(Into::into))
             .chain(self.pods.iter().map(Into::into))
@@ -95,10 +107,30 @@ impl ScriptedNode {
     }
 }
 
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PriorityClass {
+    pub value: i32,
+    pub global_default: bool,
+    pub preemption_policy: Option<String>,
+}
+
+impl PriorityClass {
+    /// Fills in what admission would, unless the pod has been through that.
+    pub fn admit(&self, pod: &mut Pod) {
+        if pod.unresolved_class.take().is_some() {
+            pod.priority = self.value;
+            pod.never_preempts |= self.preemption_policy.as_deref() == Some("Never");
+        }
+    }
+}
+
 pub struct Job {
     pub namespace: String,
     pub name: String,
     pub workload: Workload,
+    /// The PriorityClass of a GpuJob's workers.
+    pub class: Option<PriorityClass>,
     /// The cards of all its workers, as far as that is known before it is placed.
     pub gpus: f64,
     pub submit_at: Time,
@@ -128,6 +160,7 @@ impl Job {
             namespace: namespace.into(),
             name: name.into(),
             workload,
+            class: None,
             gpus: 0.0,
             submit_at: Time::ZERO,
             runs_for: None,
@@ -149,11 +182,25 @@ impl Job {
         }
     }
 
+    /// A GpuJob's first worker with its PriorityClass, if it has one.
+    fn admitted_worker(&self) -> Option<Pod> {
+        let class = self.class.as_ref()?;
+        let mut pod = Pod::try_from(&self.manifest()?.worker_pod(Default::default()).ok()?).ok()?;
+        class.admit(&mut pod);
+        Some(pod)
+    }
+
+    /// A GpuJob's priority, be it its own or that of its class.
+    pub fn priority(&self) -> Option<i32> {
+        let of_class = self.class.as_ref().map_or(0, |it| it.value);
+        Some(self.manifest()?.spec.priority.unwrap_or(of_class))
+    }
+
     /// The gang that it is while it waits.
     pub fn gang(&self) -> Result<Gang, Reason> {
         let id = &*self.id();
         match &self.workload {
-            Workload::Manifest(job) => Gang::from_job(id, job, None),
+            Workload::Manifest(job) => Gang::from_job(id, job, self.admitted_worker().as_ref()),
             Workload::Task(task) => Ok(Gang::from_task(id, task)),
             Workload::Pods(pods) => Gang::from_members(id, id, &Vec::from_iter(pods), &[]),
         }

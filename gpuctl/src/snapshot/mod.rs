@@ -13,7 +13,7 @@ use crate::cluster::{Cluster, Connection, Failure, Kind};
 use crate::output::{self, BadUsage, Format};
 
 /// Jobs come before their pods, so that a job that was seen running has all of them.
-pub const KINDS: [Kind; 12] = [
+pub const KINDS: [Kind; 18] = [
     Kind::QUEUE,
     Kind::TOPOLOGY,
     Kind::NAMESPACE,
@@ -24,6 +24,12 @@ pub const KINDS: [Kind; 12] = [
     Kind::VOLUME,
     Kind::STORAGE_CLASS,
     Kind::CSI_NODE,
+    Kind::CSI_DRIVER,
+    Kind::STORAGE_CAPACITY,
+    Kind::PRIORITY_CLASS,
+    Kind::DEVICE_CLASS,
+    Kind::TAINT_RULE,
+    Kind::CLAIM_TEMPLATE,
     Kind::RESOURCE_SLICE,
     Kind::RESOURCE_CLAIM,
 ];
@@ -64,16 +70,20 @@ pub fn take(cluster: &Cluster) -> Result<Value, Failure> {
         if kind == Kind::POD {
             selectors = selectors.fields("status.phase!=Succeeded,status.phase!=Failed");
         }
-        // Each page is scrubbed as it comes, since whole pods are ten times the size.
-        let listed = cluster.block_on(cluster.visit(kind, None, selectors, |mut object| {
-            if matters(kind, &object) {
-                scrub::scrub(kind, &mut object);
-                items.push(object);
+        for kind in kind.versions() {
+            // Each page is scrubbed as it comes, since whole pods are ten times the size.
+            let listed =
+                cluster.block_on(cluster.visit(kind, None, selectors.clone(), |mut object| {
+                    if matters(kind, &object) {
+                        scrub::scrub(kind, &mut object);
+                        items.push(object);
+                    }
+                }));
+            match listed {
+                Ok(()) => break,
+                Err(failure) if failure.is_unserved() => {}
+                Err(failure) => return Err(failure),
             }
-        }));
-        match listed {
-            Err(failure) if !failure.is_unserved() => return Err(failure),
-            _ => {}
         }
     }
     items[0] = json!({

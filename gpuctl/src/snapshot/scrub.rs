@@ -39,22 +39,35 @@ fn only(whole: &str) -> Value {
 static SHAPES: LazyLock<Value> = LazyLock::new(|| {
     let metadata = only(
         "name namespace uid generation labels annotations ownerReferences creationTimestamp \
-         deletionTimestamp deletionGracePeriodSeconds",
+         deletionTimestamp deletionGracePeriodSeconds finalizers",
     );
     let condition = only("type status reason lastTransitionTime");
-    let claim = only("accessModes storageClassName volumeName volumeMode resources");
-    let container = only("name image restartPolicy resources ports");
+    let claim = only(
+        "accessModes storageClassName volumeName volumeMode resources selector volumeAttributesClassName",
+    );
+    // A driver's `config` is left out.
+    let devices = json!({"devices": only("requests constraints")});
+    let container = shape(
+        "name image restartPolicy restartPolicyRules resources ports",
+        json!({"volumeMounts": only("name mountPath bindMountOptions")}),
+    );
     let pod = shape(
-        "nodeName schedulerName priority priorityClassName terminationGracePeriodSeconds \
+        "nodeName schedulerName priority priorityClassName preemptionPolicy terminationGracePeriodSeconds \
          activeDeadlineSeconds schedulingGates resources overhead hostNetwork nodeSelector affinity \
-         tolerations os topologySpreadConstraints resourceClaims restartPolicy runtimeClassName",
+         tolerations os topologySpreadConstraints resourceClaims restartPolicy runtimeClassName \
+         hostUsers workloadRef schedulingGroup",
         json!({
             "containers": container,
             "initContainers": container,
             "volumes": shape("name persistentVolumeClaim emptyDir", json!({
                 "ephemeral": {"volumeClaimTemplate": {"spec": claim}},
-                // That a pod has one of these matters, but not which.
-                "awsElasticBlockStore": {}, "azureDisk": {}, "cinder": {}, "gcePersistentDisk": {}, "iscsi": {}, "rbd": {},
+                "awsElasticBlockStore": only("volumeID readOnly"),
+                "azureDisk": only("diskName diskURI readOnly"),
+                "cinder": only("volumeID readOnly"),
+                "gcePersistentDisk": only("pdName readOnly"),
+                "iscsi": only("iqn lun targetPortal readOnly"),
+                "portworxVolume": only("volumeID readOnly"),
+                "rbd": only("monitors pool image readOnly"),
             })),
         }),
     );
@@ -69,7 +82,7 @@ static SHAPES: LazyLock<Value> = LazyLock::new(|| {
         "Namespace": {},
         "Node": {
             "spec": only("taints unschedulable"),
-            "status": shape("allocatable capacity", json!({"conditions": condition})),
+            "status": shape("allocatable capacity declaredFeatures", json!({"conditions": condition})),
         },
         "GpuJob": {
             "spec": shape(JOB_FIELDS, json!({"template": {"metadata": metadata, "spec": pod}})),
@@ -88,11 +101,25 @@ static SHAPES: LazyLock<Value> = LazyLock::new(|| {
             })),
         },
         "PersistentVolumeClaim": {"spec": claim, "status": only("phase")},
-        "PersistentVolume": {"spec": shape("accessModes nodeAffinity capacity", json!({"csi": only("driver")}))},
+        "PersistentVolume": {
+            "spec": shape("accessModes nodeAffinity capacity storageClassName volumeMode volumeAttributesClassName", json!({
+                "claimRef": only("namespace name"),
+                "csi": only("driver"),
+                "awsElasticBlockStore": {}, "azureDisk": {}, "cinder": {}, "gcePersistentDisk": {}, "portworxVolume": {},
+            })),
+            "status": only("phase"),
+        },
+        "CSIDriver": {"spec": only("storageCapacity")},
+        "CSIStorageCapacity": only("storageClassName nodeTopology capacity maximumVolumeSize"),
+        "PriorityClass": only("value globalDefault preemptionPolicy"),
+        "DeviceClass": {"spec": only("selectors extendedResourceName")},
+        "DeviceTaintRule": only("spec"),
+        "ResourceClaimTemplate": {"spec": {"spec": devices}},
         "StorageClass": only("provisioner volumeBindingMode allowedTopologies"),
         "CSINode": {"spec": {"drivers": only("name allocatable")}},
         "ResourceSlice": only("spec"),
         "ResourceClaim": {
+            "spec": devices,
             "status": shape("reservedFor", json!({"allocation": shape("nodeSelector", json!({"devices": only("results")}))})),
         },
     });
@@ -105,7 +132,7 @@ static SHAPES: LazyLock<Value> = LazyLock::new(|| {
 
 const JOB_FIELDS: &str = "image resources gpus workers minWorkers gpuTypes share topology queue priority \
                           preemptible timeLimit checkpointInterval maxRestarts suspend \
-                          ttlAfterFinished framework";
+                          ttlAfterFinished framework computeDomain";
 
 pub fn scrub(kind: Kind, object: &mut Value) {
     cut(object, &SHAPES[kind.kind]);

@@ -96,11 +96,11 @@ impl Trials<'_> {
 
         let priorities = queue.iter().flat_map(|it| self.replay.priorities_in(it));
         let above = priorities.map(|priority| priority.saturating_add(1));
-        let above = BTreeSet::from_iter(above.filter(|priority| *priority > spec.priority));
+        let above = BTreeSet::from_iter(above.filter(|it| Some(*it) > self.replay.priority()));
         self.least(
             above,
             |n| format!("with priority: {n}"),
-            |spec, n| spec.priority = n,
+            |spec, n| spec.priority = Some(n),
         );
 
         self.one("with no gpuTypes", |spec| spec.gpu_types.clear());

@@ -1,9 +1,10 @@
 //! Runs the operator's program against an API server, beside what it should be measured by, and
 //! prints the ratios.
 //!
-//! `cargo bench --bench cluster [-- pods|jobs|scale] [--rounds N] [--operator FILE]`.
+//! `cargo bench --bench cluster [-- pods|features|jobs|scale] [--rounds N] [--operator FILE]`.
 //! docs/benchmarks.md gives the method.
 
+mod features;
 mod jobs;
 mod objects;
 mod pods;
@@ -37,6 +38,7 @@ struct Options {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Pods,
+    Features,
     Jobs,
     Scale,
 }
@@ -51,6 +53,9 @@ async fn main() -> Result<()> {
     let wanted = |part| options.parts.is_empty() || options.parts.contains(&part);
     if wanted(Part::Pods) {
         pods::run(&options).await?;
+    }
+    if wanted(Part::Features) {
+        features::run(&options).await?;
     }
     if wanted(Part::Jobs) {
         jobs::run(&options).await?;

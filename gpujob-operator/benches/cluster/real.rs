@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use http::Request;
 use http_body_util::BodyExt;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::client::Body;
 use kube::{Api, Client};
 use reconcile_testkit::ControlPlane;
@@ -26,10 +26,22 @@ pub type Writes = BTreeMap<String, f64>;
 
 impl Cluster {
     pub async fn start() -> Result<Self> {
+        Self::with_nodes(NODES).await
+    }
+
+    pub async fn with_nodes(nodes: usize) -> Result<Self> {
         let plane = ControlPlane::builder().start().await?;
         let client = plane.client();
-        objects::install(&client, NODES).await?;
+        objects::install(&client, nodes).await?;
         Ok(Self { plane, client })
+    }
+
+    /// Lets the next program lead at once. There may be no lease yet.
+    pub async fn drop_leases(&self) {
+        let leases = Api::<Lease>::namespaced(self.client.clone(), "kube-system");
+        for name in ["kube-scheduler", gpujob_operator::NAME] {
+            let _ = leases.delete(name, &Default::default()).await;
+        }
     }
 
     /// Lets the set-up's work die down. The task then ends at the moment that `count` pods are bound.

@@ -11,15 +11,12 @@ use kube::{Client, Error};
 use reconcile_core::Key;
 use serde_json::{Value, json};
 
-use super::release::{FINALIZER, is_for, is_spent, release};
+use super::release::{is_for, is_spent, release};
 use crate::caches::Caches;
 use crate::requests::{self, Interrupted};
 
 /// The name of a claim's one request.
 const REQUEST: &str = "gpu";
-
-/// The class of NVIDIA's MIG devices. That of its cards has the driver's name.
-const MIG_CLASS: &str = "mig.nvidia.com";
 
 /// The devices that the scheduler has chosen for one worker.
 pub(crate) struct Wanted<'a> {
@@ -44,12 +41,17 @@ pub(crate) enum Refusal {
     ShareDropped(String),
     #[error("the API server stored other devices in ResourceClaim {0} than were written")]
     Altered(String),
+    #[error(
+        "the API server dropped the extended resources' claim from the status of pod {0}: turn on the \
+         feature gate DRAExtendedResource, or give the pod a claim of its own"
+    )]
+    MappingDropped(String),
 }
 
 /// Whether a worker's claim has its devices and may be used.
 pub(crate) fn is_ready(caches: &Caches, pod: &Pod) -> bool {
     let claim = claim_named_after(caches, pod);
-    claim.is_some_and(|it| is_for(&it, pod) && !it.deleting && it.reserved_for.contains(&pod.uid))
+    claim.is_some_and(|it| is_for(&it, pod) && !it.deleting && it.is_reserved_for(&pod.uid))
 }
 
 /// Gives workers their devices, or returns the first refusal with its worker's node. It can be cut
@@ -165,9 +167,9 @@ async fn write_allocation(
     // The driver reads its configuration from the allocation alone.
     let class = caches.device_classes.get(&Key::cluster(wanted.class()));
     let class = class.ok().flatten();
-    let config = class.iter().flat_map(|it| it.spec.config.iter().flatten());
+    let config = class.iter().flat_map(|it| &it.config);
     let config =
-        config.map(|it| json!({"source": "FromClass", "requests": [REQUEST], "opaque": it.opaque}));
+        config.map(|it| json!({"source": "FromClass", "requests": [REQUEST], "opaque": it}));
     let on_node = json!({"key": "metadata.name", "operator": "In", "values": [node]});
     let patch = Patch::Merge(json!({
         "metadata": {"uid": uid},
@@ -217,7 +219,7 @@ async fn create(client: &Client, wanted: &Wanted<'_>) -> Result<String, Error> {
                 names::RANK_LABEL: pod.labels.get(names::RANK_LABEL),
                 names::JOB_UID_LABEL: pod.owner.as_ref().map(|job| &job.uid),
             },
-            "finalizers": [FINALIZER],
+            "finalizers": [ResourceClaim::FINALIZER],
             "ownerReferences": [
                 {"apiVersion": "v1", "kind": "Pod", "name": pod.name, "uid": pod.uid, "controller": true},
             ],
@@ -242,7 +244,8 @@ impl Wanted<'_> {
     }
 
     fn class(&self) -> &'static str {
-        self.profile().map_or(names::GPU_DRIVER, |_| MIG_CLASS)
+        self.profile()
+            .map_or(names::GPU_DRIVER, |_| names::MIG_CLASS)
     }
 }
 

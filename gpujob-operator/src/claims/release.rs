@@ -17,9 +17,6 @@ use crate::caches::Caches;
 use crate::controllers;
 use crate::requests::{self, send};
 
-/// While it is on a claim, kube-controller-manager takes the devices back after the last pod too.
-pub(super) const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
-
 /// How many claims of one namespace are released at once.
 const CONCURRENCY: usize = 32;
 
@@ -82,6 +79,11 @@ pub(super) async fn release(client: &Client, claim: &ResourceClaim) -> Result<()
     }
 }
 
+/// The patch that takes a claim's devices back.
+pub(super) fn unallocated() -> Value {
+    json!({"allocation": null, "reservedFor": null, "devices": null})
+}
+
 /// Deletes first: a claim that had lost only its finalizer would keep its devices for good if the
 /// operator were removed just then.
 async fn delete(client: &Client, claim: &ResourceClaim) -> Result<(), Error> {
@@ -92,14 +94,17 @@ async fn delete(client: &Client, claim: &ResourceClaim) -> Result<(), Error> {
     let Some(finalizers) = left["metadata"]["finalizers"].as_array() else {
         return Ok(());
     };
-    let others: Vec<_> = finalizers.iter().filter(|it| *it != FINALIZER).collect();
+    let others: Vec<_> = finalizers
+        .iter()
+        .filter(|it| *it != ResourceClaim::FINALIZER)
+        .collect();
     let mut version = left["metadata"]["resourceVersion"].clone();
     // kube-scheduler looks at its waiting pods again when a claim loses its allocation, but not when
     // one vanishes. And someone else's finalizer may keep the claim.
     if left["status"]["allocation"].is_object() {
         let patch = Patch::Merge(json!({
             "metadata": {"resourceVersion": version},
-            "status": {"allocation": null, "reservedFor": null, "devices": null},
+            "status": unallocated(),
         }));
         let request = claims.patch_subresource("status", name, &params, &patch);
         let emptied: Value = send(client, request).await?;

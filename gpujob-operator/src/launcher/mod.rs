@@ -11,6 +11,7 @@
 //! and run again. A step that is refused, or fails for too long, abandons the placement and backs off.
 
 mod backoff;
+mod claims;
 mod workload;
 
 use std::collections::HashMap;
@@ -18,8 +19,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gpu_scheduler::workloads::Why;
-use gpu_scheduler::{Gang, PendingVolumeClaim, Placement, Stop};
-use gpu_types::{cluster::Pod, names};
+use gpu_scheduler::{Gang, Placement, Stop};
+use gpu_types::cluster::Pod;
 use k8s_openapi::api::core::v1 as core;
 use kube::Client;
 use reconcile_core::Result;
@@ -28,7 +29,6 @@ use self::backoff::MAX_STALL;
 pub(crate) use self::backoff::{LaunchState, MAX_BACKOFF};
 pub(crate) use self::workload::{FailedBinding, Workload};
 use crate::caches::Caches;
-use crate::claims::{self, Refusal, Wanted};
 use crate::requests::{self, Evicted, Interrupted};
 use crate::scheduling::{Answer, SharedScheduler, State};
 
@@ -39,9 +39,6 @@ pub(crate) const PLACEMENT_LOST: &str = "PlacementLost";
 
 /// The reason of the Event on a victim whose pods were deleted against their disruption budget.
 pub(crate) const BUDGET_OVERRULED: &str = "BudgetOverruled";
-
-/// How long a gang keeps its GPUs while its volumes are provisioned.
-const MAX_PROVISIONING: Duration = Duration::from_secs(600);
 
 /// How often something that brings no event is looked at: a volume, or a ResourceQuota.
 const POLL: Duration = Duration::from_secs(1);
@@ -181,90 +178,10 @@ impl Launcher {
             }
         };
         let unbound = unbound(gang, placement, pods);
-        if let Some(resource) = placement
-            .gpu_resource
-            .as_deref()
-            .filter(|it| names::is_claimed(it))
-            && let Some(outcome) = self.allocate(workload, gang, resource, &unbound).await?
-        {
+        if let Some(outcome) = self.allocate(workload, gang, placement, &unbound).await? {
             return Ok(outcome);
         }
         self.send_bindings(workload, &unbound).await
-    }
-
-    /// Has volumes made where their pods will run. No pod is bound until all are there.
-    async fn provision(
-        &self,
-        workload: &mut impl Workload,
-        claims: &[PendingVolumeClaim],
-    ) -> Result<Outcome> {
-        let name = &claims[0].name;
-        if workload.launch_state().stalled_for() >= MAX_PROVISIONING {
-            let why =
-                format!("claim {name} got no volume in time: see `kubectl describe pvc {name}`");
-            return self
-                .abandon(workload, Why::new("VolumeNotProvisioned", why))
-                .await;
-        }
-        let why = format!("waits for claim {name} to get its volume");
-        (workload.report_delay(&Why::new("WaitingForVolumes", why))).await?;
-        for claim in claims {
-            if let Some(node) = &claim.select_node {
-                requests::select_node(&self.client, &claim.namespace, &claim.name, node).await?;
-            }
-        }
-        Ok(Outcome::Waiting(Some(POLL)))
-    }
-
-    /// Gives every pod's ResourceClaim its devices. `None` means that the pods may be bound.
-    ///
-    /// The API server lets two claims have one device. So pods are never bound in the reconcile that
-    /// allocates: the next one sees every allocation up to ours, and checks the placement again.
-    async fn allocate(
-        &self,
-        workload: &mut impl Workload,
-        gang: &Gang,
-        resource: &str,
-        unbound: &[Unbound<'_>],
-    ) -> Result<Option<Outcome>> {
-        let pending = |state: &mut State| state.scheduler().pending_devices(gang.id());
-        let pending = self.scheduler.with(pending).await;
-        if pending.is_empty() {
-            let mut pods = unbound.iter().map(|(_, pod, _)| pod);
-            let Some(Pod { name, .. }) = pods.find(|pod| !claims::is_ready(&self.caches, pod))
-            else {
-                return Ok(None);
-            };
-            let why = format!("ResourceClaim {name} lost its GPUs before its worker was bound");
-            return (self.abandon(workload, Why::new(PLACEMENT_LOST, why)).await).map(Some);
-        }
-        let wanted = Vec::from_iter(pending.iter().filter_map(|(rank, devices)| {
-            let at = unbound.binary_search_by_key(&(*rank as usize), |it| it.0);
-            let (_, pod, node) = unbound[at.ok()?];
-            Some(Wanted {
-                pod,
-                node,
-                resource,
-                devices,
-            })
-        }));
-        let outcome = match claims::allocate_all(&self.client, &self.caches, &wanted).await {
-            Ok(None) => {
-                workload.launch_state().progressed();
-                // No pod has changed, so no event brings the next reconcile.
-                Ok(Outcome::Waiting(Some(Duration::ZERO)))
-            }
-            Ok(Some((node, refusal))) => {
-                // Other nodes may serve the share in another way.
-                if let Refusal::ShareDropped(_) = refusal {
-                    workload.launch_state().avoid(node);
-                }
-                let why = Why::new("ClaimRefused", format!("a worker got no GPU: {refusal}"));
-                self.abandon(workload, why).await
-            }
-            Err(failure) => self.failed(workload, "given their GPUs", failure).await,
-        };
-        outcome.map(Some)
     }
 
     async fn send_bindings(

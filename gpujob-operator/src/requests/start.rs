@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use gpu_scheduler::records;
-use gpu_types::cluster::{Claim, Pod};
+use gpu_types::cluster::{Claim, Pod, Volume};
 use k8s_openapi::api::core::v1 as core;
 use kube::api::{Patch, PatchParams, PostParams};
-use kube::{Client, Error, Result};
+use kube::core::Request;
+use kube::{Client, Error, Resource, Result};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 
@@ -68,6 +69,20 @@ pub(crate) async fn select_node(
     let patch = Patch::Merge(json!({"metadata": {"annotations": {Claim::SELECTED_NODE: node}}}));
     let request = claims.patch(claim, &PatchParams::default(), &patch);
     send(client, request).await.map(|IgnoredAny| ())
+}
+
+/// Keeps a vacant volume for a claim, unless it has changed. Kubernetes then binds the two.
+pub(crate) async fn take_volume(client: &Client, volume: &Volume, claim: &Claim) -> Result<()> {
+    let Some(vacancy) = volume.vacancy.as_ref().filter(|it| it.kept_for.is_none()) else {
+        return Ok(());
+    };
+    let patch = Patch::Merge(json!({
+        "metadata": {"resourceVersion": vacancy.resource_version, "annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}},
+        "spec": {"claimRef": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace, "name": claim.name, "uid": claim.uid}},
+    }));
+    let volumes = Request::new(core::PersistentVolume::url_path(&(), None));
+    let request = volumes.patch(&volume.name, &PatchParams::default(), &patch);
+    allow::<IgnoredAny>(&[404, 409], send(client, request).await).map(drop)
 }
 
 /// Sets or removes an annotation. A pod that is gone or replaced is no error, since its event brings

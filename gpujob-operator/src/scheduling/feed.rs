@@ -4,6 +4,7 @@ use std::task::{Context, Poll};
 
 use futures::StreamExt;
 use gpu_scheduler::{ClusterObject, ObjectKind};
+use gpu_types::cluster::DeviceTaintRule;
 use reconcile_core::{Event, Informer};
 
 use super::state::State;
@@ -28,7 +29,8 @@ pub(crate) fn feed<T: Send + Sync + 'static>(
 
 /// The feeds of everything but workloads. They must come before those of the gangs placed on them.
 pub(crate) fn cluster_feeds(caches: &Caches) -> Vec<Feed> {
-    vec![
+    let rules = caches.taint_rules.iter().map(|it| taint_rules(it, caches));
+    let others = [
         objects(&caches.topologies, ObjectKind::Topology),
         objects(&caches.namespaces, ObjectKind::Namespace),
         objects(&caches.queues, ObjectKind::Queue),
@@ -36,11 +38,34 @@ pub(crate) fn cluster_feeds(caches: &Caches) -> Vec<Feed> {
         objects(&caches.volumes, ObjectKind::Volume),
         objects(&caches.volume_claims, ObjectKind::VolumeClaim),
         objects(&caches.csi_nodes, ObjectKind::CsiNode),
+        objects(&caches.csi_drivers, ObjectKind::CsiDriver),
+        objects(&caches.storage_capacities, ObjectKind::StorageCapacity),
+        objects(&caches.device_classes, ObjectKind::DeviceClass),
+        objects(&caches.claim_templates, ObjectKind::ClaimTemplate),
         objects(&caches.resource_slices, ObjectKind::ResourceSlice),
         objects(&caches.resource_claims, ObjectKind::ResourceClaim),
         objects(&caches.nodes, ObjectKind::Node),
         objects(&caches.pods, ObjectKind::Pod),
-    ]
+    ];
+    rules.chain(others).collect()
+}
+
+/// A rule stays as long as the cluster serves it in any version.
+fn taint_rules(informer: &Informer<DeviceTaintRule>, caches: &Caches) -> Feed {
+    let versions = caches.taint_rules.clone();
+    feed(informer, move |state, event| {
+        let (Event::Added { key, .. } | Event::Updated { key, .. } | Event::Deleted { key, .. }) =
+            &event
+        else {
+            return;
+        };
+        match versions.iter().find_map(|it| it.get(key).ok()?) {
+            Some(rule) => state.scheduler_mut().sync_object(&*rule),
+            None => {
+                (state.scheduler_mut()).remove_object(ObjectKind::DeviceTaintRule, "", key.name())
+            }
+        }
+    })
 }
 
 fn objects<T>(informer: &Informer<T>, kind: ObjectKind) -> Feed

@@ -80,10 +80,6 @@ async fn the_api_server_refuses_bad_resources_by_field_and_so_do_our_checks_of_f
             "{image: i, template: {spec: {containers: [{resources: {limits: {nvidia.com/gpu: 1}}}]}}}",
             "spec.template.spec.containers",
         ),
-        (
-            "{image: i, template: {spec: {affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {}}]}}}}}",
-            "nodeAffinity.preferredDuring",
-        ),
         ("{image: i, gpus: 0, gpuTypes: [H100]}", "spec.gpuTypes"),
         (
             "{image: i, workers: 3, topology: {segment: {size: 2, within: rack}}}",

@@ -229,6 +229,9 @@ fn pod(pod: &Value) -> Fact {
     for container in items(&spec["containers"]).iter().chain(sidecars) {
         add(&mut sum, &requests(&container["resources"]));
     }
+    for mapping in items(&status["extendedResourceClaimStatus"]["requestMappings"]) {
+        sum.remove(text(&mapping["resourceName"]));
+    }
 
     let worker = || {
         let containers = items(&spec["containers"]).iter();

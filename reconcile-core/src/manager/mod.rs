@@ -195,13 +195,17 @@ impl Manager {
 
     /// The informer of a type that is known only at run time, as from discovery.
     pub fn dynamic(&self, api: ApiResource, scope: Scope, watch: Watch) -> Informer<DynamicObject> {
-        let resource = ResourceType {
-            api,
-            namespaced: scope == Scope::Namespaced,
-            metadata_only: false,
-        };
-        let rust_type = TypeId::of::<DynamicObject>();
+        let (rust_type, resource) = (TypeId::of::<DynamicObject>(), dynamic_type(api, &scope));
         Informer::new(self.share(rust_type, resource, watch, decode_whole::<DynamicObject>))
+    }
+
+    /// A [projection](Self::projection) of a type that is known only at run time.
+    pub fn dynamic_projection<P>(&self, api: ApiResource, scope: Scope, watch: Watch) -> Informer<P>
+    where
+        P: DeserializeOwned + Send + Sync + 'static,
+    {
+        let resource = dynamic_type(api, &scope);
+        Informer::new(self.share(TypeId::of::<P>(), resource, watch, decode_projection::<P>))
     }
 
     fn share(
@@ -357,5 +361,13 @@ impl Manager {
     /// How long running reconciles and tasks get to finish at shutdown. The default is 30 s.
     pub fn grace_period(&mut self, limit: Duration) {
         self.grace_period = limit;
+    }
+}
+
+fn dynamic_type(api: ApiResource, scope: &Scope) -> ResourceType {
+    ResourceType {
+        api,
+        namespaced: *scope == Scope::Namespaced,
+        metadata_only: false,
     }
 }

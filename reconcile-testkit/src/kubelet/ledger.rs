@@ -40,6 +40,9 @@ impl Amounts {
         peak.combine(&running, i128::max);
         peak.0.extend(requests(spec).0);
         peak.add(&Self::parse(&spec["overhead"]));
+        for mapping in items(&pod["status"]["extendedResourceClaimStatus"]["requestMappings"]) {
+            peak.0.remove(text(&mapping["resourceName"]));
+        }
         peak.0.insert("pods".into(), UNIT);
         peak
     }

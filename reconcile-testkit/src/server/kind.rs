@@ -209,6 +209,8 @@ pub(super) fn built_in() -> Vec<Kind> {
         Kind::typed::<scheduling::v1::PriorityClass>(),
         Kind::typed::<storage::v1::StorageClass>(),
         Kind::typed::<storage::v1::CSINode>(),
+        Kind::typed::<storage::v1::CSIDriver>(),
+        Kind::typed::<storage::v1::CSIStorageCapacity>(),
         Kind::typed::<CustomResourceDefinition>(),
     ]
 }

@@ -20,7 +20,7 @@ use search::{Found, Search};
 
 use crate::{
     model::{Gang, Position},
-    nominations::{Reservation, Site, Slots, Time, product_of},
+    nominations::{Reservation, Site, Slots, Time, has_same_gpus},
     pending::Candidate,
     placement::{Choice, Request, When},
     quota::{Account, Amounts, GPU, UNIT},
@@ -45,6 +45,7 @@ pub fn run(
     yields: Slots,
 ) -> Option<Vec<(Gang, Position)>> {
     let Candidate { gang, key, .. } = candidate;
+    (!key.never_preempts).then_some(())?;
     let lowest = state.running.of_queue(key.queue).lowest_priority();
     let outranks = lowest.is_some_and(|lowest| lowest < key.priority);
     let (index, has_queues) = (&state.running.index, state.quota.has_queues());
@@ -59,7 +60,7 @@ pub fn run(
         (Reach::Guarded, has_queues && index.guarded > 0),
     ];
     // Without GPUs or classes of nodes, every choice is charged the same.
-    let distinct = if gang.demand.wants_gpus() || request.has_classes {
+    let distinct = if gang.demand.may_have_gpus() || request.has_classes {
         usize::MAX
     } else {
         1
@@ -154,10 +155,9 @@ fn search(
     let rights = Rights::new(state, candidate, ask, reach);
     let takes_borrowed = reach == Reach::Borrowed && rights.reach_others(state);
     (rights.level > 0 || reach == Reach::Own || takes_borrowed).then_some(())?;
-    let wants_gpus = gang.demand.wants_gpus();
-    let request = request.only(|it| {
-        it[0].class == choice[0].class && (!wants_gpus || product_of(it) == product_of(choice))
-    })?;
+    let wants_gpus = gang.demand.may_have_gpus();
+    let request = request
+        .only(|it| it[0].class == choice[0].class && (!wants_gpus || has_same_gpus(it, choice)))?;
     // Whether it fits an idle cluster is cheap to ask only once its reason has been worked out.
     let was_told = state.pending.classes.class(key.class).never_fits.is_some();
     (!was_told || state.has_room(&gang.demand, &request, When::Idle)).then_some(())?;

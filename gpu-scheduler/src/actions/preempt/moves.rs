@@ -66,7 +66,8 @@ pub fn destinations(
             gang = gang.resized(*workers);
         }
         let mut destination = restart(txn, &rights, &gang, queue);
-        let is_owed = txn.quota.owing(Ask::new(queue, charge)).next().is_some();
+        let is_owed =
+            !gang.terms.never_preempts && txn.quota.owing(Ask::new(queue, charge)).next().is_some();
         if destination.is_none() && is_owed && !std::mem::replace(&mut has_reclaimed, true) {
             candidates
                 .iter()

@@ -148,7 +148,7 @@ impl Catalog {
     }
 
     /// As [`of_type`](Self::of_type), adding the type's whole cards if it has no product.
-    pub(super) fn intern_type(&mut self, vendor: Vendor, name: Option<&GpuType>) -> ProductId {
+    pub fn intern_type(&mut self, vendor: Vendor, name: Option<&GpuType>) -> ProductId {
         self.of_type(vendor, name).unwrap_or_else(|| {
             let resource = self.resource(vendor.card_resources()[0]);
             let whole = Product {

@@ -1,6 +1,6 @@
 //! What a pod's GPUs count for in a quota: their type, and billionths of a card, rounded down.
 
-use gpu_types::cluster::{Allocated, Node, Vendor};
+use gpu_types::cluster::{Allocated, Node, ResourceClaim, Vendor};
 
 use super::{
     catalog::{Catalog, NO_CARDS, ProductId, ResourceId},
@@ -27,9 +27,25 @@ pub fn charge(need: &Need, host: &Host, pools: &Pools, catalog: &Catalog) -> Opt
     });
     let claims = need.extras.iter().flat_map(|extras| &extras.device_claims);
     let claims = claims.filter_map(|key| pools.claim(key));
-    let devices = claims.flat_map(|claim| &claim.devices);
-    let claimed = devices.map(|allocated| device(allocated, host, catalog));
-    let all = chosen.into_iter().chain(requested).chain(claimed);
+    let claimed = claims.filter_map(|claim| {
+        let (product, all) = of_claim(claim, host, catalog)?;
+        // The pods that share a claim share its charge.
+        Some((product, all / claim.reserved_for.len().max(1) as u64))
+    });
+    let wished = need.wish().and_then(|it| it.charge);
+    sum(chosen
+        .into_iter()
+        .chain(requested)
+        .chain(claimed)
+        .chain(wished))
+}
+
+pub fn of_claim(claim: &ResourceClaim, host: &Host, catalog: &Catalog) -> Option<Charge> {
+    sum(claim.devices.iter().map(|it| device(it, host, catalog)))
+}
+
+/// The sum of some charges, under the product of the first.
+fn sum(all: impl Iterator<Item = Charge>) -> Option<Charge> {
     all.filter(|(_, amount)| *amount > 0)
         .reduce(|(product, sum), (_, more)| (product, sum.saturating_add(more)))
 }

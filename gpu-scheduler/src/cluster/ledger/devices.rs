@@ -5,9 +5,12 @@ use std::sync::Arc;
 use gpu_types::cluster::{Allocated, Device, NodeDevices, ResourceClaim};
 
 use super::{
+    allocator::Gpus,
     layout::{Layout, Usage},
-    need::{ClaimKey, Portion},
+    need::Portion,
+    picks::Picks,
     supply::Supply,
+    wish::{ClaimKey, Lack, Wish},
 };
 use crate::model::CardList;
 
@@ -26,12 +29,14 @@ pub struct Devices {
     handles: Vec<(String, String, Option<usize>)>,
     /// The placed workers. One without handles found too few devices free, and gets the next that are.
     pub(super) workers: Vec<(Arc<Portion>, CardList)>,
+    /// What is kept for their own claims.
+    pub picks: Picks,
     grants: Vec<Grant>,
     /// The claims of the pods that are bound here, once for each pod.
     pub(super) claims_in_use: Vec<ClaimKey>,
     pub usage: Usage,
     plugin_in_use: bool,
-    /// Whether nothing may be given out.
+    /// Whether no GPU may be given out.
     closed: bool,
 }
 
@@ -40,8 +45,8 @@ pub struct Devices {
 struct Grant {
     claim: Arc<ResourceClaim>,
     devices: Vec<(usize, Option<Vec<u64>>)>,
-    /// Whether it is a worker's, and that worker has been bound. It then counts only as long as
-    /// the pod does: the operator deletes it before it allocates the devices again.
+    /// Whether it ends with its pods, and those have all been bound. It then counts only as long as
+    /// they do: the operator takes its devices back before it allocates them again.
     follows_pod: bool,
 }
 
@@ -55,9 +60,10 @@ impl Devices {
     pub fn publish(&mut self, published: Arc<NodeDevices>) {
         if self.layout.published != published {
             let old = std::mem::replace(&mut self.layout, Layout::new(published));
-            if self.layout.shapes.is_empty() {
+            if self.layout.published.cards.is_empty() && !old.published.cards.is_empty() {
                 self.withdrawn = old;
             }
+            self.picks.publish(&self.layout);
             for (pool, name, at) in &mut self.handles {
                 *at = self.layout.published.find(pool, name);
             }
@@ -69,13 +75,18 @@ impl Devices {
 
     /// Replaces the claims that are allocated here.
     pub fn set_claims(&mut self, claims: Vec<Arc<ResourceClaim>>) {
+        self.picks.tidy();
         let mut old = std::mem::take(&mut self.grants);
         for claim in claims {
             let same = |grant: &Grant| {
                 let known = &grant.claim;
-                (&known.name, &known.uid, &known.devices)
-                    == (&claim.name, &claim.uid, &claim.devices)
-                    && known.namespace == claim.namespace
+                (&known.name, &known.namespace, &known.uid)
+                    == (&claim.name, &claim.namespace, &claim.uid)
+                    && known.all_devices().eq(claim.all_devices())
+                    && claim
+                        .reserved_for
+                        .iter()
+                        .all(|it| known.is_reserved_for(&it.uid))
             };
             self.grants.push(match old.iter().position(same) {
                 Some(at) => Grant {
@@ -91,16 +102,55 @@ impl Devices {
         }
     }
 
-    pub fn has_claims(&self) -> bool {
-        !self.grants.is_empty()
+    pub fn has_claimed_gpus(&self) -> bool {
+        self.grants.iter().any(|it| !it.claim.devices.is_empty())
+    }
+
+    fn is_live(&self, grant: &Grant) -> bool {
+        !grant.follows_pod || self.claims_in_use.iter().any(|key| grant.is(key))
+    }
+
+    /// The claims that no longer count, but for workers' own, which the operator deletes.
+    pub fn lingering(&self) -> impl Iterator<Item = ClaimKey> {
+        let spent = self
+            .grants
+            .iter()
+            .filter(|it| !self.is_live(it) && it.claim.worker.is_none());
+        spent.map(|it| (it.claim.namespace.clone(), it.claim.name.clone()))
+    }
+
+    fn gpus(&self, allowed: bool, now: bool) -> Gpus {
+        if allowed && !(now && self.closed) {
+            Gpus::Bounded
+        } else {
+            Gpus::None
+        }
+    }
+
+    /// See [`Picks::count`]. Unless `gpus` allows it, no GPU is given out.
+    pub fn wishes(&self, wish: &Wish, gpus: bool, now: bool, most: u64) -> (u64, Option<Lack>) {
+        let usage = now.then_some(&self.usage);
+        self.picks
+            .count(&self.layout, usage, wish, self.gpus(gpus, now), most)
+    }
+
+    pub fn choose_picks(&mut self, wish: &Wish, gpus: bool) -> Option<CardList> {
+        let gpus = self.gpus(gpus, true);
+        self.picks.choose(&self.layout, &self.usage, wish, gpus)
     }
 
     /// Brings `usage` up to date. While pods have cards of a device plugin, no device is given out,
     /// because nothing says which cards those are.
     pub fn settle(&mut self, supply: &Supply, plugin_in_use: bool) {
         for grant in self.grants.iter_mut().filter(|grant| !grant.follows_pod) {
-            let is_used = self.claims_in_use.iter().any(|key| grant.is(key));
-            grant.follows_pod = is_used && grant.claim.worker.is_some();
+            let users = self
+                .claims_in_use
+                .iter()
+                .filter(|key| grant.is(key))
+                .count();
+            let claim = &grant.claim;
+            grant.follows_pod = users >= claim.reserved_for.len().max(1)
+                && (claim.worker.is_some() || claim.ends_with_its_pods());
         }
         let mut usage = self.claimed(|_| true);
         for (portion, handles) in &self.workers {
@@ -108,6 +158,7 @@ impl Devices {
                 self.layout.allocate(&mut usage, at, portion.amounts());
             }
         }
+        self.picks.add_to(&mut usage, &self.layout);
         let mut debts = self.workers.iter().filter(|(_, cards)| cards.is_empty());
         let covered = debts.all(|(portion, _)| self.pick(&mut usage, portion, supply).is_some());
         self.plugin_in_use = plugin_in_use;
@@ -116,9 +167,11 @@ impl Devices {
 
     fn claimed(&self, counts: impl Fn(&Grant) -> bool) -> Usage {
         let mut usage = self.layout.idle();
-        let is_live =
-            |grant: &&Grant| !grant.follows_pod || self.claims_in_use.iter().any(|k| grant.is(k));
-        for grant in self.grants.iter().filter(is_live).filter(|it| counts(it)) {
+        for grant in self
+            .grants
+            .iter()
+            .filter(|it| self.is_live(it) && counts(it))
+        {
             for (at, amounts) in &grant.devices {
                 self.layout.allocate(&mut usage, *at, amounts.as_deref());
             }
@@ -206,12 +259,15 @@ impl Devices {
             return false;
         };
         let mut usage = self.claimed(|other| !other.is(key));
-        !self.plugin_in_use
-            && grant.devices.len() == grant.claim.devices.len()
+        // Any other claim than a worker's may tolerate a taint.
+        let is_usable =
+            |at: usize| self.layout.published.devices[at].usable || grant.claim.worker.is_none();
+        (!self.plugin_in_use || grant.claim.devices.is_empty())
+            && grant.devices.len() == grant.claim.all_devices().count()
             && grant.devices.iter().all(|(at, amounts)| {
                 let has_room = self.layout.room(&usage, *at, amounts.as_deref()) > 0;
                 self.layout.allocate(&mut usage, *at, amounts.as_deref());
-                has_room && self.layout.published.devices[*at].usable
+                has_room && is_usable(*at)
             })
     }
 
@@ -227,7 +283,7 @@ impl Devices {
 }
 
 fn resolve(claim: &ResourceClaim, published: &NodeDevices) -> Vec<(usize, Option<Vec<u64>>)> {
-    let devices = claim.devices.iter().filter_map(|allocated| {
+    let devices = claim.all_devices().filter_map(|allocated| {
         let at = published.find(&allocated.pool, &allocated.device)?;
         Some((at, published.devices[at].amounts(allocated)))
     });

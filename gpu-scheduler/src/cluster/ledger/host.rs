@@ -11,13 +11,16 @@ use smallvec::SmallVec;
 use super::{
     GpuCapacity,
     account::{Account, Accounts},
+    allocator::Pick,
     catalog::{Catalog, NO_CARDS, ProductId, ResourceId},
     devices::Devices,
-    need::{Mount, Need, Portion},
+    need::{Mount, Need, Portion, Unbound},
     node_classes::NodeClassId,
+    picks,
     pools::Pools,
     supply::Supply,
     units,
+    wish::{Lack, Wish},
 };
 use crate::model::{BILLION, CARD, CardList, Cards, THOUSANDTH};
 
@@ -77,6 +80,8 @@ pub struct Host {
     pub parts: Vec<Part>,
     pub ports: Vec<HostPort>,
     pub mounts: Vec<Mount>,
+    /// The volumes that the workers placed here are yet to get.
+    pub unbound: Vec<Unbound>,
 }
 
 impl Host {
@@ -120,10 +125,11 @@ impl Host {
         let has_plugin = gpus.as_ref().is_some_and(|gpus| !gpus.offers.is_empty());
         // Claims outlive slices, which the kubelet removes while their driver is upgraded.
         let claims = pools.claims_on(&node.name);
-        let has_dra = published.is_some() || !claims.is_empty();
-        let by_claims = has_dra && (!has_plugin || !claims.is_empty());
+        let has_claimed_gpus = claims.iter().any(|it| !it.devices.is_empty());
+        let has_dra = pools.publishes_gpus(&node.name) || has_claimed_gpus;
+        let by_claims = has_dra && (!has_plugin || has_claimed_gpus);
         self.publishes_twice = has_plugin && has_dra;
-        if has_dra || self.devices.is_some() {
+        if has_dra || published.is_some() || self.devices.is_some() {
             let devices = self.devices.get_or_insert_default();
             devices.publish(published.unwrap_or_default());
             devices.set_claims(claims);
@@ -212,6 +218,53 @@ impl Host {
     /// Whether its cards are given out through DRA.
     pub fn by_claims(&self) -> bool {
         !self.supply.devices.is_empty()
+    }
+
+    /// Whether it has a product, as its whole cards or as a piece.
+    pub fn offers(&self, product: ProductId) -> bool {
+        self.supply.whole == product || self.supply.pieces.contains(&product)
+    }
+
+    /// Whether claims may get its GPUs, and no device plugin gives them out.
+    fn has_claimable_gpus(&self) -> bool {
+        !self.publishes_twice || self.by_claims()
+    }
+
+    /// How many workers with this wish it takes, up to `most`, and what the next one lacks.
+    pub fn wishes(&self, wish: &Wish, now: bool, most: u64) -> (u64, Option<Lack>) {
+        let gpus = self.has_claimable_gpus();
+        match &self.devices {
+            Some(devices) => devices.wishes(wish, gpus, now, most),
+            None => wish
+                .first_request()
+                .map_or((most, None), |it| (0, Some(it))),
+        }
+    }
+
+    pub(super) fn choose_picks(&mut self, wish: &Wish) -> CardList {
+        let gpus = self.has_claimable_gpus();
+        let picks = self
+            .devices
+            .as_mut()
+            .and_then(|it| it.choose_picks(wish, gpus));
+        picks.unwrap_or_default()
+    }
+
+    /// What a worker with these `cards` has been given for the claim that its pod calls `name`.
+    pub fn picks_for<'a>(&'a self, name: &str, need: &Need, cards: &'a [u16]) -> Vec<&'a Pick> {
+        let mut uses = need
+            .wish()
+            .into_iter()
+            .flat_map(|it| it.uses.iter().enumerate());
+        let (Some(devices), Some((at, its))) = (&self.devices, uses.find(|it| it.1.name == name))
+        else {
+            return Vec::new();
+        };
+        let all = devices.picks.of(picks::split(cards).1);
+        let own = all.filter(|(pick, shared)| {
+            *shared == its.shared.as_ref() && (shared.is_some() || pick.claim == at)
+        });
+        own.map(|it| it.0).collect()
     }
 
     /// How many whole cards its DRA devices give, now or when nothing runs.
@@ -303,7 +356,7 @@ impl Host {
     }
 
     /// Takes `need` on `cards` with a `sign` of 1, and gives it back with -1.
-    pub(super) fn book(&mut self, need: &Need, cards: &[u16], sign: i128) {
+    pub(super) fn book(&mut self, need: &Need, mut cards: &[u16], sign: i128) {
         let arrives = sign > 0;
         self.occupants = self.occupants.wrapping_add_signed(sign as i32);
         self.cpu.book(need.cpu, sign);
@@ -314,6 +367,15 @@ impl Host {
         if let Some(extras) = &need.extras {
             edit(&mut self.ports, &extras.ports, arrives);
             edit(&mut self.mounts, &extras.mounts, arrives);
+            edit(&mut self.unbound, &extras.unbound, arrives);
+            let picked;
+            (cards, picked) = picks::split(cards);
+            if !picked.is_empty() {
+                self.devices
+                    .get_or_insert_default()
+                    .picks
+                    .book(picked, arrives);
+            }
             if !extras.device_claims.is_empty() {
                 let devices = self.devices.get_or_insert_default();
                 edit(&mut devices.claims_in_use, &extras.device_claims, arrives);
@@ -361,7 +423,13 @@ impl Host {
 
     /// The indexes of the cards behind what a worker has just taken.
     pub(super) fn card_indexes(&self, need: &Need, taken: &[u16]) -> CardList {
+        let (taken, picked) = picks::split(taken);
         match (need.uncounted(), &self.devices) {
+            (None, Some(devices)) if taken.is_empty() => {
+                let picks = devices.picks.of(picked).filter(|it| !it.0.is_admin);
+                let cards = picks.map(|it| devices.layout.published.devices[it.0.device].card);
+                cards.filter_map(|it| it.try_into().ok()).collect()
+            }
             (None, _) => CardList::from_slice(taken),
             (Some(portion), Some(devices)) if portion.is_of_devices() => devices.cards(taken),
             (Some(portion), _) => {

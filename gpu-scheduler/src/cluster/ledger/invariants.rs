@@ -52,6 +52,8 @@ pub fn check_invariants<'a>(
     }
     ensure!(kept.pools.is_indexed(), "the DRA pools are misindexed");
     same("anti-affinity", &kept.anti_affinity, &fresh.anti_affinity)?;
+    same("preferences", &kept.preferences, &fresh.preferences)?;
+    same("the sharers of claims", &kept.wish_users, &fresh.wish_users)?;
     same("the users of claims", &kept.claim_users, &fresh.claim_users)?;
     same("the total of GPUs", kept.gpus, fresh.gpus)
 }
@@ -72,7 +74,11 @@ fn check_host(id: HostId, ledger: &Ledger, recount: &mut Ledger) -> Result<(), S
     let devices = |host: &Host| host.devices.clone().unwrap_or_default();
     let users = |host| {
         let devices = devices(host);
-        (items(&devices.workers), items(&devices.claims_in_use))
+        (
+            items(&devices.workers),
+            items(&devices.picks.workers),
+            items(&devices.claims_in_use),
+        )
     };
     same("the users of devices", users(kept), users(recount.host(id)))?;
     recount.change(id, |host, catalog| {
@@ -100,6 +106,11 @@ fn check_host(id: HostId, ledger: &Ledger, recount: &mut Ledger) -> Result<(), S
     same("the shared cards", items(&kept.parts), items(&fresh.parts))?;
     same("the host ports", items(&kept.ports), items(&fresh.ports))?;
     same("the mounts", items(&kept.mounts), items(&fresh.mounts))?;
+    same(
+        "the unbound volumes",
+        items(&kept.unbound),
+        items(&fresh.unbound),
+    )?;
     same("the supply", &kept.supply, &fresh.supply)?;
     same("the capacity", kept.capacity, fresh.capacity)?;
     same("the room", ledger.room(id), recount.room(id))

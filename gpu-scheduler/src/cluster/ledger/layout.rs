@@ -85,7 +85,7 @@ impl Layout {
     /// Whether no other device is in the way of one that is not allocated.
     fn is_clear(&self, usage: &Usage, at: usize) -> bool {
         let device = &self.published.devices[at];
-        let card = usage.cards[device.card];
+        let card = usage.cards.get(device.card).copied().unwrap_or_default();
         let has_place = match device.kind {
             DeviceKind::Mig(_) => {
                 !card.undivided && card.place.with(self.shapes[at].place).is_some()
@@ -96,6 +96,12 @@ impl Layout {
             && device.consumes.iter().all(|&(counter, amount)| {
                 usage.counters[counter].saturating_add(amount) <= self.published.counters[counter]
             })
+    }
+
+    /// Whether anything is allocated of a device's card.
+    pub fn is_card_in_use(&self, usage: &Usage, at: usize) -> bool {
+        let card = usage.cards.get(self.published.devices[at].card);
+        card.is_some_and(|it| it.in_use)
     }
 
     /// Adds an allocation, whether or not there is room.
@@ -112,7 +118,9 @@ impl Layout {
         for &(counter, amount) in &device.consumes {
             usage.counters[counter] = usage.counters[counter].saturating_add(amount);
         }
-        let card = &mut usage.cards[device.card];
+        let Some(card) = usage.cards.get_mut(device.card) else {
+            return;
+        };
         card.in_use = true;
         card.undivided |= !matches!(device.kind, DeviceKind::Mig(_));
         card.place.slices |= place.slices;
@@ -198,7 +206,7 @@ impl Shape {
         let mut shape = Self {
             place: Occupancy::default(),
             geometry: Geometry::Eight,
-            billionths: BILLION,
+            billionths: if device.is_gpu() { BILLION } else { 0 },
         };
         let DeviceKind::Mig(name) = &device.kind else {
             return shape;

@@ -1,6 +1,7 @@
 //! The one account of what every node has and what occupies it.
 
 mod account;
+mod allocator;
 mod anti_affinity;
 mod catalog;
 mod charge;
@@ -11,9 +12,13 @@ mod journal;
 mod layout;
 mod need;
 mod node_classes;
+mod picks;
 mod pools;
+mod rules;
+mod selector;
 mod supply;
 pub(super) mod units;
+mod wish;
 
 use std::{
     collections::{BTreeMap, BTreeSet, btree_map},
@@ -22,6 +27,7 @@ use std::{
     sync::Arc,
 };
 
+pub use allocator::{Allocator, Gpus, MAX_DEVICES, Pick};
 use anti_affinity::AntiAffinityIndex;
 pub use anti_affinity::{Anchor, anchor, anchor_label};
 pub use catalog::{Catalog, Kind, NO_CARDS, Piece, Product, ProductId, ResourceId};
@@ -30,11 +36,13 @@ use gpu_types::cluster::Node;
 pub use host::{Host, Room};
 pub use invariants::{check_invariants, same};
 use journal::Journal;
-pub use layout::largest_part;
-pub use need::{ClaimKey, Mount, Need, Portion, Source};
+pub use layout::{Layout, largest_part};
+pub use need::{Mount, Need, Portion, Source, Unbound};
 pub use node_classes::NodeClassId;
 use node_classes::{NodeClasses, OTHER_NODES};
 use pools::Pools;
+pub use selector::Selector;
+pub use wish::{Alternative, ClaimKey, GpuBound, Lack, Use, Variant, Wish};
 
 use crate::{Map, model::CardList};
 
@@ -67,7 +75,11 @@ pub struct Ledger {
     pub journal: Journal,
     /// The hosts of the pods that mount each PersistentVolumeClaim.
     pub claim_users: Map<ClaimKey, Presence>,
+    /// The hosts of the workers that are to share each ResourceClaim that is not allocated yet.
+    pub wish_users: Map<ClaimKey, Presence>,
     pub anti_affinity: AntiAffinityIndex,
+    /// The same of the terms that are only preferred.
+    pub preferences: AntiAffinityIndex,
     /// The sum of `Room::cards`, by product.
     free_cards: Vec<u64>,
     gpus: GpuCapacity,
@@ -170,8 +182,12 @@ impl Ledger {
     pub fn recount_claims(&mut self, id: HostId) -> bool {
         let host = self.host(id);
         let claims = self.pools.claims_on(&host.name);
-        let had_claims = host.devices.as_ref().is_some_and(|it| it.has_claims());
-        if (host.publishes_twice || !host.by_claims()) && had_claims == claims.is_empty() {
+        let had_gpus = host
+            .devices
+            .as_ref()
+            .is_some_and(|it| it.has_claimed_gpus());
+        let has_gpus = claims.iter().any(|it| !it.devices.is_empty());
+        if (host.publishes_twice || !host.by_claims()) && had_gpus != has_gpus {
             return false;
         }
         self.change(id, |host, _| {
@@ -184,8 +200,28 @@ impl Ledger {
     /// partly used card `shared`, or else from a free one.
     pub fn take(&mut self, id: HostId, need: &Need, shared: Option<u16>) -> CardList {
         let cards = self.hosts[id as usize].choose(need, shared);
+        self.take_with(id, need, cards)
+    }
+
+    /// The same for a worker whose GPUs are taken already, by the claim that the operator has made for it.
+    pub fn take_claimed(&mut self, id: HostId, need: &Need) -> CardList {
+        self.take_with(id, need, CardList::from_slice(CLAIMED))
+    }
+
+    fn take_with(&mut self, id: HostId, need: &Need, mut cards: CardList) -> CardList {
+        if let Some(wish) = need.wish() {
+            cards.extend(self.hosts[id as usize].choose_picks(wish));
+        }
         self.book(id, need, &cards, 1);
         cards
+    }
+
+    /// The charge for the GPUs of an allocated claim, unless a bound pod is charged for them.
+    pub fn charge_of_unused(&self, key: &ClaimKey) -> Option<(ProductId, u64)> {
+        let claim = self.pools.claim(key)?;
+        let host = self.host(self.id(self.pools.node_of(&claim.devices.first()?.pool))?);
+        let is_used = host.devices.iter().any(|it| it.claims_in_use.contains(key));
+        charge::of_claim(claim, host, &self.catalog).filter(|_| !is_used)
     }
 
     /// Undoes the [`take`](Self::take) that returned `cards`.
@@ -239,6 +275,12 @@ impl Ledger {
             }
             for term in &extras.anti_affinity {
                 self.anti_affinity.track(term, id, sign > 0);
+            }
+            for term in &extras.preferences {
+                self.preferences.track(term, id, sign > 0);
+            }
+            for claim in need.shared_claims() {
+                count(&mut self.wish_users, claim, id, sign > 0);
             }
         }
         self.change(id, |host, _| host.book(need, cards, sign));

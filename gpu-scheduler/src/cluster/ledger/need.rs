@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use gpu_types::cluster::{Constraints, HostPort, Pod, PodTerm, PodVolume, Resources};
+use gpu_types::cluster::{
+    Constraints, Disk, HostPort, Pod, PodTerm, PodVolume, Resources, VolumeRequest,
+};
 use smallvec::SmallVec;
 
-use super::catalog::{Catalog, ProductId, ResourceId};
+use super::{
+    catalog::{Catalog, ProductId, ResourceId},
+    wish::{ClaimKey, Wish},
+};
 use crate::model::{BILLION, Cards, Member, THOUSANDTH};
-
-/// A claim's namespace and name.
-pub type ClaimKey = (String, String);
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Need {
@@ -79,8 +81,25 @@ pub struct Extras {
     pub mounts: Box<[Mount]>,
     /// The pod's anti-affinity terms, which also constrain the pods that come after it.
     pub anti_affinity: Box<[PodTerm]>,
+    /// Its preferred inter-pod terms, which also rank nodes for the pods that come after it.
+    pub preferences: Box<[PodTerm]>,
     /// The ResourceClaims of a pod that is bound.
     pub device_claims: Box<[ClaimKey]>,
+    /// What a worker's own ResourceClaims are yet to get.
+    pub wish: Option<Arc<Wish>>,
+    /// The volumes that a worker is yet to get from a limited supply, the smallest first.
+    pub unbound: Box<[Unbound]>,
+}
+
+/// A PersistentVolumeClaim that waits for its pod's node to be chosen.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Unbound {
+    /// The name of the claim, or of the ephemeral volume.
+    pub name: String,
+    /// The claim, unless each worker has its own.
+    pub shared: Option<ClaimKey>,
+    pub class: String,
+    pub request: Arc<VolumeRequest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -89,6 +108,8 @@ pub enum Mount {
     Claim(ClaimKey),
     /// A volume for this pod alone, of the named or the default storage class.
     Own(Option<String>),
+    /// Attached once to a node too.
+    Disk(Arc<Disk>),
 }
 
 impl Need {
@@ -101,15 +122,23 @@ impl Need {
     ) -> Self {
         let mount = |volume: &PodVolume| match volume {
             PodVolume::Claim(name) => Mount::Claim((namespace.into(), name.clone())),
-            PodVolume::Ephemeral { class, .. } => Mount::Own(class.clone()),
+            PodVolume::Ephemeral { request, .. } => Mount::Own(request.class.clone()),
+            PodVolume::Disk(disk) => Mount::Disk(disk.clone()),
         };
         let extras = Extras {
             ports: constraints.host_ports.clone(),
             mounts: constraints.volumes.iter().map(mount).collect(),
             anti_affinity: constraints.anti_affinity.clone(),
-            device_claims: Box::default(),
+            preferences: (constraints.preferences.as_ref())
+                .map(|it| it.pods.clone())
+                .unwrap_or_default(),
+            ..Extras::default()
         };
-        let has_extras = extras.ports.len() + extras.mounts.len() + extras.anti_affinity.len() > 0;
+        let has_extras = extras.ports.len()
+            + extras.mounts.len()
+            + extras.anti_affinity.len()
+            + extras.preferences.len()
+            > 0;
         let others = requests.others();
         Self {
             cpu: requests.cpu_millis,
@@ -136,9 +165,34 @@ impl Need {
     fn claiming(mut self, namespace: &str, claims: &[String]) -> Self {
         if !claims.is_empty() {
             let keys = claims.iter().map(|name| (namespace.into(), name.clone()));
-            Arc::make_mut(self.extras.get_or_insert_default()).device_claims = keys.collect();
+            self.extras_mut().device_claims = keys.collect();
         }
         self
+    }
+
+    pub fn extras_mut(&mut self) -> &mut Extras {
+        Arc::make_mut(self.extras.get_or_insert_default())
+    }
+
+    #[inline]
+    pub fn wish(&self) -> Option<&Arc<Wish>> {
+        self.extras.as_ref()?.wish.as_ref()
+    }
+
+    #[inline]
+    pub fn unbound(&self) -> &[Unbound] {
+        self.extras.as_ref().map_or(&[], |extras| &extras.unbound)
+    }
+
+    /// The named ResourceClaims in its wish.
+    pub fn shared_claims(&self) -> impl Iterator<Item = &ClaimKey> {
+        let uses = self.wish().into_iter().flat_map(|it| &it.uses);
+        uses.filter_map(|it| it.shared.as_ref())
+    }
+
+    /// Whether the scheduler chooses DRA devices for it.
+    pub fn takes_devices(&self) -> bool {
+        self.wish().is_some() || self.portion.as_ref().is_some_and(|it| it.is_of_devices())
     }
 
     /// Makes its whole cards the DRA devices of a product.
@@ -174,7 +228,7 @@ impl Need {
     pub fn claims(&self) -> impl Iterator<Item = &ClaimKey> {
         self.mounts().iter().filter_map(|mount| match mount {
             Mount::Claim(claim) => Some(claim),
-            Mount::Own(_) => None,
+            _ => None,
         })
     }
 }

@@ -3,6 +3,7 @@
 use gpu_types::{TopologyLevel, cluster::Labels};
 
 pub const NVLINK: &str = "nvlink";
+pub const CLIQUE_LABEL: &str = "nvidia.com/gpu.clique";
 
 /// The names and labels that one source gives to some levels, widest first.
 type Family = &'static [(&'static str, &'static str)];
@@ -39,7 +40,7 @@ const OLD_TOPOGRAPH: Family = &[
     ("leaf", "network.topology.nvidia.com/leaf"),
 ];
 
-const CLIQUE: Family = &[(NVLINK, "nvidia.com/gpu.clique")];
+const CLIQUE: Family = &[(NVLINK, CLIQUE_LABEL)];
 const ACCELERATOR: Family = &[
     (NVLINK, "accelerator.topograph.run/domain"),
     ("nvlink-sub-domain", "accelerator.topograph.run/sub-domain"),

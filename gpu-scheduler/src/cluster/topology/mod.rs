@@ -128,6 +128,34 @@ impl Topology {
         })
     }
 
+    /// The same, but no wider than an NVLink clique if any node is in one.
+    pub fn span_in_clique(&self, asked: &JobTopology) -> Result<Span, Reason> {
+        let span = self.span(asked)?;
+        match self
+            .level(levels::CLIQUE_LABEL)
+            .or_else(|_| self.level(levels::NVLINK))
+        {
+            Ok(clique) if clique > span.required => {
+                let mut narrowed = asked.clone();
+                narrowed.required = Some(self.name(clique).into());
+                self.span(&narrowed)
+            }
+            Err(_)
+                if self
+                    .seen
+                    .get(levels::CLIQUE_LABEL)
+                    .is_some_and(|it| *it > 0) =>
+            {
+                let message = format!(
+                    "its ComputeDomain needs one NVLink clique; add a level with the label {} to the GpuTopology named default",
+                    levels::CLIQUE_LABEL
+                );
+                Err(Reason::new(ReasonKind::UnknownTopologyLevel, message))
+            }
+            _ => Ok(span),
+        }
+    }
+
     fn level(&self, name: &str) -> Result<Level, Reason> {
         let levels = 1..=self.host_level();
         let named = levels.clone().find(|level| self.name(*level) == name);

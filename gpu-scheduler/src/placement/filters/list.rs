@@ -3,6 +3,7 @@
 use gpu_types::cluster::Node;
 
 use super::{
+    devices,
     filter::{Candidate, Filter},
     gpus, health, host_ports, node_class, node_selector, pod_affinity, resources, taints,
     topology_labels, volumes,
@@ -99,9 +100,11 @@ filters! {
     node_class::CLASS = 19,
     node_selector::OPERATING_SYSTEM = 13,
     node_selector::SELECTOR = 11 as NOT_SELECTED,
+    node_selector::FEATURES = 24,
     taints::LASTING = 12,
     topology_labels::LABELS = 14,
     volumes::REACH = 15 as OUT_OF_REACH,
+    devices::REACH = 25,
     health::READY = 8,
     taints::CORDON = 9,
     taints::CONDITIONS = 10,
@@ -115,4 +118,7 @@ filters! {
     pod_affinity::ONE_PER_HOST = 20,
     volumes::PINNED = 7,
     volumes::ATTACH_LIMIT = 6,
+    volumes::DISKS = 23,
+    volumes::SUPPLY = 22,
+    devices::CLAIMS = 21,
 }

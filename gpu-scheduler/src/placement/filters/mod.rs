@@ -4,15 +4,18 @@
 //! depends on where a gang's other workers go, so the searches follow it through an [`Affinity`].
 
 mod by_label;
+mod devices;
 mod filter;
 mod gpus;
 mod health;
 mod host_ports;
+mod label_domains;
 mod list;
 mod node_class;
 mod node_selector;
 mod pod_affinity;
 mod resources;
+mod spread;
 mod taints;
 mod topology_labels;
 mod volumes;
@@ -22,10 +25,13 @@ use std::{ops::RangeInclusive, sync::Arc};
 use by_label::ByLabel;
 use filter::{Candidate, Case, Example};
 use gpu_types::GpuJobSpec;
+pub use label_domains::{LabelDomains, Tally};
 use list::Judged;
 pub use list::{GONE, OTHER_GPUS, OUT_OF_REACH, Obstacle, SHORT_OF_GPUS, Slots};
 pub use node_selector::selects;
-pub use pod_affinity::{Affinity, Likeness, Resident, only_keeps_apart, terms_select};
+pub use pod_affinity::{
+    Affinity, Likeness, Resident, only_keeps_apart, selects as selects_pod, terms_select,
+};
 pub use taints::SUSPECT_TAINT;
 
 use super::fit::{Fit, Rules, RulesId, When};
@@ -48,6 +54,7 @@ pub struct Filters {
     ids: Map<Arc<Rules>, RulesId>,
     cached: Vec<Cached>,
     by_label: ByLabel,
+    pub domains: LabelDomains,
     /// Counts the changes to nodes.
     pub version: u64,
 }
@@ -116,6 +123,7 @@ impl Filters {
     pub fn update(&mut self, host: HostId, ledger: &Ledger) {
         self.version += 1;
         self.by_label.clear();
+        self.domains.clear();
         for Cached {
             rules,
             verdicts,

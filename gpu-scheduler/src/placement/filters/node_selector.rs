@@ -1,4 +1,4 @@
-//! What a pod says about the labels of its node.
+//! What a pod says about the labels and the features of its node.
 
 use gpu_types::cluster::{Node, NodeRules};
 
@@ -18,6 +18,25 @@ pub const OPERATING_SYSTEM: Filter = Filter {
 pub const SELECTOR: Filter = Filter {
     accepts: |rules, node| selects(&rules.pod, node),
     words: |_| "outside its node selector or affinity".into(),
+    ..Filter::PERMANENT
+};
+
+/// The features that a pod's fields need of the kubelet, if that declares any.
+pub const FEATURES: Filter = Filter {
+    accepts: |rules, node| {
+        let is_declared = |needed: &&str| {
+            node.features
+                .iter()
+                .all(|all| all.iter().any(|it| it == needed))
+        };
+        rules.pod.features.iter().all(is_declared)
+    },
+    words: |case| {
+        format!(
+            "not declaring the feature {}",
+            case.rules.pod.features.join(" or ")
+        )
+    },
     ..Filter::PERMANENT
 };
 

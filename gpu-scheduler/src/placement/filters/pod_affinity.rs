@@ -1,10 +1,10 @@
-//! Required inter-pod affinity and anti-affinity, followed as a gang's workers are placed.
+//! Required inter-pod affinity, anti-affinity and spread, followed as a gang's workers are placed.
 
 use std::collections::BTreeSet;
 
 use gpu_types::cluster::{Labels, Node, PodTerm};
 
-use super::filter::Filter;
+use super::{filter::Filter, label_domains::LabelDomains, spread::Skew};
 use crate::{
     Set,
     cluster::{Cluster, HostId},
@@ -47,6 +47,8 @@ pub struct Resident<'a> {
     pub host: HostId,
     pub namespace: &'a str,
     pub labels: Labels,
+    /// Spread does not count a pod that is being deleted.
+    pub is_terminating: bool,
 }
 
 /// A term, and the values of its topology key where it has found a pod.
@@ -83,6 +85,7 @@ struct OwnTerms {
     anti_affinity: Vec<TermDomains>,
     /// Where the `anti_affinity` terms are in [`Affinity::owners`].
     owners: std::ops::Range<usize>,
+    spread: Vec<Skew>,
 }
 
 #[derive(Clone)]
@@ -101,7 +104,7 @@ pub type Likeness = Vec<(String, Option<String>)>;
 impl Affinity {
     /// `None` if no inter-pod constraint touches the gang. The residents that its own terms select
     /// have yet to be [observed](Self::observe).
-    pub fn new(gang: &Gang, cluster: &Cluster) -> Option<Self> {
+    pub fn new(gang: &Gang, domains: &mut LabelDomains, cluster: &Cluster) -> Option<Self> {
         let namespace = &gang.demand.namespace;
         let may_select = |term: &PodTerm| {
             let mut labels = gang.distinct_labels();
@@ -127,6 +130,7 @@ impl Affinity {
                 affinity: unmarked(&set.constraints.affinity),
                 anti_affinity: unmarked(&set.constraints.anti_affinity),
                 owners: start..owners.len(),
+                spread: Skew::all(&set.constraints, domains, &cluster.ledger),
             }
         });
         let sets = sets.collect();
@@ -143,6 +147,9 @@ impl Affinity {
     pub fn observe(&mut self, resident: Resident, cluster: &Cluster) {
         if let Some(node) = cluster.ledger.node(resident.host) {
             self.mark(&resident.labels, resident.namespace, node, cluster);
+        }
+        if !resident.is_terminating {
+            self.count(&resident.labels, resident.namespace, resident.host, cluster);
         }
     }
 
@@ -170,8 +177,59 @@ impl Affinity {
         }
     }
 
+    fn count(&mut self, labels: &Labels, namespace: &str, host: HostId, cluster: &Cluster) {
+        for it in self.sets.iter_mut().flat_map(|set| &mut set.spread) {
+            it.tally
+                .add(host, selects(it.term(), labels, namespace, cluster).into());
+        }
+    }
+
+    /// The spread constraints of all sets.
+    pub fn spread(&self) -> impl Iterator<Item = &Skew> {
+        self.sets.iter().flat_map(|set| &set.spread)
+    }
+
     /// A test of hosts for the worker `rank` of `set`, beside the workers placed so far.
     pub fn test(&self, set: usize, rank: usize, cluster: &Cluster) -> impl Fn(HostId) -> bool {
+        let (terms, spread) = (
+            self.test_terms(set, rank, cluster),
+            self.test_spread(set, rank, cluster),
+        );
+        move |host| spread(host).is_none() && terms(host)
+    }
+
+    /// The same for spread alone. It gives a constraint that refuses the host.
+    pub fn test_spread<'a>(
+        &'a self,
+        set: usize,
+        rank: usize,
+        cluster: &Cluster,
+    ) -> impl Fn(HostId) -> Option<&'a Skew> + use<'a> {
+        let (spread, namespace) = (&self.sets[set].spread, &self.gang.demand.namespace);
+        let counts = |it: &Skew| {
+            selects(
+                it.term(),
+                &self.gang.labels(rank, self.by_rank),
+                namespace,
+                cluster,
+            )
+        };
+        let tests = Vec::from_iter(spread.iter().map(|it| (it, it.test(counts(it).into()))));
+        move |host| tests.iter().find(|(_, test)| !test(host)).map(|it| it.0)
+    }
+
+    /// Whether a set's spread holds on the hosts that its workers have been placed on, in whichever order.
+    pub fn is_spread(&self, set: usize, hosts: &[HostId]) -> bool {
+        (self.sets[set].spread.iter()).all(|it| hosts.iter().copied().all(it.test(0)))
+    }
+
+    /// A [test](Self::test) for affinity and anti-affinity alone.
+    pub fn test_terms(
+        &self,
+        set: usize,
+        rank: usize,
+        cluster: &Cluster,
+    ) -> impl Fn(HostId) -> bool {
         let (own, namespace) = (&self.sets[set], &self.gang.demand.namespace);
         let labels = self.gang.labels(rank, self.by_rank);
         let selected = |it: &TermDomains| selects(&it.term, &labels, namespace, cluster);
@@ -195,6 +253,7 @@ impl Affinity {
             let labels = self.gang.labels(rank, self.by_rank);
             let demand = self.gang.demand.clone();
             self.mark(&labels, &demand.namespace, node, cluster);
+            self.count(&labels, &demand.namespace, host, cluster);
             let own = &mut self.owners[self.sets[set].owners.clone()];
             own.iter_mut().for_each(|it| it.mark(node));
         }
@@ -204,10 +263,10 @@ impl Affinity {
     pub fn allows(&self, hosts: &[HostId], cluster: &Cluster) -> bool {
         let mut growing = self.clone();
         hosts.iter().enumerate().all(|(rank, &host)| {
-            let allowed = growing.test(0, rank, cluster)(host);
+            let allowed = growing.test_terms(0, rank, cluster)(host);
             growing.place(0, rank, host, cluster);
             allowed
-        })
+        }) && growing.is_spread(0, hosts)
     }
 
     /// The node labels in which the gang's workers must all differ.
@@ -233,7 +292,8 @@ pub fn terms_select(demand: &Demand, labels: &Labels, namespace: &str, cluster: 
     terms.any(|term| reads_rank(term) || selects(term, labels, namespace, cluster))
 }
 
-fn selects(term: &PodTerm, labels: &Labels, namespace: &str, cluster: &Cluster) -> bool {
+/// Whether a term selects a pod with these labels.
+pub fn selects(term: &PodTerm, labels: &Labels, namespace: &str, cluster: &Cluster) -> bool {
     match cluster.namespaces.get(namespace) {
         Some(namespace_labels) => term.selects(labels, namespace, namespace_labels),
         None => term.selects(labels, namespace, &Labels::default()),

@@ -34,8 +34,8 @@ pub trait Score {
         false
     }
 
-    /// Narrows the nodes by the GPU products that they have.
-    fn narrow_products(&self, _: &mut Vec<Option<ProductId>>) {}
+    /// Narrows the nodes by their GPU products. Each option has one for every set of workers.
+    fn narrow_products(&self, _: &mut Vec<Vec<Option<ProductId>>>) {}
 
     /// Narrows the nodes by stricter rules.
     fn narrow_rules(&self, _: &mut Rules) {}

@@ -12,10 +12,10 @@ pub struct SpareGpuNodes;
 impl Score for SpareGpuNodes {
     fn narrows(&self, demand: &Demand) -> bool {
         // For a lone worker, the fragmentation score weighs the use of a GPU node's CPU.
-        !demand.wants_gpus() && demand.workers() > 1
+        !demand.may_have_gpus() && demand.workers() > 1
     }
 
-    fn narrow_products(&self, products: &mut Vec<Option<ProductId>>) {
-        *products = vec![Some(NO_CARDS)];
+    fn narrow_products(&self, products: &mut Vec<Vec<Option<ProductId>>>) {
+        *products = vec![vec![Some(NO_CARDS); products[0].len()]];
     }
 }

@@ -1,5 +1,7 @@
 //! A gang that is placed rank by rank in a transaction, each rank beside those before it.
 
+use std::ops::Range;
+
 use crate::{
     cluster::{Change, Cluster, HostId, Need},
     model::Demand,
@@ -7,7 +9,7 @@ use crate::{
         filters::{Affinity, Filters, Nodes},
         fit::{Choice, Fit},
     },
-    txn::{Reversible, Txn},
+    txn::{Reversible, Savepoint, Txn},
 };
 
 /// The room that it takes is given back when it is dropped.
@@ -93,10 +95,31 @@ impl<'a> Draft<'a> {
                 if at > 0 && draft.sets[ranks[at - 1]] != draft.sets[rank] {
                     from = 0;
                 }
-                from += draft.place(rank, &hosts[from..])?;
+                // But spread lets it take one again once the other domains have theirs.
+                let is_spread = draft.affinity.iter().any(|it| it.spread().next().is_some());
+                from = match draft.place(rank, &hosts[from..]) {
+                    Some(at) => from + at,
+                    None => draft.place(rank, hosts.get(..from).filter(|_| is_spread)?)?,
+                };
             }
             Some(())
         })
+    }
+
+    /// How far it has come.
+    pub fn mark(&self) -> (Savepoint, Option<Affinity>) {
+        (self.txn.savepoint(), self.affinity.clone())
+    }
+
+    /// Takes off their hosts the `ranks` that were placed since a mark.
+    pub fn rollback_to(
+        &mut self,
+        (savepoint, affinity): (Savepoint, Option<Affinity>),
+        ranks: Range<usize>,
+    ) {
+        self.txn.rollback_to(savepoint);
+        self.affinity = affinity;
+        self.hosts[ranks].fill(None);
     }
 
     /// Lets `place` place these ranks, and takes them off their hosts again if it gives up.

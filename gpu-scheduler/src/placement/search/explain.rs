@@ -6,7 +6,7 @@ use super::{counts::SlotCounts, indexes::Indexes};
 use crate::{
     Set,
     cluster::{Cluster, Span, Tree},
-    model::{Cards, Demand, Reason, ReasonKind},
+    model::{Cards, Demand, LikeWorkers, Reason, ReasonKind},
     placement::{
         filters::{Affinity, GONE, Nodes, OTHER_GPUS, SHORT_OF_GPUS},
         fit::{Choice, Fit, When},
@@ -59,6 +59,31 @@ pub fn affinity(demand: &Demand, request: &Request, affinity: &Affinity, nodes: 
             }
         }
     }
+    if let Some(spread) = affinity.spread().next() {
+        let refusal = affinity.test_spread(0, 0, cluster);
+        let roomy = cluster
+            .ledger
+            .nodes()
+            .filter(|(host, _)| request.choices().any(|it| nodes.accepts(&it[0], *host)));
+        let refusals: Option<Vec<_>> = roomy.map(|(host, _)| refusal(host)).collect();
+        let has_terms = |it: &LikeWorkers| {
+            it.constraints.affinity.len() + it.constraints.anti_affinity.len() > 0
+        };
+        let message = match refusals.as_deref() {
+            Some([first, ..]) => Some(format!(
+                "its {}, rules out every node that has room",
+                first.words()
+            )),
+            _ if workers == 1 || demand.sets.iter().any(has_terms) => None,
+            _ => Some(format!(
+                "its {}, leaves room for fewer than its {workers} workers",
+                spread.words()
+            )),
+        };
+        if let Some(message) = message {
+            return Reason::new(ReasonKind::TopologySpread, message);
+        }
+    }
     let first: usize = request.choices().map(|c| usable(When::Now, c).len()).sum();
     let message = match first {
         0 => "required inter-pod affinity or anti-affinity, its own or other pods', rules out \
@@ -83,7 +108,9 @@ pub fn shortfall(
 ) -> Option<Reason> {
     let (workers, cluster) = (u64::from(demand.sets[set].count), nodes.cluster);
     let (span, catalog) = (request.span_of_one_set(demand), &cluster.ledger.catalog);
-    let fits: Vec<_> = request.choices().map(|choice| &choice[set]).collect();
+    let (all, mut seen) = (request.choices().map(|choice| &choice[set]), Set::default());
+    let fits =
+        Vec::from_iter(all.filter(|it| request.choices().nth(1).is_none() || seen.insert(*it)));
     let most = |counts: &SlotCounts| counts.level(span.required).most();
     let closeness = fits.iter().rev().map(|&fit| {
         let counts = indexes.counts(fit, span, When::Idle, nodes);
@@ -120,8 +147,8 @@ pub fn shortfall(
         let name = cluster.topology.name(segment.within);
         let _ = write!(message, "; no {name} has room for more than {has}");
     }
-    if request.bound_by_volume {
-        message.push_str("; its workers share a ReadWriteOnce claim, and so one host");
+    if let Some(shared) = request.one_host_for {
+        let _ = write!(message, "; its workers share {shared}, and so one host");
     }
     let product = fit.product.and_then(|id| catalog.product(id));
     if let Some(product) = product.filter(|it| fits.len() > 1 && it.piece.is_none()) {

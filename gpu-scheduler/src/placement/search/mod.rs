@@ -14,6 +14,7 @@ pub mod domains;
 pub mod draft;
 pub mod explain;
 pub mod indexes;
+pub mod preferring;
 mod ranked;
 mod segments;
 pub mod single;

@@ -78,7 +78,8 @@ fn terms(job: &GpuJob, worker: &Pod) -> Result<Terms, Reason> {
     Ok(Terms {
         name: [&worker.namespace, name].join("/").into(),
         queue: spec.queue.as_deref().map(Arc::from),
-        priority: spec.priority,
+        priority: spec.priority.unwrap_or(worker.priority),
+        never_preempts: worker.never_preempts,
         preemptible: match spec.preemptible {
             true => Preemptible::Yes,
             false => Preemptible::No,

@@ -4,11 +4,11 @@ use std::{collections::HashMap, hash::BuildHasher, sync::Arc, time::Duration};
 
 use gpu_types::{
     JobTopology, Span,
-    cluster::{Pod, Vendor},
+    cluster::{Constraints, Pod, PodClaim, Vendor},
     names::{
-        CHECKPOINT_INTERVAL_ANNOTATION, HOST_LEVEL, PREEMPTIBLE_ANNOTATION, PRIORITY_ANNOTATION,
-        QUEUE_LABEL, TIME_LIMIT_ANNOTATION, TOPOLOGY_PREFERRED_ANNOTATION,
-        TOPOLOGY_REQUIRED_ANNOTATION,
+        CHECKPOINT_INTERVAL_ANNOTATION, GANG_SIZE_ANNOTATION, GPU_CLAIM, HOST_LEVEL,
+        PREEMPTIBLE_ANNOTATION, PRIORITY_ANNOTATION, QUEUE_LABEL, TIME_LIMIT_ANNOTATION,
+        TOPOLOGY_PREFERRED_ANNOTATION, TOPOLOGY_REQUIRED_ANNOTATION,
     },
 };
 
@@ -48,14 +48,9 @@ impl Gang {
             fault: None,
         };
         let (terms, topology) = (stated.terms(name), stated.topology());
-        let runs = like_pods(pods)?;
-        let mut resources = runs.iter().filter_map(|(set, _)| Some(set.written()?.0));
-        if let Some(one) = resources.next()
-            && let Some(other) = resources.find(|other| *other != one)
-        {
-            stated.refuse(format!(
-                "some of its pods request {one} and others {other}: a gang takes one kind of GPU"
-            ));
+        let mut runs = like_pods(pods)?;
+        if let ([pod], []) = (pods, peers) {
+            spread_by_default(pod, &mut runs[0].0.constraints);
         }
         if let Some(fault) = stated.fault
             && pods.iter().any(|pod| pod.node_name.is_none())
@@ -82,6 +77,27 @@ pub(crate) fn is_service(pod: &Pod) -> bool {
         && pod.annotations.get(TIME_LIMIT_ANNOTATION).is_none()
 }
 
+/// Spreads a replica that is in no gang from its like, as kube-scheduler does unless the pod says how.
+fn spread_by_default(pod: &Pod, constraints: &mut Arc<Constraints>) {
+    let is_replica =
+        (pod.owner.iter()).any(|it| SERVICES.contains(&&*it.kind) && it.kind != "DaemonSet");
+    let has_own = !constraints.spread.is_empty()
+        || constraints
+            .preferences
+            .iter()
+            .any(|it| !it.spread.is_empty());
+    if is_replica
+        && !has_own
+        && pod.node_name.is_none()
+        && pod.annotations.get(GANG_SIZE_ANNOTATION).is_none()
+    {
+        let preferences = Arc::make_mut(constraints)
+            .preferences
+            .get_or_insert_default();
+        Arc::make_mut(preferences).spread_by_default(&pod.labels, &pod.namespace);
+    }
+}
+
 /// The service that a pod is a replica of, and which version of it, for the kinds whose updates surge.
 fn revision(pod: &Pod) -> Option<Revision> {
     let (owner, label) = (pod.owner.as_deref()?, |key| pod.labels.get(key));
@@ -106,8 +122,17 @@ fn as_written(pod: &Pod) -> Result<LikeWorkers, Reason> {
     let gpus = gpu_request(&pod.requests, "; request one of them")?;
     let cards = gpus.filter(|(name, _)| Vendor::of_card_resource(name).is_some());
     let mut constraints = pod.constraints.clone();
-    if !pod.resource_claims.is_empty() {
-        Arc::make_mut(&mut constraints).unread = Some("spec.resourceClaims");
+    // A worker that has lost its job has a claim that only the operator would have made.
+    if pod.resource_claims.contains(&pod.name)
+        && constraints.claims.iter().all(|it| it.source != pod.name)
+    {
+        let own = PodClaim {
+            name: GPU_CLAIM.into(),
+            source: pod.name.clone(),
+            is_template: false,
+        };
+        let claims = constraints.claims.iter().cloned().chain([own]).collect();
+        Arc::make_mut(&mut constraints).claims = claims;
     }
     Ok(LikeWorkers {
         count: 0,
@@ -172,6 +197,7 @@ impl<'a> Stated<'a> {
                 None if pods().any(|pod| pod.owner.is_none()) => Preemptible::BeyondGuarantee,
                 _ => Preemptible::Yes,
             },
+            never_preempts: pods().any(|pod| pod.never_preempts),
             time_limit,
             checkpoint_interval,
             grace: Duration::from_secs(grace.into()),

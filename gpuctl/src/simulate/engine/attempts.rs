@@ -64,8 +64,9 @@ impl Run<'_> {
     /// Starts a gang where the scheduler has just placed it.
     pub(super) fn start(&mut self, id: &str, placement: Placement) {
         let (job, gang) = self.gangs[id].clone();
-        if let Err(reason) = self.bind(job, gang, gpu_scheduler::Attempt::new(placement)) {
-            self.jobs[job].explain(&reason);
+        match self.bind(job, gang, gpu_scheduler::Attempt::new(placement)) {
+            Ok(()) => self.cluster.bind_volumes(id),
+            Err(reason) => self.jobs[job].explain(&reason),
         }
     }
 

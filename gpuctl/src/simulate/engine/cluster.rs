@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gpu_scheduler::{ObjectKind, Scheduler, Settings};
 use gpu_types::GpuQueue;
-use gpu_types::cluster::{Node, Pod};
+use gpu_types::cluster::{Claim, Node, Pod, ResourceClaim, Volume};
 
 use crate::simulate::history::{QueueState, QueueUsage};
 use crate::simulate::scenario::Scenario;
@@ -14,6 +14,11 @@ pub(super) struct Cluster {
     /// A second scheduler with only the nodes that are not ready, to count the capacity that is not
     /// up. The first has those nodes too, so that it can name them in its reasons.
     unready: Option<Scheduler>,
+    /// The input's ResourceClaims as they are now.
+    device_claims: BTreeMap<(String, String), ResourceClaim>,
+    /// Its PersistentVolumeClaims that have no volume yet, and its volumes that have no claim.
+    unbound: BTreeMap<(String, String), Claim>,
+    vacant: BTreeMap<String, Volume>,
 }
 
 impl Cluster {
@@ -27,7 +32,20 @@ impl Cluster {
         };
         let has_unready = scenario.nodes.iter().any(|node| !node.node.ready);
         let (scheduler, unready) = (load(), has_unready.then(load));
-        Self { scheduler, unready }
+        let device_claims = scenario.resource_claims.iter();
+        let unbound = scenario.claims.iter().filter(|it| it.volume.is_none());
+        let vacant = scenario.volumes.iter().filter(|it| it.vacancy.is_some());
+        Self {
+            scheduler,
+            unready,
+            device_claims: device_claims
+                .map(|it| ((it.namespace.clone(), it.name.clone()), it.clone()))
+                .collect(),
+            unbound: unbound
+                .map(|it| ((it.namespace.clone(), it.name.clone()), it.clone()))
+                .collect(),
+            vacant: vacant.map(|it| (it.name.clone(), it.clone())).collect(),
+        }
     }
 
     pub fn add_node(&mut self, node: &Node) {
@@ -41,11 +59,48 @@ impl Cluster {
         self.schedulers().for_each(|it| it.sync_object(pod));
     }
 
-    /// Removes a pod with its ResourceClaims, which would otherwise keep its devices.
+    /// Removes a pod. Each of its ResourceClaims loses its devices, unless another pod has it too.
     pub fn remove_pod(&mut self, pod: &Pod) {
         self.remove(ObjectKind::Pod, &pod.namespace, &pod.name);
-        for claim in &pod.resource_claims {
-            self.remove(ObjectKind::ResourceClaim, &pod.namespace, claim);
+        for name in &pod.resource_claims {
+            let Some(claim) = self
+                .device_claims
+                .get_mut(&(pod.namespace.clone(), name.clone()))
+            else {
+                continue;
+            };
+            claim
+                .reserved_for
+                .retain(|it| it.name != pod.name && it.uid != pod.uid);
+            if claim.reserved_for.is_empty() {
+                (claim.is_allocated, claim.nodes) = (false, None);
+                (claim.devices, claim.other_devices) = Default::default();
+            }
+            let claim = claim.clone();
+            self.schedulers().for_each(|it| it.sync_object(&claim));
+        }
+    }
+
+    /// Gives the claims of a placed gang their volumes, which they keep after it has ended.
+    pub fn bind_volumes(&mut self, id: &str) {
+        if self.unbound.is_empty() {
+            return;
+        }
+        for pending in self.scheduler.pending_volume_claims(id) {
+            let Some(mut claim) = self.unbound.remove(&(pending.namespace, pending.name)) else {
+                continue;
+            };
+            if let Some(mut volume) = pending
+                .take_volume
+                .as_ref()
+                .and_then(|it| self.vacant.remove(it))
+            {
+                volume.vacancy = None;
+                self.scheduler.sync_object(&volume);
+            }
+            claim.volume = pending.take_volume;
+            claim.selected_node = pending.select_node.or(claim.selected_node);
+            self.scheduler.sync_object(&claim);
         }
     }
 

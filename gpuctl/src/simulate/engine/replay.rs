@@ -53,7 +53,12 @@ impl Replay {
     pub fn priorities_in(&self, queue: &str) -> impl Iterator<Item = i32> {
         let is_in_queue = move |job: &&Job| self.scenario.queue_of(job) == queue;
         let jobs = self.scenario.jobs.iter().filter(is_in_queue);
-        jobs.filter_map(|job| Some(job.manifest()?.spec.priority))
+        jobs.filter_map(Job::priority)
+    }
+
+    /// That of the job in question.
+    pub fn priority(&self) -> Option<i32> {
+        self.scenario.jobs[self.job].priority()
     }
 
     /// The job's spec, as the next [`outlook`](Self::outlook) takes it.

@@ -1,6 +1,7 @@
 //! Fills in what an API server would have added to objects that were written by hand.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde_json::json;
 
@@ -30,8 +31,8 @@ pub(super) fn apply(scenario: &mut Scenario) -> serde_json::Result<()> {
     let default = defaults.map(|class| &class.name).min();
     for claim in &mut scenario.claims {
         // An empty name asks for no class, and stays.
-        if claim.volume.is_none() && claim.class.is_none() {
-            claim.class = default.cloned();
+        if claim.volume.is_none() && claim.request.class.is_none() {
+            Arc::make_mut(&mut claim.request).class = default.cloned();
         }
     }
     Ok(())

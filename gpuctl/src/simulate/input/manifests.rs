@@ -42,8 +42,29 @@ pub(super) fn add(reader: &mut Reader, document: &Document) -> Result<(), Error>
         (DRA, "ResourceClaim") => plain(reader, document, "ResourceClaim", |it| {
             &mut it.resource_claims
         })?,
+        (STORAGE, "CSIDriver") => plain(reader, document, "CSIDriver", |it| &mut it.csi_drivers)?,
+        (STORAGE, "CSIStorageCapacity") => plain(reader, document, "CSIStorageCapacity", |it| {
+            &mut it.capacities
+        })?,
+        (DRA, "DeviceClass") => {
+            plain(reader, document, "DeviceClass", |it| &mut it.device_classes)?
+        }
+        (DRA, "ResourceClaimTemplate") => plain(reader, document, "ResourceClaimTemplate", |it| {
+            &mut it.claim_templates
+        })?,
+        (_, "DeviceTaintRule") if version.starts_with("resource.k8s.io/") => {
+            plain(reader, document, "DeviceTaintRule", |it| {
+                &mut it.taint_rules
+            })?
+        }
+        ("scheduling.k8s.io/v1", "PriorityClass") => {
+            register(reader, document, "PriorityClass")?;
+            (reader.priority_classes).insert(name(document)?.into(), document.decode()?);
+        }
         // Passing over an older version would leave its cards out, or free.
-        (_, "ResourceSlice" | "ResourceClaim") if version.starts_with("resource.k8s.io/") => {
+        (_, "ResourceSlice" | "ResourceClaim" | "ResourceClaimTemplate" | "DeviceClass")
+            if version.starts_with("resource.k8s.io/") =>
+        {
             return Err(document.error("apiVersion", format!("must be {DRA}")));
         }
         _ => reader.pass_over(&format!("{version} {kind}")),
@@ -144,7 +165,11 @@ fn plain<T: DeserializeOwned>(
 
 fn register(reader: &mut Reader, document: &Document, kind: &'static str) -> Result<(), Error> {
     let namespace = match document.kind() {
-        "Pod" | "PersistentVolumeClaim" | "ResourceClaim" => namespace(document),
+        "Pod"
+        | "PersistentVolumeClaim"
+        | "CSIStorageCapacity"
+        | "ResourceClaim"
+        | "ResourceClaimTemplate" => namespace(document),
         _ => "",
     };
     let id = format!("{namespace}/{}", name(document)?);

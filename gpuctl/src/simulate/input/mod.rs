@@ -5,6 +5,7 @@ mod defaults;
 mod gangs;
 mod limits;
 mod manifests;
+mod priorities;
 mod rows;
 mod script;
 mod snapshot;
@@ -20,7 +21,7 @@ use anyhow::bail;
 use gpu_types::GpuQueueStatus;
 use gpu_types::manifest::{self, Document};
 
-use super::scenario::{DEFAULT, Job, Scenario, ScriptedNode};
+use super::scenario::{DEFAULT, Job, PriorityClass, Scenario, ScriptedNode};
 use limits::{JOBS, MAX_WORKERS, NODES};
 use script::JobScript;
 use table::Table;
@@ -133,6 +134,7 @@ struct Reader {
     origins: HashMap<(&'static str, String), Rc<str>>,
     /// Each gang of other pods by its id: its index among the jobs, and the script that its pods state.
     gangs: HashMap<String, (usize, JobScript)>,
+    priority_classes: BTreeMap<String, PriorityClass>,
     workers: u64,
     /// How many of each sort of object play no part.
     passed_over: BTreeMap<String, usize>,
@@ -192,6 +194,7 @@ impl Reader {
     }
 
     fn finish(mut self) -> anyhow::Result<(Scenario, Vec<String>)> {
+        priorities::apply(&mut self);
         gangs::finish(&mut self);
         workers::assign(&mut self);
         defaults::apply(&mut self.scenario)?;

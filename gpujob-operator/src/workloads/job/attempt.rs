@@ -13,7 +13,7 @@ use reconcile_core::Result;
 use tokio::time::Instant;
 
 use super::reconcile::{Reconcile, Requeue};
-use super::{restart, service, status};
+use super::{compute_domain, restart, service, status};
 use crate::launcher::Outcome;
 use crate::{clock, requests};
 
@@ -95,6 +95,15 @@ async fn create(it: &mut Reconcile<'_>, record: &JobRecord, ranks: &[u32]) -> Re
         Ok(None) => {}
         Ok(Some(refusal)) => return launcher.abandon(it, refusal).await,
         Err(error) => return launcher.failed(it, "named", error.into()).await,
+    }
+    match compute_domain::create(it).await {
+        Ok(None) => {}
+        Ok(Some(refusal)) => return launcher.abandon(it, refusal).await,
+        Err(error) => {
+            return launcher
+                .failed(it, "given their ComputeDomain", error.into())
+                .await;
+        }
     }
     let resource = record.gpu_resource().unwrap_or(names::NVIDIA_GPU);
     let pod = |rank: usize| {

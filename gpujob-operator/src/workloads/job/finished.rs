@@ -9,7 +9,7 @@ use kube::{ResourceExt, api::DeleteParams};
 use reconcile_core::{Key, Result};
 
 use super::reconcile::{Reconcile, Requeue};
-use super::{service, unreadable};
+use super::{compute_domain, service, unreadable};
 use crate::caches::{Caches, uid_of};
 use crate::{clock, requests};
 
@@ -34,6 +34,9 @@ pub(super) async fn run(it: &mut Reconcile<'_>) -> Result<Requeue> {
         return Ok(None);
     }
     unpublished?;
+    if it.pods.iter().all(|pod| pod.has_ended()) {
+        compute_domain::delete(it).await?;
+    }
     Ok(halting?.into_iter().chain(left.flatten()).min())
 }
 

@@ -13,6 +13,7 @@
 //! be cut short anywhere and run again.
 
 mod attempt;
+mod compute_domain;
 mod dry_run;
 mod dry_run_cache;
 mod finished;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gpu_scheduler::workloads::pods::{PodGroup, group_of};
-use gpu_types::cluster::Pod;
+use gpu_types::cluster::{Pod, PodVolume};
 use reconcile_core::{
     Action, Context, Controller, Event, Key, Manager, Reconciler, Result, async_trait,
 };
@@ -74,6 +74,22 @@ impl PodController {
         PodGroup::new(key.name(), pods.iter().map(|pod| &**pod), exists)
     }
 
+    /// Makes a waiting pod's ephemeral volumes ordinary claims if they have their place already, as after
+    /// a start that was given up. The pod is then placed where they are.
+    fn name_own_volumes(&self, pod: &mut Arc<Pod>) {
+        for at in 0..pod.constraints.volumes.len() {
+            if let PodVolume::Ephemeral { volume, .. } = &pod.constraints.volumes[at]
+                && let key = Key::new(&pod.namespace, &format!("{}-{volume}", pod.name))
+                && let Ok(Some(claim)) = self.launcher.caches.volume_claims.get(&key)
+                && claim.owner_uid.as_ref() == Some(&pod.uid)
+                && (claim.volume.is_some() || claim.selected_node.is_some())
+            {
+                let constraints = Arc::make_mut(&mut Arc::make_mut(pod).constraints);
+                constraints.volumes[at] = PodVolume::Claim(claim.name.clone());
+            }
+        }
+    }
+
     fn sync(&self, state: &mut State, key: &Key, group: &PodGroup, memory: &mut Memory) -> Next {
         let pause = memory.pause();
         memory.gangs.register(state, &self.kind, key, group);
@@ -110,8 +126,13 @@ impl Reconciler for PodController {
         let (key, scheduler) = (cx.key(), &self.launcher.scheduler);
         // Lets `sync_all` have the memory first.
         scheduler.with(|_| ()).await;
-        let (memory, pods) = (self.memories.of(key), (self.kind.pods_of)(key));
-        let (mut memory, group) = (memory.lock().await, self.group(key, &pods));
+        let (memory, mut pods) = (self.memories.of(key), (self.kind.pods_of)(key));
+        let mut memory = memory.lock().await;
+        if memory.gangs.start.is_none() {
+            let waiting = pods.iter_mut().filter(|pod| pod.node_name.is_none());
+            waiting.for_each(|pod| self.name_own_volumes(pod));
+        }
+        let group = self.group(key, &pods);
         let next = (scheduler.with(|state| self.sync(state, key, &group, &mut memory))).await;
         if memory.gangs.ids.is_none() {
             self.memories.remove(key);

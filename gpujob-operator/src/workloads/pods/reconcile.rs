@@ -16,7 +16,7 @@ use crate::autoscaling::ShortOfNodes;
 use crate::launcher::{self, FailedBinding, LaunchState, Launcher, Outcome, Workload};
 use crate::requests::{self, Evicted};
 use crate::scheduling::overrules_budget;
-use crate::{clock, telemetry};
+use crate::{claims, clock, telemetry};
 
 /// The shortest pause after a failed start or a refused eviction. It is long enough for the pods'
 /// conditions to tell of the failure.
@@ -66,6 +66,13 @@ impl Reconcile<'_> {
         }
         if self.memory.gangs.start.is_none() && group.unfinished_start().is_some() {
             self.erase_placement().await?;
+        }
+        // A start that was given up may have left devices with pods that wait again.
+        if self.memory.gangs.start.is_none()
+            && (claims::unreserve(&launcher.client, &launcher.caches, &group.waiting).await)
+                .map_err(|it| it.error)?
+        {
+            return Ok(Some(Duration::ZERO));
         }
         match next {
             Next::Nothing if !group.has_pods_not_running() => Ok(None),

@@ -1,6 +1,7 @@
 //! Jobs on a real kubelet and containerd, with real containers and real name lookups.
 
 mod node;
+mod nvidia;
 
 use reconcile_testkit::eventually;
 use serde_json::{Value, json};

@@ -12,6 +12,8 @@ use crate::cluster::Cluster;
 pub const IMAGE: &str = "example.test/busybox:1";
 /// Names a conda environment with PyTorch.
 pub const TORCH: &str = "GPUJOB_TEST_TORCH";
+/// Names a folder with other projects' programs.
+pub const OUTSIDE: &str = "GPUJOB_TEST_PROGRAMS";
 
 const INSIDE: &str = "GPUJOB_TEST_ISOLATED";
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/kubelet");
@@ -25,31 +27,45 @@ pub struct Logs;
 impl Drop for Logs {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let logs = ["containerd", "coredns", "kubelet"].map(|it| format!("/var/log/{it}.log"));
-            let _ = Command::new("tail").arg("-n40").args(logs).status();
+            let _ = Command::new("sh")
+                .args(["-c", "tail -n40 /var/log/*.log"])
+                .status();
         }
     }
 }
 
 /// Called by a test as the harness started it, this runs the test again in namespaces of its own,
-/// fails if that does, and returns `None`. In there it returns a cluster with a node of two GPUs.
-pub async fn cluster() -> Option<(Cluster, Logs)> {
+/// fails if that does, and returns `None`. In there it returns a cluster with these feature gates on.
+pub async fn without_gpus(gates: &[&str]) -> Option<(Cluster, Logs)> {
     if env::var_os(INSIDE).is_none() {
         run_isolated();
         return None;
     }
     let logs = Logs;
+    let gates = Vec::from_iter(gates.iter().map(|it| format!("{it}=true"))).join(",");
     let plane = ControlPlane::builder()
+        .api_server_flag(format!("--feature-gates={gates}"))
         .api_server_flag("--kubelet-preferred-address-types=InternalIP")
         .controller_manager(&[]);
     let plane = plane.start().await.unwrap();
     let mut node = Command::new("bash");
     node.arg(format!("{HERE}/node.sh")).arg(plane.kubeconfig());
-    assert!(node.arg(plugins().unwrap()).status().unwrap().success());
+    assert!(
+        node.args([plugins().unwrap(), &gates])
+            .status()
+            .unwrap()
+            .success()
+    );
 
     let cluster = Cluster::of_its_own(plane, false).await;
     let ready = "wait node/real --for=condition=Ready --timeout=10s";
     eventually("the node", async || cluster.try_kubectl(ready).await.ok()).await;
+    Some((cluster, logs))
+}
+
+/// The same with no gate, and with two GPUs that no plugin stands behind.
+pub async fn cluster() -> Option<(Cluster, Logs)> {
+    let (cluster, logs) = without_gpus(&[]).await?;
     let gpus = r#"{"status":{"capacity":{"nvidia.com/gpu":"2"}}}"#;
     cluster
         .kubectl(&format!("patch node real --subresource=status -p {gpus}"))
@@ -111,7 +127,9 @@ fn isolator() -> Result<Command, String> {
         format!("PATH={}", env::join_paths(path).unwrap().display()),
         format!("{INSIDE}=1"),
     ];
-    settings.extend(env::var(TORCH).map(|prefix| format!("{TORCH}={prefix}")));
+    for name in [TORCH, OUTSIDE] {
+        settings.extend(env::var(name).map(|value| format!("{name}={value}")));
+    }
     // With no other variable, no proxy or kubeconfig of the user's gets in.
     let through = |launcher: &[&str]| {
         let mut command = Command::new(launcher[0]);

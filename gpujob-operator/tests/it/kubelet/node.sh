@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Runs containerd, CoreDNS and a kubelet for the node "real", inside isolate.sh, which also ends
-# them. Their logs are in /var/log. Arguments: a kubeconfig, and the folder of the CNI plugins.
+# them. Their logs are in /var/log. Arguments: a kubeconfig, the folder of the CNI plugins, and
+# feature gates.
 set -euo pipefail
-readonly kubeconfig=$1 plugins=$2
+readonly kubeconfig=$1 plugins=$2 gates=$3
 readonly address=10.88.0.1 image=example.test/busybox:1 socket=/run/containerd/containerd.sock
 
 mkdir -p /run/node/{cni,image,root/{bin,etc,tmp}}
@@ -84,4 +85,4 @@ makeIPTablesUtilChains: false
 oomScoreAdj: 0
 EOF
 kubelet --config kubelet.yaml --kubeconfig "$kubeconfig" --hostname-override real \
-    --node-ip "$address" &>/var/log/kubelet.log &
+    --node-ip "$address" --feature-gates "$gates" &>/var/log/kubelet.log &

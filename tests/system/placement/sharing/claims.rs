@@ -143,7 +143,8 @@ impl Auditor {
 
 fn overlap(claims: &BTreeMap<String, Value>) -> Option<String> {
     let mut cards = BTreeMap::<_, (u8, u64)>::new();
-    claims.values().flat_map(results).find_map(|result| {
+    let gpus = claims.values().flat_map(results);
+    gpus.filter(|it| it["driver"] == DRIVER).find_map(|result| {
         let (card, slices) = dra::footprint(result["device"].as_str().unwrap());
         let (taken, shared) = cards.entry((result["pool"].as_str(), card)).or_default();
         let mut twice = false;

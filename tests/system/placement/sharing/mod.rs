@@ -1,6 +1,6 @@
 //! Parts of cards and DRA devices, from a job's submission to the release of its claims.
 
-mod claims;
+pub mod claims;
 
 use std::time::Duration;
 

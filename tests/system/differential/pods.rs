@@ -6,40 +6,12 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use reconcile_testkit::NodeBuilder;
 use serde_json::{Value, json};
 
+use super::draw::{pick, some, sometimes, without_nulls};
+use super::{devices, volumes};
+
 const EFFECTS: [&str; 3] = ["NoSchedule", "NoExecute", "PreferNoSchedule"];
-const ZONES: [&str; 3] = ["east", "west", "north"];
+pub const ZONES: [&str; 3] = ["east", "west", "north"];
 const APPS: [&str; 3] = ["web", "db", "cache"];
-
-fn pick<T: Copy>(random: &mut Rng, values: &[T]) -> T {
-    values[random.usize(..values.len())]
-}
-
-/// `make` one time in `odds`, else null, which the API server takes as absent.
-fn sometimes(random: &mut Rng, odds: u32, make: impl FnOnce(&mut Rng) -> Value) -> Value {
-    if random.u32(..odds) == 0 {
-        make(random)
-    } else {
-        Value::Null
-    }
-}
-
-fn some(random: &mut Rng, most: usize, mut make: impl FnMut(usize, &mut Rng) -> Value) -> Value {
-    (0..random.usize(1..=most))
-        .map(|index| make(index, random))
-        .collect()
-}
-
-fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Object(fields) => fields
-            .into_iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(name, value)| (name, without_nulls(value)))
-            .collect(),
-        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
-        other => other,
-    }
-}
 
 pub fn node(index: usize, random: &mut Rng) -> Node {
     let mut node = NodeBuilder::new(&format!("n{index:02}"))
@@ -47,8 +19,10 @@ pub fn node(index: usize, random: &mut Rng) -> Node {
         .memory(pick(random, &["8Gi", "8G", "64Gi"]))
         .pods(pick(random, &[2, 110, 110, 110]))
         .resource("ephemeral-storage", pick(random, &["2Gi", "100Gi"]))
-        .resource("nvidia.com/gpu", pick(random, &[0, 2, 8, 8]))
         .label("generation", &random.u32(1..5).to_string());
+    if !devices::has_gpus(index) {
+        node = node.resource("nvidia.com/gpu", pick(random, &[0, 2, 8, 8]));
+    }
     if random.u32(..5) > 0 {
         node = node.label("zone", pick(random, &ZONES));
     }
@@ -129,6 +103,23 @@ fn node_terms(random: &mut Rng) -> Value {
     json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}})
 }
 
+fn spread(random: &mut Rng) -> Value {
+    let first = random.usize(..3);
+    some(random, 2, |at, random| {
+        let policy = |random: &mut Rng| json!(pick(random, &["Honor", "Ignore"]));
+        json!({
+            "topologyKey": (["zone", "kubernetes.io/hostname", "generation"][(first + at) % 3]),
+            "maxSkew": pick(random, &[1, 1, 2]),
+            "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {"matchExpressions": [{"key": "app", "operator": "In", "values": [pick(random, &APPS), "web"]}]},
+            "matchLabelKeys": sometimes(random, 4, |_| json!(["tier"])),
+            "minDomains": sometimes(random, 4, |random| json!(random.u32(1..6))),
+            "nodeAffinityPolicy": sometimes(random, 2, policy),
+            "nodeTaintsPolicy": sometimes(random, 2, policy),
+        })
+    })
+}
+
 fn toleration(_: usize, random: &mut Rng) -> Value {
     let effect = sometimes(random, 2, |random| json!(pick(random, &EFFECTS)));
     match random.u32(..4) {
@@ -143,20 +134,29 @@ fn toleration(_: usize, random: &mut Rng) -> Value {
 /// Another scheduler's pod, bound to node number `node`.
 pub fn occupant(index: usize, node: usize, random: &mut Rng) -> Pod {
     let mut container = container(0, random);
-    container["resources"]["limits"]["nvidia.com/gpu"] =
-        sometimes(random, 3, |random| json!(random.u32(1..5).to_string()));
+    container["resources"]["limits"]["nvidia.com/gpu"] = sometimes(random, 3, |random| {
+        json!((random.u32(1..5) * u32::from(!devices::has_gpus(node))).to_string())
+    });
     let pod = json!({
-        "metadata": {"name": format!("occupant-{index}"), "labels": {"app": pick(random, &APPS[..2])}},
+        "metadata": {"name": format!("occupant-{index}"), "labels": {"app": pick(random, &APPS[..2]), "tier": pick(random, &["a", "b"])}},
         "spec": {
             "nodeName": format!("n{node:02}"),
             "containers": [container],
+            "volumes": sometimes(random, 2, |random| json!([volumes::disk(random)])),
             "affinity": {"podAntiAffinity": sometimes(random, 5, pod_terms)},
         },
     });
     serde_json::from_value(without_nulls(pod)).unwrap()
 }
 
+/// Some use the ResourceClaim that has their name, and those have no other GPUs.
 pub fn job(index: usize, random: &mut Rng) -> GpuJob {
+    let claims = sometimes(
+        random,
+        3,
+        |_| json!([{"name": "own", "resourceClaimName": format!("job-{index}")}]),
+    );
+    let gpus = pick(random, &[0, 0, 1, 2, 6]) * u32::from(claims.is_null());
     let init = |number: usize, random: &mut Rng| {
         let mut container = container(2 + number, random);
         container["restartPolicy"] = sometimes(random, 2, |_| json!("Always"));
@@ -164,6 +164,9 @@ pub fn job(index: usize, random: &mut Rng) -> GpuJob {
     };
     let pod = json!({
         "containers": some(random, 2, container),
+        "resourceClaims": claims,
+        "volumes": sometimes(random, 3, volumes::of_pod),
+        "topologySpreadConstraints": sometimes(random, 3, spread),
         "initContainers": sometimes(random, 3, |random| some(random, 3, init)),
         "nodeSelector": sometimes(random, 6, |random| json!({"zone": pick(random, &ZONES)})),
         "tolerations": sometimes(random, 2, |random| some(random, 2, toleration)),
@@ -173,8 +176,8 @@ pub fn job(index: usize, random: &mut Rng) -> GpuJob {
             "podAntiAffinity": sometimes(random, 5, pod_terms),
         },
     });
-    let template = json!({"metadata": {"labels": {"app": pick(random, &APPS)}}, "spec": pod});
-    let spec = json!({"gpus": pick(random, &[0, 0, 1, 2, 6]), "template": template});
+    let template = json!({"metadata": {"labels": {"app": pick(random, &APPS), "tier": pick(random, &["a", "b"])}}, "spec": pod});
+    let spec = json!({"gpus": gpus, "template": template});
     let job =
         json!({"metadata": {"name": format!("job-{index}"), "namespace": "default"}, "spec": spec});
     serde_json::from_value(without_nulls(job)).unwrap()

@@ -1,0 +1,102 @@
+//! Which GPUs some claims could come to on the cluster's nodes, so that quota can be asked first.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use gpu_types::cluster::NodeDevices;
+
+use crate::{
+    Map,
+    cluster::ledger::{Allocator, GpuBound, Gpus, Lack, Layout, Ledger, Variant, Wish},
+};
+
+/// For how many distinct claims the nodes' answers are kept.
+const MAX_KEPT: usize = 256;
+
+/// The bounds under which claims can be served, or else the least that is lacking. `None` has no GPU.
+type Answer = Result<Vec<Option<GpuBound>>, Lack>;
+
+#[derive(Default)]
+pub struct Bounds(Map<Arc<[Variant]>, Known>);
+
+#[derive(Default)]
+struct Known {
+    /// By host, with the devices that it is for.
+    hosts: Vec<Option<(Arc<NodeDevices>, Answer)>>,
+    /// The cluster's answer, with the version of the nodes that it is for.
+    all: Option<(u64, Answer)>,
+}
+
+impl Bounds {
+    /// The smallest first.
+    pub fn of(&mut self, wish: &Wish, ledger: &Ledger, version: u64) -> Answer {
+        let Some(mut least) = wish.first_request() else {
+            return Ok(vec![None]);
+        };
+        if self.0.len() > MAX_KEPT {
+            self.0.clear();
+        }
+        let known = self.0.entry(wish.claims.clone()).or_default();
+        if let Some((_, answer)) = known.all.as_ref().filter(|it| it.0 == version) {
+            return answer.clone();
+        }
+        known.hosts.resize(ledger.id_limit() as usize, None);
+        let mut bounds = BTreeSet::<&Option<GpuBound>>::new();
+        for (id, known) in (0..).zip(&mut known.hosts) {
+            let Some(devices) = ledger.node(id).and(ledger.host(id).devices.as_ref()) else {
+                continue;
+            };
+            let (layout, published) = (&devices.layout, &devices.layout.published);
+            known.take_if(|(its, _)| !Arc::ptr_eq(its, published));
+            match &known
+                .get_or_insert_with(|| (published.clone(), on_node(wish, layout)))
+                .1
+            {
+                Ok(its) => bounds.extend(its),
+                Err(lack) => least = least.max(*lack),
+            }
+        }
+        let mut bounds = Vec::from_iter(bounds.into_iter().cloned());
+        bounds.sort_by_key(|it| it.iter().flat_map(|it| &it.totals).sum::<u64>());
+        let answer = Some(bounds).filter(|it| !it.is_empty()).ok_or(least);
+        known.all = Some((version, answer.clone()));
+        answer
+    }
+}
+
+/// Tries an idle node without GPUs, and with those of each type up to each size.
+fn on_node(wish: &Wish, layout: &Layout) -> Answer {
+    let all = Allocator::new(layout, wish, Gpus::All, |_| true)?;
+    all.allocate(&mut layout.idle())?;
+    let gpus = all.candidates().filter(|it| it.billionths(layout) > 0);
+    let sizes = gpus.map(|it| {
+        (
+            layout.shapes[it.device].billionths,
+            &layout.published.devices[it.device].product,
+        )
+    });
+    let bounds = BTreeSet::from_iter(sizes)
+        .into_iter()
+        .map(|(largest, gpu_type)| {
+            let (totals, gpu_type) = (vec![u64::MAX; wish.claims.len()], gpu_type.clone());
+            Some(GpuBound {
+                totals,
+                largest,
+                gpu_type,
+            })
+        });
+    let served = [None].into_iter().chain(bounds).filter_map(|gpus| {
+        let wish = Wish {
+            gpus,
+            ..wish.clone()
+        };
+        let allocator = Allocator::new(layout, &wish, Gpus::Largest, |_| true).ok()?;
+        let mut totals = vec![0; wish.claims.len()];
+        for pick in allocator.allocate(&mut layout.idle()).ok()? {
+            totals[pick.claim] += pick.billionths(layout);
+        }
+        Some(wish.gpus.map(|it| GpuBound { totals, ..it }))
+    });
+    Some(Vec::from_iter(served))
+        .filter(|it| !it.is_empty())
+        .ok_or(Lack::Combination)
+}

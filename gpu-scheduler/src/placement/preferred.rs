@@ -1,0 +1,172 @@
+//! Ranks nodes by a gang's preferred affinity and soft spread, and by other pods' preferences about it.
+
+use std::sync::Arc;
+
+use gpu_types::cluster::{Labels, PodTerm};
+
+use super::filters::{LabelDomains, Resident, Tally, selects_pod};
+use crate::{
+    cluster::{Cluster, HostId},
+    model::Gang,
+};
+
+/// The score of the best node in each kind of preference. That of the worst is 0.
+const FULL_SCORE: f64 = 1e6;
+
+/// The preferences of one set of workers.
+#[derive(Clone, Default)]
+struct Own {
+    /// By host.
+    nodes: Option<Arc<[i32]>>,
+    pods: Vec<Tally>,
+    spread: Vec<Tally>,
+    is_default_spread: bool,
+}
+
+#[derive(Clone)]
+pub struct Preferred {
+    gang: Gang,
+    sets: Vec<Own>,
+    /// Other pods' preferred terms that select a worker, each counting the pods that have it.
+    facing: Vec<Tally>,
+}
+
+impl Preferred {
+    /// `None` if no preference touches the gang. The residents that its own [terms](Self::terms) select
+    /// have yet to be [observed](Self::observe).
+    pub fn new(gang: &Gang, domains: &mut LabelDomains, cluster: &Cluster) -> Option<Self> {
+        let (ledger, sets, mut facing) = (&cluster.ledger, &gang.demand.sets, Vec::new());
+        for (term, owners) in ledger.preferences.candidates(gang.distinct_labels()) {
+            if (gang.distinct_labels())
+                .any(|it| selects_pod(term, it, &gang.demand.namespace, cluster))
+            {
+                let mut tally = domains.for_term(term, ledger);
+                owners
+                    .iter()
+                    .for_each(|(host, pods)| tally.add(*host, *pods));
+                facing.push(tally);
+            }
+        }
+        if facing.is_empty() && sets.iter().all(|it| it.constraints.preferences.is_none()) {
+            return None;
+        }
+        let sets = sets.iter().map(|set| {
+            let (it, rules) = (set.constraints.preferences.as_ref()?, &set.constraints.node);
+            let beside = if it.is_default_spread {
+                &[][..]
+            } else {
+                &it.spread
+            };
+            Some(Own {
+                nodes: (!it.nodes.is_empty()).then(|| domains.weights(&it.nodes, ledger)),
+                pods: it
+                    .pods
+                    .iter()
+                    .map(|it| domains.for_term(it, ledger))
+                    .collect(),
+                spread: it
+                    .spread
+                    .iter()
+                    .map(|it| domains.for_spread(it, beside, rules, ledger))
+                    .collect(),
+                is_default_spread: it.is_default_spread,
+            })
+        });
+        let sets = sets.map(Option::unwrap_or_default).collect();
+        Some(Self {
+            gang: gang.clone(),
+            sets,
+            facing,
+        })
+    }
+
+    /// The terms by which a gang's own preferences count pods.
+    pub fn terms(gang: &Gang) -> impl Iterator<Item = &PodTerm> + Clone {
+        let all = gang
+            .demand
+            .sets
+            .iter()
+            .filter_map(|it| it.constraints.preferences.as_ref());
+        all.flat_map(|it| it.pods.iter().chain(it.spread.iter().map(|it| &it.term)))
+    }
+
+    pub fn observe(&mut self, it: Resident, cluster: &Cluster) {
+        for set in &mut self.sets {
+            let spread = set.spread.iter_mut().filter(|_| !it.is_terminating);
+            for tally in set.pods.iter_mut().chain(spread) {
+                tally.add(
+                    it.host,
+                    selects_pod(&tally.term, &it.labels, it.namespace, cluster).into(),
+                );
+            }
+        }
+    }
+
+    /// Records that a rank goes to a host.
+    pub fn place(&mut self, rank: usize, host: HostId, cluster: &Cluster) {
+        let (labels, demand): (Labels, _) =
+            (self.gang.labels(rank, false), self.gang.demand.clone());
+        let namespace = &demand.namespace;
+        self.observe(
+            Resident {
+                host,
+                namespace,
+                labels,
+                is_terminating: false,
+            },
+            cluster,
+        );
+    }
+
+    /// The score of each of these hosts for the next worker of a set. The highest is the best.
+    pub fn scores(&self, set: usize, hosts: &[HostId]) -> Vec<u32> {
+        let (own, mut scores) = (&self.sets[set], vec![0; hosts.len()]);
+        if let Some(weights) = &own.nodes {
+            add_scaled(&mut scores, hosts, |host| {
+                Some(weights[host as usize].into())
+            });
+        }
+        if own.pods.len() + self.facing.len() > 0 {
+            add_scaled(&mut scores, hosts, |host| {
+                let each =
+                    |it: &Tally| f64::from(it.term.weight) * f64::from(it.at(host).unwrap_or(0));
+                Some(own.pods.iter().chain(&self.facing).map(each).sum())
+            });
+        }
+        if !own.spread.is_empty() {
+            // As in kube-scheduler, a pod counts for more in a key that has more domains.
+            let weights = Vec::from_iter(
+                own.spread
+                    .iter()
+                    .map(|it| (it.counts().len() as f64 + 2.0).ln()),
+            );
+            add_scaled(&mut scores, hosts, |host| {
+                let counts = own
+                    .spread
+                    .iter()
+                    .map(|it| it.at(host).or(own.is_default_spread.then_some(0)));
+                counts
+                    .zip(&weights)
+                    .map(|(count, weight)| Some(-weight * f64::from(count?)))
+                    .sum()
+            });
+        }
+        scores
+    }
+}
+
+/// Adds each host's `merit`, scaled so that the best has the full score. One that has none is the worst.
+fn add_scaled(scores: &mut [u32], hosts: &[HostId], merit: impl Fn(HostId) -> Option<f64>) {
+    let merits = Vec::from_iter(hosts.iter().map(|host| merit(*host)));
+    let range = |(least, most): (f64, f64), it: &f64| (least.min(*it), most.max(*it));
+    let (least, most) = merits.iter().flatten().fold((f64::MAX, f64::MIN), range);
+    let least = least - f64::from(u8::from(merits.contains(&None)));
+    let scale = if most > least {
+        FULL_SCORE / (most - least)
+    } else {
+        0.0
+    };
+    for (score, merit) in scores.iter_mut().zip(merits) {
+        *score += ((merit.unwrap_or(least) - least) * scale + 0.5) as u32;
+    }
+}

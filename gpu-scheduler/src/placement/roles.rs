@@ -1,0 +1,123 @@
+//! Lets the roles of one gang run on unlike GPU products, and on unlike devices.
+
+use std::sync::Arc;
+
+use super::{filters::selects, products};
+use crate::{
+    cluster::{ClaimNeeds, Ledger, ProductId, Wish},
+    model::{Demand, LikeWorkers, Reason},
+};
+
+/// How many combinations of its roles' options a gang keeps, the best first.
+const MAX_COMBINATIONS: usize = 64;
+
+/// Tiers of equally good options, the best tier first. An option has one value for each set of workers.
+pub type Options<T> = Vec<Vec<Vec<T>>>;
+
+/// The GPU products for each set of workers. The sets of one [role](Demand::roles) get the same.
+pub fn products(demand: &Demand, ledger: &Ledger) -> Result<Options<Option<ProductId>>, Reason> {
+    let roles = demand.roles();
+    if roles.len() < 2 {
+        let for_all = |tier: Vec<_>| {
+            tier.into_iter()
+                .map(|it| vec![it; demand.sets.len()])
+                .collect()
+        };
+        return Ok(products::serving(demand, ledger)?
+            .into_iter()
+            .map(for_all)
+            .collect());
+    }
+    let ranked = roles.iter().map(|sets| {
+        let own = Vec::from_iter(sets.iter().map(|at| demand.sets[*at].clone()));
+        let tiers = products::serving(&demand.with_sets(own), ledger)?
+            .into_iter()
+            .enumerate();
+        let all = Vec::from_iter(
+            tiers.flat_map(|(rank, tier)| tier.into_iter().map(move |it| (rank, it))),
+        );
+        Ok(selected(all, &demand.sets[sets[0]], ledger))
+    });
+    let ranked: Vec<_> = ranked.collect::<Result<_, Reason>>()?;
+    let role_of = |set| roles.iter().position(|sets| sets.contains(&set));
+    Ok(combine(
+        &ranked,
+        (0..demand.sets.len()).map(role_of),
+        |a, b| a == b,
+    ))
+}
+
+/// Those of the `products` that some node has which a set selects, or else one for the reason to name.
+fn selected(
+    mut products: Vec<(usize, Option<ProductId>)>,
+    set: &LikeWorkers,
+    ledger: &Ledger,
+) -> Vec<(usize, Option<ProductId>)> {
+    let first = products[0];
+    products.retain(|(_, product)| {
+        ledger.nodes().any(|(host, node)| {
+            product.is_none_or(|it| ledger.host(host).offers(it))
+                && selects(&set.constraints.node, node)
+        })
+    });
+    products.extend(products.is_empty().then_some(first));
+    products
+}
+
+/// The devices for each set's own claims. Sets that have the same claims get the same.
+pub fn wishes(demand: &Demand, needs: &[ClaimNeeds]) -> Options<Option<Arc<Wish>>> {
+    let claims = |set: usize| &demand.sets[set].constraints.claims;
+    let mut firsts = Vec::<usize>::new();
+    let roles = Vec::from_iter((0..needs.len()).map(|set| {
+        (!needs[set].wishes.is_empty()).then_some(())?;
+        let known = firsts.iter().position(|it| claims(*it) == claims(set));
+        firsts.extend(known.is_none().then_some(set));
+        Some(known.unwrap_or(firsts.len() - 1))
+    }));
+    let options = |set: &usize| {
+        needs[*set]
+            .wishes
+            .iter()
+            .map(|(rank, it)| (*rank, Some(it.clone())))
+            .collect()
+    };
+    let ranked: Vec<Vec<_>> = firsts.iter().map(options).collect();
+    combine(&ranked, roles.into_iter(), |a, b| {
+        let products = [a, b].map(|it| Some(it.as_ref()?.charge?.0));
+        products[0].zip(products[1]).is_none_or(|(a, b)| a == b)
+    })
+}
+
+/// Every way to give each role one of its `ranked` options. Those whose options all `agree` come first.
+fn combine<T: Clone + Default>(
+    ranked: &[Vec<(usize, T)>],
+    role_of_each_set: impl Iterator<Item = Option<usize>> + Clone,
+    agree: impl Fn(&T, &T) -> bool,
+) -> Options<T> {
+    let mut all = vec![((false, 0), Vec::new())];
+    for options in ranked {
+        let pairs = all
+            .iter()
+            .flat_map(|so_far| options.iter().map(move |it| (so_far, it)));
+        all = Vec::from_iter(pairs.map(|(((is_mixed, sum), chosen), (rank, option))| {
+            let is_mixed = *is_mixed || chosen.iter().any(|it| !agree(it, option));
+            (
+                (is_mixed, sum + rank),
+                [&chosen[..], std::slice::from_ref(option)].concat(),
+            )
+        }));
+        all.sort_by_key(|it| it.0);
+        all.truncate(MAX_COMBINATIONS);
+    }
+    let by_set = |(_, chosen): &(_, Vec<T>)| {
+        Vec::from_iter(
+            role_of_each_set
+                .clone()
+                .map(|role| role.map(|it| chosen[it].clone()).unwrap_or_default()),
+        )
+    };
+    let tiers = all.chunk_by(|a, b| a.0 == b.0);
+    tiers
+        .map(|tier| tier.iter().map(by_set).collect())
+        .collect()
+}
