@@ -134,6 +134,12 @@ impl<'a> Rights<'a> {
         self.owing & 1 << state.quota[fork.ours].depth != 0
     }
 
+    /// Whether the preemptor is owed room only ahead of its own queue's lower priorities. Its branch then
+    /// borrows once it runs, and it could be displaced in return.
+    pub fn stays_borrowing(&self, state: &State, fork: Fork) -> bool {
+        self.owing_in_full & 1 << state.quota[fork.ours].depth == 0
+    }
+
     /// Whether a rolling update may displace a branch's borrowers. One without weight would have to
     /// give the room back at once.
     pub fn may_roll_out(&self, state: &State, fork: Fork) -> bool {
@@ -217,9 +223,7 @@ impl<'a> Rights<'a> {
             return shares.then(|| Ground::Share(fork, quota.share(fork.theirs)));
         }
         let is_last_resort = self.reach >= Reach::Movable;
-        // A preemptor that would leave its queue borrowing could be displaced in return.
-        let has_token =
-            self.token_to_reclaim && self.owing_in_full & 1 << quota[fork.ours].depth != 0;
+        let has_token = self.token_to_reclaim && !self.stays_borrowing(state, fork);
         if self.needs_token(state, gang) && !(is_last_resort && has_token) {
             return None;
         }

@@ -246,19 +246,25 @@ impl<'a> Search<'a> {
     }
 
     fn destinations(&mut self, site: &Site) -> Option<Vec<(GangId, Destination)>> {
-        let on = |ground| {
-            let victims = self
-                .taken
-                .iter()
-                .filter(|it| it.ground == ground && it.ranks.start == 0);
-            Vec::from_iter(victims.map(|it| (it.id.clone(), it.ranks.end, it.charge.clone())))
+        // A victim that ends up within its guarantee would take its room back from a borrower at once.
+        let must_move = |it: &&Taken| {
+            let fork = self.rights.fork(&self.txn, self.txn.running[&it.id].queue);
+            it.ground == Ground::Move
+                || fork.is_some_and(|it| self.rights.stays_borrowing(&self.txn, it))
         };
-        let movers = on(Ground::Move);
+        let is_owed = |it: &&Taken| matches!(it.ground, Ground::Move | Ground::Guarantee);
+        let whole = self
+            .taken
+            .iter()
+            .filter(is_owed)
+            .filter(|it| it.ranks.start == 0);
+        let (movers, others): (Vec<_>, Vec<_>) = whole.partition(must_move);
         if movers.is_empty() {
             return Some(Vec::new());
         }
         self.steps += self.candidates.len() + 16 * movers.len();
-        let victims = [movers, on(Ground::Guarantee)];
+        let mover = |it: &Taken| (it.id.clone(), it.ranks.end, it.charge.clone());
+        let victims = [movers, others].map(|all| Vec::from_iter(all.into_iter().map(mover)));
         let (state, unmovable) = (&mut *self.txn, &mut self.unmovable);
         moves::destinations(
             state,
