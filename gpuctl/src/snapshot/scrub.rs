@@ -160,7 +160,10 @@ fn cut(value: &mut Value, shape: &Value) {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use gpu_scheduler::records;
+    use serde::Deserialize;
 
     use super::*;
 
@@ -179,6 +182,56 @@ mod tests {
             let mut kept = whole.clone();
             cut(&mut kept, &SHAPES[kind]);
             assert_eq!(kept, whole);
+        }
+    }
+
+    #[test]
+    fn the_scheduler_reads_the_same_of_every_object_in_the_scenarios() {
+        use gpu_types::{GpuJob, cluster::*};
+        let (folder, mut compared) = (
+            concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scenarios"),
+            BTreeSet::new(),
+        );
+        for file in std::fs::read_dir(folder).unwrap() {
+            let text = std::fs::read_to_string(file.unwrap().path()).unwrap();
+            for document in gpu_types::manifest::parse("scenario", &text).unwrap() {
+                let (whole, kind) = (document.value(), document.kind());
+                let mut kept = whole.clone();
+                cut(&mut kept, &SHAPES[kind]);
+                macro_rules! compare {
+                    ($($kind:literal => $type:ty,)*) => {
+                        match kind {
+                            $($kind => assert_eq!(<$type>::deserialize(&kept).unwrap(), <$type>::deserialize(whole).unwrap()),)*
+                            "GpuJob" => assert_eq!(GpuJob::deserialize(&kept).unwrap().spec, GpuJob::deserialize(whole).unwrap().spec),
+                            "PriorityClass" => assert_eq!(kept, *whole),
+                            _ => continue,
+                        }
+                    };
+                }
+                compare! {
+                    "Node" => Node, "Pod" => Pod, "PersistentVolume" => Volume, "PersistentVolumeClaim" => Claim,
+                    "CSIDriver" => CsiDriver, "CSIStorageCapacity" => StorageCapacity, "DeviceClass" => DeviceClass,
+                    "DeviceTaintRule" => DeviceTaintRule, "ResourceClaim" => ResourceClaim,
+                    "ResourceClaimTemplate" => ClaimTemplate,
+                }
+                compared.insert(kind.to_owned());
+            }
+        }
+        assert_eq!(compared.len(), 12);
+    }
+
+    #[test]
+    fn a_drivers_parameters_are_left_out() {
+        let config = json!([{"opaque": {"parameters": {"password": "private"}}}]);
+        let claim = json!({"devices": {"config": config}});
+        for (kind, spec) in [
+            ("DeviceClass", json!({"config": config})),
+            ("ResourceClaimTemplate", json!({"spec": claim})),
+            ("ResourceClaim", claim),
+        ] {
+            let mut object = json!({"spec": spec});
+            cut(&mut object, &SHAPES[kind]);
+            assert!(!object.to_string().contains("private"), "{object}");
         }
     }
 

@@ -321,6 +321,30 @@ async fn the_policy_keeps_gpu_pods_in_the_queues(site: &Site) {
     .unwrap();
     create("vision", &format!("{gpu}, schedulerName: gpujob")).unwrap();
     create("kube-system", &gpu).unwrap();
+
+    // The name of the account of NVIDIA's ComputeDomain daemons is not enough without its rights.
+    let account = "compute-domain-daemon-service-account";
+    let daemon = format!(
+        "serviceAccountName: {account}, resourceClaims: [{{name: d, resourceClaimTemplateName: d}}]"
+    );
+    assert!(
+        create("vision", &format!("{plain}, {daemon}"))
+            .unwrap_err()
+            .contains("by queues here")
+    );
+    let rule = "{apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list]}";
+    let role = format!(
+        "---\n{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: daemon}}, rules: [{rule}]}}"
+    );
+    site.attempt("create -f -", &role).unwrap();
+    site.kubectl(&format!(
+        "create clusterrolebinding daemon --clusterrole=daemon --serviceaccount=vision:{account}"
+    ));
+    eventually("the daemon's rights", async || {
+        create("vision", &format!("{plain}, {daemon}")).ok()
+    })
+    .await;
+    create("vision", &format!("{gpu}, {daemon}")).unwrap_err();
 }
 
 #[test]

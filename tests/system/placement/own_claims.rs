@@ -46,6 +46,45 @@ async fn claims_and_volumes_work_with_the_real_controllers() {
     world.close().await;
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_crash_after_any_write_leaves_a_gang_its_devices_and_gives_none_twice() {
+    for writes in 1.. {
+        let mut world = World::in_process_with_dra().await;
+        let auditor = world.install_driver().await;
+        world.publish("a", vec![slice("a", (0..4).map(card))]).await;
+        for name in ["pair-0", "pair-1"] {
+            world.create(dra("ResourceClaim", name, cards(2))).await;
+            let spec = claiming("a", "resourceClaimName", name);
+            world
+                .create(pod_with(name, 0, "gang=pair gang-size=2", &spec))
+                .await;
+        }
+        world.start_operator();
+        world.connection().cut_off_after(writes);
+        tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+        world.kill_operator().await;
+        let is_last = world.bound("pair").await.len() == 2;
+        world.start_operator();
+        world.until_bound("pair", 2).await;
+        for name in ["pair-0", "pair-1"] {
+            let claim = world.claim(name).await;
+            assert_eq!(
+                (
+                    devices(&claim).len(),
+                    &claim["status"]["reservedFor"][0]["name"]
+                ),
+                (2, &json!(name))
+            );
+        }
+        assert_eq!(auditor.fouls(), [""; 0], "after write {writes}");
+        world.close().await;
+        if is_last {
+            assert!(writes >= 6, "each pod takes three writes");
+            break;
+        }
+    }
+}
+
 fn dra(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
