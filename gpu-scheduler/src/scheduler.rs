@@ -254,6 +254,23 @@ impl Scheduler {
         allocation::pending(&self.state, id)
     }
 
+    /// An unbound pod that names the claims which were made for it, if any differs from its template by now:
+    /// a ResourceClaim whose template has changed or gone or, with `volumes`, an ephemeral volume that has
+    /// its place already.
+    pub fn with_generated_claims(
+        &self,
+        pod: &gpu_types::cluster::Pod,
+        volumes: bool,
+    ) -> Option<gpu_types::cluster::Pod> {
+        crate::sync::generated::resolve(pod, volumes, &self.state.cluster)
+            .filter(|_| pod.node_name.is_none())
+    }
+
+    /// A gang's priority, as the scheduler was last told it.
+    pub fn priority_of(&self, id: &str) -> Option<i32> {
+        Some(self.state.gang(id)?.terms.priority)
+    }
+
     /// The ResourceClaims that have to lose their allocations before a placed gang gets its devices. Their
     /// pods have ended, so the scheduler counts their devices as free.
     pub fn lingering_claims(&self, id: &str) -> Vec<gpu_types::cluster::ResourceClaim> {

@@ -12,6 +12,9 @@ pub const GPU_DRIVER: &str = "gpu.nvidia.com";
 /// The DeviceClass of that driver's MIG instances. That of its cards has the driver's name.
 pub const MIG_CLASS: &str = "mig.nvidia.com";
 
+/// The node label that names an NVLink clique.
+pub const CLIQUE_LABEL: &str = "nvidia.com/gpu.clique";
+
 /// The DeviceClass of a ComputeDomain's channel.
 pub const CHANNEL_CLASS: &str = "compute-domain-default-channel.nvidia.com";
 

@@ -13,7 +13,7 @@ mod usage;
 use std::collections::BTreeMap;
 
 use claims::Claims;
-pub use claims::{ClaimNeeds, extended_claim};
+pub use claims::{ClaimNeeds, Sharing, extended_claim};
 pub use free::Free;
 use gpu_types::cluster::Labels;
 pub use ledger::{

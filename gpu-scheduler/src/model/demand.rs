@@ -108,6 +108,8 @@ pub(crate) struct LikeWorkers {
     pub gated: bool,
     /// Whether a host takes one at most. Only a relaxed demand says so, in place of its anti-affinity.
     pub one_per_host: bool,
+    /// The gang's queue, if they name a ResourceClaim: what that costs depends on who else is charged for it.
+    pub queue: Option<Arc<str>>,
 }
 
 impl Hash for Demand {
@@ -226,6 +228,14 @@ impl Demand {
     /// Whether some worker has ResourceClaims of its own.
     pub fn has_claims(&self) -> bool {
         self.sets.iter().any(|it| !it.constraints.claims.is_empty())
+    }
+
+    /// The ResourceClaims that its workers name, each with their [queue](LikeWorkers::queue).
+    pub fn named_claims(&self) -> impl Iterator<Item = (&str, &Option<Arc<str>>)> {
+        self.sets.iter().flat_map(|set| {
+            let named = set.constraints.claims.iter().filter(|it| !it.is_template);
+            named.map(|it| (&*it.source, &set.queue))
+        })
     }
 
     /// Whether it wants GPUs, or has claims that may get some.

@@ -129,11 +129,16 @@ impl Gang {
     }
 
     /// The same gang, with the constraints of all its workers changed.
-    pub(crate) fn constrained(mut self, change: impl Fn(&mut Constraints)) -> Self {
+    pub(crate) fn constrained(self, change: impl Fn(&mut Constraints)) -> Self {
+        self.with_workers(|it| change(Arc::make_mut(&mut it.constraints)))
+    }
+
+    /// The same gang, with what all its workers need changed.
+    pub(crate) fn with_workers(mut self, change: impl Fn(&mut LikeWorkers)) -> Self {
         let mut sets = self.demand.sets.clone();
         let templates = Arc::make_mut(&mut self.pod_sets).iter_mut();
         for workers in templates.map(|set| &mut set.min).chain(&mut sets) {
-            change(Arc::make_mut(&mut workers.constraints));
+            change(workers);
         }
         self.demand = self.demand.with_sets(sets);
         self

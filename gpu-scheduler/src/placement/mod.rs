@@ -21,7 +21,8 @@ use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 pub use check::{ephemeral_claims, remaining};
 use filters::Filters;
 pub use filters::{
-    Affinity, Likeness, Resident, SUSPECT_TAINT, only_keeps_apart, selects, terms_select,
+    Affinity, Likeness, Resident, SUSPECT_TAINT, Tally, only_keeps_apart, selects, selects_pod,
+    terms_select,
 };
 pub use fit::{Choice, Fit, Plan, When, on_class};
 use gpu_types::{TopologyLevel, cluster::Node};
@@ -142,9 +143,15 @@ impl Placer {
         }
     }
 
-    /// Translates a demand into this cluster's GPU products and topology levels.
-    pub fn request(&mut self, demand: &Demand, cluster: &mut Cluster) -> Result<Request, Reason> {
-        Request::new(demand, &self.scores, cluster, &mut self.filters)
+    /// Translates a demand into this cluster's GPU products and topology levels. The GPUs of the claims that
+    /// are `paid_for` cost it nothing.
+    pub fn request(
+        &mut self,
+        demand: &Demand,
+        paid_for: &[String],
+        cluster: &mut Cluster,
+    ) -> Result<Request, Reason> {
+        Request::new(demand, paid_for, &self.scores, cluster, &mut self.filters)
     }
 
     /// See [`Affinity::new`].
@@ -422,12 +429,12 @@ impl Placer {
         ranks: &[Whereabouts],
         request: &Request,
         choice: &Choice,
-        affinity: Option<Affinity>,
+        (affinity, preferred): (Option<Affinity>, Option<&Preferred>),
         cluster: &mut Cluster,
     ) -> Option<Vec<Option<HostId>>> {
         let tree = self.indexes.tree(request.span, cluster);
         let draft = Draft::new(demand, choice, affinity, &self.filters, cluster);
-        beside::search(draft, ranks, request.span, tree)
+        beside::search(draft, ranks, preferred, request.span, tree)
     }
 
     /// Recomputes every cache that claims to be current. The error names the first that differs.

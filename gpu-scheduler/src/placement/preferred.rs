@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use gpu_types::cluster::{Labels, PodTerm};
-
 use super::filters::{LabelDomains, Resident, Tally, selects_pod};
 use crate::{
     cluster::{Cluster, HostId},
@@ -32,7 +30,7 @@ pub struct Preferred {
 }
 
 impl Preferred {
-    /// `None` if no preference touches the gang. The residents that its own [terms](Self::terms) select
+    /// `None` if no preference touches the gang. The residents that its own terms select
     /// have yet to be [observed](Self::observe).
     pub fn new(gang: &Gang, domains: &mut LabelDomains, cluster: &Cluster) -> Option<Self> {
         let (ledger, sets, mut facing) = (&cluster.ledger, &gang.demand.sets, Vec::new());
@@ -80,42 +78,44 @@ impl Preferred {
         })
     }
 
-    /// The terms by which a gang's own preferences count pods.
-    pub fn terms(gang: &Gang) -> impl Iterator<Item = &PodTerm> + Clone {
-        let all = gang
-            .demand
-            .sets
-            .iter()
-            .filter_map(|it| it.constraints.preferences.as_ref());
-        all.flat_map(|it| it.pods.iter().chain(it.spread.iter().map(|it| &it.term)))
+    /// Counts a pod that is there already towards the preferred inter-pod terms.
+    pub fn observe(&mut self, it: Resident, cluster: &Cluster) {
+        for tally in self.sets.iter_mut().flat_map(|set| &mut set.pods) {
+            tally.add(
+                it.host,
+                selects_pod(&tally.term, &it.labels, it.namespace, cluster).into(),
+            );
+        }
     }
 
-    pub fn observe(&mut self, it: Resident, cluster: &Cluster) {
-        for set in &mut self.sets {
-            let spread = set.spread.iter_mut().filter(|_| !it.is_terminating);
-            for tally in set.pods.iter_mut().chain(spread) {
-                tally.add(
-                    it.host,
-                    selects_pod(&tally.term, &it.labels, it.namespace, cluster).into(),
-                );
-            }
-        }
+    /// The tallies of its spread constraints, for the caller to count the present pods into.
+    pub fn tallies(&mut self) -> impl Iterator<Item = &mut Tally> {
+        self.sets.iter_mut().flat_map(|set| &mut set.spread)
     }
 
     /// Records that a rank goes to a host.
     pub fn place(&mut self, rank: usize, host: HostId, cluster: &Cluster) {
-        let (labels, demand): (Labels, _) =
-            (self.gang.labels(rank, false), self.gang.demand.clone());
-        let namespace = &demand.namespace;
-        self.observe(
-            Resident {
+        let (labels, namespace) = (self.gang.labels(rank, false), &self.gang.demand.namespace);
+        for tally in
+            (self.sets.iter_mut()).flat_map(|set| set.pods.iter_mut().chain(&mut set.spread))
+        {
+            tally.add(
                 host,
-                namespace,
-                labels,
-                is_terminating: false,
-            },
-            cluster,
-        );
+                selects_pod(&tally.term, &labels, namespace, cluster).into(),
+            );
+        }
+    }
+
+    /// Whether a set has several kinds of preference. Otherwise the order of two hosts does not depend on
+    /// which others are scored with them.
+    pub fn mixes_kinds(&self, set: usize) -> bool {
+        let own = &self.sets[set];
+        let kinds = [
+            own.nodes.is_some(),
+            own.pods.len() + self.facing.len() > 0,
+            !own.spread.is_empty(),
+        ];
+        kinds.into_iter().filter(|it| *it).count() > 1
     }
 
     /// The score of each of these hosts for the next worker of a set. The highest is the best.

@@ -12,9 +12,14 @@ use super::{
 };
 use crate::{
     Set,
-    cluster::{ClaimNeeds, Cluster, Ledger, Need, NodeClassId, ProductId, Span, VolumeNeeds, Wish},
+    cluster::{
+        ClaimNeeds, Cluster, Ledger, Need, NodeClassId, ProductId, Sharing, Span, VolumeNeeds, Wish,
+    },
     model::{Demand, LikeWorkers, Reason, ReasonKind, invalid},
 };
+
+const GPUS_TWICE: &str =
+    "its pods ask for GPUs both by number and through a claim; set gpus to 0, or remove one";
 
 /// Products that a gang likes equally well.
 #[derive(Clone)]
@@ -91,20 +96,22 @@ impl Request {
     /// The choices for a demand as it is written, and then those in which DRA serves its extended resources.
     pub fn new(
         demand: &Demand,
+        paid_for: &[String],
         scores: &Scores,
         cluster: &mut Cluster,
         filters: &mut Filters,
     ) -> Result<Self, Reason> {
-        let mut all = Self::as_written(demand, scores, cluster, filters);
+        let mut all = Self::as_written(demand, paid_for, scores, cluster, filters);
         for mapped in mapped::demands(demand, &cluster.ledger) {
             match (
                 &mut all,
-                Self::as_written(&mapped, scores, cluster, filters),
+                Self::as_written(&mapped, paid_for, scores, cluster, filters),
             ) {
                 (Ok(all), more) => {
                     all.lasts = false;
                     all.tiers.extend(more.into_iter().flat_map(|it| it.tiers));
                 }
+                (Err(why), Err(_)) if why.kind() != ReasonKind::NoMatchingGpus => {}
                 (Err(_), more) => all = more,
             }
         }
@@ -113,17 +120,18 @@ impl Request {
 
     fn as_written(
         demand: &Demand,
+        paid_for: &[String],
         scores: &Scores,
         cluster: &mut Cluster,
         filters: &mut Filters,
     ) -> Result<Self, Reason> {
         demand.sets.iter().try_for_each(refuse_unsupported)?;
         let mut span = cluster.span(demand, false)?;
-        let claims = claim_needs(demand, cluster, filters.version)?;
+        let claims = claim_needs(demand, paid_for, cluster, filters.version)?;
         let (ledger, topology) = (&mut cluster.ledger, &cluster.topology);
         let (tiers, wishes) = (
             roles::products(demand, ledger)?,
-            roles::wishes(demand, &claims),
+            roles::wishes(demand, &claims, ledger),
         );
         let is_written = demand.written().is_some();
         let volumes = demand.sets.iter().map(|set| {
@@ -306,26 +314,36 @@ fn possible_classes(demand: &Demand, choice: &Choice, ledger: &Ledger) -> BTreeS
 /// What each set's own claims come to. `version` is that of the nodes.
 fn claim_needs(
     demand: &Demand,
+    paid_for: &[String],
     cluster: &mut Cluster,
     version: u64,
 ) -> Result<Vec<ClaimNeeds>, Reason> {
-    let sharers = |claim: &PodClaim| {
+    let sharing = |claim: &PodClaim| {
         let is_same = |it: &PodClaim| !it.is_template && it.source == claim.source;
         let sets = demand
             .sets
             .iter()
             .filter(|it| it.constraints.claims.iter().any(is_same));
-        sets.map(|it| it.count).sum()
+        let workers = sets.map(|it| it.count).sum();
+        Sharing {
+            workers,
+            is_whole_gang: workers == demand.workers(),
+            is_paid_for: paid_for.contains(&claim.source),
+        }
     };
     let each = demand.sets.iter().map(|set| {
         let (pod, nodes) = (&set.constraints, (&mut cluster.ledger, version));
         if pod.claims.is_empty() {
             return Ok(ClaimNeeds::default());
         }
-        let mut needs = cluster.claims.needs(pod, &demand.namespace, sharers, nodes)?;
-        needs.wishes.retain(|(_, it)| it.gpus.is_none() || !set.wants_gpus());
+        let mut needs = cluster
+            .claims
+            .needs(pod, &demand.namespace, sharing, nodes)?;
+        needs
+            .wishes
+            .retain(|(_, it)| it.gpus.is_none() || !set.wants_gpus());
         match needs.wishes.is_empty() {
-            true => Err(invalid("its pods ask for GPUs both by number and through a claim; set gpus to 0, or remove one")),
+            true => Err(invalid(GPUS_TWICE)),
             false => Ok(needs),
         }
     });

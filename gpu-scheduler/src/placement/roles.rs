@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{filters::selects, products};
 use crate::{
-    cluster::{ClaimNeeds, Ledger, ProductId, Wish},
+    cluster::{ClaimNeeds, Host, Ledger, ProductId, Wish},
     model::{Demand, LikeWorkers, Reason},
 };
 
@@ -36,7 +36,9 @@ pub fn products(demand: &Demand, ledger: &Ledger) -> Result<Options<Option<Produ
         let all = Vec::from_iter(
             tiers.flat_map(|(rank, tier)| tier.into_iter().map(move |it| (rank, it))),
         );
-        Ok(selected(all, &demand.sets[sets[0]], ledger))
+        let offers =
+            |product: &Option<ProductId>, host: &Host| product.is_none_or(|it| host.offers(it));
+        Ok(selected(all, &demand.sets[sets[0]], ledger, offers))
     });
     let ranked: Vec<_> = ranked.collect::<Result<_, Reason>>()?;
     let role_of = |set| roles.iter().position(|sets| sets.contains(&set));
@@ -47,39 +49,62 @@ pub fn products(demand: &Demand, ledger: &Ledger) -> Result<Options<Option<Produ
     ))
 }
 
-/// Those of the `products` that some node has which a set selects, or else one for the reason to name.
-fn selected(
-    mut products: Vec<(usize, Option<ProductId>)>,
+/// Those of the `options` that some node `has` which a set selects, or else one for the reason to name.
+fn selected<T: Clone>(
+    mut options: Vec<(usize, T)>,
     set: &LikeWorkers,
     ledger: &Ledger,
-) -> Vec<(usize, Option<ProductId>)> {
-    let first = products[0];
-    products.retain(|(_, product)| {
-        ledger.nodes().any(|(host, node)| {
-            product.is_none_or(|it| ledger.host(host).offers(it))
-                && selects(&set.constraints.node, node)
+    has: impl Fn(&T, &Host) -> bool,
+) -> Vec<(usize, T)> {
+    let first = options[0].clone();
+    options.retain(|(_, option)| {
+        let mut nodes = ledger.nodes();
+        nodes.any(|(host, node)| {
+            has(option, ledger.host(host)) && selects(&set.constraints.node, node)
         })
     });
-    products.extend(products.is_empty().then_some(first));
-    products
+    if options.is_empty() {
+        vec![first]
+    } else {
+        options
+    }
 }
 
-/// The devices for each set's own claims. Sets that have the same claims get the same.
-pub fn wishes(demand: &Demand, needs: &[ClaimNeeds]) -> Options<Option<Arc<Wish>>> {
-    let claims = |set: usize| &demand.sets[set].constraints.claims;
+/// The devices for each set's own claims. Sets get the same if they ask for the same and select the same nodes.
+pub fn wishes(
+    demand: &Demand,
+    needs: &[ClaimNeeds],
+    ledger: &Ledger,
+) -> Options<Option<Arc<Wish>>> {
+    let rules = |set: usize| &demand.sets[set].constraints.node;
+    let is_alike = |a: usize, b: usize| {
+        needs[a].wishes == needs[b].wishes
+            && (&rules(a).selector, &rules(a).affinity) == (&rules(b).selector, &rules(b).affinity)
+    };
     let mut firsts = Vec::<usize>::new();
     let roles = Vec::from_iter((0..needs.len()).map(|set| {
         (!needs[set].wishes.is_empty()).then_some(())?;
-        let known = firsts.iter().position(|it| claims(*it) == claims(set));
-        firsts.extend(known.is_none().then_some(set));
-        Some(known.unwrap_or(firsts.len() - 1))
+        let role = firsts.iter().position(|it| is_alike(*it, set));
+        if role.is_none() {
+            firsts.push(set);
+        }
+        role.or(Some(firsts.len() - 1))
     }));
     let options = |set: &usize| {
-        needs[*set]
-            .wishes
-            .iter()
-            .map(|(rank, it)| (*rank, Some(it.clone())))
-            .collect()
+        let all = needs[*set].wishes.iter();
+        let all = Vec::from_iter(all.map(|(rank, it)| (*rank, Some(it.clone()))));
+        let has_type = |wish: &Option<Arc<Wish>>, host: &Host| {
+            let gpus = wish.as_ref().and_then(|it| it.gpus.as_ref());
+            let mut devices = host
+                .devices
+                .iter()
+                .flat_map(|it| &it.layout.published.devices);
+            gpus.is_none_or(|gpus| devices.any(|it| it.product == gpus.gpu_type))
+        };
+        match firsts.len() > 1 && all.len() > 1 {
+            true => selected(all, &demand.sets[*set], ledger, has_type),
+            false => all,
+        }
     };
     let ranked: Vec<Vec<_>> = firsts.iter().map(options).collect();
     combine(&ranked, roles.into_iter(), |a, b| {

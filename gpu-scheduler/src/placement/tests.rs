@@ -32,11 +32,18 @@ fn each_missing_rank_is_placed_by_the_needs_of_its_own_set() {
         ..one.sets[0].clone()
     });
     let demand = one.with_sets(sets.into());
-    let request = placer.request(&demand, &mut cluster).unwrap();
+    let request = placer.request(&demand, &[], &mut cluster).unwrap();
     let choice = request.choices().next().unwrap();
     let mut ranks = [Whereabouts::Missing; 4];
     ranks[0] = Whereabouts::Wanted(0);
-    let hosts = placer.beside(&demand, &ranks, &request, choice, None, &mut cluster);
+    let hosts = placer.beside(
+        &demand,
+        &ranks,
+        &request,
+        choice,
+        (None, None),
+        &mut cluster,
+    );
     // The last rank fits a node that the two before it had to pass over.
     assert_eq!(hosts.unwrap(), [Some(0), Some(2), None, Some(1)]);
     assert_eq!(cluster.ledger.gpus().allocated_thousandths, 0);
@@ -45,7 +52,7 @@ fn each_missing_rank_is_placed_by_the_needs_of_its_own_set() {
 #[test]
 fn the_invariants_fail_when_a_node_changes_unknown_to_the_placer() {
     let ((mut placer, mut cluster), gang) = (nodes(&[8]), gang());
-    let request = placer.request(&gang.demand, &mut cluster).unwrap();
+    let request = placer.request(&gang.demand, &[], &mut cluster).unwrap();
     assert!(
         placer
             .find(&gang, &request, None, None, &mut cluster)

@@ -280,6 +280,18 @@ impl Columns {
                 u128::from(cards) * UNIT,
                 ledger,
             );
+            let devices = host
+                .devices
+                .iter()
+                .flat_map(|it| &it.layout.published.devices);
+            // Other vendors' DRA devices are no product of the node, since only claims get them.
+            for vendor in devices
+                .filter(|it| !it.is_gpu())
+                .filter_map(|it| it.vendor())
+            {
+                let product = ledger.catalog.of_type(vendor, None).unwrap_or(*product);
+                self.add_gpus(&mut sum, (product, class), UNIT, ledger);
+            }
             let amounts = [room.cpu, room.memory, room.pods.into()];
             self.add_rest(&mut sum, 1, class, amounts, |id| host.other(id).total);
         }

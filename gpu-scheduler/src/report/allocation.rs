@@ -34,17 +34,11 @@ pub fn pending(state: &State, id: &str) -> Vec<PendingClaim> {
     };
     let (cluster, gang, mut pending) = (&state.cluster, &assignment.gang, BTreeMap::new());
     let mut unmade = Vec::new();
-    let ranks = (0..)
-        .zip(&assignment.ranks)
-        .zip(gang.members())
-        .zip(gang.demand.set_of_each_rank());
-    for (((at, rank), pod), set) in ranks.filter(|it| it.0.0.1.fit().is_some()) {
-        let constraints = &gang.demand.sets[set].constraints;
-        let uses = rank
-            .fit()
-            .and_then(|it| it.need.wish())
-            .into_iter()
-            .flat_map(|it| &it.uses);
+    for ((at, rank), pod) in (0..).zip(&assignment.ranks).zip(gang.members()) {
+        let (Some(fit), constraints) = (rank.fit(), &pod.constraints) else {
+            continue;
+        };
+        let uses = fit.need.wish().into_iter().flat_map(|it| &it.uses);
         for it in uses.filter(|it| constraints.claims.iter().all(|own| own.name != it.name)) {
             unmade.push(PendingClaim {
                 name: it.name.clone(),

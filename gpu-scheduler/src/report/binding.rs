@@ -26,7 +26,7 @@ pub fn volume_claims(state: &State, id: &str) -> Vec<PendingVolumeClaim> {
         return Vec::new();
     };
     let (storage, ledger) = (&state.cluster.storage, &state.cluster.ledger);
-    let (mut pending, mut dealers) = (BTreeMap::new(), BTreeMap::new());
+    let (mut pending, mut allocator) = (BTreeMap::new(), storage.allocator([]));
     for (at, rank) in assignment.ranks.iter().enumerate() {
         let Some((fit, node)) = rank.fit().zip(ledger.node(rank.host)) else {
             continue;
@@ -45,11 +45,8 @@ pub fn volume_claims(state: &State, id: &str) -> Vec<PendingVolumeClaim> {
             }
         }
         unbound.sort_by_key(|it| it.request.bytes);
-        let dealer = dealers
-            .entry(rank.host)
-            .or_insert_with(|| storage.dealer(node));
-        let dealt = dealer.deal(unbound.iter().enumerate()).unwrap_or_default();
-        for (key, volume) in unbound.into_iter().filter_map(|it| it.shared).zip(dealt) {
+        let volumes = allocator.allocate(node, &unbound).unwrap_or_default();
+        for (key, volume) in unbound.into_iter().filter_map(|it| it.shared).zip(volumes) {
             let select_node = volume.is_none().then(|| node.name.clone());
             pending.insert(key, (select_node, volume.map(|it| it.name.clone())));
         }

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::volumes;
 use crate::{
     cluster::{Change, HostId, NodeClassId},
     model::{Demand, Gang},
@@ -80,8 +81,19 @@ pub fn beside(
     permits: Permits,
 ) -> Option<Vec<Option<HostId>>> {
     let search = |state: &mut State, choice: &Choice| {
-        let (affinity, cluster) = (affinity::of(state, gang), &mut state.cluster);
-        (state.placer).beside(&gang.demand, ranks, request, choice, affinity, cluster)
+        let preferred = affinity::preferred(state, gang);
+        let terms = (
+            affinity::without_own_workers(state, gang),
+            preferred.as_ref(),
+        );
+        (state.placer).beside(
+            &gang.demand,
+            ranks,
+            request,
+            choice,
+            terms,
+            &mut state.cluster,
+        )
     };
     if !request.has_classes {
         return search(state, choice);
@@ -128,13 +140,10 @@ pub fn beside(
 
 fn search<'a>(state: &mut State, gang: &Gang, request: &'a Request) -> Result<Plan<'a>, Failure> {
     let (affinity, preferred) = (affinity::of(state, gang), affinity::preferred(state, gang));
-    (state.placer).find(
-        gang,
-        request,
-        affinity.as_ref(),
-        preferred.as_ref(),
-        &mut state.cluster,
-    )
+    let (affinity, preferred) = (affinity.as_ref(), preferred.as_ref());
+    volumes::plan(state, gang, |state| {
+        (state.placer).find(gang, request, affinity, preferred, &mut state.cluster)
+    })
 }
 
 /// The host of each rank on a choice that mixes classes.

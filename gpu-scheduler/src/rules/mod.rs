@@ -7,3 +7,4 @@ pub mod mixing;
 pub mod relocation;
 pub mod room;
 pub mod starvation;
+mod volumes;

@@ -145,6 +145,7 @@ impl Running {
     }
 
     fn update(&mut self, gang: &RunningGang, keys: Keys, quota: &mut Tree, present: bool) {
+        self.residents.changed(|| Who::Gang(gang.id().clone()));
         self.index.update(gang, keys, present);
         quota.book_all(accounts(gang), present);
         if let Some((time, ending)) = &mut self.ending
@@ -246,7 +247,10 @@ impl Running {
             ensure!(host == Some(leftover.host), "{key} is charged, but is gone");
         }
         let residents = Residents::of(self.residents.keys().to_vec(), self.all_residents());
-        ensure!(residents == self.residents, "the index of labels is wrong");
+        ensure!(
+            residents.has_index_of(&self.residents),
+            "the index of labels is wrong"
+        );
         self.leftovers.check_invariants()?;
         let placed = |id: &str| Some(&self.get(id)?.assignment.gang);
         self.pods.check_invariants(placed)

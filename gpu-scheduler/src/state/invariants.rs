@@ -1,6 +1,6 @@
 //! Recomputes every index and total from scratch, to find one that has drifted.
 
-use super::{State, rollouts};
+use super::{State, rollouts, spread};
 use crate::{nominations::Time, pending::Status};
 
 /// The first thing that is wrong, if any. It holds between any two calls of the scheduler.
@@ -24,6 +24,7 @@ pub fn check_invariants(state: &State) -> Result<(), String> {
     running.check_invariants(&state.quota, ledger)?;
     nominations.check_invariants()?;
     rollouts::check_invariants(state)?;
+    spread::check_invariants(state)?;
     (state.precedents).check_invariants(|id| state.gang(id).is_some())?;
 
     let mut nominated = 0;

@@ -11,8 +11,10 @@ pub mod moves;
 pub mod nodes;
 pub mod placed;
 pub mod relaxed;
+mod residents;
 pub mod rollouts;
 pub mod routing;
+mod spread;
 pub mod waiting;
 mod what_if;
 
@@ -49,6 +51,7 @@ pub struct State {
     pub pending: Pending,
     pub node_sizes: relaxed::NodeSizes,
     pub running: Running,
+    pub spread_counts: spread::SpreadCounts,
     pub nominations: Nominations,
     pub surging: rollouts::Surging,
     pub outlook: Outlook,
@@ -219,7 +222,29 @@ impl State {
 
     /// A demand in the cluster's terms.
     pub fn request(&mut self, demand: &Demand) -> Result<Request, Reason> {
-        self.placer.request(demand, &mut self.cluster)
+        let paid_for = self.claims_paid_for(demand);
+        self.placer.request(demand, &paid_for, &mut self.cluster)
+    }
+
+    /// The names of a demand's ResourceClaims whose GPUs are charged to its queue already, for another gang.
+    fn claims_paid_for(&self, demand: &Demand) -> Vec<String> {
+        let is_paid_for = |(name, queue): (&str, &Option<Arc<str>>)| {
+            let host = self
+                .ledger()
+                .host_of_claim(&(demand.namespace.clone(), name.into()))?;
+            let mut others = self
+                .running
+                .on_host(host)
+                .iter()
+                .map(|(id, _)| &self.running[id].assignment.gang.demand);
+            others
+                .any(|it| {
+                    it.namespace == demand.namespace
+                        && it.named_claims().any(|its| its == (name, queue))
+                })
+                .then(|| name.into())
+        };
+        demand.named_claims().filter_map(is_paid_for).collect()
     }
 
     /// The cached request of a class. It may begin a new [epoch](Placer::epoch), and so make every
@@ -237,14 +262,15 @@ impl State {
     }
 
     fn cached_request(&mut self, class: ClassId) -> Result<Arc<Request>, Reason> {
-        let class = self.pending.classes.class(class);
+        let (id, class) = (class, self.pending.classes.class(class));
         if let Some((epoch, request)) = &class.request
             && *epoch == self.placer.epoch()
         {
             return Ok(request.clone());
         }
-        let request = Arc::new(self.placer.request(&class.demand, &mut self.cluster)?);
-        class.request = request
+        let demand = class.demand.clone();
+        let request = Arc::new(self.request(&demand)?);
+        self.pending.classes.class(id).request = request
             .lasts
             .then(|| (self.placer.epoch(), request.clone()));
         Ok(request)

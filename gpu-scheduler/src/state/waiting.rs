@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{State, relaxed, routing};
 use crate::{
+    Map,
     model::{Gang, GangId, Position, Preemptible, ReasonKind},
     nominations::{Site, same_product},
     pending::{ClassId, Entry, GroupKey, PendingGang, Status},
@@ -167,9 +168,14 @@ pub fn renew_nominations(state: &mut State) {
         return;
     }
     let mut lost = Vec::new();
+    let ids = Vec::from_iter(state.nominations.nominees_mut().map(|it| it.id.clone()));
+    let mut requests = Map::default();
+    for id in ids {
+        let demand = state.pending.get(&id).map(|it| it.gang.demand.clone());
+        requests.extend(demand.and_then(|it| Some((id, state.request(&it).ok()?))));
+    }
     for nominee in state.nominations.nominees_mut() {
-        let demand = state.pending.get(&nominee.id).map(|it| &it.gang.demand);
-        let request = demand.and_then(|it| state.placer.request(it, &mut state.cluster).ok());
+        let request = requests.remove(&nominee.id);
         match request.and_then(|it| same_product(&it, &nominee.site.choice).cloned()) {
             Some(choice) => Arc::make_mut(&mut nominee.site).choice = choice,
             None => lost.push(nominee.id.clone()),

@@ -13,7 +13,11 @@ use crate::{
 /// See [`Scheduler::sync`](crate::Scheduler::sync). `arrival` numbers the gang if it is new.
 pub fn sync(state: &mut State, gang: Gang, arrival: u64) -> Result<(), Reason> {
     catch_up::queues(state);
-    let gang = confine(state, gang);
+    let mut gang = confine(state, gang);
+    if gang.demand.named_claims().next().is_some() {
+        let queue = Arc::<str>::from(routing::wanted_queue(state, &gang));
+        gang = gang.with_workers(|it| it.queue = Some(queue.clone()));
+    }
     let running = state.running.get(&gang.id).map(|it| it.position);
     let position = running.or_else(|| Some(state.pending.get(&gang.id)?.position));
     let is_news = match state.gang(&gang.id) {

@@ -2,5 +2,6 @@
 
 mod adopt;
 pub mod gangs;
+pub mod generated;
 pub mod objects;
 mod pods;

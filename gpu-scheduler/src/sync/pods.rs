@@ -35,6 +35,7 @@ pub fn sync(state: &mut State, pod: &Pod) {
         && let Some(bound) = state.running.pods.get_mut(&key)
         && !std::mem::replace(&mut bound.is_terminating, true)
     {
+        (state.running.residents).changed(|| Who::Pod(key.as_str().into()));
         retry_selecting(state, &pod.labels, &pod.namespace, false);
     }
     if pod.scheduler_name == SCHEDULER
@@ -147,6 +148,7 @@ fn first_sight(
         if charge(&held) != need.map(charge).unwrap_or_default() {
             state.running.outdated.insert(gang.clone());
         }
+        state.running.residents.changed(|| Who::Gang(gang.clone()));
         placed::give_back(state, (host, &held, &cards));
         if need.is_none() {
             state.pending.classes.retry_for_pod(|_| true);

@@ -50,6 +50,7 @@ impl Gang {
             constraints: Arc::default(),
             gated: false,
             one_per_host: false,
+            queue: None,
         };
         let (max, labels) = (1, Labels::default());
         let models = task.models.iter().map(|m| Wanted::Model(GpuType::new(m)));

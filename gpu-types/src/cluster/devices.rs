@@ -120,7 +120,12 @@ impl Capacity {
 }
 
 impl Device {
-    /// Whether it is a card or a part of one.
+    /// Its maker, if it is a GPU. A device of AMD's or Intel's driver counts as one card.
+    pub fn vendor(&self) -> Option<super::Vendor> {
+        super::Vendor::of_driver(self.attributes.driver())
+    }
+
+    /// Whether it is one of NVIDIA's cards, or a part of one.
     pub fn is_gpu(&self) -> bool {
         self.kind != DeviceKind::Other
     }

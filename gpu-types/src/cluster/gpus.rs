@@ -15,6 +15,16 @@ pub enum Vendor {
 }
 
 impl Vendor {
+    /// The maker of the GPUs that a DRA driver publishes, if it publishes any.
+    pub fn of_driver(driver: &str) -> Option<Self> {
+        match driver {
+            crate::names::GPU_DRIVER => Some(Self::Nvidia),
+            "gpu.amd.com" => Some(Self::Amd),
+            "gpu.intel.com" => Some(Self::Intel),
+            _ => None,
+        }
+    }
+
     /// The resource names under which its device plugin can advertise whole cards.
     pub fn card_resources(self) -> &'static [&'static str] {
         match self {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DeviceClaim, NodeSelector, Quantity,
+    DeviceClaim, ExtendedClaim, NodeSelector, Quantity,
     device_claim::WireSpec,
     slice::pool_id,
     wire::{Metadata, lenient},
@@ -25,6 +25,8 @@ pub struct ResourceClaim {
     pub uid: String,
     /// The UID of its controlling owner.
     pub owner_uid: Option<String>,
+    /// The name of the pod whose [extended resources](super::ExtendedClaim) it serves.
+    pub extends: Option<String>,
     /// Whether it is being deleted.
     pub deleting: bool,
     /// `metadata.resourceVersion`.
@@ -65,7 +67,7 @@ impl ResourceClaim {
     }
 
     /// Whether it has the [finalizer](Self::FINALIZER).
-    pub fn ends_with_its_pods(&self) -> bool {
+    pub fn has_finalizer(&self) -> bool {
         self.finalizers.iter().any(|it| it == Self::FINALIZER)
     }
 }
@@ -167,6 +169,14 @@ impl From<WireClaim> for ResourceClaim {
         };
         let owner = metadata.take_controller().filter(|it| it.kind == "Pod");
         let owner_uid = owner.as_ref().map(|it| it.uid.clone());
+        let is_extended = metadata
+            .annotations
+            .get(ExtendedClaim::ANNOTATION)
+            .is_some();
+        let extends = owner
+            .as_ref()
+            .filter(|_| is_extended)
+            .map(|it| it.name.clone());
         let worker = owner.and_then(|owner| {
             Some(ClaimedFor {
                 job: metadata.labels.get(JOB_UID_LABEL)?.into(),
@@ -179,6 +189,7 @@ impl From<WireClaim> for ResourceClaim {
             name: metadata.name,
             uid: metadata.uid,
             owner_uid,
+            extends,
             deleting: metadata.deletion_timestamp.0.is_some(),
             resource_version: metadata.resource_version,
             finalizers: metadata.finalizers,

@@ -7,6 +7,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::{
     Attributes, Capacity, Device, DeviceKind, GpuType, Quantity, Taint,
     attributes::WireAttribute,
+    vgpu,
     wire::{Metadata, lenient},
 };
 use crate::names::GPU_DRIVER;
@@ -157,6 +158,7 @@ impl ResourceSlice {
                 .node_allocatable_resource_mappings
                 .or(wire.node_allocatable_resources))
             .is_none();
+        let is_virtual = text("productName").and_then(vgpu::per_card).is_some();
         let mut device = Device {
             pool: self.pool.clone(),
             card: usize::MAX,
@@ -167,7 +169,7 @@ impl ResourceSlice {
             consumes,
             memory_slices,
             start,
-            usable: is_offered && (is_mig || kind == DeviceKind::Card),
+            usable: is_offered && (is_mig || kind == DeviceKind::Card && !is_virtual),
             is_offered,
             taints: Vec::new(),
             attributes: Arc::new(attributes),

@@ -175,6 +175,14 @@ fn yes() -> bool {
     true
 }
 
+impl GpuJob {
+    /// The priority that it states, or else that which its status has from a PriorityClass, or else 0.
+    pub fn priority(&self) -> i32 {
+        let of_class = self.status.as_ref().and_then(|it| it.priority);
+        self.spec.priority.or(of_class).unwrap_or(0)
+    }
+}
+
 impl GpuJobSpec {
     /// The most workers in one job. Their placement has to fit into its status.
     pub const MAX_WORKERS: u32 = 10_000;
@@ -209,6 +217,15 @@ impl GpuJobSpec {
             framework: None,
             template: None,
         }
+    }
+
+    /// Whether its workers have claims of their own and no `gpus`, so that only those can say what they take.
+    pub fn has_only_claims(&self) -> bool {
+        let pod = self.template.as_ref().and_then(|it| it.spec.as_ref());
+        self.gpus == 0
+            && pod
+                .and_then(|it| it.resource_claims.as_ref())
+                .is_some_and(|it| !it.is_empty())
     }
 
     /// The PriorityClass that its template names.

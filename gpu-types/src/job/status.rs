@@ -34,6 +34,10 @@ pub struct GpuJobStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queue: Option<String>,
 
+    /// The priority that the job has from a PriorityClass, if it states none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i32>,
+
     /// The maxTimeLimit of its queue when this attempt was admitted. Later changes to the queue do not
     /// reach it.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -107,10 +107,7 @@ fn row(job: &GpuJob, now: Timestamp) -> [String; 13] {
         workers,
         gpus(spec),
         or_dash(Some(spec.gpu_types.join(","))),
-        match (spec.priority, spec.priority_class()) {
-            (None, Some(class)) => class.into(),
-            (priority, _) => priority.unwrap_or(0).to_string(),
-        },
+        job.priority().to_string(),
         format!("{}/{}", status.restarts.unwrap_or(0), spec.max_restarts),
         or_dash(started.map(|time| between(time.0, ended))),
         or_dash(spec.time_limit.as_ref().map(ToString::to_string)),
@@ -127,5 +124,6 @@ fn gpus(spec: &GpuJobSpec) -> String {
             .or(share.mig.clone())
             .or(share.fraction.map(|part| part.to_string()))
     });
-    part.unwrap_or_else(|| spec.gpus.to_string())
+    let claimed = spec.has_only_claims().then(|| "claim".into());
+    part.or(claimed).unwrap_or_else(|| spec.gpus.to_string())
 }

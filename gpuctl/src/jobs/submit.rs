@@ -89,7 +89,7 @@ pub struct Arguments {
     /// The queue [default: the namespace's, or else default]
     #[arg(short, long, value_name = "NAME", help_heading = "Scheduling")]
     queue: Option<String>,
-    /// Orders and preempts within the queue [default: 0]
+    /// Orders and preempts within the queue [default: that of the cluster's default PriorityClass, or 0]
     #[arg(
         long,
         value_name = "N",
@@ -118,6 +118,9 @@ pub struct Arguments {
     /// Span as few domains of this level as possible
     #[arg(long, value_name = "LEVEL", help_heading = "Scheduling")]
     topology_preferred: Option<String>,
+    /// Give it an NVIDIA ComputeDomain of its own, in one NVLink clique
+    #[arg(long, help_heading = "Scheduling")]
+    compute_domain: bool,
     /// Create it suspended
     #[arg(long, help_heading = "Scheduling")]
     suspend: bool,
@@ -289,6 +292,7 @@ fn manifest(flags: &Arguments, namespace: Option<&str>) -> Value {
                 "isolated": flags.isolated.then_some(true),
             },
             "topology": {"required": flags.topology_required, "preferred": flags.topology_preferred},
+            "computeDomain": flags.compute_domain.then_some(true),
             "queue": flags.queue,
             "priority": flags.priority,
             "preemptible": flags.preemptible,

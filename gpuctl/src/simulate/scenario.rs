@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gpu_scheduler::workloads::{job, pods::PodGroup};
-use gpu_scheduler::{ClusterObject, Gang, Reason, Task};
+use gpu_scheduler::{ClusterObject, Gang, Reason, Scheduler, Task};
 use gpu_types::cluster::{
     Claim, ClaimTemplate, CsiDriver, CsiNode, DeviceClass, DeviceTaintRule, Namespace, Node, Pod,
     ResourceClaim, ResourceSlice, StorageCapacity, StorageClass, Volume,
@@ -197,12 +197,22 @@ impl Job {
     }
 
     /// The gang that it is while it waits.
-    pub fn gang(&self) -> Result<Gang, Reason> {
+    pub fn gang(&self, scheduler: &Scheduler) -> Result<Gang, Reason> {
         let id = &*self.id();
         match &self.workload {
             Workload::Manifest(job) => Gang::from_job(id, job, self.admitted_worker().as_ref()),
             Workload::Task(task) => Ok(Gang::from_task(id, task)),
-            Workload::Pods(pods) => Gang::from_members(id, id, &Vec::from_iter(pods), &[]),
+            Workload::Pods(pods) => {
+                let resolved = Vec::from_iter(
+                    pods.iter()
+                        .map(|pod| scheduler.with_generated_claims(pod, true)),
+                );
+                let pods = resolved
+                    .iter()
+                    .zip(pods)
+                    .map(|(it, pod)| it.as_ref().unwrap_or(pod));
+                Gang::from_members(id, id, &Vec::from_iter(pods), &[])
+            }
         }
     }
 

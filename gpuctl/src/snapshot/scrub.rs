@@ -88,7 +88,7 @@ static SHAPES: LazyLock<Value> = LazyLock::new(|| {
             "spec": shape(JOB_FIELDS, json!({"template": {"metadata": metadata, "spec": pod}})),
             "status": shape(
                 "phase attempt queue workers restarts preemptions startTime firstStartTime expectedStart \
-                 maxTimeLimit preemptible",
+                 maxTimeLimit preemptible priority",
                 json!({"conditions": condition}),
             ),
         },

@@ -82,7 +82,7 @@ fn place_in_namespace(cluster: &Cluster, job: &GpuJob) -> Option<usize> {
     let queue = |job: &GpuJob| job.status.as_ref()?.queue.clone();
     let queue_order = |job: &GpuJob| {
         (
-            Reverse(job.spec.priority.unwrap_or(0)),
+            Reverse(job.priority()),
             records::job_queued_at(job),
             job.name_any(),
         )
@@ -92,9 +92,6 @@ fn place_in_namespace(cluster: &Cluster, job: &GpuJob) -> Option<usize> {
     let pending = all
         .iter()
         .filter(|other| waits(other) && !other.spec.suspend && queue(other).as_ref() == Some(&own));
-    // Only the whole cluster's view says what a PriorityClass is worth.
-    let is_known = |it: &GpuJob| it.spec.priority.is_some() || it.spec.priority_class().is_none();
-    pending.clone().all(is_known).then_some(())?;
     let ahead = pending.filter(|other| queue_order(other) < queue_order(job));
     Some(1 + ahead.count())
 }

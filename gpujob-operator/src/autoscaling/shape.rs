@@ -83,13 +83,13 @@ impl Products {
 }
 
 /// The spec of the placeholders for `job`'s workers, all labelled with its UID. `None` if the
-/// job is invalid.
+/// job is invalid, or if only its claims say what nodes it needs.
 pub(super) fn pod_spec(
     job: &GpuJob,
     products: &Products,
     levels: &[TopologyLevel],
 ) -> Option<Value> {
-    let spec = &job.spec;
+    let spec = Some(&job.spec).filter(|it| !it.has_only_claims())?;
     let vendor = spec
         .gpu_types
         .iter()
@@ -129,10 +129,12 @@ pub(super) fn pod_spec(
     if terms != [json!({})] {
         affinity["nodeAffinity"] = json!({REQUIRED: {"nodeSelectorTerms": terms}});
     }
-    if let Some(label) = required_label(job, levels).filter(|_| spec.workers > 1) {
+    let clique = spec.compute_domain.then_some(names::CLIQUE_LABEL);
+    let labels = Vec::from_iter(required_label(job, levels).into_iter().chain(clique));
+    if spec.workers > 1 && !labels.is_empty() {
         let peers = json!({"matchLabels": {PLACEHOLDER_LABEL: job.metadata.uid}});
-        affinity["podAffinity"] =
-            json!({REQUIRED: [{"topologyKey": label, "labelSelector": peers}]});
+        let term = |label| json!({"topologyKey": label, "labelSelector": peers});
+        affinity["podAffinity"] = json!({REQUIRED: Value::from_iter(labels.iter().map(term))});
     }
     Some(json!({
         "schedulerName": names::SCHEDULER,

@@ -1,4 +1,5 @@
-//! Allocates and reserves the claims that a pod names itself, and takes that back if it is not bound.
+//! Allocates and reserves the claims that a pod names itself or that serve its extended resources, and takes
+//! that back if the pod is not bound.
 //!
 //! Every write is for one version of its claim, since other schedulers and Kubernetes write them too.
 
@@ -23,7 +24,7 @@ pub(crate) async fn reserve(client: &Client, pending: &PendingClaim, pods: &[&Po
     };
     let mut version = claim.resource_version.clone();
     // Without the finalizer, nothing would take the devices back.
-    if pending.allocation.is_some() && !claim.ends_with_its_pods() {
+    if pending.allocation.is_some() && !claim.has_finalizer() {
         let finalizers = [&claim.finalizers[..], &[ResourceClaim::FINALIZER.into()]].concat();
         let patch = json!({"metadata": {"resourceVersion": version, "finalizers": finalizers}});
         let claims = requests::in_namespace::<resource::ResourceClaim>(&claim.namespace);
@@ -48,7 +49,7 @@ pub(crate) async fn reserve(client: &Client, pending: &PendingClaim, pods: &[&Po
 }
 
 /// Makes the claim for a pod's extended resources, and names it in the pod's status.
-pub(crate) async fn map(
+pub(crate) async fn create_extended(
     client: &Client,
     pod: &Pod,
     claim: &ExtendedClaim,
@@ -108,7 +109,7 @@ pub(crate) async fn unreserve(
         let claim = &claims[at];
         let mut others = claim.reserved_for.clone();
         others.retain(|it| pods.iter().all(|pod| pod.uid != it.uid));
-        let status = match others.is_empty() && claim.ends_with_its_pods() {
+        let status = match others.is_empty() && claim.has_finalizer() {
             true => unallocated(),
             false => json!({"reservedFor": others}),
         };

@@ -1,11 +1,12 @@
-//! Deletes workers' claims once their pods have ended.
+//! Deletes the claims that a scheduler makes, for a worker or for extended resources, once their pods have ended.
 //!
 //! kube-controller-manager and the garbage collector would, but they can be minutes behind, and
-//! the claim of a finished worker would stay for as long as its pod is kept for the logs.
+//! the claim of a finished pod would stay for as long as its pod is kept for the logs.
 
 use std::sync::Arc;
 
 use gpu_types::cluster::{Pod, ResourceClaim};
+use gpu_types::names::SCHEDULER;
 use k8s_openapi::api::resource::v1 as resource;
 use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::{Client, Error};
@@ -27,12 +28,15 @@ struct Releaser(Arc<Caches>);
 
 /// Adds the controller that releases claims.
 pub(crate) fn install(manager: &mut Manager, caches: Arc<Caches>) {
-    let own_claim = |pod: &Pod| {
-        let has_one = pod.resource_claims.contains(&pod.name);
-        has_one.then(|| Key::new(&pod.namespace, &pod.name))
+    let claims_of = |pod: &Pod| {
+        Vec::from_iter(
+            pod.resource_claims
+                .iter()
+                .map(|name| Key::new(&pod.namespace, name)),
+        )
     };
     let controller = Controller::new("resourceclaim", &caches.resource_claims);
-    let controller = controller.watches(&caches.pods, own_claim);
+    let controller = controller.watches(&caches.pods, claims_of);
     manager.add(
         controllers::for_tenants(controller, CONCURRENCY),
         Releaser(caches),
@@ -55,12 +59,23 @@ impl Reconciler for Releaser {
     }
 }
 
-/// Whether it is a worker's claim, and that worker has ended or is gone. A claim is made only for a
+/// Whether a scheduler made the claim for a pod that has ended or is gone. Ours are made only for a
 /// pod that the cache has shown, so the cache cannot merely be behind.
 pub(super) fn is_spent(caches: &Caches, claim: &ResourceClaim) -> bool {
-    let pod = caches.pods.get(&Key::new(&claim.namespace, &claim.name));
-    claim.worker.is_some()
-        && pod.is_ok_and(|pod| pod.is_none_or(|pod| !is_for(claim, &pod) || pod.has_ended()))
+    let pod = |name| caches.pods.get(&Key::new(&claim.namespace, name));
+    match (&claim.worker, &claim.extends) {
+        (Some(_), _) => pod(&claim.name)
+            .is_ok_and(|pod| pod.is_none_or(|pod| !is_for(claim, &pod) || pod.has_ended())),
+        // kube-scheduler makes such claims too, perhaps for a pod that the cache has yet to show.
+        (_, Some(name)) => pod(name).is_ok_and(|pod| {
+            pod.is_some_and(|pod| {
+                pod.scheduler_name == SCHEDULER
+                    && claim.owner_uid.as_ref() == Some(&pod.uid)
+                    && pod.has_ended()
+            })
+        }),
+        _ => false,
+    }
 }
 
 pub(super) fn is_for(claim: &ResourceClaim, pod: &Pod) -> bool {

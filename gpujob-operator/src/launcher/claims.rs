@@ -10,9 +10,11 @@ use gpu_scheduler::workloads::Why;
 use gpu_scheduler::{Gang, PendingClaim, PendingVolumeClaim, Placement};
 use gpu_types::{cluster::Pod, names};
 use reconcile_core::{Key, Result};
+use tokio::time::Instant;
 
 use super::{Launcher, Outcome, PLACEMENT_LOST, POLL, Unbound, Workload};
 use crate::claims::{self, Refusal, Wanted};
+use crate::clock;
 use crate::requests::{self, Interrupted};
 use crate::scheduling::State;
 
@@ -21,6 +23,9 @@ const MAX_PROVISIONING: Duration = Duration::from_secs(600);
 
 /// How long it keeps them while Kubernetes makes its ResourceClaims from their templates.
 const MAX_GENERATING: Duration = Duration::from_secs(120);
+
+/// Each try keeps its GPUs idle for that long, so the pause between two grows to this.
+const MAX_UNMADE_PAUSE: Duration = Duration::from_secs(3600);
 
 /// Those claims usually exist within this time, and bring no event to the gang.
 const GENERATED_WITHIN: Duration = Duration::from_millis(200);
@@ -119,7 +124,7 @@ impl Launcher {
             let map = |at: usize| {
                 let ((pod, claim), refused) = (unmapped[at], &refused);
                 async move {
-                    let refusal = claims::map(&self.client, pod, claim).await?;
+                    let refusal = claims::create_extended(&self.client, pod, claim).await?;
                     refusal.into_iter().for_each(|it| _ = refused.set(it));
                     Ok(())
                 }
@@ -135,6 +140,11 @@ impl Launcher {
                 "Kubernetes has yet to make its ResourceClaim from {name}: see the pod's Events"
             );
             if waited >= MAX_GENERATING {
+                let state = workload.launch_state();
+                state.pause_until(
+                    Instant::now()
+                        + clock::doubled(MAX_GENERATING, state.failures + 1, MAX_UNMADE_PAUSE),
+                );
                 return self.abandon(workload, Why::new("ClaimNotMade", why)).await;
             } else if waited >= super::REPORT_FAILURES_AFTER {
                 (workload.report_delay(&Why::new("WaitingForClaims", why))).await?;
@@ -197,10 +207,10 @@ impl Launcher {
             Ok(Some(refusal)) => refusal,
             Err(failure) => match requests::refusal(&failure.error) {
                 Some(refusal) => Refusal::Refused(refusal.into()),
-                None => return self.failed(workload, "given their GPUs", failure).await,
+                None => return self.failed(workload, "given their devices", failure).await,
             },
         };
-        let why = Why::new("ClaimRefused", format!("a worker got no GPU: {refusal}"));
+        let why = Why::new("ClaimRefused", format!("a worker got no device: {refusal}"));
         self.abandon(workload, why).await
     }
 }

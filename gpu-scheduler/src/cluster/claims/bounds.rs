@@ -12,6 +12,9 @@ use crate::{
 /// For how many distinct claims the nodes' answers are kept.
 const MAX_KEPT: usize = 256;
 
+/// If the search gives up on more idle nodes than this, the claims are refused.
+const MAX_GIVEN_UP: usize = 4;
+
 /// The bounds under which claims can be served, or else the least that is lacking. `None` has no GPU.
 type Answer = Result<Vec<Option<GpuBound>>, Lack>;
 
@@ -27,7 +30,7 @@ struct Known {
 }
 
 impl Bounds {
-    /// The smallest first.
+    /// The bounds under which some node serves a wish, the smallest first.
     pub fn of(&mut self, wish: &Wish, ledger: &Ledger, version: u64) -> Answer {
         let Some(mut least) = wish.first_request() else {
             return Ok(vec![None]);
@@ -40,7 +43,7 @@ impl Bounds {
             return answer.clone();
         }
         known.hosts.resize(ledger.id_limit() as usize, None);
-        let mut bounds = BTreeSet::<&Option<GpuBound>>::new();
+        let (mut bounds, mut given_up) = (BTreeSet::<&Option<GpuBound>>::new(), 0);
         for (id, known) in (0..).zip(&mut known.hosts) {
             let Some(devices) = ledger.node(id).and(ledger.host(id).devices.as_ref()) else {
                 continue;
@@ -52,6 +55,8 @@ impl Bounds {
                 .1
             {
                 Ok(its) => bounds.extend(its),
+                Err(Lack::Search) if given_up == MAX_GIVEN_UP => return Err(Lack::Search),
+                Err(Lack::Search) => (least, given_up) = (Lack::Combination, given_up + 1),
                 Err(lack) => least = least.max(*lack),
             }
         }
@@ -68,19 +73,22 @@ fn on_node(wish: &Wish, layout: &Layout) -> Answer {
     let all = Allocator::new(layout, wish, Gpus::All, |_| true)?;
     all.allocate(&mut layout.idle())?;
     let gpus = all.candidates().filter(|it| it.billionths(layout) > 0);
-    let sizes = gpus.map(|it| {
-        (
+    let sizes = gpus.filter_map(|it| {
+        let device = &layout.published.devices[it.device];
+        Some((
             layout.shapes[it.device].billionths,
-            &layout.published.devices[it.device].product,
-        )
+            device.vendor()?,
+            &device.product,
+        ))
     });
     let bounds = BTreeSet::from_iter(sizes)
         .into_iter()
-        .map(|(largest, gpu_type)| {
+        .map(|(largest, vendor, gpu_type)| {
             let (totals, gpu_type) = (vec![u64::MAX; wish.claims.len()], gpu_type.clone());
             Some(GpuBound {
                 totals,
                 largest,
+                vendor,
                 gpu_type,
             })
         });

@@ -6,17 +6,16 @@ use std::sync::Arc;
 
 use bounds::Bounds;
 use gpu_types::{
-    cluster::{
-        Constraints, DeviceClaim, ExtendedClaim, NodeSelector, PodClaim, ResourceClaim, Vendor,
-    },
+    cluster::{Constraints, DeviceClaim, ExtendedClaim, NodeSelector, PodClaim, ResourceClaim},
     names::{CHANNEL_CLAIM, CHANNEL_CLASS},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     Map, Reason, ReasonKind,
     cluster::ledger::{
-        Alternative, ClaimKey, GpuBound, Lack, Ledger, MAX_DEVICES, Selector, Use, Variant, Wish,
+        Alternative, ClaimKey, GpuBound, Lack, Ledger, MAX_DEVICES, ProductId, Selector, Use,
+        Variant, Wish,
     },
 };
 
@@ -51,6 +50,29 @@ pub struct ClaimNeeds {
     pub one_node: bool,
 }
 
+/// How a gang uses a ResourceClaim that it names.
+#[derive(Clone, Copy)]
+pub struct Sharing {
+    /// How many of its workers name it.
+    pub workers: u32,
+    pub is_whole_gang: bool,
+    /// Whether its GPUs are charged to the gang's queue already.
+    pub is_paid_for: bool,
+}
+
+/// A claim that has no devices yet.
+struct Open {
+    by: Use,
+    spec: Arc<DeviceClaim>,
+    /// Among how many workers its charge is divided. `None` if the gang pays nothing for it.
+    payers: Option<u64>,
+}
+
+fn channel() -> Value {
+    let request = json!({"name": "channel", "exactly": {"deviceClassName": CHANNEL_CLASS}});
+    json!({"requests": [request]})
+}
+
 impl Claims {
     /// Whether one of a pod's claims is for a ComputeDomain's channel.
     pub fn any_channel(&self, pod: &Constraints, namespace: &str, ledger: &Ledger) -> bool {
@@ -76,12 +98,11 @@ impl Claims {
     ) -> Result<Arc<DeviceClaim>, Reason> {
         let (key, name) = ((namespace.into(), claim.source.clone()), &claim.source);
         let read = |devices| serde_json::from_value(devices).ok().map(Arc::new);
-        let (spec, kind) = if claim.is_extended() {
+        let (spec, kind) = if claim.is_extended() && claim.is_template {
             let devices = extended_claim(name, pod, ledger).map(|it| it.devices);
             (devices.and_then(read), "DeviceClass for")
         } else if claim.is_template {
             // The template of a job's own ComputeDomain is made only once the job is placed.
-            let channel = || json!({"requests": [{"name": "channel", "exactly": {"deviceClassName": CHANNEL_CLASS}}]});
             let unmade = || read((claim.name == CHANNEL_CLAIM).then(channel)?);
             (
                 self.templates.get(&key).cloned().or_else(unmade),
@@ -96,80 +117,119 @@ impl Claims {
         spec.ok_or_else(|| unavailable(format!("the {kind} {name} does not exist")))
     }
 
-    /// `sharers` says how many of the gang's workers name a claim. `version` rises whenever a node changes.
+    /// What a pod's claims come to. `version` rises whenever a node changes.
     pub fn needs(
         &mut self,
         pod: &Constraints,
         namespace: &str,
-        sharers: impl Fn(&PodClaim) -> u32,
+        sharing: impl Fn(&PodClaim) -> Sharing,
         (ledger, version): (&mut Ledger, u64),
     ) -> Result<ClaimNeeds, Reason> {
-        let (mut needs, mut open, mut held) = (ClaimNeeds::default(), Vec::new(), None);
-        let claims = &pod.claims;
-        if claims.len() > MAX_CLAIMS {
+        if pod.claims.len() > MAX_CLAIMS {
             return Err(unsupported(format!(
                 "its pods have more than {MAX_CLAIMS} resourceClaims; merge some"
             )));
         }
-        for (at, claim) in claims.iter().enumerate() {
+        let (mut needs, mut open, mut held) = (ClaimNeeds::default(), Vec::new(), None);
+        for (at, claim) in pod.claims.iter().enumerate() {
             let spec = self.spec(claim, pod, namespace, ledger)?;
-            let shared = (!claim.is_template).then(|| (namespace.to_owned(), claim.source.clone()));
-            let workers = u64::from(shared.as_ref().map_or(1, |_| sharers(claim)));
-            if let Some(key) = &shared {
-                let named = &self.claims[key];
-                check_named(named, workers)?;
-                if claims[..at]
+            let (mut shared, mut payers) = (None, Some(1));
+            if !claim.is_template {
+                let (key, sharing) = ((namespace.to_owned(), claim.source.clone()), sharing(claim));
+                payers = (!sharing.is_paid_for).then_some(sharing.workers.into());
+                if pod.claims[..at]
                     .iter()
                     .any(|it| !it.is_template && it.source == claim.source)
                 {
                     continue;
-                } else if named.is_allocated {
-                    needs.reach.extend(named.nodes.clone());
-                    let charge = ledger
-                        .charge_of_unused(key)
-                        .map(|(product, all)| (product, all / workers));
-                    held = add(held, charge);
+                }
+                if self.add_named(&key, sharing, ledger, &mut needs)? {
+                    let charge = ledger.charge_of_claim(&key).zip(payers);
+                    held = add(
+                        held,
+                        charge.map(|((product, all), payers)| (product, all / payers)),
+                    );
                     continue;
                 }
-                let user = ledger.wish_users.get(key).and_then(|on| on.keys().next());
-                needs.pinned = user
-                    .map(|it| ledger.host(*it).name.to_string())
-                    .or(needs.pinned);
-                needs.one_node |= workers > 1;
-                // A claim that another gang's worker is about to get is charged to that gang until both run.
-                let name = claim.name.clone();
-                open.push((
-                    Use {
-                        name,
-                        shared,
-                        is_allocated: false,
-                    },
-                    spec,
-                    user.map_or(workers, |_| u64::MAX),
-                ));
-            } else {
-                open.push((
-                    Use {
-                        name: claim.name.clone(),
-                        shared,
-                        is_allocated: false,
-                    },
-                    spec,
-                    1,
-                ));
+                shared = Some(key);
             }
+            let (name, is_allocated) = (claim.name.clone(), false);
+            open.push(Open {
+                by: Use {
+                    name,
+                    shared,
+                    is_allocated,
+                },
+                spec,
+                payers,
+            });
         }
-        let uses = Vec::from_iter(open.iter().map(|it| it.0.clone()));
-        let mut failed = None::<(Lack, Wish)>;
-        for claims in self.variants(&open, ledger)? {
+        needs.wishes = self.wishes(&open, held, ledger, version)?;
+        Ok(needs)
+    }
+
+    /// Adds where a named claim can be used, and says whether it is allocated.
+    fn add_named(
+        &self,
+        key: &ClaimKey,
+        sharing: Sharing,
+        ledger: &Ledger,
+        needs: &mut ClaimNeeds,
+    ) -> Result<bool, Reason> {
+        let (claim, name) = (&self.claims[key], &key.1);
+        check_named(claim, sharing.workers.into())?;
+        let host = ledger.host_of_claim(key).map(|it| ledger.host(it));
+        if claim.is_allocated {
+            if let Some(host) = host.filter(|it| !it.devices.iter().any(|it| it.is_sound(key))) {
+                return Err(unavailable(format!(
+                    "a device of the ResourceClaim {name} on {} is gone, or another claim has it too",
+                    host.name
+                )));
+            }
+            needs.reach.extend(claim.nodes.clone());
+            return Ok(true);
+        }
+        if let Some(here) = host.map(|it| it.name.to_string())
+            && let Some(there) = needs.pinned.replace(here.clone()).filter(|it| *it != here)
+        {
+            return Err(unavailable(format!(
+                "the ResourceClaim {name} is held on {here}, and another on {there}"
+            )));
+        }
+        needs.one_node |= sharing.workers > 1 && sharing.is_whole_gang;
+        Ok(false)
+    }
+
+    /// The ways to serve the `open` claims, each with its rank. `held` is the charge for the allocated ones.
+    fn wishes(
+        &mut self,
+        open: &[Open],
+        held: Option<(ProductId, u64)>,
+        ledger: &mut Ledger,
+        version: u64,
+    ) -> Result<Vec<(usize, Arc<Wish>)>, Reason> {
+        let (mut wishes, mut failed) = (Vec::<(usize, _)>::new(), None);
+        for claims in self.variants(open, ledger)? {
+            let uses = open.iter().map(|it| it.by.clone()).collect();
             let wish = Wish {
                 claims,
-                uses: uses.clone(),
+                uses,
                 gpus: None,
                 charge: held,
             };
-            let bounds = match self.bounds.of(&wish, ledger, version) {
+            let bounds = self.bounds.of(&wish, ledger, version);
+            // What a selector costs shows only once it has run.
+            for (variant, Open { by, .. }) in wish.claims.iter().zip(open) {
+                (variant.chosen.iter()).try_for_each(|it| check_selectors(&by.name, it))?;
+            }
+            let bounds = match bounds {
                 Ok(bounds) => bounds,
+                Err(Lack::Search) => {
+                    let words = wish.words(Lack::Search, "");
+                    return Err(unsupported(format!(
+                        "the search for {words} is too long; use fewer requests or constraints"
+                    )));
+                }
                 Err(lack) => {
                     failed.get_or_insert((lack, wish));
                     continue;
@@ -177,23 +237,21 @@ impl Claims {
             };
             let total = |it: &Option<GpuBound>| it.iter().flat_map(|it| &it.totals).sum::<u64>();
             for alike in bounds.chunk_by(|a, b| total(a) == total(b)) {
-                let rank = needs.wishes.last().map_or(0, |it| it.0 + 1);
+                let rank = wishes.last().map_or(0, |it| it.0 + 1);
                 for gpus in alike.iter().cloned() {
                     let charge = gpus.as_ref().map(|it| {
                         let parts = it
                             .totals
                             .iter()
-                            .zip(&open)
-                            .map(|(total, (.., workers))| total / workers);
+                            .zip(open)
+                            .filter_map(|(total, it)| Some(total / it.payers?));
                         (
-                            ledger
-                                .catalog
-                                .intern_type(Vendor::Nvidia, it.gpu_type.as_ref()),
+                            ledger.catalog.intern_type(it.vendor, it.gpu_type.as_ref()),
                             parts.sum(),
                         )
                     });
                     let charge = add(charge, held);
-                    needs.wishes.push((
+                    wishes.push((
                         rank,
                         Arc::new(Wish {
                             gpus,
@@ -204,31 +262,40 @@ impl Claims {
                 }
             }
         }
-        match failed.filter(|_| needs.wishes.is_empty()) {
+        match failed.filter(|_| wishes.is_empty()) {
             Some((lack, wish)) => Err(no_node_has(&wish, lack, ledger)),
-            None => Ok(needs),
+            None => Ok(wishes),
         }
     }
 
     /// Every combination of alternatives, in the order in which Kubernetes tries them.
-    fn variants(
-        &mut self,
-        open: &[(Use, Arc<DeviceClaim>, u64)],
-        ledger: &Ledger,
-    ) -> Result<Vec<Arc<[Variant]>>, Reason> {
-        let bare = |(_, spec, _): &(_, Arc<DeviceClaim>, _)| Variant {
+    fn variants(&mut self, open: &[Open], ledger: &Ledger) -> Result<Vec<Arc<[Variant]>>, Reason> {
+        let bare = |Open { spec, .. }: &Open| Variant {
             spec: spec.clone(),
             chosen: Vec::new(),
         };
         let mut all = vec![Vec::from_iter(open.iter().map(bare))];
-        for (at, (Use { name, .. }, spec, _)) in open.iter().enumerate() {
+        for (
+            at,
+            Open {
+                by: Use { name, .. },
+                spec,
+                ..
+            },
+        ) in open.iter().enumerate()
+        {
             check_spec(name, spec)?;
             for request in &spec.requests {
                 let alternatives = request.iter().enumerate().map(|(number, it)| {
                     let class = ledger.pools.rules.classes.get(&it.class).cloned();
                     let missing = || {
+                        let hint = if it.class == CHANNEL_CLASS {
+                            "; ComputeDomains need NVIDIA's DRA driver"
+                        } else {
+                            ""
+                        };
                         unavailable(format!(
-                            "the DeviceClass {} of claim {name} does not exist",
+                            "the DeviceClass {} of claim {name} does not exist{hint}",
                             it.class
                         ))
                     };

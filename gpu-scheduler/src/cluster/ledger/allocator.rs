@@ -6,6 +6,7 @@ use super::{
     layout::{Layout, Usage},
     wish::{Lack, Wish},
 };
+use crate::Set;
 
 /// Kubernetes' limit on the devices of one claim.
 pub const MAX_DEVICES: usize = 32;
@@ -115,7 +116,15 @@ impl<'a> Allocator<'a> {
             free.sort_by_key(|it| !self.layout.is_card_in_use(usage, it.device));
             search.free.push(free);
         }
-        *usage = search.extend(usage, 0, 0, 0).ok_or(Lack::Combination)?;
+        if self.steps.len() > 1 && !search.has_enough() {
+            return Err(Lack::Combination);
+        }
+        let found = search.extend(usage, 0, 0, 0);
+        *usage = found.ok_or(if search.tries < MAX_TRIES {
+            Lack::Combination
+        } else {
+            Lack::Search
+        })?;
         Ok(search.picks)
     }
 
@@ -163,6 +172,15 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// Whether there are as many devices as the requests for whole ones take together.
+    fn has_enough(&self) -> bool {
+        let steps = self.allocator.steps.iter().zip(&self.free);
+        let whole =
+            steps.filter(|(_, free)| free.iter().all(|it| it.amounts.is_none() && !it.is_admin));
+        let devices = Set::from_iter(whole.clone().flat_map(|(_, free)| free).map(|it| it.device));
+        devices.len() >= whole.map(|(step, _)| step.count).sum()
+    }
+
     /// Completes the picks, of which the step `at` has `taken`, with its candidates `from` on.
     fn extend(&mut self, usage: &Usage, at: usize, taken: usize, from: usize) -> Option<Usage> {
         let allocator = self.allocator;
@@ -243,10 +261,13 @@ impl Step {
         candidates.retain(|it| {
             let device = &layout.published.devices[it.device];
             let is_allowed = match (gpus, &wish.gpus) {
-                _ if !device.is_gpu() || it.is_admin => true,
+                _ if device.vendor().is_none() || it.is_admin => true,
                 (Gpus::All, _) => true,
                 (Gpus::None, _) | (_, None) => false,
-                (_, Some(bound)) => device.product == bound.gpu_type && size(it) <= bound.largest,
+                (_, Some(bound)) => {
+                    (device.vendor(), &device.product) == (Some(bound.vendor), &bound.gpu_type)
+                        && size(it) <= bound.largest
+                }
             };
             is_allowed
                 && (device.taints.iter())

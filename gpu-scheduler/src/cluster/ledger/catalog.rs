@@ -141,7 +141,7 @@ impl Catalog {
     }
 
     /// The first product of a type of card, whether or not any node offers it now.
-    pub(super) fn of_type(&self, vendor: Vendor, name: Option<&GpuType>) -> Option<ProductId> {
+    pub fn of_type(&self, vendor: Vendor, name: Option<&GpuType>) -> Option<ProductId> {
         let mut products = self.products.iter();
         let at = products.position(|(it, _)| it.vendor == vendor && it.name.as_ref() == name)?;
         Some(at as ProductId + 1)

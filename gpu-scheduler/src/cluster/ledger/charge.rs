@@ -9,6 +9,7 @@ use super::{
     pools::Pools,
     units,
 };
+use crate::model::BILLION;
 
 /// A product of a type of card, and billionths of such a card.
 type Charge = (ProductId, u64);
@@ -41,7 +42,11 @@ pub fn charge(need: &Need, host: &Host, pools: &Pools, catalog: &Catalog) -> Opt
 }
 
 pub fn of_claim(claim: &ResourceClaim, host: &Host, catalog: &Catalog) -> Option<Charge> {
-    sum(claim.devices.iter().map(|it| device(it, host, catalog)))
+    let of_others = claim.other_devices.iter().filter_map(|it| {
+        let vendor = Vendor::of_driver(it.pool.split('/').next()?)?;
+        Some((catalog.of_type(vendor, None).unwrap_or(NO_CARDS), BILLION))
+    });
+    sum((claim.devices.iter().map(|it| device(it, host, catalog))).chain(of_others))
 }
 
 /// The sum of some charges, under the product of the first.

@@ -150,7 +150,7 @@ impl Devices {
                 .count();
             let claim = &grant.claim;
             grant.follows_pod = users >= claim.reserved_for.len().max(1)
-                && (claim.worker.is_some() || claim.ends_with_its_pods());
+                && (claim.worker.is_some() || claim.has_finalizer());
         }
         let mut usage = self.claimed(|_| true);
         for (portion, handles) in &self.workers {

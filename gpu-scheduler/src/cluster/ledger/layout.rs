@@ -206,7 +206,11 @@ impl Shape {
         let mut shape = Self {
             place: Occupancy::default(),
             geometry: Geometry::Eight,
-            billionths: if device.is_gpu() { BILLION } else { 0 },
+            billionths: if device.vendor().is_some() {
+                BILLION
+            } else {
+                0
+            },
         };
         let DeviceKind::Mig(name) = &device.kind else {
             return shape;

@@ -216,12 +216,21 @@ impl Ledger {
         cards
     }
 
-    /// The charge for the GPUs of an allocated claim, unless a bound pod is charged for them.
-    pub fn charge_of_unused(&self, key: &ClaimKey) -> Option<(ProductId, u64)> {
-        let claim = self.pools.claim(key)?;
-        let host = self.host(self.id(self.pools.node_of(&claim.devices.first()?.pool))?);
-        let is_used = host.devices.iter().any(|it| it.claims_in_use.contains(key));
-        charge::of_claim(claim, host, &self.catalog).filter(|_| !is_used)
+    /// The host on which a ResourceClaim has its devices, or is about to get them.
+    pub fn host_of_claim(&self, key: &ClaimKey) -> Option<HostId> {
+        match self.pools.claim(key) {
+            Some(claim) => self.id(self.pools.node_of(&claim.all_devices().next()?.pool)),
+            None => self.wish_users.get(key)?.keys().next().copied(),
+        }
+    }
+
+    /// The charge for all GPUs of an allocated claim.
+    pub fn charge_of_claim(&self, key: &ClaimKey) -> Option<(ProductId, u64)> {
+        charge::of_claim(
+            self.pools.claim(key)?,
+            self.host(self.host_of_claim(key)?),
+            &self.catalog,
+        )
     }
 
     /// Undoes the [`take`](Self::take) that returned `cards`.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gpu_types::cluster::{Device, DeviceClaim, DeviceClass, DeviceRequest, GpuType};
+use gpu_types::cluster::{Device, DeviceClaim, DeviceClass, DeviceRequest, GpuType, Vendor};
 
 use super::{catalog::ProductId, selector::Selector};
 
@@ -51,6 +51,7 @@ pub struct GpuBound {
     pub totals: Vec<u64>,
     /// The same for one device.
     pub largest: u64,
+    pub vendor: Vendor,
     pub gpu_type: Option<GpuType>,
 }
 
@@ -83,6 +84,8 @@ pub enum Lack {
     Devices(u8, u8),
     /// Devices that serve all requests together.
     Combination,
+    /// The same, as far as a bounded search can tell.
+    Search,
 }
 
 impl Wish {

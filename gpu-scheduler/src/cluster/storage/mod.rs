@@ -4,10 +4,8 @@ mod supply;
 
 use std::collections::BTreeMap;
 
-use gpu_types::cluster::{
-    Access, Claim, CsiNode, Node, NodeSelector, PodVolume, StorageClass, Volume,
-};
-use supply::{Dealer, Supply};
+use gpu_types::cluster::{Access, Claim, CsiNode, NodeSelector, PodVolume, StorageClass, Volume};
+use supply::{Supply, VolumeAllocator};
 
 use crate::{
     Map, Reason, ReasonKind, Set,
@@ -206,11 +204,28 @@ impl Storage {
         })
     }
 
-    pub fn dealer<'a>(&'a self, node: &'a Node) -> Dealer<'a> {
-        Dealer::new(&self.supply, &self.classes, node)
+    /// An allocator that has served the placed workers of these hosts.
+    pub fn allocator<'a>(
+        &'a self,
+        hosts: impl IntoIterator<Item = &'a Host>,
+    ) -> VolumeAllocator<'a> {
+        let mut allocator = VolumeAllocator::new(&self.supply, &self.classes);
+        for (host, node) in hosts
+            .into_iter()
+            .filter_map(|it| Some((it, it.node.as_deref()?)))
+        {
+            let is_open = |it: &&Unbound| it.shared.iter().all(|key| self.unbound(key).is_some());
+            let mut present = Vec::from_iter(host.unbound.iter().filter(is_open));
+            present.sort_by_key(|it| it.request.bytes);
+            present
+                .into_iter()
+                .for_each(|it| _ = allocator.allocate(node, [it]));
+        }
+        allocator
     }
 
     /// How many workers get these volumes on a host, up to `most`, and the index of one that the next lacks.
+    /// It does not know what workers on other hosts take of the same volumes.
     pub fn supply_slots(
         &self,
         host: &Host,
@@ -218,25 +233,12 @@ impl Storage {
         now: bool,
         most: u64,
     ) -> (u64, usize) {
-        let Some(mut dealer) = host.node.as_deref().map(|it| self.dealer(it)) else {
+        let (Some(node), mut allocator) = (&host.node, self.allocator(now.then_some(host))) else {
             return (0, 0);
         };
-        let mut served = Set::default();
-        let mut present = Vec::from_iter(host.unbound.iter().filter(|_| now));
-        present.sort_by_key(|it| it.request.bytes);
-        for it in present {
-            if (it.shared.as_ref())
-                .is_none_or(|key| self.unbound(key).is_some() && served.insert(key))
-            {
-                _ = dealer.deal([(0, it)].into_iter());
-            }
-        }
         for count in 0..most.min(MAX_COUNTED) {
-            let is_open = |it: &(_, &Unbound)| {
-                (it.1.shared.as_ref()).is_none_or(|key| count == 0 && !served.contains(key))
-            };
-            match dealer.deal(wanted.iter().enumerate().filter(is_open)) {
-                Ok(dealt) if dealt.is_empty() => return (most, 0),
+            match allocator.allocate(node, wanted) {
+                Ok(_) if wanted.iter().all(|it| it.shared.is_some()) => return (most, 0),
                 Ok(_) => {}
                 Err(at) => return (count, at),
             }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpu_types::cluster::{CsiDriver, Node, StorageCapacity, StorageClass, Volume};
 
 use crate::{
-    Map,
+    Map, Set,
     cluster::ledger::{Anchor, ClaimKey, Unbound, anchor},
     set_presence,
 };
@@ -125,96 +125,92 @@ impl Supply {
     }
 }
 
-/// Hands out the storage that one node reaches, to one worker after another.
-pub struct Dealer<'a> {
+/// Gives volumes to one worker after another, and none twice.
+pub struct VolumeAllocator<'a> {
     supply: &'a Supply,
     classes: &'a BTreeMap<String, StorageClass>,
-    node: &'a Node,
-    taken: Vec<&'a str>,
-    /// By class, the bytes that earlier workers will have made.
-    provisioned: Map<&'a str, u64>,
+    taken: Set<&'a str>,
+    /// By CSIStorageCapacity, the bytes that earlier workers will have made.
+    provisioned: Map<&'a ClaimKey, u64>,
+    /// What the claims that workers share have been given.
+    shared: Map<ClaimKey, Option<&'a Volume>>,
 }
 
-impl<'a> Dealer<'a> {
-    pub fn new(
-        supply: &'a Supply,
-        classes: &'a BTreeMap<String, StorageClass>,
-        node: &'a Node,
-    ) -> Self {
+impl<'a> VolumeAllocator<'a> {
+    pub fn new(supply: &'a Supply, classes: &'a BTreeMap<String, StorageClass>) -> Self {
+        let (taken, provisioned, shared) = Default::default();
         Self {
             supply,
             classes,
-            node,
-            taken: Vec::new(),
-            provisioned: Map::default(),
+            taken,
+            provisioned,
+            shared,
         }
     }
 
-    /// For each claim of one worker, the smallest volume that suits it or else `None` for a new one.
+    /// For each claim of one worker on a node, the smallest volume that suits it or else `None` for a new one.
     /// The error is the index of a claim that gets neither. Small claims must come first.
-    pub fn deal<'c>(
+    pub fn allocate<'c>(
         &mut self,
-        claims: impl Iterator<Item = (usize, &'c Unbound)>,
+        node: &'a Node,
+        claims: impl IntoIterator<Item = &'c Unbound>,
     ) -> Result<Vec<Option<&'a Volume>>, usize> {
-        let (mut dealt, mut new) = (Vec::new(), Vec::new());
-        for (at, claim) in claims {
-            let volume = self.smallest(claim);
-            match (volume, self.classes.get(&claim.class)) {
-                (Some(volume), _) => self.taken.push(&volume.name),
-                (None, Some(class)) if self.can_make(class, claim.request.bytes) => {
-                    new.push((class, claim.request.bytes))
-                }
-                _ => return Err(at),
+        let each = claims.into_iter().enumerate().map(|(at, claim)| {
+            if let Some(&given) = claim.shared.as_ref().and_then(|key| self.shared.get(key)) {
+                return given
+                    .is_none_or(|it| reaches(node, it))
+                    .then_some(given)
+                    .ok_or(at);
             }
-            dealt.push(volume);
+            let volume = self.smallest(node, claim);
+            match volume {
+                Some(volume) => _ = self.taken.insert(&volume.name),
+                None => self.provision(node, claim).ok_or(at)?,
+            }
+            self.shared
+                .extend(claim.shared.clone().map(|key| (key, volume)));
+            Ok(volume)
+        });
+        each.collect()
+    }
+
+    fn smallest(&self, node: &'a Node, claim: &Unbound) -> Option<&'a Volume> {
+        let near = self.supply.vacant.near(&claim.class, node);
+        let near = near.map(|name| &self.supply.volumes[name]);
+        let free = near.filter(|it| !self.taken.contains(&*it.name) && reaches(node, it));
+        let sized = free.filter_map(|it| {
+            let vacancy = it.vacancy.as_ref()?;
+            vacancy.suits(&claim.request).then_some((vacancy.bytes, it))
+        });
+        Some(sized.min_by_key(|(bytes, it)| (*bytes, &it.name))?.1)
+    }
+
+    /// Takes the room for a new volume, if its class can make one there.
+    fn provision(&mut self, node: &'a Node, claim: &Unbound) -> Option<()> {
+        let (class, bytes) = (self.classes.get(&claim.class)?, claim.request.bytes);
+        if class.provisioner.is_none() || class.allowed_nodes.iter().any(|it| !it.matches(node)) {
+            return None;
         }
-        // kube-scheduler judges each claim of one pod by itself.
-        for (class, bytes) in new {
-            let sum = self.provisioned.entry(&class.name).or_default();
+        if self.supply.tracks_capacity(class) {
+            let has_room = |key: &&ClaimKey| {
+                let (it, before) = (&self.supply.capacities[*key], self.provisioned.get(*key));
+                it.nodes.iter().all(|it| it.matches(&node.labels))
+                    && it.largest >= Some(bytes)
+                    && (before.zip(it.bytes))
+                        .is_none_or(|(before, all)| before.saturating_add(bytes) <= all)
+            };
+            let key = self
+                .supply
+                .reachable
+                .near(&class.name, node)
+                .find(has_room)?;
+            let sum = self.provisioned.entry(key).or_default();
             *sum = sum.saturating_add(bytes);
         }
-        Ok(dealt)
+        Some(())
     }
+}
 
-    fn smallest(&self, claim: &Unbound) -> Option<&'a Volume> {
-        let near = self
-            .supply
-            .vacant
-            .near(&claim.class, self.node)
-            .map(|name| &self.supply.volumes[name]);
-        let free = near.filter(|it| {
-            !self.taken.contains(&&*it.name) && it.reach.iter().all(|it| it.matches(self.node))
-        });
-        let sized = free.filter_map(|it| {
-            Some((
-                it.vacancy
-                    .as_ref()
-                    .filter(|it| it.suits(&claim.request))?
-                    .bytes,
-                it,
-            ))
-        });
-        sized
-            .min_by_key(|(bytes, it)| (*bytes, &it.name))
-            .map(|it| it.1)
-    }
-
-    fn can_make(&self, class: &StorageClass, bytes: u64) -> bool {
-        let before = self.provisioned.get(&*class.name).copied();
-        let has_room = |key| {
-            let it: &StorageCapacity = &self.supply.capacities[key];
-            it.nodes.iter().all(|it| it.matches(&self.node.labels))
-                && it.largest >= Some(bytes)
-                && (before.zip(it.bytes))
-                    .is_none_or(|(before, all)| before.saturating_add(bytes) <= all)
-        };
-        class.provisioner.is_some()
-            && class.allowed_nodes.iter().all(|it| it.matches(self.node))
-            && (!self.supply.tracks_capacity(class)
-                || self
-                    .supply
-                    .reachable
-                    .near(&class.name, self.node)
-                    .any(has_room))
-    }
+fn reaches(node: &Node, volume: &Volume) -> bool {
+    volume.reach.iter().all(|it| it.matches(node))
 }

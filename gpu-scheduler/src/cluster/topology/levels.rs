@@ -1,9 +1,9 @@
 //! Which node labels make the levels: those of a GpuTopology, or else well-known ones.
 
+pub use gpu_types::names::CLIQUE_LABEL;
 use gpu_types::{TopologyLevel, cluster::Labels};
 
 pub const NVLINK: &str = "nvlink";
-pub const CLIQUE_LABEL: &str = "nvidia.com/gpu.clique";
 
 /// The names and labels that one source gives to some levels, widest first.
 type Family = &'static [(&'static str, &'static str)];

@@ -4,7 +4,11 @@ use std::collections::BTreeSet;
 
 use gpu_types::cluster::{Labels, Node, PodTerm};
 
-use super::{filter::Filter, label_domains::LabelDomains, spread::Skew};
+use super::{
+    filter::Filter,
+    label_domains::{LabelDomains, Tally},
+    spread::Skew,
+};
 use crate::{
     Set,
     cluster::{Cluster, HostId},
@@ -148,9 +152,12 @@ impl Affinity {
         if let Some(node) = cluster.ledger.node(resident.host) {
             self.mark(&resident.labels, resident.namespace, node, cluster);
         }
-        if !resident.is_terminating {
-            self.count(&resident.labels, resident.namespace, resident.host, cluster);
-        }
+    }
+
+    /// The tallies of its spread constraints, for the caller to count the present pods into.
+    pub fn tallies(&mut self) -> impl Iterator<Item = &mut Tally> {
+        let all = self.sets.iter_mut().flat_map(|set| &mut set.spread);
+        all.map(|it| &mut it.tally)
     }
 
     pub fn likeness(&self) -> Likeness {

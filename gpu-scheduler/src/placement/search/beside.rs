@@ -9,6 +9,7 @@ use super::draft::Draft;
 use crate::{
     Set,
     cluster::{Domain, HostId, Level, Span, Tree},
+    placement::preferred::Preferred,
 };
 
 /// A missing rank looks for room near its neighbour only in a domain of at most this many hosts, so
@@ -30,6 +31,7 @@ pub enum Whereabouts {
 pub fn search(
     draft: Draft,
     ranks: &[Whereabouts],
+    preferred: Option<&Preferred>,
     span: Span,
     tree: &Tree,
 ) -> Option<Vec<Option<HostId>>> {
@@ -41,6 +43,8 @@ pub fn search(
         draft,
         tree,
         within,
+        preferred,
+        closest: span.preferred.unwrap_or(0),
     };
     let bounds = beside.keep(ranks, &segments, span.required)?;
     beside.complete(&segments, tree.hosts(span.required, bounds));
@@ -55,6 +59,9 @@ struct Beside<'a, 't> {
     tree: &'t Tree,
     /// The level whose domains each segment must stay within.
     within: Level,
+    preferred: Option<&'t Preferred>,
+    /// Closeness down to this level outranks the preferences.
+    closest: Level,
 }
 
 impl Beside<'_, '_> {
@@ -114,12 +121,15 @@ impl Beside<'_, '_> {
         let (mut at, mut previous) = (0, 0..0);
         for segment in unplaced {
             // A place that was too small for one segment is too small for the next, if they are alike.
-            if self.draft.sets[segment.clone()] != self.draft.sets[previous] {
+            // But spread lets it take one again once the other domains have theirs.
+            if self.draft.sets[segment.clone()] != self.draft.sets[previous]
+                || self.draft.is_spread()
+            {
                 at = 0;
             }
             previous = segment.clone();
             let lone = segment.len() == 1;
-            if lone && self.join_neighbour(segment.start) {
+            if lone && self.preferred.is_none() && self.join_neighbour(segment.start) {
                 continue;
             }
             let place = |at: usize| match lone {
@@ -132,7 +142,7 @@ impl Beside<'_, '_> {
         }
     }
 
-    /// Those of `hosts` that have room, ordered by the narrowest domain that they share with the gang.
+    /// Those of `hosts` that have room, ordered by the narrowest domain that they share with the gang, and by its preferences.
     fn nearest_first(&self, hosts: &[HostId]) -> Vec<HostId> {
         let (tree, nodes, fits) = (self.tree, self.draft.nodes(), self.draft.choice);
         let path = |&host: &HostId| {
@@ -140,10 +150,17 @@ impl Beside<'_, '_> {
         };
         let used = Set::from_iter(self.draft.hosts.iter().flatten().flat_map(path));
         let has_room = |host: &HostId| fits.iter().any(|fit| nodes.accepts(fit, *host));
-        let mut hosts: Vec<_> = hosts.iter().copied().filter(has_room).collect();
+        let hosts: Vec<_> = hosts.iter().copied().filter(has_room).collect();
         let shared_levels = |host: &HostId| path(host).take_while(|it| used.contains(it)).count();
-        hosts.sort_by_cached_key(|host| Reverse(shared_levels(host)));
-        hosts
+        let missing = self.draft.hosts.iter().position(Option::is_none);
+        let scores = (self.preferred.zip(missing))
+            .map(|(it, rank)| it.scores(self.draft.sets[rank], &hosts));
+        let mut ranked = Vec::from_iter(hosts.into_iter().enumerate());
+        ranked.sort_by_cached_key(|(at, host)| {
+            let (shared, score) = (shared_levels(host), scores.as_ref().map(|it| it[*at]));
+            Reverse((shared.min(self.closest + 1), score, shared))
+        });
+        ranked.into_iter().map(|(_, host)| host).collect()
     }
 
     /// Tries the hosts around that of the rank before or after, within a segment's domain.

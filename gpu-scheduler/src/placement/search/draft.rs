@@ -54,11 +54,21 @@ impl<'a> Draft<'a> {
         &self.choice[self.sets[rank]]
     }
 
-    /// A test of whether inter-pod constraints allow a rank on a host.
+    /// A test of whether inter-pod constraints allow a rank on a host, and the workers that share its claims.
     pub fn allows(&self, rank: usize) -> impl Fn(HostId) -> bool {
         let affinity = self.affinity.as_ref();
         let test = affinity.map(|it| it.test(self.sets[rank], rank, &self.txn));
-        move |host| test.as_ref().is_none_or(|test| test(host))
+        let users = &self.txn.ledger.wish_users;
+        let sharers = Vec::from_iter(
+            self.fit(rank)
+                .need
+                .shared_claims()
+                .filter_map(|it| users.get(it)),
+        );
+        move |host| {
+            sharers.iter().all(|on| on.contains_key(&host))
+                && test.as_ref().is_none_or(|test| test(host))
+        }
     }
 
     /// Puts a rank on a host where its room is taken already.
@@ -96,7 +106,7 @@ impl<'a> Draft<'a> {
                     from = 0;
                 }
                 // But spread lets it take one again once the other domains have theirs.
-                let is_spread = draft.affinity.iter().any(|it| it.spread().next().is_some());
+                let is_spread = draft.is_spread();
                 from = match draft.place(rank, &hosts[from..]) {
                     Some(at) => from + at,
                     None => draft.place(rank, hosts.get(..from).filter(|_| is_spread)?)?,
@@ -106,7 +116,12 @@ impl<'a> Draft<'a> {
         })
     }
 
-    /// How far it has come.
+    /// Whether the gang has a hard spread constraint.
+    pub fn is_spread(&self) -> bool {
+        self.affinity.iter().any(|it| it.spread().next().is_some())
+    }
+
+    /// A point to [roll back to](Self::rollback_to).
     pub fn mark(&self) -> (Savepoint, Option<Affinity>) {
         (self.txn.savepoint(), self.affinity.clone())
     }

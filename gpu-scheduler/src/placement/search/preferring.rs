@@ -4,7 +4,7 @@ use std::{cmp::Reverse, ops::Range};
 
 use super::draft::Draft;
 use crate::{
-    Map, Set,
+    Set,
     cluster::{Cluster, HostId, Level, Span, Tree},
     model::Demand,
     placement::{
@@ -32,8 +32,8 @@ pub struct Search<'a> {
 struct Attempt<'a> {
     draft: Draft<'a>,
     preferred: Option<Preferred>,
-    /// How many more workers each host has in [`Search::packed`].
-    packed: Map<HostId, u32>,
+    /// By host, how many more workers it has in [`Search::packed`].
+    packed: Vec<u16>,
     budget: &'a mut usize,
 }
 
@@ -111,10 +111,8 @@ impl Search<'_> {
         budget: &mut usize,
         cluster: &mut Cluster,
     ) -> Option<Vec<HostId>> {
-        let mut packed = Map::default();
-        self.packed
-            .iter()
-            .for_each(|host| *packed.entry(*host).or_default() += 1);
+        let mut packed = vec![0; cluster.ledger.id_limit() as usize];
+        (self.packed.iter()).for_each(|host| packed[*host as usize] += 1);
         let draft = Draft::new(
             self.demand,
             choice,
@@ -183,7 +181,12 @@ impl Attempt<'_> {
                 self.draft.sets[rank],
                 self.draft.nodes(),
             );
-            if rank == ranks.start || set != self.draft.sets[rank - 1] {
+            // For a lone worker it is cheaper to score every host, and to ask only those that would win.
+            let asks_last =
+                ranks.len() == 1 && !self.preferred.iter().any(|it| it.mixes_kinds(set));
+            if asks_last {
+                open = hosts.to_vec();
+            } else if rank == ranks.start || set != self.draft.sets[rank - 1] {
                 open = Vec::from_iter(
                     hosts
                         .iter()
@@ -199,22 +202,23 @@ impl Attempt<'_> {
                 if best.is_some_and(|((highest, ..), _)| score < highest) {
                     continue;
                 }
-                let is_packed = self.packed.get(&host).is_some_and(|it| *it > 0);
+                let is_packed = self.packed.get(host as usize).is_some_and(|it| *it > 0);
                 let merit = (
                     score,
                     is_packed,
                     Reverse(nodes.cluster.ledger.room(host).cards),
                 );
-                if best.is_none_or(|(most, _)| merit > most) && allows(host) {
+                if best.is_none_or(|(most, _)| merit > most)
+                    && allows(host)
+                    && (!asks_last || nodes.accepts(fit, host))
+                {
                     best = Some((merit, at));
                 }
             }
             drop(allows);
             let (at, host) = best.map(|(_, at)| (at, open[at]))?;
             self.draft.take(rank, host, &fit.need);
-            self.packed
-                .entry(host)
-                .and_modify(|it| *it = it.saturating_sub(1));
+            self.packed[host as usize] = self.packed[host as usize].saturating_sub(1);
             let nodes = self.draft.nodes();
             self.preferred
                 .iter_mut()

@@ -78,7 +78,10 @@ fn terms(job: &GpuJob, worker: &Pod) -> Result<Terms, Reason> {
     Ok(Terms {
         name: [&worker.namespace, name].join("/").into(),
         queue: spec.queue.as_deref().map(Arc::from),
-        priority: spec.priority.unwrap_or(worker.priority),
+        priority: match worker.unresolved_class {
+            Some(_) => job.priority(),
+            None => spec.priority.unwrap_or(worker.priority),
+        },
         never_preempts: worker.never_preempts,
         preemptible: match spec.preemptible {
             true => Preemptible::Yes,
@@ -133,5 +136,6 @@ fn like_workers(job: &GpuJob, pod: &Pod, count: u32) -> Result<LikeWorkers, Reas
         constraints: pod.constraints.clone(),
         gated: pod.gated,
         one_per_host: false,
+        queue: None,
     })
 }

@@ -142,6 +142,7 @@ fn as_written(pod: &Pod) -> Result<LikeWorkers, Reason> {
         constraints,
         gated: pod.gated,
         one_per_host: false,
+        queue: None,
     })
 }
 

@@ -75,9 +75,10 @@ pub fn fill(scenario: &Scenario, progress: impl Fn(usize)) -> History<'_> {
         run.jobs[index].submitted = Time::ZERO;
         if run.jobs[index].state == State::NotSubmitted {
             run.wait(index);
+            let scheduler = &mut run.cluster.scheduler;
             match job
-                .gang()
-                .and_then(|gang| run.cluster.scheduler.place_now(gang))
+                .gang(scheduler)
+                .and_then(|gang| scheduler.place_now(gang))
             {
                 Ok(placement) => run.record_start(index, &job.id(), placement),
                 Err(reason) => run.jobs[index].explain(&reason),
@@ -217,7 +218,9 @@ impl<'a> Run<'a> {
         self.wait(job);
         let script = &self.scenario.jobs[job];
         let submitted = script.created.unwrap_or(self.clock());
-        let gang = script.gang().map(|gang| gang.submitted_at(submitted));
+        let gang = script
+            .gang(&self.cluster.scheduler)
+            .map(|gang| gang.submitted_at(submitted));
         if let Err(reason) = gang.and_then(|gang| self.sync(job, gang.observed_as(observed))) {
             self.forget(job);
             self.jobs[job].explain(&reason);

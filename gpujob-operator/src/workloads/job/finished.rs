@@ -34,8 +34,9 @@ pub(super) async fn run(it: &mut Reconcile<'_>) -> Result<Requeue> {
         return Ok(None);
     }
     unpublished?;
-    if it.pods.iter().all(|pod| pod.has_ended()) {
+    if !it.memory.has_deleted_domain && it.pods.iter().all(|pod| pod.has_ended()) {
         compute_domain::delete(it).await?;
+        it.memory.has_deleted_domain = true;
     }
     Ok(halting?.into_iter().chain(left.flatten()).min())
 }

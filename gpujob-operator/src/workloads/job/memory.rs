@@ -27,6 +27,8 @@ pub(super) struct Memory {
     pub clearing_since: Option<Instant>,
     /// Whether the kubelets have been told to end its pods.
     pub halted: bool,
+    /// Whether its ComputeDomain has been deleted.
+    pub has_deleted_domain: bool,
     attempt: AttemptMemory,
 }
 

@@ -199,6 +199,9 @@ pub(super) fn add_queue_state(job: &GpuJob, status: &mut GpuJobStatus, state: &S
     let (id, scheduler) = (uid_of(job), state.scheduler());
     let is_placed = status.placement.is_some();
     let waits = !is_placed && !status.phase.is_finished();
+    if let Some(priority) = scheduler.priority_of(id) {
+        status.priority = Some(priority).filter(|it| *it != 0 && job.spec.priority.is_none());
+    }
     if let Some(queue) = scheduler.queue_of(id) {
         status.queue = Some(queue.to_string());
     }

@@ -104,6 +104,9 @@ impl GroupGangs {
             (Some(gang), _) => Next::Bind(gang),
             _ if group.waiting.is_empty() => Next::Nothing,
             (_, Some(why)) => Next::Blocked(why.clone()),
+            _ if let Some(why) = group.waiting.iter().find_map(|pod| lacks_claim(pod)) => {
+                Next::Blocked(why)
+            }
             _ => (group.waiting_gang(if is_running { &joining } else { &id }))
                 .map_or_else(Next::Blocked, Next::Enqueue),
         };
@@ -115,6 +118,17 @@ impl GroupGangs {
         }
         next
     }
+}
+
+/// Room is neither kept nor freed for a pod until Kubernetes has made its claims, which a quota may forbid.
+fn lacks_claim(pod: &Pod) -> Option<Why> {
+    let mut templates = pod.constraints.claims.iter().filter(|it| it.is_template);
+    let unmade = templates.find(|own| pod.generated_claims.iter().all(|it| it.0 != own.name))?;
+    let (pod, template) = (&pod.name, &unmade.source);
+    let message = format!(
+        "Kubernetes has yet to make the ResourceClaim of pod {pod} from the template {template}: see the pod's Events"
+    );
+    Some(Why::new("ClaimUnavailable", message))
 }
 
 impl Start {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gpu_scheduler::workloads::pods::{PodGroup, group_of};
-use gpu_types::cluster::{Pod, PodVolume};
+use gpu_types::cluster::Pod;
 use reconcile_core::{
     Action, Context, Controller, Event, Key, Manager, Reconciler, Result, async_trait,
 };
@@ -74,22 +74,6 @@ impl PodController {
         PodGroup::new(key.name(), pods.iter().map(|pod| &**pod), exists)
     }
 
-    /// Makes a waiting pod's ephemeral volumes ordinary claims if they have their place already, as after
-    /// a start that was given up. The pod is then placed where they are.
-    fn name_own_volumes(&self, pod: &mut Arc<Pod>) {
-        for at in 0..pod.constraints.volumes.len() {
-            if let PodVolume::Ephemeral { volume, .. } = &pod.constraints.volumes[at]
-                && let key = Key::new(&pod.namespace, &format!("{}-{volume}", pod.name))
-                && let Ok(Some(claim)) = self.launcher.caches.volume_claims.get(&key)
-                && claim.owner_uid.as_ref() == Some(&pod.uid)
-                && (claim.volume.is_some() || claim.selected_node.is_some())
-            {
-                let constraints = Arc::make_mut(&mut Arc::make_mut(pod).constraints);
-                constraints.volumes[at] = PodVolume::Claim(claim.name.clone());
-            }
-        }
-    }
-
     fn sync(&self, state: &mut State, key: &Key, group: &PodGroup, memory: &mut Memory) -> Next {
         let pause = memory.pause();
         memory.gangs.register(state, &self.kind, key, group);
@@ -128,9 +112,20 @@ impl Reconciler for PodController {
         scheduler.with(|_| ()).await;
         let (memory, mut pods) = (self.memories.of(key), (self.kind.pods_of)(key));
         let mut memory = memory.lock().await;
-        if memory.gangs.start.is_none() {
-            let waiting = pods.iter_mut().filter(|pod| pod.node_name.is_none());
-            waiting.for_each(|pod| self.name_own_volumes(pod));
+        // During a start every ephemeral volume gets its place, which must not make the pods unlike.
+        let volumes = memory.gangs.start.is_none();
+        if pods.iter().any(|pod| {
+            pod.node_name.is_none()
+                && pod.constraints.claims.len() + pod.constraints.volumes.len() > 0
+        }) {
+            let resolve = |state: &mut State| {
+                for pod in &mut pods {
+                    if let Some(resolved) = state.scheduler().with_generated_claims(pod, volumes) {
+                        *pod = resolved.into();
+                    }
+                }
+            };
+            scheduler.with(resolve).await;
         }
         let group = self.group(key, &pods);
         let next = (scheduler.with(|state| self.sync(state, key, &group, &mut memory))).await;

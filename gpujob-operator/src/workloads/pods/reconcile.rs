@@ -259,8 +259,10 @@ impl Workload for Reconcile<'_> {
 
     async fn abandon(&mut self, why: &Why) -> Result<()> {
         self.memory.gangs.start = None;
-        // Room that another scheduler has taken is no fault of the gang's, which is placed again.
-        self.memory.failure = (why.reason != launcher::PLACEMENT_LOST).then(|| why.clone().into());
+        // Room that another scheduler has taken is no fault of the gang's, which is placed again at
+        // once, unless that keeps happening.
+        let pauses = why.reason != launcher::PLACEMENT_LOST || self.memory.launch.failures > 1;
+        self.memory.failure = pauses.then(|| why.clone().into());
         self.memory.launch.pause_until(Instant::now() + MIN_PAUSE);
         Ok(())
     }

@@ -7,9 +7,13 @@ use kube_cel::cel::{
     },
     parser::Parser,
 };
+use regex::RegexBuilder;
 
 /// Returns its first argument, having counted its size and the second towards the steps taken.
 pub const SPEND: &str = "@spend";
+
+/// Returns its argument, having counted a part of the square of its size.
+pub const SPEND_SQUARE: &str = "@spendSquare";
 
 /// Kubernetes' own limit.
 const MAX_LENGTH: usize = 10 << 10;
@@ -18,12 +22,20 @@ const MAX_DEPTH: usize = 48;
 /// The parser recurses once for each operator in a chain, however long that is.
 const PARSER_STACK: usize = 256 << 20;
 
-/// Each call of these compiles a regular expression.
-const COSTLY: [&str; 3] = ["matches", "find", "findAll"];
-const COSTLY_STEPS: i64 = 100;
+/// Each call of these compiles a regular expression. One that is larger compiled takes more steps.
+const WITH_PATTERN: [&str; 3] = ["matches", "find", "findAll"];
+const PATTERN_STEPS: [(usize, i64); 2] = [(16 << 10, 100), (128 << 10, 2000)];
+
+/// What these take or make can be as large as the product of their arguments.
+const QUADRATIC: [&str; 3] = ["replace", "join", "distinct"];
+
+/// A small argument makes these return any amount.
+const UNBOUNDED: [&str; 3] = ["range", "lists.range", "format"];
 
 pub struct Program {
     pub expression: IdedExpr,
+    /// The steps that any run takes.
+    pub size: u64,
     /// The names of the attributes and capacities that it reads. `None` if that may be any.
     names: Option<Vec<String>>,
 }
@@ -49,7 +61,12 @@ pub fn compile(text: &str) -> Result<Program, String> {
         let mut names = Some(Vec::new());
         find_names(&mut expression, &mut names);
         rewrite(&mut expression, 0)?;
-        Ok(Program { expression, names })
+        let size = size(&mut expression).unsigned_abs();
+        Ok(Program {
+            expression,
+            size,
+            names,
+        })
     };
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(PARSER_STACK);
@@ -182,12 +199,37 @@ fn rewrite(expression: &mut IdedExpr, depth: usize) -> Result<(), String> {
             Expr::Call(it)
         }
         Expr::Call(it) if it.func_name == "bind" => bind(it).ok_or("misuses cel.bind")?,
-        Expr::Call(it) if COSTLY.contains(&&*it.func_name) => spend(Expr::Call(it), COSTLY_STEPS),
+        Expr::Call(it) if UNBOUNDED.contains(&&*it.func_name) => {
+            return Err(format!("calls {}, whose cost has no bound", it.func_name));
+        }
+        // The steps are taken before the call, so that it does not run once they are used up.
+        Expr::Call(mut it) if WITH_PATTERN.contains(&&*it.func_name) => {
+            let pattern = it.args.get_mut(usize::from(it.target.is_none()));
+            let pattern = pattern.ok_or("lacks a regular expression")?;
+            let steps = pattern_steps(pattern)?;
+            pattern.expr = spend(std::mem::take(&mut pattern.expr), steps);
+            spend(Expr::Call(it), 1)
+        }
+        Expr::Call(mut it) if is_quadratic(&it) => {
+            let target = it.target.as_deref_mut().filter(|it| !is_sets(it));
+            for argument in target.into_iter().chain(&mut it.args) {
+                argument.expr = call(SPEND_SQUARE, None, vec![std::mem::take(&mut argument.expr)]);
+            }
+            spend(Expr::Call(it), 1)
+        }
         // No other operator makes a value larger than its operands.
         Expr::Call(it)
             if it.func_name == operators::ADD || it.func_name.starts_with(char::is_alphabetic) =>
         {
             spend(Expr::Call(it), 1)
+        }
+        Expr::List(it)
+            if it
+                .elements
+                .iter()
+                .all(|it| matches!(it.expr, Expr::Literal(_))) =>
+        {
+            Expr::List(it)
         }
         built @ (Expr::List(_) | Expr::Map(_)) => spend(built, 1),
         Expr::Comprehension(mut it) => {
@@ -198,6 +240,30 @@ fn rewrite(expression: &mut IdedExpr, depth: usize) -> Result<(), String> {
         other => other,
     };
     Ok(())
+}
+
+fn is_sets(expression: &IdedExpr) -> bool {
+    matches!(&expression.expr, Expr::Ident(name) if name == "sets")
+}
+
+fn is_quadratic(call: &CallExpr) -> bool {
+    QUADRATIC.contains(&&*call.func_name)
+        || call.func_name.starts_with("sets.")
+        || call.target.as_deref().is_some_and(is_sets)
+}
+
+fn pattern_steps(pattern: &IdedExpr) -> Result<i64, String> {
+    let pattern = text(pattern).ok_or("has a regular expression that is not a literal")?;
+    let compiles = |(bytes, _): &(usize, i64)| {
+        RegexBuilder::new(pattern)
+            .size_limit(*bytes)
+            .build()
+            .is_ok()
+    };
+    let found = PATTERN_STEPS.into_iter().find(compiles);
+    Ok(found
+        .ok_or("has a regular expression that is wrong or too large")?
+        .1)
 }
 
 /// `cel.bind(name, value, body)`, as a loop over nothing.

@@ -15,7 +15,7 @@ use kube_cel::{
     },
 };
 
-use super::compile::{Program, SPEND, call, node};
+use super::compile::{Program, SPEND, SPEND_SQUARE, call, node};
 
 thread_local! {
     /// The steps that the present evaluation has left. `None` once it has asked for more.
@@ -24,6 +24,7 @@ thread_local! {
     static FUNCTIONS: Context<'static> = {
         let mut context = Context::default().with_all();
         context.add_function(SPEND, spend);
+        context.add_function(SPEND_SQUARE, spend_square);
         context
     };
 }
@@ -37,6 +38,11 @@ fn spend(value: Value, steps: i64) -> ResolveResult {
         Some(_) => Ok(value),
         None => Err(ExecutionError::function_error(SPEND, "no steps are left")),
     }
+}
+
+fn spend_square(value: Value) -> ResolveResult {
+    let steps = size(&value).saturating_pow(2) / 64;
+    spend(value, steps.min(u32::MAX.into()) as i64)
 }
 
 fn size(value: &Value) -> u64 {
@@ -54,13 +60,14 @@ fn size(value: &Value) -> u64 {
 }
 
 /// Whether the program selects a device with the `attributes` that it reads, and the steps that it took.
+/// `None` if it needs more than the `most`.
 pub fn evaluate<'a>(
     program: &Program,
     device: &Device,
     attributes: impl Iterator<Item = (&'a str, &'a str, &'a Attribute)>,
     most: u64,
-) -> (Result<bool, String>, u64) {
-    LEFT.set(Some(most));
+) -> Option<(Result<bool, String>, u64)> {
+    LEFT.set(most.checked_sub(program.size));
     let run = |functions: &Context| {
         let [mut plain, mut capacities] =
             [(); 2].map(|()| HashMap::<&str, HashMap<&str, Value>>::new());
@@ -86,13 +93,12 @@ pub fn evaluate<'a>(
     };
     // A tenant writes the expression, and a fault in the interpreter must not stop the scheduler.
     let result = match catch_unwind(AssertUnwindSafe(|| FUNCTIONS.with(run))) {
-        _ if LEFT.get().is_none() => Err("it is too costly".into()),
         Ok(Ok(Value::Bool(selects))) => Ok(selects),
         Ok(Ok(_)) => Err("its result is neither true nor false".into()),
         Ok(Err(error)) => Err(error.to_string()),
         Err(_) => Err("the interpreter cannot run it".into()),
     };
-    (result, most - LEFT.get().unwrap_or(0))
+    Some((result, most - LEFT.get()?))
 }
 
 fn value(attribute: &Attribute, functions: &Context) -> ResolveResult {

@@ -18,7 +18,7 @@ use crate::Map;
 const MAX_STEPS: u64 = 10_000;
 
 /// A selector may take so many steps for each unlike device, and [`SPARE_STEPS`] more in all.
-const STEPS_A_DEVICE: u64 = 200;
+const STEPS_A_DEVICE: u64 = 500;
 const SPARE_STEPS: u64 = 2_000_000;
 
 /// How many results a selector remembers.
@@ -37,6 +37,8 @@ struct Memory {
     results: Map<u64, bool>,
     steps: u64,
     first_error: Option<String>,
+    /// Whether it has run out of steps. It is then not run again.
+    is_too_costly: bool,
 }
 
 impl Selector {
@@ -51,7 +53,9 @@ impl Selector {
 
     /// Why it cannot be evaluated at all.
     pub fn fault(&self) -> Option<&str> {
-        self.program.as_ref().err().map(String::as_str)
+        let memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        let fault = self.program.as_ref().err().map(String::as_str);
+        fault.or(memory.is_too_costly.then_some("is too costly"))
     }
 
     /// What went wrong with the first device for which it has failed.
@@ -78,12 +82,17 @@ impl Selector {
         if let Some(known) = memory.results.get(&hasher.finish()) {
             return *known;
         }
-        if memory.results.len() == MAX_RESULTS {
+        if memory.is_too_costly {
+            return false;
+        } else if memory.results.len() == MAX_RESULTS {
             *memory = Memory::default();
         }
         let allowed = SPARE_STEPS + STEPS_A_DEVICE * memory.results.len() as u64;
         let most = allowed.saturating_sub(memory.steps).min(MAX_STEPS);
-        let (result, steps) = evaluate::evaluate(program, device, read(), most);
+        let Some((result, steps)) = evaluate::evaluate(program, device, read(), most) else {
+            memory.is_too_costly = true;
+            return false;
+        };
         memory.steps += steps;
         let selects = result.unwrap_or_else(|error| {
             memory.first_error.get_or_insert(error);

@@ -59,6 +59,10 @@ fn selectors_mean_what_they_do_in_kubernetes() {
         ("has(device.attributes['other.com'].rail)", none),
         ("'numa' in OURS", none),
         (
+            "sets.contains([132, 7], [OURS.cores]) && OURS.uuid.replace('-', '') == 'gpu0'",
+            first,
+        ),
+        (
             "OURS.?numa.orValue(1) == 1 && OURS.?cores.orValue(1) == 132",
             both,
         ),
@@ -95,6 +99,21 @@ fn a_selector_that_fails_or_costs_too_much_selects_nothing_and_says_why() {
             format!("cel.bind(a, 'x', {})", doubled("[a, a]")),
             "too costly",
         ),
+        ("lists.range(2000000000).size() > 0".into(), "no bound"),
+        ("'%.999999999f'.format([1.0]) == ''".into(), "no bound"),
+        (
+            format!(
+                "cel.bind(s, '{}', s.replace('', s) == '')",
+                "x".repeat(4000)
+            ),
+            "too costly",
+        ),
+        (
+            format!("sets.intersects([{0}], [{0}])", "1,".repeat(2000)),
+            "too costly",
+        ),
+        (r"OURS.uuid.matches('\\pL{200}')".into(), "too large"),
+        ("OURS.uuid.matches(OURS.uuid)".into(), "not a literal"),
         ("device.driver ==".into(), "is not CEL"),
         ("Thing{a: 1} == 1".into(), "builds an object"),
         (format!("1{} > 0", "+1".repeat(5000)), "nested"),
@@ -111,4 +130,15 @@ fn a_selector_that_fails_or_costs_too_much_selects_nothing_and_says_why() {
             "{why}: {said:?}"
         );
     }
+}
+
+#[test]
+fn a_long_list_of_cards_to_avoid_is_within_the_budget_of_any_cluster() {
+    let avoided = String::from_iter((0..200).map(|at| format!("'GPU-{at:036}',")));
+    let (selector, card) = (
+        selector(&format!("!(OURS.uuid in [{avoided}])")),
+        &cards()[0],
+    );
+    assert!(selector.selects(card));
+    assert!(selector.memory.lock().unwrap().steps <= super::STEPS_A_DEVICE);
 }
