@@ -4086,6 +4086,10 @@ spec:
                 format: int32
                 minimum: 0.0
                 type: integer
+              priority:
+                description: The priority that the job has from a PriorityClass, if it states none.
+                format: int32
+                type: integer
               queue:
                 description: The queue that the job waits in or is charged to.
                 type: string
