@@ -16,4 +16,5 @@ mod reference;
 mod repair;
 mod scenarios;
 mod shares;
+mod spread;
 mod stock;

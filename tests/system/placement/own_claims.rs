@@ -224,7 +224,7 @@ async fn pods_that_name_one_claim_share_its_devices(world: &World) {
         json!({"gpus": 2, "template": {"spec": {"nodeSelector": {"test/node": nodes[0]}}}});
     world.submit("after", elsewhere).await;
     for name in ["sharer-0", "sharer-1"] {
-        world.until_waiting("after", "").await;
+        world.until_waiting("after", "2 free GPUs").await;
         assert!(world.pods("after").await.is_empty());
         let exit = async || world.kubelets.exit(&world.namespace, name, 0).await.ok();
         eventually("the pod to end", exit).await;
@@ -244,7 +244,7 @@ async fn a_taint_rule_keeps_jobs_off_its_devices_until_it_goes(world: &World) {
     world
         .submit("both", json!({"gpus": 2, "template": on_b}))
         .await;
-    world.until_waiting("both", "").await;
+    world.until_waiting("both", "1 node short of GPUs").await;
     world.submit("one", json!({"template": on_b})).await;
     world.until_phase("one", Phase::Running).await;
     assert_eq!(world.devices_of("one").await, ["gpu-1"]);
@@ -309,8 +309,24 @@ async fn a_mapped_resource_gets_other_pods_dra_cards(world: &World) {
         );
         all.push(devices(&claim).concat());
     }
+    let first_card = all[0].clone();
     all.sort();
     assert_eq!(all, ["gpu-0", "gpu-1"]);
+
+    let exit = async || {
+        world
+            .kubelets
+            .exit(&world.namespace, "plain-0", 0)
+            .await
+            .ok()
+    };
+    eventually("the pod to end", exit).await;
+    world
+        .submit("next", json!({"template": {"spec": on_c}}))
+        .await;
+    world.until_phase("next", Phase::Running).await;
+    assert_eq!(world.devices_of("next").await, [first_card]);
+    world.finish("next").await;
 }
 
 async fn a_job_gets_a_compute_domain_of_its_own_in_one_clique(world: &World) {
@@ -440,7 +456,11 @@ async fn a_priority_class_orders_jobs_and_may_forbid_preemption(world: &World) {
     world.until_phase("urgent", Phase::Running).await;
     world.submit("polite", on_x1(Some("polite"))).await;
     world.until_waiting("polite", "free GPUs").await;
-    assert_eq!(world.finish("urgent").await.preemptions.unwrap_or(0), 0);
+    let urgent = world.finish("urgent").await;
+    assert_eq!(
+        (urgent.priority, urgent.preemptions.unwrap_or(0)),
+        (Some(10), 0)
+    );
     world.finish("polite").await;
     assert_eq!(world.finish("first").await.preemptions, Some(1));
 }
