@@ -246,6 +246,10 @@ impl Request {
         if !self.has_classes {
             return Cow::Borrowed(self);
         }
+        #[expect(
+            clippy::mutable_key_type,
+            reason = "a selector hashes by its text, not its cache"
+        )]
         let mut seen = Set::default();
         let tiers = self.tiers.iter().map(|tier| {
             let all = tier.on_classes(|_| vec![None]);

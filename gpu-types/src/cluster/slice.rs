@@ -162,7 +162,7 @@ impl ResourceSlice {
         let mut device = Device {
             pool: self.pool.clone(),
             card: usize::MAX,
-            product: text("productName").map(|name| GpuType::new(name)),
+            product: text("productName").map(GpuType::new),
             memory: memory.map_or(0, |(_, amount)| amount.value.units()),
             shareable,
             capacities: capacities.map(capacity).collect(),

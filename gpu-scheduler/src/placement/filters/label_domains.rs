@@ -31,11 +31,13 @@ struct Question {
     tolerated_by: Option<NodeRules>,
 }
 
+type WeightedTerms = Box<[(i32, NodeSelector)]>;
+
 /// Answers that take a look at every node. All are forgotten when a node changes.
 #[derive(Default)]
 pub struct LabelDomains {
     domains: Map<Question, Arc<Domains>>,
-    weights: Map<Box<[(i32, NodeSelector)]>, Arc<[i32]>>,
+    weights: Map<WeightedTerms, Arc<[i32]>>,
 }
 
 impl LabelDomains {
