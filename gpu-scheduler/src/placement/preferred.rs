@@ -122,51 +122,53 @@ impl Preferred {
     pub fn scores(&self, set: usize, hosts: &[HostId]) -> Vec<u32> {
         let (own, mut scores) = (&self.sets[set], vec![0; hosts.len()]);
         if let Some(weights) = &own.nodes {
-            add_scaled(&mut scores, hosts, |host| {
-                Some(weights[host as usize].into())
-            });
+            let merits = hosts.iter().map(|host| weights[*host as usize].into());
+            add_scaled(&mut scores, &Vec::from_iter(merits));
         }
         if own.pods.len() + self.facing.len() > 0 {
-            add_scaled(&mut scores, hosts, |host| {
-                let each =
-                    |it: &Tally| f64::from(it.term.weight) * f64::from(it.at(host).unwrap_or(0));
-                Some(own.pods.iter().chain(&self.facing).map(each).sum())
-            });
+            let terms = own.pods.iter().chain(&self.facing);
+            let terms = terms.map(|it| (it, it.term.weight.into()));
+            add_scaled(&mut scores, &weighted_counts(terms, hosts, 0.0));
         }
         if !own.spread.is_empty() {
             // As in kube-scheduler, a pod counts for more in a key that has more domains.
-            let weights = Vec::from_iter(
-                own.spread
-                    .iter()
-                    .map(|it| (it.counts().len() as f64 + 2.0).ln()),
-            );
-            add_scaled(&mut scores, hosts, |host| {
-                let counts = own
-                    .spread
-                    .iter()
-                    .map(|it| it.at(host).or(own.is_default_spread.then_some(0)));
-                counts
-                    .zip(&weights)
-                    .map(|(count, weight)| Some(-weight * f64::from(count?)))
-                    .sum()
-            });
+            let terms = (own.spread.iter()).map(|it| (it, -(it.counts().len() as f64 + 2.0).ln()));
+            let outside = if own.is_default_spread { 0.0 } else { f64::NAN };
+            add_scaled(&mut scores, &weighted_counts(terms, hosts, outside));
         }
         scores
     }
 }
 
-/// Adds each host's `merit`, scaled so that the best has the full score. One that has none is the worst.
-fn add_scaled(scores: &mut [u32], hosts: &[HostId], merit: impl Fn(HostId) -> Option<f64>) {
-    let merits = Vec::from_iter(hosts.iter().map(|host| merit(*host)));
-    let range = |(least, most): (f64, f64), it: &f64| (least.min(*it), most.max(*it));
-    let (least, most) = merits.iter().flatten().fold((f64::MAX, f64::MIN), range);
-    let least = least - f64::from(u8::from(merits.contains(&None)));
-    let scale = if most > least {
-        FULL_SCORE / (most - least)
-    } else {
-        0.0
-    };
-    for (score, merit) in scores.iter_mut().zip(merits) {
-        *score += ((merit.unwrap_or(least) - least) * scale + 0.5) as u32;
+/// For each host, the sum of its domains' counts, each times its weight. A host that is in none of a
+/// tally's domains counts as `outside`.
+fn weighted_counts<'a>(
+    tallies: impl Iterator<Item = (&'a Tally, f64)>,
+    hosts: &[HostId],
+    outside: f64,
+) -> Vec<f64> {
+    let mut sums = vec![0.0; hosts.len()];
+    for (tally, weight) in tallies {
+        for (sum, host) in sums.iter_mut().zip(hosts) {
+            *sum += weight * tally.at(*host).map_or(outside, f64::from);
+        }
+    }
+    sums
+}
+
+/// Adds each host's merit, scaled so that the best has the full score. A merit of NaN is the worst.
+fn add_scaled(scores: &mut [u32], merits: &[f64]) {
+    let (mut least, mut most) = (f64::MAX, f64::MIN);
+    for &merit in merits {
+        least = if merit < least { merit } else { least };
+        most = if merit > most { merit } else { most };
+    }
+    let least = least - f64::from(u8::from(merits.iter().any(|it| it.is_nan())));
+    if most > least {
+        let scale = FULL_SCORE / (most - least);
+        for (score, merit) in scores.iter_mut().zip(merits) {
+            // NaN converts to 0.
+            *score += ((merit - least) * scale + 0.5) as u32;
+        }
     }
 }

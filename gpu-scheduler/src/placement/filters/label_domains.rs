@@ -153,6 +153,7 @@ pub struct Tally {
 }
 
 impl Tally {
+    #[inline]
     fn domain(&self, host: HostId) -> usize {
         self.domains
             .of_host
