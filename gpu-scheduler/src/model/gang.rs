@@ -191,6 +191,17 @@ impl Gang {
         (&self.demand, &self.pod_sets, &self.pods) == (&other.demand, &other.pod_sets, &other.pods)
     }
 
+    /// Shares the allocations of a `later` version of the gang, if its workers differ only in being bound.
+    pub(crate) fn share_with(&mut self, later: &Self) {
+        let (ours, theirs) = (self.members(), later.members());
+        if (&self.demand, &self.pod_sets) == (&later.demand, &later.pod_sets)
+            && ours.len() == theirs.len()
+            && ours.iter().zip(theirs).all(|(a, b)| a.is_same_unbound(b))
+        {
+            self.clone_from(later);
+        }
+    }
+
     /// The gang with this many workers, none of which has a pod yet.
     pub(crate) fn resized(&self, workers: u32) -> Self {
         Self {

@@ -33,6 +33,25 @@ impl Member {
         }
     }
 
+    /// Whether the two are equal but for their nodes.
+    pub(crate) fn is_same_unbound(&self, other: &Self) -> bool {
+        let Self {
+            name,
+            uid,
+            node_name: _,
+            labels,
+            requests,
+            constraints,
+            resource_claims,
+            generated_claims,
+            has_ended,
+        } = self;
+        (name, uid, labels, requests) == (&other.name, &other.uid, &other.labels, &other.requests)
+            && (constraints, has_ended) == (&other.constraints, &other.has_ended)
+            && (resource_claims, generated_claims)
+                == (&other.resource_claims, &other.generated_claims)
+    }
+
     /// The pod's name.
     pub fn name(&self) -> &str {
         &self.name

@@ -17,7 +17,7 @@ impl From<Held<'_>> for Occupant {
 }
 
 pub struct Assignment {
-    /// The gang at the size at which it is placed. Its terms may be outdated.
+    /// The gang at the size at which it is placed. Its terms and what is observed of it may be outdated.
     pub gang: Gang,
     pub ranks: Vec<Rank>,
     /// The GPU product that the scheduler last chose for it.

@@ -176,6 +176,7 @@ fn run(state: &mut State, gang: Gang, position: Position, attempt: &Attempt) -> 
         if running.source == Source::Offered || admission.is_some() {
             running.source = Source::Recorded;
         }
+        running.assignment.gang.share_with(&gang);
         running.gang = gang;
     };
     if is_news || replans || is_revived {
