@@ -106,6 +106,13 @@ impl Preferred {
         }
     }
 
+    /// Whether [`place`](Self::place) can change a score.
+    pub fn counts_pods(&self) -> bool {
+        self.sets
+            .iter()
+            .any(|it| it.pods.len() + it.spread.len() > 0)
+    }
+
     /// Whether a set has several kinds of preference. Otherwise the order of two hosts does not depend on
     /// which others are scored with them.
     pub fn mixes_kinds(&self, set: usize) -> bool {

@@ -224,6 +224,21 @@ impl Columns {
         sum
     }
 
+    /// How much of the [charge](Self::charge) for one worker or pod is for a claim that it names.
+    pub fn part_of_claim(
+        &self,
+        host: HostId,
+        need: &Need,
+        claim: &(String, String),
+        ledger: &Ledger,
+    ) -> Amounts {
+        let (mut sum, class) = (Amounts::default(), Some(ledger.host(host).class));
+        if let Some((product, amount)) = ledger.part_of_claim(need, claim) {
+            self.add_gpus(&mut sum, (product, class), amount.into(), ledger);
+        }
+        sum
+    }
+
     /// What workers would be charged.
     pub fn estimate<'a>(
         &self,

@@ -82,18 +82,18 @@ pub fn beside(
 ) -> Option<Vec<Option<HostId>>> {
     let search = |state: &mut State, choice: &Choice| {
         let preferred = affinity::preferred(state, gang);
-        let terms = (
-            affinity::without_own_workers(state, gang),
-            preferred.as_ref(),
-        );
-        (state.placer).beside(
-            &gang.demand,
-            ranks,
-            request,
-            choice,
-            terms,
-            &mut state.cluster,
-        )
+        let affinity = affinity::without_own_workers(state, gang);
+        volumes::beside(state, gang, ranks, choice, |state| {
+            let terms = (affinity.clone(), preferred.as_ref());
+            (state.placer).beside(
+                &gang.demand,
+                ranks,
+                request,
+                choice,
+                terms,
+                &mut state.cluster,
+            )
+        })
     };
     if !request.has_classes {
         return search(state, choice);

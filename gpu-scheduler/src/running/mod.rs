@@ -184,6 +184,26 @@ impl Running {
         self.outdated.extend(there.map(|(id, _)| id.clone()));
     }
 
+    /// The same for only those whose charge has changed.
+    pub fn outdate_mischarged(&mut self, host: HostId, quota: &Tree, ledger: &Ledger) {
+        for (id, _) in self.index.on_host(host) {
+            if !self.is_charged(&self[id], quota, ledger) {
+                self.outdated.insert(id.clone());
+            }
+        }
+    }
+
+    fn is_charged(&self, gang: &RunningGang, quota: &Tree, ledger: &Ledger) -> bool {
+        let charge = |ranks| {
+            quota
+                .columns
+                .charge(gang.assignment.occupied(ranks, &self.pods), ledger)
+        };
+        let stopping = gang.stopping.as_ref();
+        gang.charge == charge(0..gang.staying())
+            && stopping.is_none_or(|it| it.charge == charge(it.keep..u32::MAX))
+    }
+
     /// Everything that inter-pod terms can select, with its labels, in no fixed order.
     pub fn all_residents(&self) -> impl Iterator<Item = (&Labels, Who)> {
         let pods = self.pods.iter();
@@ -212,13 +232,14 @@ impl Running {
         let (mut rebuilt, mut serving) = (Indexes::default(), 0);
         for (id, (gang, keys)) in &self.gangs {
             rebuilt.update(gang, *keys, true);
-            let occupied = |ranks| gang.assignment.occupied(ranks, &self.pods);
-            let charge = |ranks| quota.columns.charge(occupied(ranks), ledger);
-            let stopping = gang.stopping.as_ref();
-            let is_charged = gang.charge == charge(0..gang.staying())
-                && stopping.is_none_or(|it| it.charge == charge(it.keep..u32::MAX));
+            let is_charged = self.is_charged(gang, quota, ledger);
             // A tree that is about to be rebuilt may count resources that it did not before.
-            let may_differ = self.outdated.contains(id) || quota.outdated;
+            let may_differ = self.outdated.contains(id)
+                || quota.outdated
+                || gang
+                    .assignment
+                    .hosts()
+                    .any(|it| ledger.sharing_changed.contains(&it));
             ensure!(is_charged || may_differ, "{id} has the wrong charge");
             for (at, rank) in gang.assignment.ranks.iter().enumerate() {
                 let Some(key) = rank.pod() else { continue };

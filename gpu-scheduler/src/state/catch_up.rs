@@ -131,6 +131,11 @@ fn rebuild_quota(state: &mut State) {
 /// Brings every queue's usage up to date.
 pub fn charges(state: &mut State) {
     queues(state);
+    for host in std::mem::take(&mut state.cluster.ledger.sharing_changed) {
+        state
+            .running
+            .outdate_mischarged(host, &state.quota, &state.cluster.ledger);
+    }
     while let Some(id) = state.running.outdated.first().cloned() {
         placed::refresh(state, &id);
     }

@@ -11,6 +11,7 @@ mod moves;
 mod nominate;
 mod rights;
 mod search;
+mod shared_claims;
 
 use std::cmp::Reverse;
 

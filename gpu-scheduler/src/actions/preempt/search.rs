@@ -6,6 +6,7 @@ use super::{
     candidates::{Candidate, Cost},
     moves,
     rights::{Ground, Rights},
+    shared_claims,
 };
 use crate::{
     Set,
@@ -32,6 +33,8 @@ pub struct Search<'a> {
     pub unmovable: moves::Unmovable,
     /// What it has cost, in the steps of a [`SearchBudget`](crate::budget::SearchBudget).
     pub steps: usize,
+    /// Of all ranks that it has taken, also those that it has put back since.
+    shared_claims: Vec<shared_claims::Part>,
 }
 
 /// Some ranks of a gang that a search has taken.
@@ -79,6 +82,7 @@ impl<'a> Search<'a> {
             yields,
             taken: Vec::new(),
             was_refused: false,
+            shared_claims: Vec::new(),
             unmovable: Default::default(),
         }
     }
@@ -95,6 +99,17 @@ impl<'a> Search<'a> {
     }
 
     pub fn has_quota(&mut self) -> bool {
+        if self.shared_claims.is_empty() {
+            return self.accounts_have_room();
+        }
+        let start = self.txn.savepoint();
+        shared_claims::pass_on(&mut self.txn, &self.shared_claims);
+        let has_room = self.accounts_have_room();
+        self.txn.rollback_to(start);
+        has_room
+    }
+
+    fn accounts_have_room(&mut self) -> bool {
         let ask = self.rights.ask;
         if self.txn.quota.refusal_soon(ask).is_some() {
             return false;
@@ -160,6 +175,7 @@ impl<'a> Search<'a> {
             self.was_refused = true;
             return false;
         }
+        shared_claims::note(&mut self.shared_claims, &self.txn, id, ranks.clone());
         self.steps += self.txn.vacate(id, ranks.clone());
         self.txn.mark_evicted(id, ranks.start);
         self.taken.push(Taken {

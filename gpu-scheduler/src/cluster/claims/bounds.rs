@@ -12,8 +12,8 @@ use crate::{
 /// For how many distinct claims the nodes' answers are kept.
 const MAX_KEPT: usize = 256;
 
-/// If the search gives up on more idle nodes than this, the claims are refused.
-const MAX_GIVEN_UP: usize = 4;
+/// No more idle nodes are tried once the search has given up on so many.
+const MAX_GIVEN_UP: usize = 256;
 
 /// The bounds under which claims can be served, or else the least that is lacking. `None` has no GPU.
 type Answer = Result<Vec<Option<GpuBound>>, Lack>;
@@ -55,8 +55,8 @@ impl Bounds {
                 .1
             {
                 Ok(its) => bounds.extend(its),
-                Err(Lack::Search) if given_up == MAX_GIVEN_UP => return Err(Lack::Search),
-                Err(Lack::Search) => (least, given_up) = (Lack::Combination, given_up + 1),
+                Err(Lack::Search) if given_up == MAX_GIVEN_UP => break,
+                Err(Lack::Search) => (least, given_up) = (Lack::Search, given_up + 1),
                 Err(lack) => least = least.max(*lack),
             }
         }

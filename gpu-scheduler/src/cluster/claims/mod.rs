@@ -159,6 +159,7 @@ impl Claims {
                     name,
                     shared,
                     is_allocated,
+                    billionths: 0,
                 },
                 spec,
                 payers,
@@ -224,12 +225,13 @@ impl Claims {
             }
             let bounds = match bounds {
                 Ok(bounds) => bounds,
-                Err(Lack::Search) => {
+                Err(Lack::Search) if wishes.is_empty() => {
                     let words = wish.words(Lack::Search, "");
                     return Err(unsupported(format!(
                         "the search for {words} is too long; use fewer requests or constraints"
                     )));
                 }
+                Err(Lack::Search) => break,
                 Err(lack) => {
                     failed.get_or_insert((lack, wish));
                     continue;
@@ -239,21 +241,19 @@ impl Claims {
             for alike in bounds.chunk_by(|a, b| total(a) == total(b)) {
                 let rank = wishes.last().map_or(0, |it| it.0 + 1);
                 for gpus in alike.iter().cloned() {
+                    let mut uses = wish.uses.clone();
                     let charge = gpus.as_ref().map(|it| {
-                        let parts = it
-                            .totals
-                            .iter()
-                            .zip(open)
-                            .filter_map(|(total, it)| Some(total / it.payers?));
-                        (
-                            ledger.catalog.intern_type(it.vendor, it.gpu_type.as_ref()),
-                            parts.sum(),
-                        )
+                        for ((its, total), open) in uses.iter_mut().zip(&it.totals).zip(open) {
+                            its.billionths = open.payers.map_or(0, |payers| total / payers);
+                        }
+                        let product = ledger.catalog.intern_type(it.vendor, it.gpu_type.as_ref());
+                        (product, uses.iter().map(|it| it.billionths).sum())
                     });
                     let charge = add(charge, held);
                     wishes.push((
                         rank,
                         Arc::new(Wish {
+                            uses,
                             gpus,
                             charge,
                             ..wish.clone()

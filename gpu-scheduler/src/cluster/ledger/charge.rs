@@ -8,6 +8,7 @@ use super::{
     need::Need,
     pools::Pools,
     units,
+    wish::{ClaimKey, Wish},
 };
 use crate::model::BILLION;
 
@@ -15,7 +16,13 @@ use crate::model::BILLION;
 type Charge = (ProductId, u64);
 
 /// See [`Ledger::charge`](super::Ledger::charge).
-pub fn charge(need: &Need, host: &Host, pools: &Pools, catalog: &Catalog) -> Option<Charge> {
+pub fn charge(
+    need: &Need,
+    host: &Host,
+    pools: &Pools,
+    catalog: &Catalog,
+    users: impl Fn(&ClaimKey) -> u32,
+) -> Option<Charge> {
     let product = || match &need.portion {
         Some(portion) => Some(portion.product),
         None => Some(unit(need.card_resource, host, catalog)?.0),
@@ -33,12 +40,27 @@ pub fn charge(need: &Need, host: &Host, pools: &Pools, catalog: &Catalog) -> Opt
         // The pods that share a claim share its charge.
         Some((product, all / claim.reserved_for.len().max(1) as u64))
     });
-    let wished = need.wish().and_then(|it| it.charge);
+    let wished = need.wish().and_then(|it| of_wish(it, users));
     sum(chosen
         .into_iter()
         .chain(requested)
         .chain(claimed)
         .chain(wished))
+}
+
+/// Placed workers split the charge for a named claim as bound pods do, whatever they were admitted with.
+fn of_wish(wish: &Wish, users: impl Fn(&ClaimKey) -> u32) -> Option<Charge> {
+    let (product, mut amount) = wish.charge?;
+    for (its, total) in wish
+        .uses
+        .iter()
+        .zip(wish.gpus.iter().flat_map(|it| &it.totals))
+    {
+        if let Some(key) = its.shared.as_ref().filter(|_| !its.is_allocated) {
+            amount = amount - its.billionths + total / u64::from(users(key).max(1));
+        }
+    }
+    Some((product, amount))
 }
 
 pub fn of_claim(claim: &ResourceClaim, host: &Host, catalog: &Catalog) -> Option<Charge> {

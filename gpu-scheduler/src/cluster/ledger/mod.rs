@@ -77,6 +77,8 @@ pub struct Ledger {
     pub claim_users: Map<ClaimKey, Presence>,
     /// The hosts of the workers that are to share each ResourceClaim that is not allocated yet.
     pub wish_users: Map<ClaimKey, Presence>,
+    /// The hosts on which those may have changed, and with them what each is charged.
+    pub sharing_changed: BTreeSet<HostId>,
     pub anti_affinity: AntiAffinityIndex,
     /// The same of the terms that are only preferred.
     pub preferences: AntiAffinityIndex,
@@ -233,6 +235,26 @@ impl Ledger {
         )
     }
 
+    /// How much of a worker's or a pod's [charge](Self::charge) is for a claim that it names.
+    pub fn part_of_claim(&self, need: &Need, key: &ClaimKey) -> Option<(ProductId, u64)> {
+        if let Some(claim) = self.pools.claim(key) {
+            let (product, all) = self.charge_of_claim(key)?;
+            return Some((product, all / claim.reserved_for.len().max(1) as u64));
+        }
+        let wish = need.wish()?;
+        let at = wish
+            .uses
+            .iter()
+            .position(|it| it.shared.as_ref() == Some(key))?;
+        let users = u64::from(self.users_of(key).max(1));
+        Some((wish.charge?.0, wish.gpus.as_ref()?.totals[at] / users))
+    }
+
+    /// How many placed workers without bound pods name a claim.
+    fn users_of(&self, key: &ClaimKey) -> u32 {
+        self.wish_users.get(key).map_or(0, |it| it.values().sum())
+    }
+
     /// Undoes the [`take`](Self::take) that returned `cards`.
     pub fn give_back(&mut self, id: HostId, need: &Need, cards: &[u16]) {
         self.book(id, need, cards, -1);
@@ -246,7 +268,8 @@ impl Ledger {
     /// A product of the type of the GPUs that a placed worker or a bound pod has on a host, and
     /// their billionths of a card. Neither depends on what is allocatable there at the moment.
     pub fn charge(&self, id: HostId, need: &Need) -> Option<(ProductId, u64)> {
-        charge::charge(need, self.host(id), &self.pools, &self.catalog)
+        let users = |key: &ClaimKey| self.users_of(key);
+        charge::charge(need, self.host(id), &self.pools, &self.catalog, users)
     }
 
     /// Sets how many pods a host takes until its node is set again, and returns the limit before.
@@ -290,6 +313,7 @@ impl Ledger {
             }
             for claim in need.shared_claims() {
                 count(&mut self.wish_users, claim, id, sign > 0);
+                self.sharing_changed.insert(id);
             }
         }
         self.change(id, |host, _| host.book(need, cards, sign));

@@ -64,6 +64,8 @@ pub struct Use {
     pub shared: Option<ClaimKey>,
     /// Whether this worker's claim has been allocated since, and so counts by itself.
     pub is_allocated: bool,
+    /// How much of [`Wish::charge`] is for this claim.
+    pub billionths: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -174,6 +174,14 @@ impl<'a> VolumeAllocator<'a> {
         each.collect()
     }
 
+    /// Whether one more claim like this would get a volume on a node.
+    pub fn can_serve(&self, node: &'a Node, claim: &Unbound) -> bool {
+        match claim.shared.as_ref().and_then(|key| self.shared.get(key)) {
+            Some(given) => given.is_none_or(|it| reaches(node, it)),
+            None => self.smallest(node, claim).is_some() || self.room(node, claim).is_ok(),
+        }
+    }
+
     fn smallest(&self, node: &'a Node, claim: &Unbound) -> Option<&'a Volume> {
         let near = self.supply.vacant.near(&claim.class, node);
         let near = near.map(|name| &self.supply.volumes[name]);
@@ -187,29 +195,37 @@ impl<'a> VolumeAllocator<'a> {
 
     /// Takes the room for a new volume, if its class can make one there.
     fn provision(&mut self, node: &'a Node, claim: &Unbound) -> Option<()> {
-        let (class, bytes) = (self.classes.get(&claim.class)?, claim.request.bytes);
-        if class.provisioner.is_none() || class.allowed_nodes.iter().any(|it| !it.matches(node)) {
-            return None;
-        }
-        if self.supply.tracks_capacity(class) {
-            let has_room = |key: &&ClaimKey| {
-                let (it, before) = (&self.supply.capacities[*key], self.provisioned.get(*key));
-                it.nodes.iter().all(|it| it.matches(&node.labels))
-                    && it.largest >= Some(bytes)
-                    && (before.zip(it.bytes))
-                        .is_none_or(|(before, all)| before.saturating_add(bytes) <= all)
-            };
-            let key = self
-                .supply
-                .reachable
-                .near(&class.name, node)
-                .find(has_room)?;
+        if let Some(key) = self.room(node, claim).ok()? {
             let sum = self.provisioned.entry(key).or_default();
-            *sum = sum.saturating_add(bytes);
+            *sum = sum.saturating_add(claim.request.bytes);
         }
         Some(())
     }
+
+    /// The CSIStorageCapacity that has room for a new volume, or `None` if its driver tracks none.
+    fn room(&self, node: &'a Node, claim: &Unbound) -> Result<Option<&'a ClaimKey>, NoRoom> {
+        let (class, bytes) = (
+            self.classes.get(&claim.class).ok_or(NoRoom)?,
+            claim.request.bytes,
+        );
+        if class.provisioner.is_none() || class.allowed_nodes.iter().any(|it| !it.matches(node)) {
+            return Err(NoRoom);
+        } else if !self.supply.tracks_capacity(class) {
+            return Ok(None);
+        }
+        let has_room = |key: &&ClaimKey| {
+            let (it, before) = (&self.supply.capacities[*key], self.provisioned.get(*key));
+            it.nodes.iter().all(|it| it.matches(&node.labels))
+                && it.largest >= Some(bytes)
+                && (before.zip(it.bytes))
+                    .is_none_or(|(before, all)| before.saturating_add(bytes) <= all)
+        };
+        let mut near = self.supply.reachable.near(&class.name, node);
+        near.find(has_room).map(Some).ok_or(NoRoom)
+    }
 }
+
+struct NoRoom;
 
 fn reaches(node: &Node, volume: &Volume) -> bool {
     volume.reach.iter().all(|it| it.matches(node))

@@ -16,6 +16,9 @@ use crate::{
 /// that many missing ranks do not each search the cluster.
 const NEIGHBOURHOOD: usize = 256;
 
+/// How many times in all hosts are scored again, for preferences that count the gang's own new workers.
+const RESCORINGS: usize = 200_000;
+
 /// Where a rank is before the search.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Whereabouts {
@@ -43,7 +46,7 @@ pub fn search(
         draft,
         tree,
         within,
-        preferred,
+        preferred: preferred.cloned(),
         closest: span.preferred.unwrap_or(0),
     };
     let bounds = beside.keep(ranks, &segments, span.required)?;
@@ -59,7 +62,7 @@ struct Beside<'a, 't> {
     tree: &'t Tree,
     /// The level whose domains each segment must stay within.
     within: Level,
-    preferred: Option<&'t Preferred>,
+    preferred: Option<Preferred>,
     /// Closeness down to this level outranks the preferences.
     closest: Level,
 }
@@ -114,18 +117,21 @@ impl Beside<'_, '_> {
         if unplaced.is_empty() {
             return;
         }
-        let nearest = self.nearest_first(inside);
-        let mut seen = Set::default();
-        let domains = nearest.iter().filter_map(|it| tree.domain_of(*it, within));
-        let domains: Vec<_> = domains.filter(|domain| seen.insert(*domain)).collect();
-        let (mut at, mut previous) = (0, 0..0);
+        let mut nearest = self.nearest_first(inside);
+        let mut domains = self.domains_of(&nearest);
+        let (mut at, mut previous, mut budget) = (0, 0..0, RESCORINGS);
         for segment in unplaced {
             // A place that was too small for one segment is too small for the next, if they are alike.
             // But spread lets it take one again once the other domains have theirs.
-            if self.draft.sets[segment.clone()] != self.draft.sets[previous]
+            if self.draft.sets[segment.clone()] != self.draft.sets[previous.clone()]
                 || self.draft.is_spread()
             {
                 at = 0;
+            }
+            if self.count_for_preferences(previous) && budget >= nearest.len() {
+                budget -= nearest.len();
+                nearest = self.nearest_first(&nearest);
+                (at, domains) = (0, self.domains_of(&nearest));
             }
             previous = segment.clone();
             let lone = segment.len() == 1;
@@ -142,6 +148,28 @@ impl Beside<'_, '_> {
         }
     }
 
+    /// Tells the preferences where these ranks have gone, and says whether that may change any score.
+    fn count_for_preferences(&mut self, ranks: Ranks) -> bool {
+        let Some(preferred) = self.preferred.as_mut().filter(|it| it.counts_pods()) else {
+            return false;
+        };
+        let placed = ranks.filter_map(|rank| Some((rank, self.draft.hosts[rank]?)));
+        let placed = Vec::from_iter(placed);
+        for &(rank, host) in &placed {
+            preferred.place(rank, host, self.draft.nodes().cluster);
+        }
+        !placed.is_empty()
+    }
+
+    /// The domains that a segment may take, in the order of their first hosts.
+    fn domains_of(&self, hosts: &[HostId]) -> Vec<Domain> {
+        let mut seen = Set::default();
+        let domains = hosts
+            .iter()
+            .filter_map(|it| self.tree.domain_of(*it, self.within));
+        domains.filter(|domain| seen.insert(*domain)).collect()
+    }
+
     /// Those of `hosts` that have room, ordered by the narrowest domain that they share with the gang, and by its preferences.
     fn nearest_first(&self, hosts: &[HostId]) -> Vec<HostId> {
         let (tree, nodes, fits) = (self.tree, self.draft.nodes(), self.draft.choice);
@@ -153,7 +181,7 @@ impl Beside<'_, '_> {
         let hosts: Vec<_> = hosts.iter().copied().filter(has_room).collect();
         let shared_levels = |host: &HostId| path(host).take_while(|it| used.contains(it)).count();
         let missing = self.draft.hosts.iter().position(Option::is_none);
-        let scores = (self.preferred.zip(missing))
+        let scores = (self.preferred.as_ref().zip(missing))
             .map(|(it, rank)| it.scores(self.draft.sets[rank], &hosts));
         let mut ranked = Vec::from_iter(hosts.into_iter().enumerate());
         ranked.sort_by_cached_key(|(at, host)| {

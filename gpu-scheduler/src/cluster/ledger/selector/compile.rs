@@ -206,8 +206,10 @@ fn rewrite(expression: &mut IdedExpr, depth: usize) -> Result<(), String> {
         Expr::Call(mut it) if WITH_PATTERN.contains(&&*it.func_name) => {
             let pattern = it.args.get_mut(usize::from(it.target.is_none()));
             let pattern = pattern.ok_or("lacks a regular expression")?;
-            let steps = pattern_steps(pattern)?;
-            pattern.expr = spend(std::mem::take(&mut pattern.expr), steps);
+            let literal = text(pattern).ok_or("has a regular expression that is not a literal")?;
+            let ascii = with_ascii_classes(literal);
+            let steps = pattern_steps(&ascii)?;
+            pattern.expr = spend(Expr::Literal(LiteralValue::String(ascii.into())), steps);
             spend(Expr::Call(it), 1)
         }
         Expr::Call(mut it) if is_quadratic(&it) => {
@@ -252,8 +254,24 @@ fn is_quadratic(call: &CallExpr) -> bool {
         || call.target.as_deref().is_some_and(is_sets)
 }
 
-fn pattern_steps(pattern: &IdedExpr) -> Result<i64, String> {
-    let pattern = text(pattern).ok_or("has a regular expression that is not a literal")?;
+/// `\w` and its like match only ASCII in Kubernetes. The crate's match Unicode, and compile far larger.
+fn with_ascii_classes(pattern: &str) -> String {
+    let (mut ascii, mut rest) = (String::new(), pattern.chars());
+    while let Some(next) = rest.next() {
+        match (next == '\\').then(|| rest.next()).flatten() {
+            Some('d') => ascii += "[0-9]",
+            Some('D') => ascii += "[^0-9]",
+            Some('s') => ascii += r"[\t\n\f\r\x20]",
+            Some('S') => ascii += r"[^\t\n\f\r\x20]",
+            Some('w') => ascii += "[[:word:]]",
+            Some('W') => ascii += "[[:^word:]]",
+            escaped => ascii.extend([next].into_iter().chain(escaped)),
+        }
+    }
+    ascii
+}
+
+fn pattern_steps(pattern: &str) -> Result<i64, String> {
     let compiles = |(bytes, _): &(usize, i64)| {
         RegexBuilder::new(pattern)
             .size_limit(*bytes)

@@ -46,6 +46,11 @@ fn selectors_mean_what_they_do_in_kubernetes() {
         ("OURS.capability.isGreaterThan(semver('8.10.0'))", first),
         ("OURS.uuid in ['gpu-0', 'gpu-7']", first),
         ("OURS['uuid'].upperAscii().matches('^GPU-0$')", first),
+        (
+            r"OURS.uuid.matches(r'^\w\w[\w.]\W\d$') && !OURS.uuid.matches(r'\\w|\s')",
+            both,
+        ),
+        (r"OURS.uuid.matches(r'\S') && 'é'.matches(r'\w')", none),
         ("OURS.exists(name, OURS[name] == 'gpu-0')", first),
         (
             "cel.bind(it, OURS, it.uuid == 'gpu-0' && it.cores == 132)",
