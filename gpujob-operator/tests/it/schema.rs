@@ -200,7 +200,7 @@ async fn a_partial_template_is_stored_whole() {
         .unwrap();
     assert_eq!(
         cluster.get("gj train").await["spec"],
-        json!({"gpus": 1, "workers": 1, "priority": 0, "preemptible": true, "maxRestarts": 3, "suspend": false, "template": template})
+        json!({"gpus": 1, "workers": 1, "preemptible": true, "maxRestarts": 3, "suspend": false, "template": template})
     );
     cluster
         .submit(
