@@ -41,10 +41,10 @@ async fn main() -> Result<()> {
 
     println!("Medians of {ROUNDS} rounds, with the lowest and highest in brackets.");
     if wanted("events") {
-        println!("\n{EVENTS} new ConfigMaps, from decoded events to an empty reconcile");
-        events(Input::Objects)?;
+        println!("\n{EVENTS} new ConfigMaps, from decoded events to a reconcile that reads them");
+        events(Input::Objects, 5.0)?;
         println!("\nThe same, from the bytes of a watch");
-        events(Input::Bytes)?;
+        events(Input::Bytes, 8.0)?;
     }
     if wanted("scale") {
         scale()?;
@@ -109,7 +109,7 @@ fn verdict(what: &str, ratio: f64, target: &str, met: bool) {
     println!("  => {what}: {ratio:.3} (target {target}: {outcome})");
 }
 
-fn events(input: Input) -> Result<()> {
+fn events(input: Input, target: f64) -> Result<()> {
     let frameworks = [Framework::KubeRuntime, Framework::ReconcileCore];
     let samples = measure(frameworks.map(|framework| Trial::Events(framework, input, EVENTS)))?;
     let [theirs, ours] = samples.map(|it| Spread::of(&it, |it| EVENTS as f64 / it.seconds));
@@ -118,8 +118,8 @@ fn events(input: Input) -> Result<()> {
     verdict(
         "rate against kube-runtime's",
         ratio,
-        "at least 5",
-        ratio >= 5.0,
+        &format!("at least {target}"),
+        ratio >= target,
     );
     Ok(())
 }
@@ -151,8 +151,8 @@ fn scale() -> Result<()> {
 
 fn pods(kubeconfig: Option<&std::path::Path>) -> Result<()> {
     let caches = [
-        ("kube-runtime", Cache::KubeRuntime),
-        ("reconcile-core", Cache::Whole),
+        ("kube-runtime", Cache::Whole(Framework::KubeRuntime)),
+        ("reconcile-core", Cache::Whole(Framework::ReconcileCore)),
         ("... projected", Cache::Projected),
         ("fetching alone", Cache::None),
     ];
@@ -175,8 +175,8 @@ fn pods(kubeconfig: Option<&std::path::Path>) -> Result<()> {
     verdict(
         "memory against kube-runtime's",
         whole,
-        "at most 0.7",
-        whole <= 0.7,
+        "at most 0.25",
+        whole <= 0.25,
     );
     verdict(
         "memory, projected",

@@ -1,7 +1,9 @@
 //! What is timed, for each framework, written as its documentation would have it.
 
 use std::convert::Infallible;
+use std::fmt::Debug;
 use std::future::{pending, ready};
+use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,8 +15,9 @@ use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::{Api, ListParams, WatchEvent};
 use kube::config::Kubeconfig;
 use kube::runtime::{self, WatchStreamExt, controller, reflector, watcher};
-use kube::{Client, Config};
+use kube::{Client, Config, Resource};
 use reconcile_core::{Action, Context, Controller, Informer, Manager, Reconciler, Watch, interop};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
@@ -29,8 +32,7 @@ pub enum Framework {
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Cache {
-    KubeRuntime,
-    Whole,
+    Whole(Framework),
     /// As the GPU scheduler reads pods.
     Projected,
     /// Fetches the pages one after another and keeps nothing: what the server costs.
@@ -109,7 +111,7 @@ impl Trial {
     }
 }
 
-/// The empty reconciler. Each object is added once, so each is reconciled once.
+/// Counts reconciles. Each object is added once, so each is reconciled once.
 struct Countdown {
     left: AtomicUsize,
     finished: Notify,
@@ -136,61 +138,91 @@ impl Countdown {
         .await
     }
 
-    fn tick(&self) {
+    fn tick(&self, object: &impl Subject) {
+        if !object.is_as_sent() {
+            eprintln!("a reconcile was given {object:?}");
+            std::process::exit(1);
+        }
         if self.left.fetch_sub(1, Ordering::Relaxed) == 1 {
             self.finished.notify_one();
         }
     }
 }
 
-struct Empty(Arc<Countdown>);
+/// What a reconcile reads of its object.
+trait Subject:
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+    fn is_as_sent(&self) -> bool;
+}
+
+impl Subject for ConfigMap {
+    fn is_as_sent(&self) -> bool {
+        self.data
+            .as_ref()
+            .is_some_and(|data| data["key"] == "value")
+    }
+}
+
+impl Subject for Pod {
+    fn is_as_sent(&self) -> bool {
+        let container = self.spec.as_ref().map(|spec| &spec.containers[0]);
+        container.is_some_and(|it| it.env.iter().flatten().any(|it| it.name == "RANK"))
+    }
+}
+
+struct Reader<K>(Arc<Countdown>, PhantomData<K>);
 
 #[reconcile_core::async_trait]
-impl Reconciler for Empty {
-    type Object = ConfigMap;
+impl<K: Subject> Reconciler for Reader<K> {
+    type Object = K;
 
-    async fn reconcile(
-        &self,
-        _: Arc<ConfigMap>,
-        _: &Context<'_>,
-    ) -> reconcile_core::Result<Action> {
-        self.0.tick();
+    async fn reconcile(&self, object: Arc<K>, _: &Context<'_>) -> reconcile_core::Result<Action> {
+        self.0.tick(&*object);
         Ok(Action::done())
     }
 }
 
-async fn empty(
-    _: Arc<ConfigMap>,
+async fn read<K: Subject>(
+    object: Arc<K>,
     countdown: Arc<Countdown>,
 ) -> Result<controller::Action, Infallible> {
-    countdown.tick();
+    countdown.tick(&*object);
     Ok(controller::Action::await_change())
 }
 
-fn on_error(_: Arc<ConfigMap>, never: &Infallible, _: Arc<Countdown>) -> controller::Action {
+fn on_error<K>(_: Arc<K>, never: &Infallible, _: Arc<Countdown>) -> controller::Action {
     match *never {}
 }
 
-fn run_ours(mut manager: Manager, maps: &Informer<ConfigMap>, countdown: &Arc<Countdown>) {
-    manager.add(Controller::new("maps", maps), Empty(countdown.clone()));
+fn run_ours<K: Subject>(mut manager: Manager, objects: &Informer<K>, countdown: &Arc<Countdown>) {
+    manager.add(
+        Controller::new("bench", objects),
+        Reader(countdown.clone(), PhantomData),
+    );
     tokio::spawn(manager.run_until(pending()));
+}
+
+/// Starts a controller of every `K`, which then stays alive in a task.
+fn control<K: Subject>(framework: Framework, client: Client, countdown: &Arc<Countdown>) {
+    match framework {
+        Framework::KubeRuntime => {
+            let controller =
+                runtime::Controller::new(Api::<K>::all(client), watcher::Config::default());
+            let results = controller.run(read, on_error, countdown.clone());
+            tokio::spawn(results.for_each(|_| ready(())));
+        }
+        Framework::ReconcileCore => {
+            let manager = Manager::new("bench", client);
+            let objects = manager.informer::<K>(Watch::all());
+            run_ours(manager, &objects, countdown);
+        }
+    }
 }
 
 async fn from_bytes(framework: Framework, count: usize) -> Result<Sample> {
     let (replay, countdown) = (Replay::config_maps(count), Countdown::new(count));
-    match framework {
-        Framework::KubeRuntime => {
-            let maps: Api<ConfigMap> = Api::all(replay.client());
-            let controller = runtime::Controller::new(maps, watcher::Config::default());
-            let results = controller.run(empty, on_error, countdown.clone());
-            tokio::spawn(results.for_each(|_| ready(())));
-        }
-        Framework::ReconcileCore => {
-            let manager = Manager::new("bench", replay.client());
-            let maps = manager.informer(Watch::all());
-            run_ours(manager, &maps, &countdown);
-        }
-    }
+    control::<ConfigMap>(framework, replay.client(), &countdown);
     countdown.time(&replay.gate).await
 }
 
@@ -209,9 +241,8 @@ async fn from_objects(framework: Framework, count: usize) -> Result<Sample> {
         Framework::KubeRuntime => {
             let (store, writer) = reflector::store();
             let queue = controller::trigger_self(reflector(writer, events).applied_objects(), ());
-            let spawn = |map, countdown| {
-                tokio::spawn(empty(map, countdown)).map(|it| it.expect("no panic"))
-            };
+            let spawn =
+                |map, countdown| tokio::spawn(read(map, countdown)).map(|it| it.expect("no panic"));
             let results = runtime::applier(
                 spawn,
                 on_error,
@@ -231,34 +262,24 @@ async fn from_objects(framework: Framework, count: usize) -> Result<Sample> {
     countdown.time(&gate).await
 }
 
-/// Fills a cache, which then stays alive in a task.
+/// Fills a cache, which then stays alive in a task. Each whole pod is also reconciled.
 async fn sync(cache: Cache, client: Client, count: usize) -> Result<()> {
-    async fn synced<T: Send + Sync + 'static>(pods: Informer<T>, manager: Manager) -> usize {
-        tokio::spawn(manager.run_until(pending()));
-        pods.synced().await;
-        pods.list().len()
-    }
-    let manager = || Manager::new("bench", client.clone());
-    let cached = match cache {
-        Cache::KubeRuntime => {
-            let (store, writer) = reflector::store::<Pod>();
-            let events = watcher(Api::all(client.clone()), watcher::Config::default());
-            tokio::spawn(reflector(writer, events).for_each(|_| ready(())));
-            store.wait_until_ready().await?;
-            store.state().len()
-        }
-        Cache::Whole => {
-            let manager = manager();
-            synced(manager.informer::<Pod>(Watch::all()), manager).await
+    match cache {
+        Cache::Whole(framework) => {
+            let countdown = Countdown::new(count);
+            control::<Pod>(framework, client, &countdown);
+            countdown.finished.notified().await;
         }
         Cache::Projected => {
-            let manager = manager();
+            let manager = Manager::new("bench", client);
             let pods = manager.projection::<Pod, gpu_types::cluster::Pod>(Watch::all());
-            synced(pods, manager).await
+            tokio::spawn(manager.run_until(pending()));
+            pods.synced().await;
+            let cached = pods.list().len();
+            ensure!(cached == count, "{cached} of {count} pods were cached");
         }
-        Cache::None => return fetch_pages(&client).await,
-    };
-    ensure!(cached == count, "{cached} of {count} pods were cached");
+        Cache::None => fetch_pages(&client).await?,
+    }
     Ok(())
 }
 

@@ -15,7 +15,7 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::{core::v1 as core, resource::v1 as resource, storage::v1 as storage};
 use kube::ResourceExt;
 use kube::core::{ApiResource, Expression, GroupVersionKind, discovery::Scope};
-use reconcile_core::{Index, Informer, Key, Manager, Watch};
+use reconcile_core::{Children, Index, Informer, Key, Manager, Watch};
 
 pub(crate) struct Caches {
     pub jobs: Informer<GpuJob>,
@@ -41,23 +41,19 @@ pub(crate) struct Caches {
     /// Only the claims of workers.
     pub claims_by_pool: Index<ResourceClaim>,
     /// Only those of jobs.
-    pub services: Informer<core::Service>,
+    pub services: Children<GpuJob, core::Service>,
     pods_by_job: Index<Pod>,
-    services_by_job: Index<core::Service>,
     budgets_by_namespace: Index<PodDisruptionBudget>,
 }
 
 impl Caches {
-    pub fn new(manager: &Manager) -> Self {
+    pub fn new(manager: &mut Manager) -> Self {
         let pods = manager.projection::<core::Pod, Pod>(Watch::all());
         let pods_by_job = pods
             .index(|pod: &Pod| Some(Key::new(&pod.namespace, &owner_of(pod)?.name).to_string()));
         let of_jobs = Watch::all().labels(Expression::Exists(names::JOB_LABEL.into()));
-        let services = manager.informer(of_jobs);
-        let services_by_job = services.index(|service: &core::Service| {
-            let owner = service.owner_references().first()?;
-            Some(Key::new(&service.namespace()?, &owner.name).to_string())
-        });
+        // Format version 1 created them without declaring them.
+        let services = manager.children(of_jobs).pruning_undeclared();
         let budgets = manager.informer::<PodDisruptionBudget>(Watch::all());
         let budgets_by_namespace = budgets.index(|budget: &PodDisruptionBudget| budget.namespace());
         let optional = || Watch::all().optional();
@@ -68,7 +64,6 @@ impl Caches {
         });
         Self {
             services,
-            services_by_job,
             jobs: manager.informer(Watch::all()),
             queues: manager.informer(Watch::all()),
             budgets_by_namespace,
@@ -100,11 +95,6 @@ impl Caches {
         let mut pods = self.pods_by_job.get(&job.to_string());
         pods.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         pods
-    }
-
-    /// The Services of the job with this key, and of earlier jobs that had it.
-    pub fn services_of(&self, job: &Key) -> Vec<Arc<core::Service>> {
-        self.services_by_job.get(&job.to_string())
     }
 
     pub fn budgets_in(&self, namespace: &str) -> Vec<Arc<PodDisruptionBudget>> {

@@ -29,6 +29,7 @@ mod clock;
 mod controllers;
 mod launcher;
 mod metrics;
+mod permissions;
 mod queues;
 mod requests;
 mod scheduling;
@@ -39,12 +40,11 @@ mod workloads;
 
 use std::sync::Arc;
 
-use reconcile_core::{Controller, Manager};
+use reconcile_core::Manager;
 
 use crate::caches::Caches;
 use crate::launcher::Launcher;
 use crate::metrics::Metrics;
-use crate::queues::QueueController;
 use crate::scheduling::{SharedScheduler, State};
 pub use crate::settings::{ScaleUp, Settings};
 use crate::telemetry::Telemetry;
@@ -74,13 +74,8 @@ pub fn install(manager: &mut Manager, settings: Settings) {
         scheduler: Arc::downgrade(&scheduler),
     };
     manager.register_metrics(|registry| registry.register_collector(Box::new(metrics)));
-    let queues = Controller::new("gpuqueue", &caches.queues).concurrency(4);
-    let queue_trigger = queues.trigger();
-    let reconciler = QueueController {
-        scheduler: scheduler.clone(),
-        written: Default::default(),
-    };
-    manager.add(queues, reconciler);
+    manager.allow(permissions::beyond_informers(&settings));
+    let queue_trigger = queues::install(manager, &caches, scheduler.clone());
     claims::install(manager, caches.clone());
     slow_pods::install(manager, launcher.clone(), &settings);
     let short_of_nodes =

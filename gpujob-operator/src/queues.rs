@@ -1,27 +1,43 @@
 //! The queue controller: writes each GpuQueue's figures and problems into its status.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use gpu_scheduler::workloads::one_line;
 use gpu_scheduler::{QueueReport, records};
 use gpu_types::{GpuQueue, GpuQueueStatus};
-use parking_lot::Mutex;
+use reconcile_core::predicates::generation_changed;
 use reconcile_core::{
-    Action, Context, Key, Reconciler, Result, async_trait, conditions, set_status,
+    Action, Context, Controller, Manager, Reconciler, Result, Trigger, async_trait, conditions,
+    set_status,
 };
 
+use crate::caches::Caches;
 use crate::clock;
 use crate::scheduling::SharedScheduler;
 
-/// The least time between two writes that change only a queue's figures.
+/// How long a change of a queue's figures waits for further ones before they are written.
 const PACE: Duration = Duration::from_secs(3);
 
-pub(crate) struct QueueController {
-    pub scheduler: Arc<SharedScheduler>,
-    /// When each queue's status was last written.
-    pub written: Mutex<HashMap<Key, Duration>>,
+struct QueueController {
+    scheduler: Arc<SharedScheduler>,
+}
+
+/// Adds the controller, and returns the trigger for a queue whose figures have changed.
+pub(crate) fn install(
+    manager: &mut Manager,
+    caches: &Caches,
+    scheduler: Arc<SharedScheduler>,
+) -> Trigger {
+    // Were it woken by its own writes, it would follow busy figures without a pause.
+    let controller = Controller::new("gpuqueue", caches.queues.filter(generation_changed));
+    let trigger = controller.trigger().debounced(PACE);
+    manager.add(
+        controller.concurrency(4).sets_status(),
+        QueueController { scheduler },
+    );
+    trigger
 }
 
 #[async_trait]
@@ -45,20 +61,8 @@ impl Reconciler for QueueController {
         if status == old {
             return Ok(Action::done());
         }
-        let last = self.written.lock().get(cx.key()).copied();
-        if status.conditions == old.conditions
-            && let Some(wait) = last.and_then(|last| clock::until(last + PACE))
-        {
-            return Ok(Action::requeue_after(wait));
-        }
         status.recent_use = Some(records::encode_recent_use(&report.recent_use, clock::now()));
         set_status(cx.client(), &*queue, &status).await?;
-        self.written.lock().insert(cx.key().clone(), clock::now());
-        Ok(Action::done())
-    }
-
-    async fn absent(&self, cx: &Context<'_>) -> Result<Action> {
-        self.written.lock().remove(cx.key());
         Ok(Action::done())
     }
 }

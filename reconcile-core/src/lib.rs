@@ -115,6 +115,7 @@ mod cache;
 mod client;
 pub mod conditions;
 mod controller;
+mod definitions;
 mod error;
 mod informer;
 #[cfg(feature = "kube-runtime")]
@@ -122,15 +123,21 @@ pub mod interop;
 mod key;
 mod manager;
 mod metrics;
+mod names;
+mod permissions;
 pub mod predicates;
 pub mod queue;
 mod recorder;
 mod sync;
 mod time;
+#[cfg(feature = "webhooks")]
+pub mod webhooks;
 mod wire;
 mod write;
 
 pub use async_trait::async_trait;
+pub use bytes;
+pub use http;
 pub use k8s_openapi;
 pub use kube_client as kube;
 pub use prometheus_client;
@@ -141,6 +148,7 @@ pub use self::controller::{Action, Context, Controller, Reconciler, Source, Trig
 pub use self::error::{Error, Result};
 pub use self::informer::{Event, Index, Informer, Subscription, Watch};
 pub use self::key::Key;
-pub use self::manager::{Election, Manager, Monitor, RunError, Stop};
+pub use self::manager::{Election, Handle, Manager, Manifests, Monitor, RunError, Stop};
+pub use self::permissions::Permission;
 pub use self::recorder::{Recorder, Severity};
-pub use self::write::{apply_owned, set_status};
+pub use self::write::{ChildTaken, Children, WithStatus, adopt_owned, apply_owned, set_status};

@@ -14,21 +14,24 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use tokio::time::Instant;
 
-use crate::controller::Shares;
+use crate::controller::{Brake, Shares};
 use crate::informer::Untyped;
 use crate::key::Key;
 use crate::queue::Queue;
 
-type Labels = Vec<(&'static str, String)>;
+/// How many hot loops of one controller get a series each.
+const MAX_HOT_LOOPS: usize = 20;
 
-const SECONDS: [f64; 16] = [
+pub(crate) type Labels = Vec<(&'static str, String)>;
+
+pub(crate) const SECONDS: [f64; 16] = [
     1e-5, 1e-4, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 60.0, 600.0,
 ];
 
 /// Gauges are worked out when they are scraped, so reconciles pay nothing for them.
 #[derive(Default)]
 pub(crate) struct Metrics {
-    controllers: Mutex<Vec<Arc<ControllerMetrics>>>,
+    pub controllers: Mutex<Vec<Arc<ControllerMetrics>>>,
     pub informers: Mutex<Vec<Arc<Untyped>>>,
     pub leading: Family<Labels, Gauge>,
     pub slow_renewals: Family<Labels, Counter>,
@@ -37,8 +40,9 @@ pub(crate) struct Metrics {
 }
 
 pub(crate) struct ControllerMetrics {
-    name: String,
+    pub name: String,
     queue: Queue<Key>,
+    brake: Arc<Brake>,
     shares: Option<Arc<Mutex<Shares>>>,
     workers: Vec<Mutex<Worker>>,
     pub successes: Counter,
@@ -49,6 +53,8 @@ pub(crate) struct ControllerMetrics {
     pub panics: Counter,
     pub timeouts: Counter,
     pub retries: Counter,
+    pub braked: Counter,
+    pub stuck_finalizers: Gauge,
 }
 
 /// Each worker keeps its own, so that timing a reconcile touches nothing that another thread does.
@@ -91,6 +97,32 @@ impl EncodeMetric for Timings {
 }
 
 impl ControllerMetrics {
+    pub fn new(
+        name: &str,
+        queue: Queue<Key>,
+        brake: Arc<Brake>,
+        shares: Option<Arc<Mutex<Shares>>>,
+        workers: usize,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            name: name.to_owned(),
+            queue,
+            brake,
+            shares,
+            workers: (0..workers).map(|_| Mutex::default()).collect(),
+            successes: Counter::default(),
+            requeues: Counter::default(),
+            delayed_requeues: Counter::default(),
+            errors: Counter::default(),
+            terminal_errors: Counter::default(),
+            panics: Counter::default(),
+            timeouts: Counter::default(),
+            retries: Counter::default(),
+            braked: Counter::default(),
+            stuck_finalizers: Gauge::default(),
+        })
+    }
+
     pub fn concurrency(&self) -> usize {
         self.workers.len()
     }
@@ -131,31 +163,6 @@ impl ControllerMetrics {
 }
 
 impl Metrics {
-    pub fn controller(
-        &self,
-        name: &str,
-        queue: Queue<Key>,
-        shares: Option<Arc<Mutex<Shares>>>,
-        workers: usize,
-    ) -> Arc<ControllerMetrics> {
-        let metrics = Arc::new(ControllerMetrics {
-            name: name.to_owned(),
-            queue,
-            shares,
-            workers: (0..workers).map(|_| Mutex::default()).collect(),
-            successes: Counter::default(),
-            requeues: Counter::default(),
-            delayed_requeues: Counter::default(),
-            errors: Counter::default(),
-            terminal_errors: Counter::default(),
-            panics: Counter::default(),
-            timeouts: Counter::default(),
-            retries: Counter::default(),
-        });
-        self.controllers.lock().push(metrics.clone());
-        metrics
-    }
-
     pub fn count_request(&self, method: &Method, status: Option<StatusCode>) {
         let code = status.as_ref().map_or("<error>", StatusCode::as_str);
         let labels = vec![("code", code.to_owned()), ("method", method.to_string())];
@@ -186,7 +193,7 @@ fn each<M: EncodeMetric + 'static>(
 }
 
 #[rustfmt::skip]
-const PER_CONTROLLER: [Definition; 15] = {
+const PER_CONTROLLER: [Definition; 17] = {
     use MetricType::{Counter, Gauge, Histogram};
     [
         ("controller_runtime_reconcile", Counter, "Reconciles, by result", |it| each("result", [
@@ -225,6 +232,10 @@ const PER_CONTROLLER: [Definition; 15] = {
             |it| one(ConstGauge::new(it.running().fold(0.0, f64::max)))),
         ("workqueue_retries", Counter, "Keys queued again after a failure",
             |it| one(it.retries.clone())),
+        ("reconcile_core_braked_reconciles", Counter, "Reconciles put off because they wake themselves",
+            |it| one(it.braked.clone())),
+        ("reconcile_core_stuck_finalizers", Gauge, "Objects that take too long to be finalized",
+            |it| one(it.stuck_finalizers.clone())),
     ]
 };
 
@@ -256,7 +267,19 @@ impl Collector for Scraper {
             }
         }
 
-        let [cached, quarantined] = [(); 2].map(|()| Family::<Labels, Gauge>::default());
+        let [cached, quarantined, hot] = [(); 3].map(|()| Family::<Labels, Gauge>::default());
+        for controller in controllers.iter() {
+            for (key, found) in controller.brake.hot_loops().into_iter().take(MAX_HOT_LOOPS) {
+                let labels = vec![
+                    ("controller", controller.name.clone()),
+                    ("key", key.to_string()),
+                    ("resource", found.resource.to_string()),
+                    ("object", found.object.to_string()),
+                    ("field", found.field),
+                ];
+                hot.get_or_create(&labels).set(1);
+            }
+        }
         for informer in metrics.informers.lock().iter() {
             let labels = vec![("resource", informer.resource.to_string())];
             let sizes = informer
@@ -267,12 +290,13 @@ impl Collector for Scraper {
             }
         }
         #[rustfmt::skip]
-        let others: [(&str, &str, &dyn EncodeMetric); 6] = [
+        let others: [(&str, &str, &dyn EncodeMetric); 7] = [
             ("leader_election_master_status", "1 while this replica leads", &metrics.leading),
             ("leader_election_slowpath", "Renewals that had to read the lease", &metrics.slow_renewals),
             ("rest_client_requests", "Requests to the API server", &metrics.requests),
             ("reconcile_core_cached_objects", "Objects in the informers", &cached),
             ("reconcile_core_quarantined_objects", "Objects that do not decode", &quarantined),
+            ("reconcile_core_hot_loop", "1 while a key's reconciles keep changing this field", &hot),
             ("reconcile_core_dropped_events", "Events that were not recorded", &metrics.dropped_events),
         ];
         others.into_iter().try_for_each(|(name, help, metric)| {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use http::Method;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube_client::{Client, Resource};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
@@ -16,19 +16,20 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::error::describe;
+use crate::names::{dns_label, is_qualified_name};
 use crate::queue::{Backoff, Queue, TokenBucket};
-use crate::wire::call;
-use crate::write::MERGE_PATCH;
+use crate::wire::{MERGE_PATCH, call};
 
 /// How long an object's events are remembered after its last one.
 const MEMORY: Duration = Duration::from_secs(600);
-/// After this many messages with one reason, further ones share an Event.
+/// After this many messages with one reason, further ones share a place in the history.
 const MAX_MESSAGES: usize = 10;
 const BURST: u32 = 25;
 const INTERVAL: Duration = Duration::from_secs(300);
 const MAX_QUEUED: usize = 1000;
 const MAX_OBJECTS: usize = 4096;
 const LONGEST_MESSAGE: usize = 1024;
+const LONGEST_REASON: usize = 128;
 const ATTEMPTS: u32 = 5;
 
 /// An Event's `type`.
@@ -44,11 +45,11 @@ pub enum Severity {
 /// Records the Events that `kubectl describe` shows. Clones share one backlog.
 ///
 /// Recording never waits and never fails. A repeat raises the count of its Event; after ten
-/// different messages with one reason, further ones share an Event that shows the newest. An object
+/// different messages with one reason, of further ones that wait together only the newest is sent. An object
 /// gets 25 writes at once and then one every five minutes, and at most 1,000 Events wait to be
 /// sent. What exceeds that is counted in `reconcile_core_dropped_events_total`.
 ///
-/// The operator's role needs `create` and `patch` on `events`.
+/// The operator's role needs `create` and `patch` on `events` in the group `events.k8s.io`.
 #[derive(Clone)]
 pub struct Recorder(Arc<Inner>);
 
@@ -62,6 +63,10 @@ impl std::fmt::Debug for Recorder {
 
 struct Inner {
     component: String,
+    /// The host's name, which in a cluster is the pod's.
+    instance: String,
+    /// Every call, if it is [detached](Recorder::detached).
+    recorded: Option<Mutex<Vec<String>>>,
     /// By the object's kind, namespace, name and UID.
     objects: Mutex<HashMap<Arc<str>, History>>,
     /// Each series that has something unsent, as its object and its place in the history.
@@ -84,8 +89,8 @@ struct Series {
     reason: String,
     message: String,
     count: i32,
-    first: Time,
-    last: Time,
+    first: MicroTime,
+    last: MicroTime,
     /// Whether the server may have it.
     stored: bool,
     queued: bool,
@@ -93,9 +98,27 @@ struct Series {
 
 impl Recorder {
     pub(crate) fn new(component: &str, dropped: Counter) -> Self {
+        Self::with(component, dropped, None)
+    }
+
+    /// A recorder for unit tests, which sends nothing and keeps what it is [told](Self::recorded).
+    pub fn detached() -> Self {
+        Self::with("tests", Counter::default(), Some(Mutex::default()))
+    }
+
+    /// What a [detached](Self::detached) recorder has been told, in order, each as
+    /// `Warning NoName spec.name is empty`. A manager's recorder keeps nothing.
+    pub fn recorded(&self) -> Vec<String> {
+        (self.0.recorded.as_ref()).map_or(Vec::new(), |all| all.lock().clone())
+    }
+
+    fn with(component: &str, dropped: Counter, recorded: Option<Mutex<Vec<String>>>) -> Self {
+        let host = hostname::get().unwrap_or_default();
         let backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
         Self(Arc::new(Inner {
-            component: component.to_owned(),
+            component: controller_name(component),
+            instance: dns_label(&host.to_string_lossy(), "unknown"),
+            recorded,
             objects: Mutex::default(),
             unsent: Queue::new().rate_limiter(backoff),
             dropped,
@@ -118,6 +141,13 @@ impl Recorder {
             Severity::Normal => "Normal",
             Severity::Warning => "Warning",
         };
+        if let Some(recorded) = &self.0.recorded {
+            return recorded
+                .lock()
+                .push(format!("{severity} {reason} {message}"));
+        }
+        let reason = if reason.is_empty() { severity } else { reason };
+        let reason = &reason[..reason.floor_char_boundary(LONGEST_REASON)];
         let message = &message[..message.floor_char_boundary(LONGEST_MESSAGE)];
         let id = [&object.kind, &object.namespace, &object.name, &object.uid];
         let id: Arc<str> = id
@@ -202,9 +232,11 @@ impl Recorder {
         series: &Series,
     ) -> Result<IgnoredAny, kube_client::Error> {
         let namespace = object.namespace.as_deref().unwrap_or("default");
-        let events = format!("/api/v1/namespaces/{namespace}/events");
+        let events = format!("/apis/events.k8s.io/v1/namespaces/{namespace}/events");
+        let repeats = (series.count > 1)
+            .then(|| json!({"count": series.count, "lastObservedTime": series.last}));
         if series.stored {
-            let patch = json!({"count": series.count, "message": series.message, "lastTimestamp": series.last});
+            let patch = json!({"series": repeats});
             let path = format!("{events}/{}", series.name);
             match call(client, Method::PATCH, &path, Some((MERGE_PATCH, &patch))).await {
                 // It has expired, or the create never arrived.
@@ -213,18 +245,18 @@ impl Recorder {
             }
         }
         let event = json!({
-            "apiVersion": "v1",
+            "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
             "metadata": {"name": series.name, "namespace": namespace},
-            "involvedObject": object,
+            "regarding": object,
             "type": series.severity,
             "reason": series.reason,
-            "message": series.message,
-            "count": series.count,
-            "firstTimestamp": series.first,
-            "lastTimestamp": series.last,
-            "source": {"component": self.0.component},
-            "reportingComponent": self.0.component,
+            "action": series.reason,
+            "note": series.message,
+            "eventTime": series.first,
+            "series": repeats,
+            "reportingController": self.0.component,
+            "reportingInstance": self.0.instance,
         });
         call(
             client,
@@ -244,7 +276,7 @@ impl History {
     /// Counts one occurrence, and returns the place of its series.
     fn count(&mut self, severity: &'static str, reason: &str, message: &str) -> usize {
         self.last_used = Instant::now();
-        let now = Time(Timestamp::now());
+        let now = MicroTime(Timestamp::now());
         let similar = self.series.iter().enumerate();
         let mut similar = similar.filter(|(_, it)| it.severity == severity && it.reason == reason);
         let same = similar
@@ -268,6 +300,11 @@ impl History {
             self.series.len() - 1
         });
         let series = &mut self.series[place];
+        // The server lets no note change, so another message takes another Event.
+        if series.stored && series.message != message {
+            series.name = event_name(self.object.name.as_deref().unwrap_or_default());
+            (series.count, series.stored, series.first) = (0, false, now.clone());
+        }
         series.count = series.count.saturating_add(1);
         series.last = now;
         message.clone_into(&mut series.message);
@@ -277,14 +314,13 @@ impl History {
 
 /// A unique name that is valid even if the object's own, such as `system:node`, would not be.
 fn event_name(object: &str) -> String {
-    let plain = |c: char| {
-        if c.is_ascii_alphanumeric() {
-            c.to_ascii_lowercase()
-        } else {
-            '-'
-        }
-    };
-    let stem: String = object.chars().take(200).map(plain).collect();
-    let stem = Some(stem.trim_matches('-')).filter(|stem| !stem.is_empty());
-    format!("{}.{:016x}", stem.unwrap_or("event"), fastrand::u64(..))
+    format!("{}.{:016x}", dns_label(object, "event"), fastrand::u64(..))
+}
+
+/// The server takes only what could be a label's key.
+fn controller_name(component: &str) -> String {
+    match is_qualified_name(component) {
+        true => component.to_owned(),
+        false => dns_label(component, "operator"),
+    }
 }

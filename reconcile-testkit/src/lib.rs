@@ -8,6 +8,8 @@
 //! | Partition or crash one client | [`Connection`] |
 //! | Show that a controller converges whatever goes wrong | [`Chaos`], [`for_each_seed`] |
 //! | Have pods run and finish | [`Kubelets`], [`Run`], [`NodeBuilder`] |
+//! | Have Deployments, StatefulSets and Jobs make pods | [`Workloads`] |
+//! | Have the server call your webhooks | [`ApiServer::add_webhook_server`], [`WebhookService`] |
 //! | Check against the real thing | [`ControlPlane`] |
 //!
 //! # An hour in no time
@@ -88,8 +90,8 @@
 //!
 //! # Then the real thing
 //!
-//! One conformance suite holds the in-process server to kube-apiserver 1.34, but it validates less
-//! and runs no workload controller. Write a test as a function of a client, and also run it on
+//! One conformance suite holds the in-process server to kube-apiserver 1.34, but it validates less.
+//! Write a test as a function of a client, and also run it on
 //! [`ControlPlane::shared`], in a [`fresh_namespace`].
 //!
 //! This crate chooses no Kubernetes version: turn on one of k8s-openapi's, such as `v1_34`, in your
@@ -100,6 +102,7 @@
 
 mod clock;
 mod error;
+mod follow;
 mod helpers;
 mod json;
 mod kubelet;
@@ -108,13 +111,15 @@ mod quantity;
 mod real;
 mod seeds;
 mod server;
+mod workloads;
 
 pub use error::Error;
 pub use helpers::{eventually, fresh_namespace, install_crd};
 pub use kubelet::{Kubelets, NodeBuilder, Run};
 #[cfg(unix)]
-pub use real::{ControlPlane, ControlPlaneBuilder};
+pub use real::{ControlPlane, ControlPlaneBuilder, WebhookService};
 pub use seeds::for_each_seed;
 pub use server::{
     Admission, ApiServer, Chaos, Connection, Fault, Injection, Match, Request, Verb, WatchFault,
 };
+pub use workloads::{Workloads, WorkloadsBuilder};

@@ -108,8 +108,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_panic_that_a_reconcile_catches_ends_the_loop_and_every_later_use() {
-        let manager = Manager::new("test", ApiServer::new().client());
-        let caches = Arc::new(Caches::new(&manager));
+        let mut manager = Manager::new("test", ApiServer::new().client());
+        let caches = Arc::new(Caches::new(&mut manager));
         let telemetry = Arc::new(Telemetry::new(&manager, caches.clone()));
         let queues = Controller::new("queues", &caches.queues).trigger();
         let state = State::new(caches, telemetry, &Settings::default(), queues);

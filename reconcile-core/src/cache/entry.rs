@@ -1,16 +1,9 @@
 //! What the cache keeps of one object.
 
-use std::any::Any;
-use std::fmt;
 use std::sync::Arc;
 
-use kube_client::core::ObjectMeta;
-
-use super::Version;
+use super::{Object, Quarantined, Version};
 use crate::key::{Key, hash_text};
-
-/// A decoded object or projection. The typed informer knows what is inside.
-pub(crate) type Object = Arc<dyn Any + Send + Sync>;
 
 /// A digest of a UID: enough to tell an object from an earlier one of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +63,7 @@ impl Entry {
     /// Whether both hold the very same allocation.
     pub fn shares_object_with(&self, other: &Self) -> bool {
         match (&self.object, &other.object) {
-            (Some(this), Some(other)) => Arc::ptr_eq(this, other),
+            (Some(this), Some(other)) => this.is(other),
             (this, other) => this.is_none() && other.is_none(),
         }
     }
@@ -97,88 +90,3 @@ impl Change {
         matches!((&self.old, &self.new), (Some(old), Some(new)) if new.deleting && !old.deleting)
     }
 }
-
-/// An object that exists, but whose newest state does not decode into the informer's type.
-///
-/// It leaves quarantine when it is corrected or deleted. Neither `Display` nor `Debug` shows any
-/// of its values.
-#[derive(Clone)]
-pub struct Quarantined(Arc<Report>);
-
-struct Report {
-    kind: String,
-    key: Key,
-    metadata: ObjectMeta,
-    field: String,
-    cause: String,
-    json: Box<[u8]>,
-}
-
-impl Quarantined {
-    pub(crate) fn new(
-        kind: &str,
-        metadata: ObjectMeta,
-        field: String,
-        cause: String,
-        json: &[u8],
-    ) -> Self {
-        let key = Key::new(
-            metadata.namespace.as_deref().unwrap_or_default(),
-            metadata.name.as_deref().unwrap_or_default(),
-        );
-        Self(Arc::new(Report {
-            kind: kind.to_owned(),
-            key,
-            metadata,
-            field,
-            cause,
-            json: json.into(),
-        }))
-    }
-
-    /// The object's key.
-    pub fn key(&self) -> &Key {
-        &self.0.key
-    }
-
-    /// The metadata of its newest state.
-    pub fn metadata(&self) -> &ObjectMeta {
-        &self.0.metadata
-    }
-
-    /// Decodes its newest state as another type, such as one with only the fields that must be acted
-    /// on whatever is wrong with the rest.
-    ///
-    /// # Errors
-    /// If that type does not fit either. Always for a Secret, whose contents are not kept.
-    pub fn decode<T: serde::de::DeserializeOwned>(&self) -> serde_json::Result<T> {
-        serde_json::from_slice(&self.0.json)
-    }
-
-    /// The field at fault and what is wrong with it, fit for the object's status.
-    ///
-    /// It may quote the value, unless the object is a Secret.
-    pub fn error(&self) -> String {
-        format!("{}: {}", self.0.field, self.0.cause)
-    }
-}
-
-impl fmt::Display for Quarantined {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Report {
-            kind, key, field, ..
-        } = &*self.0;
-        write!(
-            f,
-            "{kind} {key} does not decode at {field}; it is set aside until that is corrected"
-        )
-    }
-}
-
-impl fmt::Debug for Quarantined {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl std::error::Error for Quarantined {}

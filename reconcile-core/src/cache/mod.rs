@@ -5,13 +5,16 @@
 
 mod entry;
 mod mailbox;
+mod object;
 mod objects;
+mod quarantined;
 mod store;
 mod version;
 
-pub use self::entry::Quarantined;
-pub(crate) use self::entry::{Change, Entry, Object, Owner, Uid};
+pub(crate) use self::entry::{Change, Entry, Owner, Uid};
 pub(crate) use self::mailbox::{Mailbox, Message};
+pub(crate) use self::object::{Codec, Decoded, Object};
 pub(crate) use self::objects::{IndexFn, Listing};
+pub use self::quarantined::Quarantined;
 pub(crate) use self::store::{Cache, Sink};
 pub(crate) use self::version::Version;

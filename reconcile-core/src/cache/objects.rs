@@ -1,7 +1,7 @@
 //! The map of objects and the indexes that follow it. No lock.
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
 use super::Entry;
@@ -81,11 +81,17 @@ pub(crate) struct Objects {
     entries: Listing,
     indexes: Vec<Index>,
     quarantine: IndexSet<Key, RandomState>,
+    /// The parts that have been listed: namespaces, or `None` for everything.
+    pub(super) listed: HashSet<Option<String>>,
 }
 
 impl Objects {
     pub fn entries(&self) -> &Listing {
         &self.entries
+    }
+
+    pub fn is_listed(&self, part: &Option<String>) -> bool {
+        self.listed.contains(part)
     }
 
     pub fn quarantine(&self) -> &IndexSet<Key, RandomState> {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use super::objects::Objects;
-use super::{Change, Entry, IndexFn, Listing};
+use super::{Change, Entry, IndexFn, Listing, Object};
 use crate::key::Key;
 use crate::sync::{Mutex, RwLock};
 
@@ -31,10 +31,21 @@ struct Audience {
     sinks: Vec<Weak<dyn Sink>>,
     /// The parts that have not been listed yet: namespaces, or `None` for everything.
     unlisted: Vec<Option<String>>,
+    any_listed: bool,
+    /// The sinks have been told so.
+    synced: bool,
     closed: bool,
 }
 
 impl Audience {
+    fn stop_waiting_for(&mut self, namespace: Option<&str>) {
+        self.unlisted.retain(|part| part.as_deref() != namespace);
+        if !self.synced && self.any_listed && self.unlisted.is_empty() {
+            self.synced = true;
+            self.tell(|sink| sink.synced());
+        }
+    }
+
     fn tell(&mut self, tell: impl Fn(&dyn Sink)) {
         self.sinks
             .retain(|sink| sink.upgrade().inspect(|sink| tell(&**sink)).is_some());
@@ -48,6 +59,8 @@ impl Cache {
             audience: Mutex::new(Audience {
                 sinks: Vec::new(),
                 unlisted: parts,
+                any_listed: false,
+                synced: false,
                 closed: false,
             }),
             objects: RwLock::new(Objects::default()),
@@ -108,6 +121,7 @@ impl Cache {
         });
         let mut objects = self.objects.write();
         objects.reserve(listing.len());
+        objects.listed.insert(namespace.map(String::from));
         let removals = gone.into_iter().map(|key| (key, None));
         let fresh = listing.into_iter().zip(fresh).filter(|(_, fresh)| *fresh);
         let mut changes = Vec::new();
@@ -119,14 +133,31 @@ impl Cache {
         }
         drop(objects);
 
-        let unlisted = audience.unlisted.len();
-        audience
+        let initial = audience
             .unlisted
-            .retain(|part| part.as_deref() != namespace);
-        let initial = audience.unlisted.len() < unlisted;
+            .iter()
+            .any(|it| it.as_deref() == namespace);
         audience.tell(|sink| sink.deliver(&changes, initial));
-        if initial && audience.unlisted.is_empty() {
-            audience.tell(|sink| sink.synced());
+        audience.any_listed = true;
+        audience.stop_waiting_for(namespace);
+    }
+
+    /// Lets the cache be synced without a namespace that cannot be listed, once another has been.
+    pub fn set_aside(&self, namespace: Option<&str>) {
+        self.audience.lock().stop_waiting_for(namespace);
+    }
+
+    /// Gives up the decoded copies that have not been read since the last call.
+    pub fn age(&self) {
+        let total = self.read(|objects| objects.entries().len());
+        for start in (0..total).step_by(SNAPSHOT_CHUNK) {
+            self.read(|objects| {
+                let chunk = objects.entries().get_range(start..);
+                let chunk = chunk
+                    .into_iter()
+                    .flat_map(|it| it.values().take(SNAPSHOT_CHUNK));
+                chunk.flat_map(|it| &it.object).for_each(Object::age);
+            });
         }
     }
 
@@ -145,7 +176,7 @@ impl Cache {
                 self.read(|objects| objects.entries()[range].iter().map(as_added).collect());
             sink.deliver(&chunk, true);
         }
-        if audience.unlisted.is_empty() {
+        if audience.synced {
             sink.synced();
         }
         if audience.closed {

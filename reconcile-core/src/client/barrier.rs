@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::reads::Selection;
 use crate::cache::{Uid, Version};
-use crate::informer::{Feed, ListQuery};
+use crate::informer::{Feed, ListQuery, Progress};
 use crate::key::Key;
 use crate::wire::{Failure, Head};
 
@@ -34,6 +34,8 @@ pub(super) enum Expectation {
     Deleting(Key, Option<Uid>),
     /// Whatever a consistent read of these objects shows.
     Read(Selection),
+    /// Anything, as long as it comes from a list.
+    Listed,
 }
 
 /// One write, as one feed should come to see it.
@@ -48,23 +50,53 @@ pub(crate) struct Barrier {
     list: u64,
     /// Likewise for reads.
     read: u64,
+    /// How many lists had been stored when the write was sent.
+    lists_before: u64,
     pub(super) since: Instant,
 }
 
 impl Barrier {
-    pub(super) fn new(feed: Arc<Feed>, expectation: Expectation) -> Self {
+    pub(super) fn new(feed: Arc<Feed>, expectation: Expectation, lists_before: u64) -> Self {
         let list = feed.progress.borrow().list_begun + 1;
         Self {
             read: feed.reads.next_number(),
             feed,
             expectation,
             list,
+            lists_before,
             since: Instant::now(),
         }
     }
 
+    /// Stands until a feed that was set aside has its first list.
+    pub fn until_listed(feed: Arc<Feed>) -> Self {
+        Self::new(feed, Expectation::Listed, 0)
+    }
+
     pub fn is_passed(&self) -> bool {
-        self.feed.progress.borrow().list_stored >= self.list || self.shows(&self.expectation)
+        let is_excused = self.is_excused(&self.feed.progress.borrow());
+        is_excused || self.shows(&self.expectation)
+    }
+
+    fn is_excused(&self, progress: &Progress) -> bool {
+        match self.expectation {
+            Expectation::Listed => progress.version.is_some() || progress.stopped,
+            _ => progress.excuses(self.list),
+        }
+    }
+
+    /// Whether a list may have taken the cache past the write without an event for it. What was
+    /// written may then have been undone, and no one has been told.
+    pub(super) fn was_skipped(&self) -> bool {
+        let was_relisted = self.feed.progress.borrow().lists > self.lists_before.max(1);
+        was_relisted
+            && match &self.expectation {
+                Expectation::Reached(key, version) => {
+                    (self.feed.cache.get(key)).is_none_or(|it| it.version != *version)
+                }
+                Expectation::Read(_) => true,
+                _ => false,
+            }
     }
 
     fn shows(&self, expectation: &Expectation) -> bool {
@@ -87,7 +119,7 @@ impl Barrier {
             Expectation::Gone(key, uid) => same(key, uid).is_none(),
             Expectation::Bound(key, uid) => same(key, uid).is_none_or(|it| it.bound),
             Expectation::Deleting(key, uid) => same(key, uid).is_none_or(|it| it.deleting),
-            Expectation::Read(_) => false,
+            Expectation::Read(_) | Expectation::Listed => false,
         }
     }
 
@@ -95,7 +127,7 @@ impl Barrier {
         let mut progress = self.feed.progress.subscribe();
         let listed = async {
             // `self` holds the sender, so this cannot fail.
-            let _ = progress.wait_for(|it| it.list_stored >= self.list).await;
+            let _ = progress.wait_for(|it| self.is_excused(it)).await;
         };
         tokio::select! {
             biased;
@@ -214,6 +246,6 @@ pub(crate) async fn wait_for_all(barriers: Vec<Barrier>) {
 /// Waits until the caches show everything that anyone wrote before now.
 pub(crate) async fn catch_up(feeds: Vec<Arc<Feed>>) {
     let everything = Expectation::Read(Selection::default());
-    let barrier = |feed| vec![Barrier::new(feed, everything.clone())];
+    let barrier = |feed| vec![Barrier::new(feed, everything.clone(), 0)];
     join_all(feeds.into_iter().map(barrier).map(wait_for_all)).await;
 }

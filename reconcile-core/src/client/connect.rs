@@ -16,6 +16,13 @@ pub(crate) fn connect(mut config: Config) -> Result<Client, Error> {
     Ok(stock.build())
 }
 
+/// A client that fails every request.
+pub(crate) fn offline() -> Client {
+    type Answer = Result<http::Response<kube_client::client::Body>, tower::BoxError>;
+    let refuse = |_| std::future::ready::<Answer>(Err("this client is offline".into()));
+    Client::new(tower::service_fn(refuse), "default")
+}
+
 /// kube-client has no setting for keepalive, so this stacks its layers on a connector of our own.
 #[cfg(feature = "rustls-tls")]
 fn with_keepalive(config: Config) -> Result<Client, Error> {

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::barrier::{Barrier, Expectation};
 use super::reads::Selection;
 use super::target::{Target, Verb};
 use super::{Collector, Observers};
 use crate::cache::{Uid, Version};
+use crate::controller::{Bodies, Written};
 use crate::informer::Feed;
 use crate::key::Key;
 use crate::wire::{Head, lookup, lookup_text};
@@ -15,15 +18,15 @@ use crate::wire::{Head, lookup, lookup_text};
 pub(super) struct Write<'a> {
     observers: &'a Observers,
     target: &'a Target,
-    body: &'a [u8],
-    /// Emptied once the outcome has been recorded.
-    feeds: Vec<Arc<Feed>>,
+    body: &'a Bytes,
+    /// Each with its count of lists so far. Emptied once the outcome has been recorded.
+    feeds: Vec<(Arc<Feed>, u64)>,
     /// The reconcile that is writing, if any.
     collector: Option<Collector>,
 }
 
 impl<'a> Write<'a> {
-    pub fn begin(observers: &'a Observers, target: &'a Target, body: &'a [u8]) -> Option<Self> {
+    pub fn begin(observers: &'a Observers, target: &'a Target, body: &'a Bytes) -> Option<Self> {
         let follows = |feed: &&Arc<Feed>| {
             feed.resource.is(&target.group, &target.plural)
                 && feed.covers(target.namespace.as_deref())
@@ -33,7 +36,7 @@ impl<'a> Write<'a> {
             .read()
             .iter()
             .filter(follows)
-            .cloned()
+            .map(|feed| (feed.clone(), feed.progress.borrow().lists))
             .collect();
         (!feeds.is_empty()).then(|| Self {
             observers,
@@ -48,10 +51,34 @@ impl<'a> Write<'a> {
         self.feeds.clear();
     }
 
-    pub fn succeeded(mut self, answer: &[u8]) {
-        if let Some(answer) = Head::parse(answer) {
-            self.record(Some(&answer));
+    pub fn succeeded(mut self, answer: &Bytes) {
+        if let Some(head) = Head::parse(answer) {
+            self.tell_brake(&head, answer);
+            self.record(Some(&head));
         }
+    }
+
+    fn tell_brake(&self, head: &Head<'_>, answer: &Bytes) {
+        let (Some(collector), Some((feed, _))) = (&self.collector, self.feeds.first()) else {
+            return;
+        };
+        let version = match self.target.verb {
+            Verb::Store if head.kind != "Status" => Some(Version::parse(&head.version)),
+            Verb::Delete => None,
+            _ => return,
+        };
+        let namespace = self.target.namespace.as_deref().unwrap_or_default();
+        let name = self.target.name.as_deref().unwrap_or(&head.name);
+        collector.note(Written {
+            resource: feed.resource.to_string().into(),
+            key: Key::new(namespace, name),
+            bodies: version.is_some().then(|| Bodies {
+                sent: self.body.clone(),
+                answer: answer.clone(),
+                is_status: self.target.is_status,
+            }),
+            version,
+        });
     }
 
     fn record(&mut self, answer: Option<&Head<'_>>) {
@@ -62,7 +89,7 @@ impl<'a> Write<'a> {
         let name = name.or(object.map(|object| &*object.name));
         let key = name.map(|name| Key::new(namespace.unwrap_or_default(), name));
 
-        let barrier = |feed: &Arc<Feed>| {
+        let barrier = |(feed, lists): &(Arc<Feed>, u64)| {
             let known = key.clone().zip(answer);
             let known = known.and_then(|(key, answer)| self.expectation(feed, key, answer));
             let unknown = || {
@@ -71,14 +98,14 @@ impl<'a> Write<'a> {
                     name: name.map(String::from),
                 })
             };
-            Barrier::new(feed.clone(), known.unwrap_or_else(unknown))
+            Barrier::new(feed.clone(), known.unwrap_or_else(unknown), *lists)
         };
         let barriers: Vec<Barrier> = feeds.iter().map(barrier).collect();
 
         let cached = || {
             feeds
                 .iter()
-                .find_map(|it| it.cache.get(key.as_ref()?)?.owners)
+                .find_map(|(it, _)| it.cache.get(key.as_ref()?)?.owners)
         };
         let owners = object.and_then(Head::owners);
         let owners = owners.or_else(|| Head::parse(self.body)?.owners());

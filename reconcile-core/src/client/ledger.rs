@@ -7,8 +7,8 @@ use std::time::Duration;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use super::Barrier;
 use super::target::Target;
-use super::{Barrier, wait_for_all};
 use crate::cache::Owner;
 use crate::key::Key;
 use crate::queue::{Priority, Queue, Request};
@@ -20,51 +20,10 @@ const OLDEST_BARRIER: Duration = Duration::from_secs(300);
 /// With fewer accounts than this, those that are settled can wait for the periodic sweep.
 const FEW_ACCOUNTS: usize = 128;
 
-tokio::task_local! {
-    static CURRENT: Collector;
-}
-
-/// Gathers the writes of one future, and of all the futures that it polls.
-#[derive(Clone, Default)]
-pub(crate) struct Collector(Arc<Mutex<Vec<Barrier>>>);
-
-impl Collector {
-    pub fn current() -> Option<Self> {
-        CURRENT.try_with(Self::clone).ok()
-    }
-
-    pub fn around<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
-        CURRENT.scope(self.clone(), future)
-    }
-
-    pub fn extend(&self, barriers: Vec<Barrier>) {
-        self.0.lock().extend(barriers);
-    }
-
-    pub fn take(&self) -> Vec<Barrier> {
-        std::mem::take(&mut self.0.lock())
-    }
-}
-
-/// Runs `writes`, and then waits until the informers and their subscriptions show whatever it
-/// wrote through [`Manager::client`](crate::Manager::client).
-///
-/// Reconciles get this without asking. It is for tasks, and for reading a write back from the
-/// cache within one reconcile, where it also waits for that reconcile's earlier writes. The
-/// manager must be running.
-pub async fn settled<F: Future>(writes: F) -> F::Output {
-    // Within a reconcile, earlier writes must be passed first, and all stay on its account.
-    let collector = Collector::current().unwrap_or_default();
-    let output = collector.around(writes).await;
-    let barriers = collector.0.lock().clone();
-    wait_for_all(barriers).await;
-    drop_passed(&mut collector.0.lock());
-    output
-}
-
 /// One controller's barriers.
 pub(crate) struct Ledger {
-    primary: Arc<ResourceType>,
+    /// `None` if the controller's keys are not objects.
+    primary: Option<Arc<ResourceType>>,
     owned: Vec<Arc<ResourceType>>,
     queue: Queue<Key>,
     accounts: Mutex<HashMap<Key, Account>>,
@@ -85,7 +44,7 @@ struct Account {
 
 impl Ledger {
     pub fn new(
-        primary: Arc<ResourceType>,
+        primary: Option<Arc<ResourceType>>,
         owned: Vec<Arc<ResourceType>>,
         queue: Queue<Key>,
     ) -> Self {
@@ -107,15 +66,13 @@ impl Ledger {
         owners: &[Owner],
         barriers: &[Barrier],
     ) {
+        let Some(primary) = &self.primary else { return };
         let is_target = |resource: &Arc<ResourceType>| resource.is(&target.group, &target.plural);
-        if let Some(key) = key.filter(|_| is_target(&self.primary)) {
+        if let Some(key) = key.filter(|_| is_target(primary)) {
             self.record(key, barriers.to_vec());
         }
         if self.owned.iter().any(is_target) {
-            let key_of = |owner| {
-                self.primary
-                    .key_of_owner(owner, target.namespace.as_deref())
-            };
+            let key_of = |owner| primary.key_of_owner(owner, target.namespace.as_deref());
             for key in owners.iter().filter_map(key_of) {
                 self.record(&key, barriers.to_vec());
             }
@@ -123,9 +80,21 @@ impl Ledger {
     }
 
     pub fn record(&self, key: &Key, barriers: Vec<Barrier>) {
-        if !barriers.is_empty() {
-            self.update(key, |account| account.barriers.extend(barriers));
+        if barriers.is_empty() {
+            return;
         }
+        self.update(key, |account| {
+            // Under the lock, so that a list is noticed either here or by the sweep that follows it.
+            if barriers.iter().any(Barrier::was_skipped) {
+                self.wake_for_skipped_write(key);
+            }
+            account.barriers.extend(barriers);
+        });
+    }
+
+    fn wake_for_skipped_write(&self, key: &Key) {
+        let request = Request::now(Priority::Normal, "a relist skipped a write");
+        self.queue.add_all([(key.clone(), request)]);
     }
 
     /// Notes that the barriers last taken for `key` have been passed.
@@ -144,10 +113,17 @@ impl Ledger {
     }
 
     fn drop_settled(&self, accounts: &mut HashMap<Key, Account>) {
-        accounts.retain(|_, account| {
-            drop_passed(&mut account.barriers);
+        let mut skipped = Vec::new();
+        accounts.retain(|key, account| {
+            if drop_passed(&mut account.barriers).any(|it| it.was_skipped()) {
+                skipped.push(key.clone());
+            }
             !account.barriers.is_empty() || account.has_waited
         });
+        skipped.sort();
+        skipped
+            .iter()
+            .for_each(|key| self.wake_for_skipped_write(key));
         self.swept.store(accounts.len(), Ordering::Relaxed);
     }
 
@@ -170,7 +146,7 @@ impl Ledger {
         barriers
     }
 
-    /// Forgets the barriers of keys that have not been reconciled again.
+    /// Forgets the barriers of keys that have not been reconciled again. It runs after each relist.
     pub fn sweep(&self) {
         let mut accounts = self.accounts.lock();
         self.drop_settled(&mut accounts);
@@ -185,7 +161,7 @@ impl Ledger {
     }
 }
 
-fn drop_passed(barriers: &mut Vec<Barrier>) {
+fn drop_passed(barriers: &mut Vec<Barrier>) -> std::vec::Drain<'_, Barrier> {
     let passed = barriers.iter().take_while(|it| it.is_passed()).count();
-    barriers.drain(..passed);
+    barriers.drain(..passed)
 }

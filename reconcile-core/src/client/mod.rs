@@ -2,6 +2,7 @@
 //! and retries when the server asks, and starts no write once the lease has run out.
 
 mod barrier;
+mod collector;
 mod connect;
 mod effect;
 mod fence;
@@ -17,14 +18,16 @@ use http::{Method, Request, Response, StatusCode};
 use kube_client::Client;
 use kube_client::client::Body;
 use parking_lot::RwLock;
+use tokio::sync::Notify;
 use tower::BoxError;
 
 pub(crate) use self::barrier::{Barrier, catch_up, wait_for_all};
-pub(crate) use self::connect::connect;
+pub(crate) use self::collector::Collector;
+pub use self::collector::settled;
+pub(crate) use self::connect::{connect, offline};
 use self::effect::Write;
 pub(crate) use self::fence::Fence;
-pub use self::ledger::settled;
-pub(crate) use self::ledger::{Collector, Ledger};
+pub(crate) use self::ledger::Ledger;
 pub(crate) use self::reads::Reads;
 use self::target::Target;
 use self::throttle::Throttle;
@@ -42,6 +45,8 @@ const LONGEST_RETRY_AFTER: u32 = 60;
 pub(crate) struct Observers {
     pub feeds: RwLock<Vec<Arc<Feed>>>,
     pub ledgers: RwLock<Vec<Arc<Ledger>>>,
+    /// Told when an informer has listed again.
+    pub relisted: Notify,
     pub fence: Fence,
     throttle: Throttle,
 }

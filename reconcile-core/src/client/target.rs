@@ -24,6 +24,7 @@ pub(super) struct Target {
     pub namespace: Option<String>,
     /// `None` for a generated name, and for a whole collection.
     pub name: Option<String>,
+    pub is_status: bool,
 }
 
 impl Target {
@@ -74,6 +75,7 @@ impl Target {
         let name = name.map(String::from).or_else(named_in_body);
         Some(Self {
             verb,
+            is_status: matches!(rest, [_, _, "status"]),
             group: group.into(),
             plural: plural.into(),
             namespace: namespace.map(String::from),

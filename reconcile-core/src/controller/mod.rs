@@ -1,35 +1,47 @@
 //! Describes a controller: what wakes it, and how its reconciles run.
 
+mod brake;
+mod difference;
+mod dispatch;
 mod finalizer;
+mod plan;
 mod reconciler;
 mod shares;
 mod source;
+mod trigger;
 mod worker;
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use futures::future::BoxFuture;
+use futures::{Stream, StreamExt};
 use kube_client::Resource;
 
+pub(crate) use self::brake::{Bodies, Brake, Written};
+pub(crate) use self::dispatch::Dispatch;
+use self::dispatch::{Subjects, Typed};
 use self::finalizer::Finalizer;
+pub(crate) use self::plan::Plan;
 pub use self::reconciler::{Action, Context, Reconciler};
 pub(crate) use self::shares::Shares;
+use self::source::Relation;
 pub use self::source::Source;
-use self::source::{Relation, Route};
+pub use self::trigger::Trigger;
 pub(crate) use self::worker::Running;
-use crate::cache::Entry;
-use crate::error::Result;
+use crate::cache::{Entry, Object};
 use crate::informer::{Informer, Untyped};
 use crate::key::Key;
-use crate::queue::{Priority, Queue, RateLimiter};
+use crate::permissions::Permission;
+use crate::queue::RateLimiter;
 
 /// Says what wakes a [`Reconciler`] and how it runs. [`Manager::add`](crate::Manager::add) joins
 /// the two.
 #[must_use = "a controller does nothing until it is added to a manager"]
 pub struct Controller<T> {
     plan: Plan,
+    subjects: Subjects<T>,
     finalizer: Option<Finalizer<T>>,
+    finalizer_patience: Duration,
 }
 
 impl<T> std::fmt::Debug for Controller<T> {
@@ -40,19 +52,6 @@ impl<T> std::fmt::Debug for Controller<T> {
     }
 }
 
-/// The part of a controller that does not depend on its type.
-pub(crate) struct Plan {
-    name: String,
-    primary: Arc<Untyped>,
-    /// The primary's comes first.
-    routes: Vec<Route>,
-    queue: Queue<Key>,
-    concurrency: usize,
-    fair_by_namespace: bool,
-    timeout: Option<Duration>,
-    resync: Option<Duration>,
-}
-
 impl<T: Send + Sync + 'static> Controller<T> {
     /// A controller that reconciles each of these objects at the start and when it changes.
     ///
@@ -60,19 +59,19 @@ impl<T: Send + Sync + 'static> Controller<T> {
     /// controller of the manager may share it.
     pub fn new(name: impl Into<String>, objects: impl Into<Source<T>>) -> Self {
         let objects = objects.into();
-        let plan = Plan {
-            name: name.into(),
-            primary: objects.informer.clone(),
-            routes: vec![objects.route(Relation::Same)],
-            queue: Queue::new(),
-            concurrency: 8,
-            fair_by_namespace: false,
-            timeout: None,
-            resync: None,
-        };
+        let informer = objects.informer.clone();
+        let subjects = Subjects::Cached(Informer::new(informer.clone()));
+        let mut controller = Self::of(name.into(), Some(informer), subjects);
+        controller.plan.routes.push(objects.route(Relation::Same));
+        controller
+    }
+
+    fn of(name: String, primary: Option<Arc<Untyped>>, subjects: Subjects<T>) -> Self {
         Self {
-            plan,
+            plan: Plan::new(name, primary),
+            subjects,
             finalizer: None,
+            finalizer_patience: Duration::from_secs(300),
         }
     }
 
@@ -80,8 +79,10 @@ impl<T: Send + Sync + 'static> Controller<T> {
     ///
     /// Owners are matched by group and kind. A projection need not keep the owner references.
     pub fn owns<C>(mut self, children: impl Into<Source<C>>) -> Self {
-        let relation = Relation::OwnedBy(self.plan.primary.clone());
-        self.plan.routes.push(children.into().route(relation));
+        if let Some(primary) = self.primary("owns objects") {
+            let route = children.into().route(Relation::OwnedBy(primary));
+            self.plan.routes.push(route);
+        }
         self
     }
 
@@ -98,7 +99,8 @@ impl<T: Send + Sync + 'static> Controller<T> {
         I: IntoIterator<Item = Key>,
     {
         let mapper = move |entry: &Entry, keys: &mut Vec<Key>| {
-            let object = entry.object.as_deref().and_then(|it| it.downcast_ref());
+            let object = entry.object.as_ref().map(Object::peek);
+            let object = object.as_deref().and_then(|it| it.downcast_ref());
             keys.extend(object.into_iter().flat_map(&keys_of));
         };
         let relation = Relation::Mapped(Box::new(mapper));
@@ -116,12 +118,20 @@ impl<T: Send + Sync + 'static> Controller<T> {
     where
         T: Resource,
     {
-        self.plan.routes[0].finalizes = true;
-        self.finalizer = Some(Finalizer {
-            name: name.into(),
-            resource: self.plan.primary.resource.clone(),
-            metadata: T::meta,
-        });
+        if let Some(primary) = self.primary("has a finalizer") {
+            self.plan.routes[0].finalizes = true;
+            self.plan
+                .permissions
+                .push(Permission::within(&primary, ["patch"]));
+            self.finalizer = Some(Finalizer::new(name.into(), primary, T::meta));
+        }
+        self
+    }
+
+    /// Reports an object whose [finalizing](Self::finalizer) takes longer than this, five minutes by
+    /// default: in the log, by a `FinalizerStuck` Event, and in `reconcile_core_stuck_finalizers`.
+    pub fn report_finalizing_after(mut self, patience: Duration) -> Self {
+        self.finalizer_patience = patience;
         self
     }
 
@@ -150,70 +160,76 @@ impl<T: Send + Sync + 'static> Controller<T> {
     /// Reconciles every cached object about this often, at low priority and without listing, to
     /// notice drift in things that Kubernetes does not report. By default that never happens.
     pub fn resync(mut self, period: Duration) -> Self {
-        self.plan.resync = Some(period);
+        self.plan.resync = self.primary("resyncs").map(|_| period);
         self
     }
 
-    /// Paces retries with `limiter`, in place of the default that [`Queue::new`] describes.
+    /// Paces retries with `limiter`, in place of the default that [`Queue::new`](crate::queue::Queue::new) describes.
     pub fn rate_limiter(mut self, limiter: impl RateLimiter) -> Self {
-        self.plan.queue = self.plan.queue.rate_limiter(limiter);
+        self.plan.trigger.queue = self.plan.trigger.queue.rate_limiter(limiter);
+        self
+    }
+
+    /// Gathers the changes that come within `window` of a key's first into one reconcile at its end.
+    /// The first list, retries and requeues do not wait.
+    pub fn debounce(mut self, window: Duration) -> Self {
+        self.plan.debounce = window;
+        self
+    }
+
+    /// Also reconciles each key that `keys` gives, such as those of a message queue. The stream is
+    /// polled only while the controller runs, and so only on the leader. It may end.
+    pub fn events(mut self, keys: impl Stream<Item = Key> + Send + 'static) -> Self {
+        self.plan.events.push(keys.boxed());
+        self
+    }
+
+    /// Declares that the reconciler calls [`set_status`](crate::set_status) on its objects, for
+    /// [`Manager::permissions`](crate::Manager::permissions).
+    pub fn sets_status(mut self) -> Self {
+        if let Some(primary) = self.primary("sets a status") {
+            let permission = Permission::within(&primary, ["patch"]).subresource("status");
+            self.plan.permissions.push(permission);
+        }
         self
     }
 
     /// A handle through which anything outside Kubernetes can ask for a reconcile.
     pub fn trigger(&self) -> Trigger {
-        Trigger(self.plan.queue.clone())
+        self.plan.trigger.clone()
+    }
+
+    /// The informer of the controller's own objects, for a setting that makes no sense without one.
+    fn primary(&mut self, setting: &str) -> Option<Arc<Untyped>> {
+        if self.plan.primary.is_none() {
+            self.plan.misuse = Some(format!("it {setting}, but its keys are not objects"));
+        }
+        self.plan.primary.clone()
     }
 
     pub(crate) fn join<R: Reconciler<Object = T>>(
-        self,
+        mut self,
         reconciler: R,
     ) -> (Plan, Box<dyn Dispatch>) {
+        if let Some(finalizer) = &mut self.finalizer {
+            finalizer.patience = self.finalizer_patience;
+        }
         let dispatch = Typed {
-            objects: Informer::new(self.plan.primary.clone()),
+            subjects: self.subjects,
             finalizer: self.finalizer,
             reconciler,
+            finalize_checked: Once::new(),
         };
         (self.plan, Box::new(dispatch))
     }
 }
 
-/// Asks a controller for reconciles, from any thread and without waiting. Clones share the queue.
-///
-/// Requests made before the controller starts are kept, one for each key.
-#[derive(Clone, Debug)]
-pub struct Trigger(Queue<Key>);
-
-impl Trigger {
-    /// Asks that `key` be reconciled as soon as possible.
-    pub fn wake(&self, key: Key) {
-        self.0.add(key);
-    }
-
-    /// Asks that `key` be reconciled within `delay`. A reconcile that starts sooner counts.
-    pub fn schedule(&self, key: Key, priority: Priority, delay: Duration) {
-        self.0.schedule(key, priority, delay);
-    }
-}
-
-/// Calls the reconciler's method that fits the key's state in the cache.
-pub(crate) trait Dispatch: Send + Sync {
-    fn call<'a>(&'a self, cx: &'a Context<'a>) -> BoxFuture<'a, Result<Action>>;
-}
-
-struct Typed<R: Reconciler> {
-    objects: Informer<R::Object>,
-    finalizer: Option<Finalizer<R::Object>>,
-    reconciler: R,
-}
-
-impl<R: Reconciler> Dispatch for Typed<R> {
-    fn call<'a>(&'a self, cx: &'a Context<'a>) -> BoxFuture<'a, Result<Action>> {
-        match (self.objects.get(cx.key()), &self.finalizer) {
-            (Ok(Some(object)), None) => self.reconciler.reconcile(object, cx),
-            (Ok(Some(object)), Some(it)) => Box::pin(it.run(&self.reconciler, object, cx)),
-            (Ok(None), _) => self.reconciler.absent(cx),
-            (Err(object), _) => self.reconciler.quarantined(object, cx),
-        }
+impl Controller<Key> {
+    /// A controller whose keys name no object: a group of pods, a tenant, a row in a database. They
+    /// come from [`watches`](Self::watches), [`events`](Self::events) and its [`trigger`](Self::trigger).
+    ///
+    /// Its reconciler is given the key as its object. Any text makes a key, with [`Key::cluster`].
+    pub fn keyed(name: impl Into<String>) -> Self {
+        Self::of(name.into(), None, Subjects::Keys(std::convert::identity))
     }
 }

@@ -1,11 +1,15 @@
 //! The trait that an operator's author implements, and what it is given and gives back.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use kube_client::Client;
 
+use super::Trigger;
 use crate::cache::Quarantined;
 use crate::error::Result;
 use crate::key::Key;
@@ -18,7 +22,8 @@ use crate::recorder::Recorder;
 /// tried again after a backoff.
 #[async_trait]
 pub trait Reconciler: Send + Sync + 'static {
-    /// What the controller's own informer holds: a resource, or a projection of one.
+    /// What the controller's own informer holds: a resource, or a projection of one. For a
+    /// [keyed](crate::Controller::keyed) controller it is [`Key`].
     type Object: Send + Sync + 'static;
 
     /// Called when the object, or something that it owns or watches, may have changed.
@@ -26,9 +31,23 @@ pub trait Reconciler: Send + Sync + 'static {
 
     /// Called in place of `reconcile` for an object that is being deleted and still has the
     /// controller's [finalizer](crate::Controller::finalizer). Returning [`Action::done`] removes
-    /// the finalizer.
-    async fn finalize(&self, _object: Arc<Self::Object>, _cx: &Context<'_>) -> Result<Action> {
-        Ok(Action::done())
+    /// the finalizer, and [`Action::requeue_after`] polls a clean-up that is still under way.
+    ///
+    /// Implement it as an `async fn`, like the others. A controller that has no finalizer never calls
+    /// it, and logs an error if it is implemented.
+    // Written out as `async_trait` would, so that the default's future is the only one with no size.
+    fn finalize<'life0, 'life1, 'life2, 'async_trait>(
+        &'life0 self,
+        _object: Arc<Self::Object>,
+        _cx: &'life1 Context<'life2>,
+    ) -> BoxFuture<'async_trait, Result<Action>>
+    where
+        'life0: 'async_trait,
+        'life1: 'async_trait,
+        'life2: 'async_trait,
+        Self: 'async_trait,
+    {
+        Box::pin(poll_fn(|_| Poll::Ready(Ok(Action::done()))))
     }
 
     /// Called in place of `reconcile` when the informer has no object with [`Context::key`]: it was
@@ -74,6 +93,9 @@ pub struct Context<'a> {
     pub(super) failures: u32,
     pub(super) client: &'a Client,
     pub(super) recorder: &'a Recorder,
+    /// `None` in a unit test.
+    #[cfg_attr(not(feature = "kube-runtime"), expect(dead_code))]
+    pub(crate) trigger: Option<&'a Trigger>,
 }
 
 impl std::fmt::Debug for Context<'_> {
@@ -85,7 +107,34 @@ impl std::fmt::Debug for Context<'_> {
     }
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// A context with which a unit test calls a reconciler itself.
+    ///
+    /// ```
+    /// # use reconcile_core::{Context, Key, Manager, Recorder};
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// # let client = Manager::offline("tests").client();
+    /// let (key, recorder) = (Key::new("default", "hi"), Recorder::detached());
+    /// let cx = Context::new(&key, &client, &recorder).with_failures(3);
+    /// assert_eq!(cx.failures(), 3);
+    /// # }
+    /// ```
+    pub fn new(key: &'a Key, client: &'a Client, recorder: &'a Recorder) -> Self {
+        Self {
+            key,
+            failures: 0,
+            client,
+            recorder,
+            trigger: None,
+        }
+    }
+
+    /// The same context, as after so many failed reconciles.
+    #[must_use]
+    pub fn with_failures(self, failures: u32) -> Self {
+        Self { failures, ..self }
+    }
+
     /// The key being reconciled.
     pub fn key(&self) -> &Key {
         self.key

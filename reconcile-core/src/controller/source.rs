@@ -4,10 +4,12 @@ use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use crate::cache::{Change, Entry, Sink};
+use super::Trigger;
+use super::brake::Cause;
+use crate::cache::{Change, Entry, Object, Sink};
 use crate::informer::{Event, Informer, Untyped, events_of};
 use crate::key::Key;
-use crate::queue::{Priority, Queue, Request};
+use crate::queue::{Priority, Request, due_in};
 
 type Filter = Box<dyn Fn(&Change) -> bool + Send + Sync>;
 type Mapper = Box<dyn Fn(&Entry, &mut Vec<Key>) + Send + Sync>;
@@ -50,7 +52,7 @@ impl<T: Send + Sync + 'static> Informer<T> {
     ) -> Source<T> {
         let filter = move |change: &Change| {
             sides(change).any(|entry| entry.quarantined.is_some())
-                || events_of(change).any(|event| predicate(&event))
+                || events_of(change, Object::peek).any(|event| predicate(&event))
         };
         Source {
             filter: Some(Box::new(filter)),
@@ -93,7 +95,9 @@ fn sides(change: &Change) -> impl Iterator<Item = &Entry> {
 /// child that a reconcile saw in the cache and that has gone since.
 pub(super) struct Enqueuer {
     pub route: Route,
-    pub queue: Queue<Key>,
+    /// As the brake knows the informer's type.
+    pub resource: Arc<str>,
+    pub trigger: Trigger,
 }
 
 impl Enqueuer {
@@ -118,6 +122,7 @@ impl Sink for Enqueuer {
     fn deliver(&self, changes: &[Change], initial: bool) {
         let mut requests = Vec::with_capacity(changes.len());
         let mut keys = Vec::new();
+        let due = due_in(self.trigger.debounce);
         for change in changes.iter().filter(|change| self.accepts(change)) {
             let same_object =
                 matches!((&change.old, &change.new), (Some(old), Some(new)) if old.uid == new.uid);
@@ -151,14 +156,28 @@ impl Sink for Enqueuer {
                 forget_failures: matches!(self.route.relation, Relation::Same) && !same_object,
                 ..match initial {
                     true => Request::now(Priority::Low, "initial list"),
-                    false => Request::now(Priority::Normal, reason),
+                    false => Request {
+                        due,
+                        ..Request::now(Priority::Normal, reason)
+                    },
                 }
             };
+            let cause = match (&self.route.relation, &change.new) {
+                (Relation::Same, Some(new)) => Cause::Own(&new.version),
+                (Relation::Same, None) => Cause::Other,
+                (_, new) => Cause::Related {
+                    resource: &self.resource,
+                    key: &change.key,
+                    is_deleted: new.is_none(),
+                },
+            };
             keys.dedup();
+            keys.iter()
+                .for_each(|key| self.trigger.brake.note(key, &cause));
             requests.extend(keys.drain(..).map(|key| (key, request)));
         }
         if !requests.is_empty() {
-            self.queue.add_all(requests);
+            self.trigger.queue.add_all(requests);
         }
     }
 }

@@ -7,23 +7,26 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
 use std::time::Duration;
 
-use futures::{FutureExt, poll};
+use futures::future::join3;
+use futures::stream::{BoxStream, select_all};
+use futures::{FutureExt, StreamExt, poll};
 use kube_client::Client;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::Instrument;
 
+use super::brake::{HotLoop, Verdict};
 use super::source::{Enqueuer, Relation, Route};
-use super::{Action, Context, Dispatch, Plan, Shares};
+use super::{Action, Context, Dispatch, Plan, Shares, Trigger};
 use crate::cache::Sink;
-use crate::client::{Collector, Ledger, wait_for_all};
+use crate::client::{Barrier, Collector, Ledger, Observers, wait_for_all};
 use crate::error::{Error, NextTry, Result, describe_panic};
-use crate::informer::Untyped;
+use crate::informer::{Feed, Untyped};
 use crate::key::Key;
 use crate::manager::Stop;
-use crate::metrics::{ControllerMetrics, Metrics};
-use crate::queue::{Guard, Priority, Queue, Request};
+use crate::metrics::ControllerMetrics;
+use crate::queue::{Guard, Priority, Request};
 use crate::recorder::Recorder;
 use crate::time::jitter;
 
@@ -34,41 +37,25 @@ const QUICK: Duration = Duration::from_micros(10);
 /// sooner would fall behind the informer, and the queue would outgrow the processor's cache.
 const QUICK_PER_BUDGET: u32 = 8;
 
+const SWEEP_PERIOD: Duration = Duration::from_secs(30);
+
 /// A controller that has been added to a manager.
 pub(crate) struct Running {
-    pub name: String,
+    name: String,
     pub ledger: Arc<Ledger>,
-    primary: Arc<Untyped>,
+    pub metrics: Arc<ControllerMetrics>,
     sources: Vec<Arc<Enqueuer>>,
-    queue: Queue<Key>,
+    /// Taken when it starts.
+    events: Mutex<Vec<BoxStream<'static, Key>>>,
+    trigger: Trigger,
+    debounce: Duration,
     shares: Option<Arc<Mutex<Shares>>>,
     timeout: Option<Duration>,
-    resync: Option<Duration>,
+    resync: Option<(Duration, Arc<Untyped>)>,
     dispatch: Box<dyn Dispatch>,
     client: Client,
     recorder: Recorder,
-    metrics: Arc<ControllerMetrics>,
     stopping: AtomicBool,
-}
-
-impl Plan {
-    /// What is wrong with the plan, for a manager that has these informers.
-    pub fn fault(&self, informers: &[Arc<Untyped>]) -> Option<String> {
-        let plain = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
-        let known = |route: &Route| informers.iter().any(|it| Arc::ptr_eq(it, &route.informer));
-        let fault = if self.name.is_empty() || !self.name.chars().all(plain) {
-            "its name must be made of letters, digits and -_./"
-        } else if !(1..=10_000).contains(&self.concurrency) {
-            "its concurrency must be from 1 to 10,000"
-        } else if self.resync.is_some_and(|period| period.is_zero()) {
-            "its resync period must not be zero"
-        } else if !self.routes.iter().all(known) {
-            "it uses an informer of another manager; get its informers from this one"
-        } else {
-            return None;
-        };
-        Some(format!("controller {:?}: {fault}", self.name))
-    }
 }
 
 impl Running {
@@ -77,36 +64,37 @@ impl Running {
         dispatch: Box<dyn Dispatch>,
         client: Client,
         recorder: Recorder,
-        metrics: &Metrics,
     ) -> Self {
-        let queue = plan.queue;
+        let Trigger { queue, brake, .. } = plan.trigger.clone();
         let is_owned = |route: &&Route| matches!(route.relation, Relation::OwnedBy(_));
         let owned = plan.routes.iter().filter(is_owned);
         let owned = owned.map(|route| route.informer.resource.clone()).collect();
-        let source = |route| {
-            let queue = queue.clone();
-            Arc::new(Enqueuer { route, queue })
+        let source = |route: Route| {
+            Arc::new(Enqueuer {
+                resource: route.informer.resource.to_string().into(),
+                trigger: plan.trigger.clone().debounced(plan.debounce),
+                route,
+            })
         };
         let shares =
             (plan.fair_by_namespace).then(|| Arc::new(Shares::new(plan.concurrency).into()));
+        let primary = plan.primary.as_ref().map(|it| it.resource.clone());
         Self {
-            ledger: Arc::new(Ledger::new(
-                plan.primary.resource.clone(),
-                owned,
-                queue.clone(),
-            )),
-            metrics: metrics.controller(
+            ledger: Arc::new(Ledger::new(primary, owned, queue.clone())),
+            metrics: ControllerMetrics::new(
                 &plan.name,
-                queue.clone(),
+                queue,
+                brake,
                 shares.clone(),
                 plan.concurrency,
             ),
             sources: plan.routes.into_iter().map(source).collect(),
+            events: plan.events.into(),
             name: plan.name,
-            primary: plan.primary,
+            trigger: plan.trigger,
+            debounce: plan.debounce,
             timeout: plan.timeout,
-            resync: plan.resync,
-            queue,
+            resync: plan.resync.zip(plan.primary),
             shares,
             dispatch,
             client,
@@ -117,26 +105,33 @@ impl Running {
 
     /// Runs until `stop`, and then until the reconciles under way have finished. Keys that are
     /// still queued are left to the next leader, who starts with all of them.
-    pub async fn run(self: Arc<Self>, stop: Stop) -> Result<()> {
+    ///
+    /// Keys in the namespace of one of the `unlisted` feeds wait for its first list.
+    pub async fn run(
+        self: Arc<Self>,
+        stop: Stop,
+        observers: Arc<Observers>,
+        unlisted: Arc<[Arc<Feed>]>,
+    ) -> Result<()> {
         for source in &self.sources {
             let sink: Arc<dyn Sink> = source.clone();
             source.route.informer.cache.subscribe(&sink);
         }
         let mut workers = JoinSet::new();
         for worker in 0..self.metrics.concurrency() {
-            let writes = Collector::default();
-            let work = writes.around(self.clone().work(worker, writes.clone()));
-            workers.spawn(work.in_current_span());
+            let writes = Collector::of_worker(observers.clone());
+            let work = self.clone().work(worker, writes.clone(), unlisted.clone());
+            workers.spawn(writes.around(work).in_current_span());
         }
         tokio::select! {
             biased;
             () = stop.requested() => {}
-            () = self.resync() => {}
+            _ = join3(self.resync(), self.follow_events(), self.sweep()) => {}
             // Only a bug outside the reconciler, as in a rate limiter, ends a worker.
             Some(ended) = workers.join_next() => ended?,
         }
         self.stopping.store(true, Ordering::Relaxed);
-        self.queue.shut_down();
+        self.trigger.queue.shut_down();
         while let Some(ended) = workers.join_next().await {
             ended?;
         }
@@ -144,25 +139,42 @@ impl Running {
     }
 
     async fn resync(&self) {
-        let Some(period) = self.resync else {
-            return std::future::pending().await;
-        };
-        loop {
-            sleep(jitter(period, 0.1)).await;
-            let cache = &self.primary.cache;
-            let keys: Vec<Key> = cache.read(|objects| objects.entries().keys().cloned().collect());
+        while let Some((period, primary)) = &self.resync {
+            sleep(jitter(*period, 0.1)).await;
+            let keys: Vec<Key> = primary
+                .cache
+                .read(|it| it.entries().keys().cloned().collect());
             let request = Request::now(Priority::Low, "resync");
-            self.queue
+            self.trigger
+                .queue
                 .add_all(keys.into_iter().map(|key| (key, request)));
         }
     }
 
-    async fn work(self: Arc<Self>, worker: usize, writes: Collector) {
+    async fn follow_events(&self) {
+        let mut keys = select_all(std::mem::take(&mut *self.events.lock()));
+        while let Some(key) = keys.next().await {
+            self.trigger.schedule(key, Priority::Normal, self.debounce);
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    /// Never returns.
+    async fn sweep(&self) {
+        loop {
+            sleep(SWEEP_PERIOD).await;
+            self.trigger.brake.sweep(Instant::now().into_std());
+            let stuck = self.dispatch.report_stuck(&self.recorder);
+            self.metrics.stuck_finalizers.set(stuck as i64);
+        }
+    }
+
+    async fn work(self: Arc<Self>, worker: usize, writes: Collector, unlisted: Arc<[Arc<Feed>]>) {
         // A key that waits for the caches keeps its guard, but no worker.
         let mut parked = JoinSet::new();
         let mut quick = false;
         let mut turns = 0u32;
-        while let Some(guard) = self.queue.take(quick).await {
+        while let Some(guard) = self.trigger.queue.take(quick).await {
             if self.stopping.load(Ordering::Relaxed) {
                 break;
             }
@@ -176,8 +188,32 @@ impl Running {
                 },
                 None => (guard, None),
             };
-            let barriers = self.ledger.take_standing(guard.key());
+            let mut barriers = self.ledger.take_standing(guard.key());
+            let is_missed = |feed: &&Arc<Feed>| {
+                feed.namespace.as_deref() == guard.key().namespace() && !feed.is_listed()
+            };
+            barriers.extend(
+                unlisted
+                    .iter()
+                    .filter(is_missed)
+                    .cloned()
+                    .map(Barrier::until_listed),
+            );
             if barriers.is_empty() {
+                match self
+                    .trigger
+                    .brake
+                    .judge(guard.key(), guard.taken().into_std())
+                {
+                    Verdict::Run => {}
+                    Verdict::RunWatched => writes.keep_bodies(),
+                    Verdict::PutOff(due) => {
+                        self.metrics.braked.inc();
+                        guard.put_off(due);
+                        quick = false;
+                        continue;
+                    }
+                }
                 let span = tracing::info_span!(
                     "reconcile",
                     controller = self.name,
@@ -188,7 +224,7 @@ impl Running {
                 quick = match poll!(&mut process) {
                     Poll::Ready(took) => took < QUICK,
                     Poll::Pending => {
-                        self.queue.wake_next();
+                        self.trigger.queue.wake_next();
                         process.await;
                         false
                     }
@@ -215,9 +251,24 @@ impl Running {
         metrics.started(worker, guard.taken(), guard.waited());
         let result = self.reconcile(&guard).await;
         // The reconcile's future is gone by now, so the writes that it abandoned are here too.
-        self.ledger.record(guard.key(), writes.take());
-        let took = guard.taken().elapsed();
+        let (barriers, written) = writes.take();
+        self.ledger.record(guard.key(), barriers);
+        let now = Instant::now();
+        let took = now - guard.taken();
         metrics.finished(worker, took);
+        let requeue = result.as_ref().ok().and_then(|action| action.requeue);
+        let brake = &self.trigger.brake;
+        if let Some(HotLoop {
+            resource,
+            object,
+            field,
+        }) = brake.finish(guard.key(), written, requeue, now.into_std())
+        {
+            tracing::warn!(
+                "each reconcile changes {field} of {resource} {object} and so causes the next; \
+                 they are now slowed down; write that field only when its meaning changes"
+            );
+        }
         match result.map(|action| action.requeue) {
             Ok(None) => drop(metrics.successes.inc()),
             Ok(Some(delay)) => {
@@ -239,10 +290,13 @@ impl Running {
                     NextTry::After(delay) => guard.retry_after(delay),
                     _ => guard.retry(),
                 };
+                // The interop module keeps its own timers, and gives a delay without end here.
+                let retry_in =
+                    (retry_in < Duration::MAX).then_some(tracing::field::debug(retry_in));
                 if is_conflict(&error) {
-                    tracing::debug!(?retry_in, "failed: {error}");
+                    tracing::debug!(retry_in, "failed: {error}");
                 } else {
-                    tracing::warn!(?retry_in, "failed: {error}");
+                    tracing::warn!(retry_in, "failed: {error}");
                 }
             }
         }
@@ -255,6 +309,7 @@ impl Running {
             failures: guard.failures(),
             client: &self.client,
             recorder: &self.recorder,
+            trigger: Some(&self.trigger),
         };
         let limited = async {
             let reconcile = self.dispatch.call(&cx);

@@ -3,45 +3,75 @@
 use std::panic::catch_unwind;
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube_client::Resource;
 use kube_client::core::ObjectMeta;
 use serde::de::DeserializeOwned;
 
-use crate::cache::{Entry, Object, Quarantined, Uid, Version};
+use super::Feed;
+use crate::cache::{Codec, Decoded, Entry, Object, Owner, Quarantined, Uid, Version};
 use crate::wire::{Head, ResourceType, field_at, lookup};
 
-pub(crate) type DecodeFn = fn(&str) -> serde_json::Result<Object>;
+impl Codec {
+    pub(crate) fn of_projection<T: DeserializeOwned + Send + Sync + 'static>() -> &'static Self {
+        &const {
+            Self {
+                decode: decode_as::<T>,
+                shrink: None,
+            }
+        }
+    }
 
-pub(crate) fn decode_projection<T>(json: &str) -> serde_json::Result<Object>
+    pub(crate) fn of_whole<T: DeserializeOwned + Clone + Send + Sync + 'static>() -> &'static Self {
+        &const {
+            Self {
+                decode: decode_as::<T>,
+                shrink: Some(shrink::<T>),
+            }
+        }
+    }
+}
+
+fn decode_as<T>(json: &str) -> serde_json::Result<Decoded>
 where
     T: DeserializeOwned + Send + Sync + 'static,
 {
     Ok(Arc::new(serde_json::from_str::<T>(json)?))
 }
 
-pub(crate) fn decode_whole<T>(json: &str) -> serde_json::Result<Object>
-where
-    T: DeserializeOwned + Clone + Send + Sync + 'static,
-{
-    let object: T = serde_json::from_str(json)?;
-    // A decoded Vec has room for at least four elements, and a Container takes over a kilobyte.
-    // A clone has no spare room.
-    let has_lists = memchr::memchr(b'[', json.as_bytes()).is_some();
-    Ok(Arc::new(if has_lists { object.clone() } else { object }))
+/// A decoded Vec has room for at least four elements, and a Container takes over a kilobyte. A
+/// clone has no spare room.
+fn shrink<T: Clone + Send + Sync + 'static>(object: Decoded) -> Decoded {
+    match object.downcast_ref::<T>() {
+        Some(typed) => Arc::new(typed.clone()),
+        None => object,
+    }
+}
+
+/// Where objects come from, which tells how soon they will be read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Arrival {
+    /// All at once. Their decoded copies are dropped, or they would set the peak of memory.
+    Listed,
+    /// One change at a time, with a reconcile to follow.
+    Watched,
 }
 
 pub(super) struct Decoder<'a> {
     resource: &'a ResourceType,
-    decode: DecodeFn,
+    codec: &'static Codec,
     keep_managed_fields: bool,
+    arrival: Arrival,
     scratch: Vec<u8>,
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(resource: &'a ResourceType, decode: DecodeFn, keep_managed_fields: bool) -> Self {
+    pub fn new(feed: &'a Feed, arrival: Arrival) -> Self {
         Self {
-            resource,
-            decode,
-            keep_managed_fields,
+            resource: &feed.resource,
+            codec: feed.codec,
+            keep_managed_fields: feed.watch.managed_fields,
+            arrival,
             scratch: Vec::new(),
         }
     }
@@ -69,8 +99,14 @@ impl<'a> Decoder<'a> {
             }
             _ => head.json,
         };
-        let (object, quarantined) = match decode(self.decode, json) {
-            Ok(object) => (Some(object), None),
+        let (object, quarantined) = match decode(self.codec, json) {
+            Ok((_, decoded)) if self.codec.shrink.is_none() => {
+                (Some(Object::decoded(decoded)), None)
+            }
+            Ok((text, decoded)) => {
+                let copy = (self.arrival == Arrival::Watched).then_some(decoded);
+                (Some(Object::compact(text, self.codec, copy)), None)
+            }
             Err((offset, cause)) => {
                 let report = report(self.resource, head, json, offset, cause);
                 tracing::warn!("{report}");
@@ -89,11 +125,31 @@ impl<'a> Decoder<'a> {
     }
 }
 
+impl Entry {
+    /// The entry of an object that is decoded already.
+    pub(crate) fn of<K: Resource + Send + Sync + 'static>(mut object: K) -> Self {
+        object.meta_mut().managed_fields = None;
+        let meta = object.meta();
+        let owner = |it: &OwnerReference| Owner::new(&it.api_version, &it.kind, &it.name, &it.uid);
+        let owners = meta.owner_references.as_ref();
+        Self {
+            quarantined: None,
+            uid: Uid::of(meta.uid.as_deref().unwrap_or_default()),
+            version: Version::parse(meta.resource_version.as_deref().unwrap_or_default()),
+            owners: owners.map(|owners| owners.iter().map(owner).collect()),
+            deleting: meta.deletion_timestamp.is_some(),
+            bound: false,
+            object: Some(Object::decoded(Arc::new(object))),
+        }
+    }
+}
+
 /// Fails with the offset of the fault and its description.
-fn decode(decode: DecodeFn, json: &[u8]) -> Result<Object, (usize, String)> {
+fn decode<'a>(codec: &Codec, json: &'a [u8]) -> Result<(&'a str, Decoded), (usize, String)> {
     let text = str::from_utf8(json).map_err(|error| (error.valid_up_to(), "not UTF-8".into()))?;
-    let decoded = catch_unwind(|| decode(text)).map_err(|_| (0, "decoding panicked".into()))?;
-    decoded.map_err(|error| {
+    let decoded =
+        catch_unwind(|| (codec.decode)(text)).map_err(|_| (0, "decoding panicked".into()))?;
+    decoded.map(|object| (text, object)).map_err(|error| {
         let lines = text.split_inclusive('\n');
         let line_start: usize = lines
             .take(error.line().saturating_sub(1))

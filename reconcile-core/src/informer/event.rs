@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::cache::{Change, Entry, Quarantined};
+use crate::cache::{Change, Decoded, Entry, Object, Quarantined};
 use crate::key::Key;
 
 /// A change to an informer's objects. An object that was deleted and created again gives
@@ -43,15 +43,20 @@ pub enum Event<T> {
     Synced,
 }
 
+/// One of [`Object`]'s ways to read it, which differ in whether the decoded copy is kept.
+pub(crate) type Access = fn(&Object) -> Decoded;
+
 /// The entry's object, which the informer's decoder made a `T`.
-pub(crate) fn typed<T: Send + Sync + 'static>(entry: &Entry) -> Option<Arc<T>> {
-    entry.object.clone()?.downcast().ok()
+pub(crate) fn typed<T: Send + Sync + 'static>(entry: &Entry, access: Access) -> Option<Arc<T>> {
+    access(entry.object.as_ref()?).downcast().ok()
 }
 
 /// The events that tell of one change.
 pub(crate) fn events_of<T: Send + Sync + 'static>(
     change: &Change,
+    access: Access,
 ) -> impl Iterator<Item = Event<T>> + use<T> {
+    let typed = |entry| typed(entry, access);
     let key = || change.key.clone();
     let new = change.new.as_ref();
     let survives = |old: &&Entry| new.is_some_and(|new| new.uid == old.uid);
@@ -61,9 +66,11 @@ pub(crate) fn events_of<T: Send + Sync + 'static>(
         key: key(),
         old: typed(old),
     });
-    let stored = match (before.and_then(typed), new.and_then(typed)) {
+    let is_unchanged = |new: &&Entry| before.is_some_and(|old| old.shares_object_with(new));
+    let changed = new.filter(|new| !is_unchanged(new));
+    let stored = match (before.and_then(typed), changed.and_then(typed)) {
         (None, Some(new)) => Some(Event::Added { key: key(), new }),
-        (Some(old), Some(new)) if !Arc::ptr_eq(&old, &new) => Some(Event::Updated {
+        (Some(old), Some(new)) => Some(Event::Updated {
             key: key(),
             old,
             new,

@@ -11,8 +11,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::Watch;
-use super::decode::{DecodeFn, Decoder};
-use crate::cache::{Cache, Version};
+use crate::cache::{Cache, Codec, Version};
 use crate::client::Reads;
 use crate::wire::{self, Failure, ResourceType};
 
@@ -32,8 +31,23 @@ pub(crate) struct Progress {
     pub list_stored: u64,
     /// When the last list reached the cache. `None` while another is under way.
     pub listed_at: Option<Instant>,
+    /// How many lists of any kind have reached the cache. Each may have skipped changes.
+    pub lists: u64,
     /// Why the feed is not being kept up to date.
     pub trouble: Option<String>,
+    /// The first list keeps failing, and the informer's other namespaces do not wait for it.
+    pub set_aside: bool,
+    /// No manager uses the informer any more.
+    pub stopped: bool,
+}
+
+impl Progress {
+    /// Whether a write need not wait for this feed: its list of that number is stored, or it has no
+    /// cache that anyone could rely on.
+    pub fn excuses(&self, list: u64) -> bool {
+        let is_failing_to_start = self.version.is_none() && self.trouble.is_some();
+        self.list_stored >= list || self.stopped || is_failing_to_start
+    }
 }
 
 pub(crate) struct Feed {
@@ -46,7 +60,7 @@ pub(crate) struct Feed {
     pub list_wanted: watch::Sender<u64>,
     pub reads: Reads,
     pub(super) client: Client,
-    pub(super) decode: DecodeFn,
+    pub(super) codec: &'static Codec,
 }
 
 /// What one list asks for, beyond the feed's own selectors.
@@ -65,8 +79,15 @@ impl Feed {
         self.namespace.is_none() || namespace.is_none() || self.namespace.as_deref() == namespace
     }
 
-    pub(super) fn decoder(&self) -> Decoder<'_> {
-        Decoder::new(&self.resource, self.decode, self.watch.managed_fields)
+    pub fn is_listed(&self) -> bool {
+        self.progress.borrow().version.is_some()
+    }
+
+    /// Waits for the first list to reach the cache.
+    pub async fn listed(&self) {
+        let mut progress = self.progress.subscribe();
+        // `self` holds the sender, so this cannot fail.
+        let _ = progress.wait_for(|it| it.version.is_some()).await;
     }
 
     fn query(&self, name: Option<&str>) -> form_urlencoded::Serializer<'static, String> {

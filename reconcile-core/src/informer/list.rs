@@ -2,7 +2,7 @@
 
 use futures::future::{OptionFuture, join};
 
-use super::decode::Decoder;
+use super::decode::{Arrival, Decoder};
 use super::feed::{Feed, ListQuery};
 use crate::cache::{Listing, Uid, Version};
 use crate::wire::{Failure, Head, Page, read_body, read_chunk};
@@ -26,7 +26,7 @@ impl<'a> Gathering<'a> {
     pub fn new(feed: &'a Feed, trust_versions: bool) -> Self {
         Self {
             feed,
-            decoder: feed.decoder(),
+            decoder: Decoder::new(feed, Arrival::Listed),
             trust_versions,
             listing: Listing::default(),
         }

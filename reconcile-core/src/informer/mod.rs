@@ -5,6 +5,7 @@ mod event;
 mod feed;
 mod list;
 mod reflector;
+mod selector;
 mod stream;
 mod subscription;
 mod untyped;
@@ -15,23 +16,29 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use kube_client::Resource;
+use kube_client::core::ObjectMeta;
+use serde::de::DeserializeOwned;
 
-pub(crate) use self::decode::{DecodeFn, decode_projection, decode_whole};
 pub use self::event::Event;
-pub(crate) use self::event::{events_of, typed};
-pub(crate) use self::feed::{Feed, ListQuery};
+pub(crate) use self::event::events_of;
+use self::event::{Access, typed};
+pub(crate) use self::feed::{Feed, ListQuery, Progress};
 pub(crate) use self::reflector::{BACKOFF, Reflector};
 pub use self::subscription::Subscription;
 pub(crate) use self::untyped::Untyped;
 pub use self::watch::Watch;
-use crate::cache::{Cache, Entry, Quarantined};
+use crate::cache::{Cache, Codec, Entry, Listing, Object, Quarantined, Version};
 use crate::key::Key;
+use crate::wire::ResourceType;
 
 /// A cache of one kind of object, which a [`Manager`](crate::Manager) keeps up to date. Clones
 /// share it.
 ///
 /// Reads never wait for the network, and each sees one snapshot, even during a relist. The cache
 /// is empty until it [has synced](Self::synced); reconcilers and leader-only tasks start after that.
+///
+/// Whole objects are cached as JSON, and decoded when they are read. One that is read again within a
+/// minute or two stays decoded, for as long as it keeps being read.
 pub struct Informer<T> {
     pub(crate) untyped: Arc<Untyped>,
     holds: PhantomData<fn() -> T>,
@@ -61,43 +68,103 @@ impl<T> Informer<T> {
 }
 
 impl<T: Send + Sync + 'static> Informer<T> {
-    /// The object with this key, if it exists.
+    /// The object with this key, or `None` if there is none.
     ///
     /// # Errors
-    /// If it exists but does not decode, so that no one takes it for deleted.
+    /// So that no one takes it for deleted: if it exists but does not decode, or if it is not cached
+    /// and the informer cannot tell whether it exists. That is so outside the watched namespaces,
+    /// before the first list, and under selectors, for which see [`get_selected`](Self::get_selected).
     pub fn get(&self, key: &Key) -> Result<Option<Arc<T>>, Quarantined> {
+        match self.get_selected(key)? {
+            None if self.untyped.has_selectors() => Err(self.unwatched(
+                key,
+                "its selectors may exclude it; use `get_selected` if only matching objects count",
+            )),
+            found => Ok(found),
+        }
+    }
+
+    /// The object with this key, or `None` if there is none that matches the informer's selectors.
+    ///
+    /// # Errors
+    /// As [`get`](Self::get), selectors aside.
+    pub fn get_selected(&self, key: &Key) -> Result<Option<Arc<T>>, Quarantined> {
+        if let Some(found) = self.cached(key, Object::read)? {
+            return Ok(Some(found));
+        }
+        match self.untyped.blind_spot(key.namespace()) {
+            Some(cause) => Err(self.unwatched(key, cause)),
+            // The first list may have arrived since the first look.
+            None => self.cached(key, Object::read),
+        }
+    }
+
+    pub(crate) fn cached(&self, key: &Key, access: Access) -> Result<Option<Arc<T>>, Quarantined> {
         let cache = &self.untyped.cache;
-        cache.read(|objects| objects.entries().get(key).map_or(Ok(None), current))
+        let object = cache.read(|it| it.entries().get(key).map_or(Ok(None), current))?;
+        Ok(object.and_then(|object| access(&object).downcast().ok()))
+    }
+
+    fn unwatched(&self, key: &Key, cause: &str) -> Quarantined {
+        Quarantined::unwatched(&self.untyped.resource.api.kind, key, cause)
     }
 
     /// Every object. One in quarantine appears in its last state that decoded. If it had none it
     /// is left out, so consult [`quarantined`](Self::quarantined) before acting on an absence.
     pub fn list(&self) -> Vec<Arc<T>> {
+        decode_all(self.untyped.cache.read(|objects| {
+            let entries = objects.entries().values();
+            entries.filter_map(|it| it.object.clone()).collect()
+        }))
+    }
+
+    /// The key of every object, those in quarantine too. It decodes none.
+    pub fn keys(&self) -> Vec<Key> {
         let cache = &self.untyped.cache;
-        cache.read(|objects| objects.entries().values().filter_map(typed).collect())
+        cache.read(|objects| objects.entries().keys().cloned().collect())
     }
 
     /// The objects that name `owner`, by its UID, in their owner references. As for the garbage
     /// collector, a namespaced owner has children only in its own namespace.
     ///
     /// # Errors
-    /// If one of them does not decode, so that no one creates another in its place.
+    /// So that no one creates another in its place: if one of them does not decode, or the informer
+    /// has not listed the owner's namespace.
     pub fn owned_by(&self, owner: &impl Resource) -> Result<Vec<Arc<T>>, Quarantined> {
+        let children = self.entries_owned_by(owner.meta())?;
+        let children = children
+            .iter()
+            .filter_map(|(_, it)| current(it).transpose());
+        children.collect::<Result<_, _>>().map(decode_all)
+    }
+
+    pub(crate) fn entries_owned_by(
+        &self,
+        owner: &ObjectMeta,
+    ) -> Result<Vec<(Key, Entry)>, Quarantined> {
         let Untyped {
             cache, owner_index, ..
         } = &*self.untyped;
         let uids = |entry: &Entry| entry.owners().iter().map(|it| it.uid.to_string()).collect();
         let index = *owner_index.get_or_init(|| cache.add_index(Box::new(uids)));
-        let uid = owner.meta().uid.as_deref().unwrap_or_default();
-        let namespace = owner.meta().namespace.as_deref();
-        let namespace = namespace.filter(|namespace| !namespace.is_empty());
-        cache.read(|objects| {
+        let uid = owner.uid.as_deref().unwrap_or_default();
+        let namespace = owner.namespace.as_deref().filter(|it| !it.is_empty());
+        let feeds = self.untyped.feeds.iter();
+        let blind_spot = match namespace {
+            Some(_) => self.untyped.blind_spot(namespace).map(|it| (namespace, it)),
+            None => (feeds.map(|feed| feed.namespace.as_deref()))
+                .find_map(|part| Some((part, self.untyped.blind_spot(part)?))),
+        };
+        if let Some((namespace, cause)) = blind_spot {
+            return Err(self.unwatched(&Key::new(namespace.unwrap_or_default(), "*"), cause));
+        }
+        Ok(cache.read(|objects| {
             let children = objects.indexed(index, uid);
             children
                 .filter(|(key, _)| namespace.is_none() || key.namespace() == namespace)
-                .filter_map(|(_, entry)| current(entry).transpose())
+                .map(|(key, entry)| (key.clone(), entry.clone()))
                 .collect()
-        })
+        }))
     }
 
     /// The objects that exist but do not decode.
@@ -118,8 +185,10 @@ impl<T: Send + Sync + 'static> Informer<T> {
         I: IntoIterator<Item = String>,
     {
         let values_of = move |entry: &Entry| {
-            let object = entry.object.as_deref().and_then(|it| it.downcast_ref());
-            let values = || object.into_iter().flat_map(&values_of).collect();
+            let values = || {
+                let object = typed::<T>(entry, Object::peek);
+                object.iter().flat_map(|it| values_of(it)).collect()
+            };
             catch_unwind(AssertUnwindSafe(values)).unwrap_or_default()
         };
         Index {
@@ -134,22 +203,47 @@ impl<T: Send + Sync + 'static> Informer<T> {
         Subscription::new(&self.untyped.cache)
     }
 
-    /// Whether the first list has reached the cache.
+    /// Whether the first list has reached the cache. Of several namespaces, one that is forbidden or
+    /// keeps failing is not waited for.
     pub fn is_synced(&self) -> bool {
         self.untyped.is_synced()
     }
 
-    /// Waits until the first list has reached the cache, which needs the manager to run.
+    /// Waits until it [is synced](Self::is_synced), which needs the manager to run.
     pub async fn synced(&self) {
         self.untyped.synced().await;
     }
 }
 
-fn current<T: Send + Sync + 'static>(entry: &Entry) -> Result<Option<Arc<T>>, Quarantined> {
-    entry
-        .quarantined
-        .clone()
-        .map_or_else(|| Ok(typed(entry)), Err)
+impl<K> Informer<K>
+where
+    K: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static,
+{
+    /// An informer that holds these objects and never changes, for a reconciler's unit tests. Call
+    /// it within a runtime.
+    pub fn fixed(objects: impl IntoIterator<Item = K>) -> Self {
+        let (resource, codec) = (ResourceType::of::<K>(), Codec::of_projection::<K>());
+        let untyped = Untyped::new(&crate::client::offline(), resource, &Watch::all(), codec);
+        let entry = |object: K| (Key::of(&object), Entry::of(object));
+        let listing: Listing = objects.into_iter().map(entry).collect();
+        untyped.cache.replace(None, listing);
+        let version = Some(Version::parse(""));
+        untyped.feeds[0]
+            .progress
+            .send_modify(|it| it.version = version);
+        Self::new(Arc::new(untyped))
+    }
+}
+
+fn current(entry: &Entry) -> Result<Option<Object>, Quarantined> {
+    let quarantined = entry.quarantined.clone();
+    quarantined.map_or_else(|| Ok(entry.object.clone()), Err)
+}
+
+/// Called with no lock held, since decoding many objects takes long.
+fn decode_all<T: Send + Sync + 'static>(objects: Vec<Object>) -> Vec<Arc<T>> {
+    let objects = objects.iter();
+    objects.filter_map(|it| it.read().downcast().ok()).collect()
 }
 
 /// Finds an informer's objects by a value. [`Informer::index`] makes one.
@@ -177,9 +271,9 @@ impl<T> Clone for Index<T> {
 impl<T: Send + Sync + 'static> Index<T> {
     /// The objects filed under `value`, as [`Informer::list`] would show them.
     pub fn get(&self, value: &str) -> Vec<Arc<T>> {
-        self.cache.read(|objects| {
+        decode_all(self.cache.read(|objects| {
             let entries = objects.indexed(self.index, value);
-            entries.filter_map(|(_, entry)| typed(entry)).collect()
-        })
+            entries.filter_map(|(_, it)| it.object.clone()).collect()
+        }))
     }
 }

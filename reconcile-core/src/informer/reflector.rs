@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -29,6 +30,8 @@ const STREAMING_DEADLINE: Duration = Duration::from_secs(60);
 const MAX_BLOCKS_AHEAD: usize = 8;
 /// How long an optional type that is not served is left alone.
 const UNSERVED_PAUSE: Duration = Duration::from_secs(60);
+/// After so many failures of a namespace's first list, the others go ahead without it.
+const FAILURES_TO_SET_ASIDE: u32 = 5;
 
 enum Step {
     List,
@@ -40,15 +43,18 @@ pub(crate) struct Reflector<'a> {
     feed: &'a Arc<Feed>,
     /// The last version seen. While it is empty, the next list is consistent.
     version: String,
+    /// Told after each list but the first.
+    relisted: &'a Notify,
     trust_versions: bool,
     failures: u32,
     last_failure: Instant,
 }
 
 impl<'a> Reflector<'a> {
-    pub fn new(feed: &'a Arc<Feed>) -> Self {
+    pub fn new(feed: &'a Arc<Feed>, relisted: &'a Notify) -> Self {
         Self {
             feed,
+            relisted,
             version: String::new(),
             trust_versions: true,
             failures: 0,
@@ -127,7 +133,15 @@ impl<'a> Reflector<'a> {
             let trouble = format!("cannot {verb} {}: {failure}{}", self.feed, failure.remedy());
             tracing::warn!(retry_in = ?delay, "{trouble}");
             let progress = &self.feed.progress;
-            progress.send_modify(|progress| progress.trouble = Some(trouble));
+            let is_lasting = failure.is_forbidden() || self.failures >= FAILURES_TO_SET_ASIDE;
+            let set_aside = is_lasting && !self.feed.is_listed();
+            if set_aside {
+                self.feed.cache.set_aside(self.feed.namespace.as_deref());
+            }
+            progress.send_modify(|progress| {
+                progress.trouble = Some(trouble);
+                progress.set_aside |= set_aside;
+            });
         }
         sleep(delay).await;
     }
@@ -155,10 +169,14 @@ impl<'a> Reflector<'a> {
         feed.progress.send_modify(|progress| {
             progress.version = Some(Version::parse(&version));
             progress.listed_at = Some(Instant::now());
+            progress.lists += 1;
             if consistent {
                 progress.list_stored = progress.list_begun;
             }
         });
+        if feed.progress.borrow().lists > 1 {
+            self.relisted.notify_one();
+        }
         self.version = version;
         self.trust_versions = true;
         Ok(events)

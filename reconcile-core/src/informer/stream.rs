@@ -8,6 +8,7 @@ use kube_client::client::Body;
 use tokio::time::timeout;
 
 use super::Feed;
+use super::decode::{Arrival, Decoder};
 use crate::cache::Change;
 use crate::wire::{Failure, Head, Lines, WatchLine};
 
@@ -127,7 +128,7 @@ pub(super) struct Decoded {
 
 impl Block {
     pub fn decode(self, feed: &Feed) -> Decoded {
-        let mut decoder = feed.decoder();
+        let mut decoder = Decoder::new(feed, Arrival::Watched);
         let mut decoded = Decoded::default();
         decoded.changes.reserve(self.ends.len());
         let mut start = 0;

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker, ready};
 use futures::Stream;
 
 use super::event::{Event, events_of};
-use crate::cache::{Cache, Mailbox, Message, Sink};
+use crate::cache::{Cache, Mailbox, Message, Object, Sink};
 
 /// An informer's objects as `Added` events, then [`Event::Synced`], then every change.
 ///
@@ -38,7 +38,7 @@ impl<T: Send + Sync + 'static> Subscription<T> {
         }
     }
 
-    /// Waits for the next event. Returns `None` once the manager has stopped. It is cancel-safe.
+    /// Waits for the next event. Returns `None` once the informer has stopped. It is cancel-safe.
     pub async fn recv(&mut self) -> Option<Event<T>> {
         // A subscriber with a long backlog must not keep its thread from the watch.
         tokio::task::coop::consume_budget().await;
@@ -56,7 +56,9 @@ impl<T: Send + Sync + 'static> Subscription<T> {
     fn poll(&mut self, reader: Option<&Waker>) -> Poll<Option<Event<T>>> {
         while self.opened.is_empty() {
             match ready!(self.mailbox.poll(reader)) {
-                Some(Message::Change(change)) => self.opened.extend(events_of(&change)),
+                Some(Message::Change(change)) => {
+                    self.opened.extend(events_of(&change, Object::read))
+                }
                 Some(Message::Synced) => self.opened.push_back(Event::Synced),
                 None => break,
             }

@@ -1,12 +1,18 @@
 //! An informer apart from its Rust type: a cache, and the feeds that fill it.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use kube_client::Client;
+use kube_client::core::SelectorExt;
+use serde::Deserialize;
 use tokio::sync::watch;
 
-use super::{DecodeFn, Feed, Watch};
-use crate::cache::Cache;
+use super::{Feed, Watch};
+use crate::cache::{Cache, Codec, Sink};
+use crate::key::Key;
 use crate::wire::ResourceType;
 
 pub(crate) struct Untyped {
@@ -15,10 +21,17 @@ pub(crate) struct Untyped {
     pub feeds: Vec<Arc<Feed>>,
     /// The index by owner's UID, made on first use.
     pub owner_index: OnceLock<usize>,
+    /// Set once this replica leads.
+    pub quarantine_events: OnceLock<Arc<dyn Sink>>,
 }
 
 impl Untyped {
-    pub fn new(client: &Client, resource: ResourceType, watch: &Watch, decode: DecodeFn) -> Self {
+    pub fn new(
+        client: &Client,
+        resource: ResourceType,
+        watch: &Watch,
+        codec: &'static Codec,
+    ) -> Self {
         let parts = watch.parts(resource.namespaced);
         let resource = Arc::new(resource);
         let cache = Arc::new(Cache::new(parts.clone()));
@@ -31,41 +44,89 @@ impl Untyped {
             list_wanted: watch::Sender::default(),
             reads: Default::default(),
             client: client.clone(),
-            decode,
+            codec,
         };
         Self {
             feeds: parts.into_iter().map(feed).map(Arc::new).collect(),
             resource,
             cache,
             owner_index: OnceLock::new(),
+            quarantine_events: OnceLock::new(),
         }
     }
 
     /// What is wrong with the way it was asked for.
     pub fn fault(&self) -> Option<String> {
-        let resource = &self.resource;
-        self.feeds.is_empty().then(|| {
-            format!(
-                "the informer of {resource} has an empty list of namespaces; \
+        let fault = match self.feeds.first() {
+            Some(feed) => feed.watch.fault.as_deref()?,
+            None => {
+                "has an empty list of namespaces; \
                  name one, or leave out `Watch::namespaces` to watch them all"
-            )
-        })
+            }
+        };
+        Some(format!("the informer of {} {fault}", self.resource))
     }
 
     pub fn covers(&self, namespace: Option<&str>) -> bool {
         self.feeds.iter().any(|feed| feed.covers(namespace))
     }
 
+    /// The namespaces that it watches; `None` stands for all.
+    pub fn namespaces(&self) -> Option<Vec<String>> {
+        self.feeds.iter().map(|it| it.namespace.clone()).collect()
+    }
+
+    /// Why an object of this namespace might exist although the cache lacks it, selectors aside.
+    pub fn blind_spot(&self, namespace: Option<&str>) -> Option<&'static str> {
+        let Some(feed) = self.feeds.iter().find(|feed| feed.covers(namespace)) else {
+            return Some("it does not watch that namespace; add it to `Watch::namespaces`");
+        };
+        if feed.progress.borrow().stopped {
+            return Some("it has stopped");
+        }
+        let is_listed = self
+            .cache
+            .read(|objects| objects.is_listed(&feed.namespace));
+        (!is_listed).then_some("its first list has not succeeded; the log gives the cause")
+    }
+
+    /// Why the cache would not get this object, if that is sure.
+    pub fn would_miss(&self, key: &Key, object: &serde_json::Value) -> Option<&'static str> {
+        let Some(feed) = self.feeds.iter().find(|feed| feed.covers(key.namespace())) else {
+            return Some(
+                "its informer does not watch that namespace; add it to `Watch::namespaces`",
+            );
+        };
+        let labels = BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
+        (!feed.watch.labels.matches(&labels))
+            .then_some("its informer's selector would not match it; give it those labels")
+    }
+
+    pub fn has_selectors(&self) -> bool {
+        self.feeds.iter().any(|feed| feed.watch.has_selectors())
+    }
+
+    /// Whether every namespace is listed or set aside, and not all are set aside.
     pub fn is_synced(&self) -> bool {
-        let listed = |feed: &Arc<Feed>| feed.progress.borrow().version.is_some();
-        self.feeds.iter().all(listed)
+        let is_settled = |feed: &Arc<Feed>| feed.is_listed() || feed.progress.borrow().set_aside;
+        self.feeds.iter().all(is_settled) && self.feeds.iter().any(|feed| feed.is_listed())
     }
 
     pub async fn synced(&self) {
         for feed in &self.feeds {
             let mut progress = feed.progress.subscribe();
             // The feed, which holds the sender, outlives this wait.
-            let _ = progress.wait_for(|it| it.version.is_some()).await;
+            let _ = (progress.wait_for(|it| it.version.is_some() || it.set_aside)).await;
+        }
+        let mut listed: FuturesUnordered<_> = self.feeds.iter().map(|it| it.listed()).collect();
+        listed.next().await;
+    }
+
+    /// Ends the subscriptions, and every wait for a write to show here.
+    pub fn stop(&self) {
+        self.cache.close();
+        for feed in &self.feeds {
+            feed.progress.send_modify(|it| it.stopped = true);
         }
     }
 

@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kube_client::core::{Selector, SelectorExt};
 
+use super::selector;
 use crate::wire::{lookup, lookup_text};
 
 /// Which objects an informer follows, and how it fetches them.
 ///
 /// An object that stops matching a selector looks deleted, because the API server reports it so.
+/// For the same reason, look such objects up with [`Informer::get_selected`](crate::Informer::get_selected).
 ///
 /// ```
 /// use reconcile_core::Watch;
-/// use reconcile_core::kube::core::Expression;
 ///
 /// let watch = Watch::all()
 ///     .namespaces(["vision", "speech"])
-///     .labels(Expression::Exists("example.com/job".into()))
+///     .label_selector("example.com/job,tier!=test")
 ///     .fields("status.phase!=Succeeded");
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +30,8 @@ pub struct Watch {
     pub(super) streaming: bool,
     pub(super) managed_fields: bool,
     pub(super) optional: bool,
+    /// What is wrong with a selector, which the manager reports when it is run.
+    pub(super) fault: Option<String>,
 }
 
 impl Default for Watch {
@@ -48,6 +51,7 @@ impl Watch {
             streaming: false,
             managed_fields: false,
             optional: false,
+            fault: None,
         }
     }
 
@@ -63,6 +67,16 @@ impl Watch {
     /// Only objects whose labels match.
     pub fn labels(mut self, selector: impl Into<Selector>) -> Self {
         self.labels = selector.into();
+        self
+    }
+
+    /// Only objects whose labels match a selector as kubectl takes it, such as
+    /// `app=web,tier in (front,back),!canary`. The manager refuses one that does not parse.
+    pub fn label_selector(mut self, selector: &str) -> Self {
+        match selector::parse(selector) {
+            Ok(labels) => self.labels = labels,
+            Err(why) => self.fault = Some(format!("has the label selector {selector:?}: {why}")),
+        }
         self
     }
 
@@ -107,6 +121,10 @@ impl Watch {
             }
             _ => vec![None],
         }
+    }
+
+    pub(super) fn has_selectors(&self) -> bool {
+        !self.labels.selects_all() || !self.fields.is_empty()
     }
 
     pub(crate) fn selects_by(&self, field: &str) -> bool {

@@ -16,6 +16,13 @@ pub enum RunError {
         /// Each mistake.
         faults: Vec<String>,
     },
+    /// A definition could not be installed, or the webhooks' certificate or configuration written.
+    #[error("cannot start: {cause}")]
+    #[non_exhaustive]
+    NotStarted {
+        /// The object, and what the server said of it.
+        cause: String,
+    },
     /// Some informers did not get their first list, or catch up after a takeover, in time.
     #[error("the caches did not sync: {}", causes.join("; "))]
     #[non_exhaustive]

@@ -2,58 +2,69 @@
 
 mod election;
 mod error;
+mod informers;
+mod leading;
+mod manifests;
 mod monitor;
+mod pool;
 mod run;
 mod server;
 mod signals;
+mod start;
+mod submanager;
 mod task;
 
-use std::any::TypeId;
-use std::io;
-use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::sync::Arc;
+use std::net::TcpListener;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use dashmap::DashMap;
-use kube_client::core::{ApiResource, DynamicObject};
-use kube_client::discovery::Scope;
-use kube_client::{Client, Config, Resource};
+use kube_client::{Client, Config};
+use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
-use serde::de::DeserializeOwned;
 
 pub use self::election::Election;
 pub use self::error::RunError;
+use self::informers::InUse;
+pub use self::manifests::Manifests;
 pub use self::monitor::Monitor;
-use self::monitor::Signs;
+use self::monitor::{Check, Signs};
 use self::run::Ending;
+pub use self::submanager::Handle;
 pub use self::task::Stop;
 use self::task::Task;
 use crate::client::{self, Observers};
 use crate::controller::{Controller, Dispatch, Plan, Reconciler, Running};
+use crate::definitions::Crd;
 use crate::error::Result;
-use crate::informer::{DecodeFn, Informer, Untyped, Watch, decode_projection, decode_whole};
 use crate::metrics::Metrics;
+use crate::permissions::Permission;
 use crate::recorder::Recorder;
-use crate::wire::ResourceType;
-
-/// The informers of one Rust type and resource, each with what it watches.
-type Registered = Vec<(Watch, Arc<Untyped>)>;
+use crate::wire::serve::Handler;
 
 /// Runs an operator: informers on every replica, and controllers on the one that leads.
 ///
 /// Ask it for informers, [add](Self::add) controllers, and [run](Self::run) it. Controllers and
 /// leader-only tasks start once every informer has synced and, after a takeover, has caught up
-/// with everything that the last leader wrote.
+/// with everything that the last leader wrote. To add and remove them later, see [`Handle`].
 pub struct Manager {
+    name: Arc<str>,
     client: Client,
     /// For informers and the election, whose requests need neither barriers nor the lease.
     unfenced: Client,
-    informers: DashMap<(TypeId, ResourceType), Registered>,
+    informers: Mutex<Vec<Arc<InUse>>>,
     recorder: Recorder,
+    controllers: Vec<Running>,
     tasks: Vec<Task>,
     leader_tasks: Vec<Task>,
     election: Option<Election>,
     listeners: Vec<TcpListener>,
+    routes: Vec<(String, Handler)>,
+    checks: Vec<Arc<Check>>,
+    definitions: Vec<Crd>,
+    #[cfg(feature = "webhooks")]
+    webhooks: Option<Arc<crate::webhooks::Server>>,
+    /// What it needs beyond its informers, election, definitions and webhooks.
+    permissions: Vec<Permission>,
     sync_timeout: Duration,
     grace_period: Duration,
     /// Mistakes in the set-up, which `run` reports together.
@@ -97,19 +108,48 @@ impl Manager {
         let metrics = Arc::new(Metrics::default());
         let observers = Arc::new(Observers::default());
         let unfenced = client::counted(client, metrics.clone());
-        Self {
+        let handle = Handle {
+            name: name.into(),
             client: client::observed(unfenced.clone(), observers.clone()),
             unfenced,
-            informers: DashMap::new(),
             recorder: Recorder::new(name, metrics.dropped_events.clone()),
+            monitor: Monitor::new(metrics, observers),
+        };
+        Self::within(handle, true)
+    }
+
+    /// A manager that reaches no cluster, to be set up only for its [`manifests`](Self::manifests).
+    /// Call it within a runtime.
+    pub fn offline(name: &str) -> Self {
+        Self::new(name, client::offline())
+    }
+
+    fn within(handle: Handle, is_top: bool) -> Self {
+        Self {
+            name: handle.name,
+            client: handle.client,
+            unfenced: handle.unfenced,
+            informers: Mutex::default(),
+            recorder: handle.recorder,
+            controllers: Vec::new(),
             tasks: Vec::new(),
             leader_tasks: Vec::new(),
             election: None,
             listeners: Vec::new(),
+            routes: Vec::new(),
+            checks: Vec::new(),
+            definitions: Vec::new(),
+            #[cfg(feature = "webhooks")]
+            webhooks: None,
+            permissions: Vec::new(),
             sync_timeout: Duration::from_secs(120),
             grace_period: Duration::from_secs(30),
             faults: Vec::new(),
-            ending: Ending(Monitor::new(metrics, observers)),
+            ending: Ending {
+                monitor: handle.monitor,
+                is_top,
+                controllers: Vec::new(),
+            },
         }
     }
 
@@ -134,121 +174,11 @@ impl Manager {
 
     /// A handle that reports on this manager while it runs.
     pub fn monitor(&self) -> Monitor {
-        self.ending.0.clone()
+        self.ending.monitor.clone()
     }
 
-    fn signs(&self) -> &Signs {
-        &self.ending.0.0
-    }
-
-    /// The informer of whole `K`s. Everyone who asks with an equal `watch` shares one.
-    ///
-    /// With `PartialObjectMeta<K>`, the server sends only the metadata.
-    pub fn informer<K>(&self, watch: Watch) -> Informer<K>
-    where
-        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Send + Sync + 'static,
-    {
-        let resource = ResourceType::of::<K>();
-        Informer::new(self.share(TypeId::of::<K>(), resource, watch, decode_whole::<K>))
-    }
-
-    /// The informer that watches `K`s but decodes each straight into a `P`, which names only the
-    /// fields that you read. No `K` is ever built.
-    ///
-    /// `P` needs no metadata and no trait but `Deserialize`. Each different `P` has its own watch.
-    ///
-    /// ```
-    /// # use k8s_openapi::api::core::v1::Pod;
-    /// # use reconcile_core::{Informer, Manager, Watch};
-    /// #[derive(serde::Deserialize)]
-    /// struct Placed { spec: PlacedSpec }
-    ///
-    /// #[derive(serde::Deserialize)]
-    /// #[serde(rename_all = "camelCase")]
-    /// struct PlacedSpec { node_name: Option<String> }
-    ///
-    /// # fn example(manager: &Manager) {
-    /// let pods: Informer<Placed> = manager.projection::<Pod, _>(Watch::all());
-    /// let by_node = pods.index(|pod| pod.spec.node_name.clone());
-    /// # }
-    /// ```
-    ///
-    /// Every write takes a `Resource` that is `Serialize`. Derive neither for `P`, and it cannot be
-    /// written back, which would erase the fields that it lacks:
-    ///
-    /// ```compile_fail,E0277
-    /// #[derive(serde::Deserialize)]
-    /// struct Placed {}
-    ///
-    /// async fn write_back(client: &kube::Client, pod: &Placed) {
-    ///     reconcile_core::set_status(client, pod, &()).await;
-    /// }
-    /// ```
-    pub fn projection<K, P>(&self, watch: Watch) -> Informer<P>
-    where
-        K: Resource<DynamicType = ()> + 'static,
-        P: DeserializeOwned + Send + Sync + 'static,
-    {
-        let resource = ResourceType::of::<K>();
-        Informer::new(self.share(TypeId::of::<P>(), resource, watch, decode_projection::<P>))
-    }
-
-    /// The informer of a type that is known only at run time, as from discovery.
-    pub fn dynamic(&self, api: ApiResource, scope: Scope, watch: Watch) -> Informer<DynamicObject> {
-        let (rust_type, resource) = (TypeId::of::<DynamicObject>(), dynamic_type(api, &scope));
-        Informer::new(self.share(rust_type, resource, watch, decode_whole::<DynamicObject>))
-    }
-
-    /// A [projection](Self::projection) of a type that is known only at run time.
-    pub fn dynamic_projection<P>(&self, api: ApiResource, scope: Scope, watch: Watch) -> Informer<P>
-    where
-        P: DeserializeOwned + Send + Sync + 'static,
-    {
-        let resource = dynamic_type(api, &scope);
-        Informer::new(self.share(TypeId::of::<P>(), resource, watch, decode_projection::<P>))
-    }
-
-    fn share(
-        &self,
-        rust_type: TypeId,
-        resource: ResourceType,
-        watch: Watch,
-        decode: DecodeFn,
-    ) -> Arc<Untyped> {
-        let mut known = self
-            .informers
-            .entry((rust_type, resource.clone()))
-            .or_default();
-        if let Some((_, informer)) = known.iter().find(|(other, _)| *other == watch) {
-            return informer.clone();
-        }
-        let informer = Arc::new(Untyped::new(&self.unfenced, resource, &watch, decode));
-        known.push((watch, informer.clone()));
-        let signs = self.signs();
-        signs.metrics.informers.lock().push(informer.clone());
-        signs
-            .observers
-            .feeds
-            .write()
-            .extend(informer.feeds.iter().cloned());
-        informer
-    }
-
-    /// An informer for which no reflector runs, and no write waits.
-    #[cfg(feature = "kube-runtime")]
-    pub(crate) fn unfed_informer<K>(&self) -> Informer<K>
-    where
-        K: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static,
-    {
-        let (resource, decode) = (ResourceType::of::<K>(), decode_projection::<K>);
-        let informer = Arc::new(Untyped::new(
-            &self.unfenced,
-            resource,
-            &Watch::all(),
-            decode,
-        ));
-        self.signs().metrics.informers.lock().push(informer.clone());
-        Informer::new(informer)
+    fn signs(&self) -> &Arc<Signs> {
+        &self.ending.monitor.0
     }
 
     /// Has `controller` call `reconciler` while this replica leads.
@@ -257,29 +187,32 @@ impl Manager {
         self.add_untyped(plan, dispatch);
     }
 
-    fn add_untyped(&mut self, plan: Plan, dispatch: Box<dyn Dispatch>) {
-        let signs = self.monitor().0;
-        if let Some(fault) = plan.fault(&signs.metrics.informers.lock()) {
-            return self.faults.push(fault);
+    fn add_untyped(&mut self, mut plan: Plan, dispatch: Box<dyn Dispatch>) {
+        let signs = self.signs().clone();
+        let is_known = plan.informers().all(|informer| self.hold(informer));
+        let mut named = signs.metrics.controllers.lock();
+        let name = &plan.name;
+        let fault = match plan.fault() {
+            Some(fault) => Some(format!(": {fault}")),
+            None if !is_known => Some(
+                ": it uses an informer of another manager; get its informers from this one".into(),
+            ),
+            None => (named.iter().any(|it| it.name == *name))
+                .then(|| " was added twice; give each its own name".into()),
+        };
+        if let Some(fault) = fault {
+            return self.faults.push(format!("controller {name:?}{fault}"));
         }
-        let controller = Running::new(
-            plan,
-            dispatch,
-            self.client(),
-            self.recorder(),
-            &signs.metrics,
-        );
-        let name = format!("controller {:?}", controller.name);
-        if self.leader_tasks.iter().any(|task| task.name == name) {
-            self.faults
-                .push(format!("{name} was added twice; give each its own name"));
-        }
+        self.permissions.append(&mut plan.permissions);
+        let controller = Running::new(plan, dispatch, self.client(), self.recorder());
+        named.push(controller.metrics.clone());
         signs
             .observers
             .ledgers
             .write()
             .push(controller.ledger.clone());
-        self.leader_task(name, |stop| Arc::new(controller).run(stop));
+        (self.ending.controllers).push((controller.ledger.clone(), controller.metrics.clone()));
+        self.controllers.push(controller);
     }
 
     /// Runs a task on every replica, from the start: the informers may not have synced yet.
@@ -314,19 +247,6 @@ impl Manager {
         self.election = Some(election);
     }
 
-    /// Serves `/healthz`, `/readyz` and `/metrics` over plain HTTP while the manager runs.
-    /// Returns the address bound, which tells the port if 0 was asked for.
-    ///
-    /// # Errors
-    /// If the address cannot be bound.
-    pub fn listen(&mut self, address: impl ToSocketAddrs) -> io::Result<SocketAddr> {
-        let listener = TcpListener::bind(address)?;
-        listener.set_nonblocking(true)?;
-        let bound = listener.local_addr()?;
-        self.listeners.push(listener);
-        Ok(bound)
-    }
-
     /// Lets `register` add your own metrics to those at `/metrics`.
     pub fn register_metrics<R>(&self, register: impl FnOnce(&mut Registry) -> R) -> R {
         register(&mut self.signs().registry.lock())
@@ -338,8 +258,10 @@ impl Manager {
         name: &str,
         check: impl Fn() -> Result<()> + Send + Sync + 'static,
     ) {
-        let checks = &self.signs().health_checks;
-        checks.lock().push((name.to_owned(), Box::new(check)));
+        self.add_check(
+            |signs| &signs.health_checks,
+            (name.to_owned(), Box::new(check)),
+        );
     }
 
     /// Makes `/readyz` fail while `check` does.
@@ -348,8 +270,18 @@ impl Manager {
         name: &str,
         check: impl Fn() -> Result<()> + Send + Sync + 'static,
     ) {
-        let checks = &self.signs().readiness_checks;
-        checks.lock().push((name.to_owned(), Box::new(check)));
+        self.add_check(
+            |signs| &signs.readiness_checks,
+            (name.to_owned(), Box::new(check)),
+        );
+    }
+
+    fn add_check(&mut self, list: fn(&Signs) -> &Mutex<Vec<Weak<Check>>>, check: Check) {
+        let check = Arc::new(check);
+        let mut list = list(&self.ending.monitor.0).lock();
+        list.retain(|it| it.strong_count() > 0);
+        list.push(Arc::downgrade(&check));
+        self.checks.push(check);
     }
 
     /// How long the informers may take over their first lists, and over catching up after a
@@ -361,13 +293,5 @@ impl Manager {
     /// How long running reconciles and tasks get to finish at shutdown. The default is 30 s.
     pub fn grace_period(&mut self, limit: Duration) {
         self.grace_period = limit;
-    }
-}
-
-fn dynamic_type(api: ApiResource, scope: &Scope) -> ResourceType {
-    ResourceType {
-        api,
-        namespaced: *scope == Scope::Namespaced,
-        metadata_only: false,
     }
 }

@@ -1,16 +1,30 @@
 //! What a manager says about itself: health, readiness, leadership and metrics.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
+use tokio::sync::watch;
 
+use super::informers::InUse;
+use super::pool::Pool;
 use crate::client::Observers;
 use crate::error::Result;
 use crate::metrics::{Metrics, Scraper};
 
+/// A named check. Its manager holds it, so that it goes when a submanager ends.
 pub(super) type Check = (String, Box<dyn Fn() -> Result<()> + Send + Sync>);
+
+/// How far the top manager has come, as its submanagers follow it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Phase {
+    StandingBy,
+    /// Its caches have caught up, and its controllers run.
+    Leading,
+    Stopping,
+    Ended,
+}
 
 /// What [`Manager::listen`](crate::Manager::listen) serves, for tests and for servers of your own.
 #[derive(Clone)]
@@ -26,8 +40,16 @@ pub(super) struct Signs {
     pub metrics: Arc<Metrics>,
     pub observers: Arc<Observers>,
     pub registry: Mutex<Registry>,
-    pub health_checks: Mutex<Vec<Check>>,
-    pub readiness_checks: Mutex<Vec<Check>>,
+    /// Those that some manager uses.
+    pub informers: Pool<InUse>,
+    /// Each submanager that runs holds a receiver, so the last to end closes the channel.
+    pub phase: watch::Sender<Phase>,
+    /// The name of an informer whose task has panicked, and what it said.
+    pub broken_informer: watch::Sender<Option<(String, String)>>,
+    /// `None` without webhooks.
+    pub webhooks_are_ready: Mutex<Option<bool>>,
+    pub health_checks: Mutex<Vec<Weak<Check>>>,
+    pub readiness_checks: Mutex<Vec<Weak<Check>>>,
     pub election_trouble: Mutex<Option<String>>,
     pub leading: AtomicBool,
     pub stopping: AtomicBool,
@@ -41,6 +63,10 @@ impl Monitor {
             metrics,
             observers,
             registry: Mutex::new(registry),
+            informers: Pool::new(),
+            phase: watch::Sender::new(Phase::StandingBy),
+            broken_informer: watch::Sender::default(),
+            webhooks_are_ready: Mutex::default(),
             health_checks: Mutex::default(),
             readiness_checks: Mutex::default(),
             election_trouble: Mutex::default(),
@@ -67,17 +93,33 @@ impl Monitor {
 
     /// The answer of `/readyz`: whether every informer is current. A standby can be ready.
     ///
+    /// With webhooks it says instead whether those can be answered. An informer may need a conversion
+    /// webhook for its first list, and the API server calls only replicas that are ready.
+    ///
     /// # Errors
     /// One line for each failing check, and for each request that the informers or the election
     /// cannot make, naming the resource and the verb.
     pub fn readiness(&self) -> Result<(), String> {
-        let informers = self.0.metrics.informers.lock();
-        let mut faults: Vec<String> = informers.iter().flat_map(|it| it.troubles()).collect();
-        drop(informers);
-        faults.extend(self.0.election_trouble.lock().clone());
+        let webhooks_are_ready = *self.0.webhooks_are_ready.lock();
+        let mut faults = match webhooks_are_ready {
+            None => Vec::from_iter(self.informers().err()),
+            Some(true) => Vec::new(),
+            Some(false) => vec!["the webhooks have no certificate yet".into()],
+        };
         let stopping = self.0.stopping.load(Ordering::Relaxed);
         faults.extend(stopping.then(|| "the manager is stopping".to_owned()));
         verdict(faults, &self.0.readiness_checks)
+    }
+
+    /// The answer of `/readyz/informers`: whether every informer is current, webhooks or not.
+    ///
+    /// # Errors
+    /// One line for each request that the informers or the election cannot make.
+    pub fn informers(&self) -> Result<(), String> {
+        let informers = self.0.metrics.informers.lock().clone();
+        let mut faults: Vec<String> = informers.iter().flat_map(|it| it.troubles()).collect();
+        faults.extend(self.0.election_trouble.lock().clone());
+        verdict(faults, &Mutex::default())
     }
 
     /// The answer of `/metrics`, in the OpenMetrics text format.
@@ -90,8 +132,9 @@ impl Monitor {
     }
 }
 
-fn verdict(mut faults: Vec<String>, checks: &Mutex<Vec<Check>>) -> Result<(), String> {
-    for (name, check) in checks.lock().iter() {
+fn verdict(mut faults: Vec<String>, checks: &Mutex<Vec<Weak<Check>>>) -> Result<(), String> {
+    let checks: Vec<_> = checks.lock().iter().filter_map(Weak::upgrade).collect();
+    for (name, check) in checks.iter().map(|it| &**it) {
         faults.extend(check().err().map(|error| format!("{name}: {error}")));
     }
     match faults.is_empty() {

@@ -6,35 +6,61 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::{Fuse, join_all};
-use tokio::time::{sleep, timeout};
+use futures::future::Fuse;
+use tokio::time::timeout;
 
 use super::election::Elector;
+use super::leading::sync_failure;
+use super::monitor::{Phase, Signs};
 use super::signals::Signals;
 use super::task::Group;
-use super::{Manager, Monitor, RunError, server};
-use crate::client::catch_up;
-use crate::informer::{Reflector, Untyped};
+use super::{Manager, Monitor, RunError};
+use crate::client::Ledger;
+use crate::metrics::ControllerMetrics;
 
-const SWEEP_PERIOD: Duration = Duration::from_secs(60);
 /// How long a stopping manager waits for its last Events to be sent.
 const EVENT_FLUSH: Duration = Duration::from_secs(2);
-/// Enough that one slow request does not hold up the others.
-const EVENT_SENDERS: usize = 4;
+
+pub(super) type Shutdown<'a> = Fuse<Pin<&'a mut (dyn Future<Output = ()> + Send + 'a)>>;
 
 /// Marks the end of a manager, however it comes.
-pub(super) struct Ending(pub Monitor);
+pub(super) struct Ending {
+    pub monitor: Monitor,
+    /// False for a submanager.
+    pub is_top: bool,
+    pub controllers: Vec<(Arc<Ledger>, Arc<ControllerMetrics>)>,
+}
 
 impl Drop for Ending {
     fn drop(&mut self) {
-        let signs = &self.0.0;
-        signs.observers.fence.close();
-        signs.leading.store(false, Ordering::Relaxed);
-        signs.stopping.store(true, Ordering::Relaxed);
-        signs.metrics.leading.clear();
-        // The informers' clients count requests in the metrics, so this breaks a cycle.
-        for informer in std::mem::take(&mut *signs.metrics.informers.lock()) {
-            informer.cache.close();
+        let signs = &self.monitor.0;
+        if self.is_top {
+            return signs.end_work();
+        }
+        for (ledger, metrics) in &self.controllers {
+            (signs.observers.ledgers.write()).retain(|it| !Arc::ptr_eq(it, ledger));
+            (signs.metrics.controllers.lock()).retain(|it| !Arc::ptr_eq(it, metrics));
+        }
+    }
+}
+
+impl Signs {
+    fn end_work(&self) {
+        self.observers.fence.close();
+        self.leading.store(false, Ordering::Relaxed);
+        self.stopping.store(true, Ordering::Relaxed);
+        self.metrics.leading.clear();
+        self.phase.send_replace(Phase::Ended);
+    }
+
+    async fn informer_failure(&self) -> RunError {
+        let mut broken = self.broken_informer.subscribe();
+        // `self` holds the sender, so this cannot fail.
+        let broken = broken.wait_for(Option::is_some).await.map(|it| it.clone());
+        let (name, panic) = broken.ok().flatten().unwrap_or_default();
+        RunError::Task {
+            name,
+            error: panic.into(),
         }
     }
 }
@@ -77,22 +103,35 @@ impl Manager {
         Box::pin(self.live(shutdown.fuse())).await
     }
 
-    async fn live(
-        mut self,
-        mut shutdown: Fuse<Pin<&mut (dyn Future<Output = ()> + Send)>>,
+    async fn live(mut self, mut shutdown: Shutdown<'_>) -> Result<(), RunError> {
+        self.check_setup()?;
+        if !self.ending.is_top {
+            return self.live_as_submanager(shutdown).await;
+        }
+        let mut background = Group::default();
+        tokio::select! {
+            biased;
+            () = &mut shutdown => return Ok(()),
+            started = self.start(&mut background) => started?,
+        }
+        let outcome = self.campaign_and_lead(shutdown, &mut background).await;
+        self.signs().end_work();
+        #[cfg(feature = "webhooks")]
+        if let Some(webhooks) = self.webhooks.clone() {
+            webhooks.drain().await;
+        }
+        outcome
+    }
+
+    async fn campaign_and_lead(
+        &mut self,
+        mut shutdown: Shutdown<'_>,
+        background: &mut Group,
     ) -> Result<(), RunError> {
         let monitor = self.monitor();
         let signs = &*monitor.0;
-        let informers = signs.metrics.informers.lock().clone();
-        let mut faults = std::mem::take(&mut self.faults);
-        faults.extend(informers.iter().filter_map(|informer| informer.fault()));
-        if !faults.is_empty() {
-            return Err(RunError::Invalid { faults });
-        }
-        let background = self.start_background();
-        let mut background = background.map_err(|source| RunError::Io { source })?;
-        let (mut everywhere, mut as_leader) = (Group::default(), Group::default());
-        let leader_tasks = std::mem::take(&mut self.leader_tasks);
+        let informers = self.informers.lock().clone();
+        let (leader, mut as_leader) = (self.take_leader(), Group::default());
 
         let (election, client) = (self.election.take(), self.unfenced.clone());
         let labels = election
@@ -112,13 +151,13 @@ impl Manager {
             () = &mut shutdown => return Ok(()),
             won = attempt(&mut elector, &monitor) => won,
         };
-        self.start_informers(&mut background);
-        self.tasks.drain(..).for_each(|task| everywhere.start(task));
+        let mut everywhere = self.start_informers_and_tasks();
         let sync_timeout = self.sync_timeout;
         let mut breakdown = pin!(async {
             tokio::select! {
                 biased;
                 error = background.failure() => error,
+                error = signs.informer_failure() => error,
                 error = sync_failure(&informers, sync_timeout) => error,
             }
         });
@@ -147,21 +186,7 @@ impl Manager {
             tracing::info!(lease = %election.lease, "leading");
         }
         let work = async {
-            let lead = async {
-                join_all(informers.iter().map(|informer| informer.synced())).await;
-                if !won_at_once {
-                    let feeds = signs.observers.feeds.read().clone();
-                    if timeout(sync_timeout, catch_up(feeds)).await.is_err() {
-                        let mut causes = vec!["catching up took too long".to_owned()];
-                        causes.extend(informers.iter().flat_map(|it| it.troubles()));
-                        return RunError::NotSynced { causes };
-                    }
-                }
-                leader_tasks
-                    .into_iter()
-                    .for_each(|task| as_leader.start(task));
-                as_leader.failure().await
-            };
+            let lead = leader.run(!won_at_once, &mut as_leader);
             let outcome = tokio::select! {
                 biased;
                 () = &mut shutdown => Ok(()),
@@ -191,55 +216,32 @@ impl Manager {
         outcome.and(stopped)
     }
 
-    /// Starts what runs on every replica until the very end.
-    fn start_background(&mut self) -> std::io::Result<Group> {
-        let mut background = Group::default();
-        for listener in std::mem::take(&mut self.listeners) {
-            let listener = tokio::net::TcpListener::from_std(listener)?;
-            background.keep("the probe server", server::serve(listener, self.monitor()));
-        }
-        for _ in 0..EVENT_SENDERS {
-            background.keep(
-                "the Event recorder",
-                self.recorder().send_all(self.client()),
-            );
-        }
-        let (recorder, observers) = (self.recorder(), self.signs().observers.clone());
-        background.keep("housekeeping", async move {
-            loop {
-                sleep(SWEEP_PERIOD).await;
-                recorder.sweep();
-                for ledger in observers.ledgers.read().iter() {
-                    ledger.sweep();
-                }
-            }
-        });
-        Ok(background)
-    }
-
-    fn start_informers(&mut self, background: &mut Group) {
-        let feeds = self.signs().observers.feeds.read().clone();
-        for feed in feeds {
-            let name = format!("the informer of {feed}");
-            background.keep(&name, async move { Reflector::new(&feed).run().await });
-        }
-    }
-
     /// Stops the groups one after the other. The informers and the lease are kept up meanwhile.
-    async fn wind_down(&mut self, groups: &mut [&mut Group]) -> Result<(), RunError> {
-        self.signs().stopping.store(true, Ordering::Relaxed);
+    pub(super) async fn wind_down(&mut self, groups: &mut [&mut Group]) -> Result<(), RunError> {
+        let (signs, is_top) = (self.signs().clone(), self.ending.is_top);
+        if is_top {
+            signs.stopping.store(true, Ordering::Relaxed);
+            signs.phase.send_replace(Phase::Stopping);
+            #[cfg(feature = "webhooks")]
+            self.webhooks.iter().for_each(|it| it.begin_drain());
+        }
         let stop_all = async {
             let mut outcome = Ok(());
             for group in groups {
                 outcome = outcome.and(group.stop().await);
+            }
+            if is_top {
+                signs.phase.closed().await;
             }
             outcome
         };
         let waited = self.grace_period;
         let stopped = timeout(waited, stop_all).await;
         let stopped = stopped.map_err(|_| RunError::GraceExpired { waited })?;
-        // Events are not worth failing for.
-        let _ = timeout(EVENT_FLUSH, self.recorder().flush()).await;
+        if is_top {
+            // Events are not worth failing for.
+            let _ = timeout(EVENT_FLUSH, self.recorder().flush()).await;
+        }
         stopped
     }
 }
@@ -250,15 +252,4 @@ async fn attempt(elector: &mut Option<Elector<'_>>, monitor: &Monitor) -> bool {
     let outcome = elector.attempt().await;
     *monitor.0.election_trouble.lock() = outcome.clone().err();
     outcome == Ok(true)
-}
-
-/// Completes only if the informers fail to sync in time.
-async fn sync_failure(informers: &[Arc<Untyped>], limit: Duration) -> RunError {
-    let synced = join_all(informers.iter().map(|informer| informer.synced()));
-    if timeout(limit, synced).await.is_ok() {
-        return std::future::pending().await;
-    }
-    let unsynced = informers.iter().filter(|informer| !informer.is_synced());
-    let causes = unsynced.flat_map(|informer| informer.troubles()).collect();
-    RunError::NotSynced { causes }
 }

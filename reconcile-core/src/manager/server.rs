@@ -1,65 +1,110 @@
-//! Serves `/healthz`, `/readyz` and `/metrics`.
+//! Serves `/healthz`, `/readyz`, `/metrics` and the program's own routes.
 
-use std::convert::Infallible;
 use std::future::ready;
-use std::time::Duration;
+use std::io;
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
-use http::header::{CONTENT_TYPE, HeaderValue};
+use bytes::Bytes;
+use futures::FutureExt;
 use http::{Method, Request, Response, StatusCode};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
-use tokio::task::JoinSet;
 
-use super::Monitor;
+use super::{Manager, Monitor};
+use crate::error::{Result, describe_panic};
+use crate::wire::serve::{self, Handler, PATIENCE, reply, text};
 
-const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const BUILT_IN: [&str; 4] = ["/healthz", "/readyz", "/readyz/informers", "/metrics"];
+const LONGEST_BODY: usize = 1 << 20;
 
-pub(super) async fn serve(listener: TcpListener, monitor: Monitor) {
-    let mut connections = JoinSet::new();
-    loop {
-        let stream = match listener.accept().await {
-            Ok((stream, _)) => stream,
-            Err(error) => {
-                // Usually the process is out of file descriptors, which takes a moment to pass.
-                tracing::warn!("cannot accept a connection for probes and metrics: {error}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            }
+impl Manager {
+    /// Serves `/healthz`, `/readyz`, `/metrics` and any [routes](Self::route) over plain HTTP while the
+    /// manager runs. Returns the address bound, which tells the port if 0 was asked for.
+    ///
+    /// # Errors
+    /// If the address cannot be bound.
+    pub fn listen(&mut self, address: impl ToSocketAddrs) -> io::Result<SocketAddr> {
+        let listener = TcpListener::bind(address)?;
+        listener.set_nonblocking(true)?;
+        let bound = listener.local_addr()?;
+        self.listeners.push(listener);
+        Ok(bound)
+    }
+
+    /// Has `handler` answer requests for `path` where the manager [listens](Self::listen), on every
+    /// replica and with no authentication. A path that ends in `/` also takes all below it.
+    ///
+    /// A body may have up to 1 MiB. An error or a panic is logged, and answered with a bare 500.
+    pub fn route<B, F>(
+        &mut self,
+        path: &str,
+        handler: impl Fn(Request<Bytes>) -> F + Send + Sync + 'static,
+    ) where
+        B: Into<Bytes>,
+        F: Future<Output = Result<Response<B>>> + Send + 'static,
+    {
+        let is_taken = BUILT_IN.contains(&path) || self.routes.iter().any(|it| it.0 == path);
+        if is_taken || !path.starts_with('/') {
+            (self.faults).push(format!(
+                "route {path:?}: give it a path of its own that starts with /"
+            ));
+        }
+        let (handler, name) = (Arc::new(handler), Arc::<str>::from(path));
+        let handler = move |request| {
+            let (handler, name) = (handler.clone(), name.clone());
+            let answer = async move { Ok(handler(request).await?.map(Into::into)) };
+            let answer = AssertUnwindSafe(answer).catch_unwind().map(move |caught| {
+                let answer: Result<_> =
+                    caught.unwrap_or_else(|it| Err(describe_panic(&*it).into()));
+                answer.unwrap_or_else(|error| {
+                    tracing::warn!("route {name} failed: {error}");
+                    text(
+                        StatusCode::INTERNAL_SERVER_ERROR,
+                        "the operator's log has the cause",
+                    )
+                })
+            });
+            answer.boxed()
         };
-        while connections.try_join_next().is_some() {}
-        let monitor = monitor.clone();
-        let service = service_fn(move |it| ready(Ok::<_, Infallible>(answer(&monitor, &it))));
-        // The timer lets hyper close connections that send no request.
-        let mut server = http1::Builder::new();
-        server.timer(TokioTimer::new());
-        connections.spawn(server.serve_connection(TokioIo::new(stream), service));
+        self.routes.push((path.to_owned(), Arc::new(handler)));
     }
 }
 
-fn answer<B>(monitor: &Monitor, request: &Request<B>) -> Response<String> {
+pub(super) async fn serve(
+    listener: tokio::net::TcpListener,
+    monitor: Monitor,
+    routes: Vec<(String, Handler)>,
+) {
+    let handler: Handler = Arc::new(move |request| {
+        let path = request.uri().path();
+        let takes =
+            |route: &str| route == path || (route.ends_with('/') && path.starts_with(route));
+        let own = routes
+            .iter()
+            .filter(|it| takes(&it.0) && !BUILT_IN.contains(&path));
+        match own.max_by_key(|(route, _)| route.len()) {
+            Some((_, handler)) => handler(request),
+            None => ready(built_in(&monitor, &request)).boxed(),
+        }
+    });
+    let answer = |stream| serve::connection(stream, handler.clone(), LONGEST_BODY, PATIENCE);
+    serve::accept(listener, answer).await;
+}
+
+fn built_in(monitor: &Monitor, request: &Request<Bytes>) -> Response<Bytes> {
     let probe = |verdict| match verdict {
-        Ok(()) => (StatusCode::OK, TEXT, "ok\n".to_owned()),
-        Err(faults) => (StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{faults}\n")),
+        Ok(()) => text(StatusCode::OK, "ok"),
+        Err(faults) => text(StatusCode::SERVICE_UNAVAILABLE, faults),
     };
-    let (status, content_type, body) = match request.uri().path() {
+    match request.uri().path() {
         _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
-            (StatusCode::METHOD_NOT_ALLOWED, TEXT, "use GET\n".into())
+            text(StatusCode::METHOD_NOT_ALLOWED, "use GET")
         }
         "/healthz" => probe(monitor.health()),
         "/readyz" => probe(monitor.readiness()),
-        "/metrics" => (StatusCode::OK, OPEN_METRICS, monitor.metrics()),
-        _ => (
-            StatusCode::NOT_FOUND,
-            TEXT,
-            "try /healthz, /readyz or /metrics\n".into(),
-        ),
-    };
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
-    let content_type = HeaderValue::from_static(content_type);
-    response.headers_mut().insert(CONTENT_TYPE, content_type);
-    response
+        "/readyz/informers" => probe(monitor.informers()),
+        "/metrics" => reply(StatusCode::OK, OPEN_METRICS, monitor.metrics()),
+        _ => text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics"),
+    }
 }

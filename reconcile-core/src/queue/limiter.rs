@@ -11,7 +11,8 @@ use crate::time::after;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Retry {
-    /// How many times in a row this key had failed before.
+    /// How many times in a row this key had failed before. A run that an event began before the
+    /// last delay was over does not count.
     pub earlier_failures: u32,
     /// How many of the queue's other keys failed in their last run.
     pub other_failing_keys: usize,

@@ -163,7 +163,7 @@ impl<K: Clone + Eq + Hash> Queue<K> {
     }
 }
 
-fn due_in(delay: Duration) -> Option<std::time::Instant> {
+pub(crate) fn due_in(delay: Duration) -> Option<std::time::Instant> {
     (!delay.is_zero()).then(|| after(Instant::now(), delay).into_std())
 }
 
@@ -198,31 +198,43 @@ impl<K: Clone + Eq + Hash> Guard<K> {
     /// Reports failure. The key runs again within the delay returned, which the limiter chose.
     pub fn retry(self) -> Duration {
         let delay = self.limiter.delay(&Retry {
-            earlier_failures: self.failures(),
+            earlier_failures: self.held.item.backoffs,
             other_failing_keys: self.held.other_failing_keys(),
         });
         self.retry_after(delay)
     }
 
     pub(crate) fn retry_after(self, delay: Duration) -> Duration {
-        self.run_again(Outcome::Failed, "retry", delay);
+        let due = due_in(delay);
+        self.run_again(Outcome::Failed(due), "retry", due);
         delay
     }
 
     /// Reports success, and asks that the key run again within `delay`.
     pub fn requeue_after(self, delay: Duration) {
-        self.run_again(Outcome::Succeeded, "requeue", delay);
+        self.run_again(Outcome::Succeeded, "requeue", due_in(delay));
     }
 
-    fn run_again(mut self, outcome: Outcome, reason: &'static str, delay: Duration) {
+    fn run_again(
+        mut self,
+        outcome: Outcome,
+        reason: &'static str,
+        due: Option<std::time::Instant>,
+    ) {
         self.held.item.ready_since = Instant::now().into_std();
-        self.held.again(outcome, reason, due_in(delay));
+        self.held.again(outcome, reason, due);
     }
 
     /// Queues the key again as if it had not been handed out.
     pub(crate) fn put_back(self) {
         let reason = self.reason();
         self.held.again(Outcome::NotRun, reason, None);
+    }
+
+    /// Like `put_back`, but the key waits until `due` unless something asks for it again.
+    pub(crate) fn put_off(self, due: std::time::Instant) {
+        let reason = self.reason();
+        self.held.again(Outcome::NotRun, reason, Some(due));
     }
 
     pub(crate) fn priority(&self) -> Priority {

@@ -190,12 +190,13 @@ impl<K: Clone + Eq + Hash> Held<K> {
 
 impl<K: Clone + Eq + Hash> Drop for Held<K> {
     fn drop(&mut self) {
-        let key = self.item.key.clone();
         let mut inner = self.queue.inner.lock();
         if let Some(request) = self.again {
-            inner.state.add(key.clone(), request, self.item.ready_since);
+            inner
+                .state
+                .add(self.item.key.clone(), request, self.item.ready_since);
         }
-        let still_wanted = inner.state.release(key, self.outcome);
+        let still_wanted = inner.state.release(&self.item, self.outcome);
         let next = still_wanted.then(|| inner.next_to_wake()).flatten();
         let drainers = match inner.state.is_drained() {
             true => std::mem::take(&mut inner.drainers),

@@ -57,13 +57,18 @@ pub(crate) struct Item<K> {
     pub reason: &'static str,
     pub ready_since: Instant,
     pub failures: u32,
+    /// How many of the failures lengthen the next wait.
+    pub backoffs: u32,
+    /// An event has cut short the wait after the last failure.
+    is_early: bool,
 }
 
 /// What a worker's run does to the key's count of failures.
 #[derive(Clone, Copy)]
 pub(crate) enum Outcome {
     Succeeded,
-    Failed,
+    /// With the time of the retry, unless that is at once.
+    Failed(Option<Instant>),
     NotRun,
 }
 
@@ -79,7 +84,17 @@ struct Slot {
     held: bool,
     priority: Priority,
     reason: &'static str,
-    failures: u32,
+    failures: Option<Box<Failures>>,
+}
+
+/// Boxed in a slot, since most keys have none.
+#[derive(Default)]
+struct Failures {
+    in_a_row: u32,
+    /// Those that came after a full wait. If runs that an event began early counted too, a busy
+    /// object would reach the longest wait within a short outage.
+    backoffs: u32,
+    retry_at: Option<Instant>,
 }
 
 struct Lane<K> {
@@ -147,11 +162,10 @@ impl<K: Clone + Eq + Hash> State<K> {
             held: false,
             priority: request.priority,
             reason: request.reason,
-            failures: 0,
+            failures: None,
         });
         if request.forget_failures {
-            self.failing -= usize::from(slot.failures > 0);
-            slot.failures = 0;
+            self.failing -= usize::from(slot.failures.take().is_some());
         }
         let before = slot.priority;
         slot.priority = match slot.want {
@@ -200,31 +214,41 @@ impl<K: Clone + Eq + Hash> State<K> {
                 lane.lose_one();
                 slot.want = Want::Nothing;
                 slot.held = true;
+                let failures = slot.failures.as_deref();
                 return Some(Item {
                     key,
                     priority: slot.priority,
                     reason: slot.reason,
                     ready_since: since,
-                    failures: slot.failures,
+                    failures: failures.map_or(0, |it| it.in_a_row),
+                    backoffs: failures.map_or(0, |it| it.backoffs),
+                    is_early: failures
+                        .and_then(|it| it.retry_at)
+                        .is_some_and(|at| now < at),
                 });
             }
         }
     }
 
     /// Takes back a key that was handed out. Returns whether it is still wanted.
-    pub fn release(&mut self, key: K, outcome: Outcome) -> bool {
-        let Entry::Occupied(mut entry) = self.slots.entry(key) else {
+    pub fn release(&mut self, item: &Item<K>, outcome: Outcome) -> bool {
+        let Entry::Occupied(mut entry) = self.slots.entry(item.key.clone()) else {
             return false;
         };
         let slot = entry.get_mut();
         slot.held = false;
-        self.failing -= usize::from(slot.failures > 0);
+        self.failing -= usize::from(slot.failures.is_some());
         match outcome {
-            Outcome::Succeeded => slot.failures = 0,
-            Outcome::Failed => slot.failures = slot.failures.saturating_add(1),
+            Outcome::Succeeded => slot.failures = None,
+            Outcome::Failed(retry_at) => {
+                let failures = slot.failures.get_or_insert_default();
+                failures.in_a_row = failures.in_a_row.saturating_add(1);
+                failures.backoffs = failures.backoffs.saturating_add(u32::from(!item.is_early));
+                failures.retry_at = retry_at;
+            }
             Outcome::NotRun => {}
         }
-        self.failing += usize::from(slot.failures > 0);
+        self.failing += usize::from(slot.failures.is_some());
         match slot.want {
             Want::Now { ticket, .. } => {
                 self.lanes[slot.priority as usize].push(entry.key().clone(), ticket);
@@ -289,7 +313,10 @@ impl<K: Clone + Eq + Hash> State<K> {
 
     /// How many keys besides `key` failed in their last run.
     pub fn failing_besides(&self, key: &K) -> usize {
-        let own = self.slots.get(key).is_some_and(|slot| slot.failures > 0);
+        let own = self
+            .slots
+            .get(key)
+            .is_some_and(|slot| slot.failures.is_some());
         self.failing - usize::from(own)
     }
 

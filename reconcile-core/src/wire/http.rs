@@ -11,12 +11,18 @@ use kube_client::client::Body;
 use kube_client::core::Status;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::error::describe;
 
 /// The API server gives up on a request after 60 s, so a longer silence is a dead connection.
 const PATIENCE: Duration = Duration::from_secs(70);
+
+pub(crate) const MERGE_PATCH: &str = "application/merge-patch+json";
+pub(crate) const JSON_PATCH: &str = "application/json-patch+json";
+/// A resource version that no object has. An apply that states it creates, or else gets a 409.
+pub(crate) const CREATE_ONLY: &str = "1";
 
 /// Why a list or a watch failed.
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +51,10 @@ impl Failure {
     /// The server no longer has the version or the continue token.
     pub fn is_expired(&self) -> bool {
         self.status_is(|status| status.code == 410 || matches!(&*status.reason, "Expired" | "Gone"))
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.status_is(|status| status.code == 403)
     }
 
     /// The server does not serve the type.
@@ -161,6 +171,37 @@ pub(crate) async fn call<T: DeserializeOwned>(
         let message = format!("the answer for {path} does not decode at {field}");
         kube_client::Error::SerdeError(serde::de::Error::custom(message))
     })
+}
+
+/// Makes `object` what `field_manager` wants at `path`, by a forced server-side apply.
+pub(crate) async fn apply(
+    client: &Client,
+    path: &str,
+    field_manager: &str,
+    object: &Value,
+) -> Result<Value, kube_client::Error> {
+    let manager: String = form_urlencoded::byte_serialize(field_manager.as_bytes()).collect();
+    let path = format!("{path}?fieldManager={manager}&force=true");
+    let body = ("application/apply-patch+yaml", object);
+    call(client, Method::PATCH, &path, Some(body)).await
+}
+
+/// What is at `path`, unless there is nothing.
+pub(crate) async fn get(client: &Client, path: &str) -> Result<Option<Value>, kube_client::Error> {
+    unless_missing(call(client, Method::GET, path, None::<(_, &())>).await)
+}
+
+pub(crate) fn unless_missing<T>(
+    answer: Result<T, kube_client::Error>,
+) -> Result<Option<T>, kube_client::Error> {
+    match answer {
+        Err(kube_client::Error::Api(status)) if status.code == 404 => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
+pub(crate) fn is_conflict(error: &kube_client::Error) -> bool {
+    matches!(error, kube_client::Error::Api(status) if status.code == 409)
 }
 
 async fn exchange(

@@ -7,11 +7,15 @@ mod http;
 mod json;
 mod lines;
 mod resource;
+pub(crate) mod serve;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use self::head::{Head, Page, WatchLine};
-pub(crate) use self::http::{Failure, call, open, read_body, read_chunk, retry_after};
+pub(crate) use self::http::{
+    CREATE_ONLY, Failure, JSON_PATCH, MERGE_PATCH, apply, call, get, is_conflict, open, read_body,
+    read_chunk, retry_after, unless_missing,
+};
 pub(crate) use self::json::{field_at, lookup, lookup_text};
 pub(crate) use self::lines::Lines;
 pub(crate) use self::resource::ResourceType;

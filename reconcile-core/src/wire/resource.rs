@@ -3,6 +3,7 @@
 use std::any::TypeId;
 use std::fmt;
 
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube_client::core::{ApiResource, ClusterResourceScope, DynamicObject, Resource};
 
 use crate::cache::Owner;
@@ -38,6 +39,17 @@ impl ResourceType {
         // A plus sign stands for a space only in a query.
         let name = name.replace('+', "%20");
         format!("{}/{name}", self.collection_path(key.namespace()))
+    }
+
+    pub fn reference(&self, key: &Key, uid: &str) -> ObjectReference {
+        ObjectReference {
+            api_version: Some(self.api.api_version.clone()),
+            kind: Some(self.api.kind.clone()),
+            namespace: key.namespace().map(String::from),
+            name: Some(key.name().into()),
+            uid: Some(uid.into()),
+            ..ObjectReference::default()
+        }
     }
 
     /// The key of `owner`, if it is of this type in any version.

@@ -35,7 +35,7 @@ pub async fn children_and_statuses_are_written(client: Client, namespace: &str) 
             .manager
             .clone()
     };
-    assert_eq!(manager(&child).unwrap(), "my operator/Widget/w");
+    assert_eq!(manager(&child).unwrap(), "my operator");
     patch(
         &maps,
         "w",
@@ -44,27 +44,6 @@ pub async fn children_and_statuses_are_written(client: Client, namespace: &str) 
     .await;
     let child = apply(json!({"value": "1"})).await.unwrap();
     assert_eq!(json!(child.data), json!({"value": "1", "theirs": "1"}));
-
-    let rival = create(
-        &widgets,
-        &Widget::new(&"r".repeat(200), WidgetSpec::default()),
-    )
-    .await;
-    let own = apply_owned(&client, "my operator", &rival, map("r", "1"))
-        .await
-        .unwrap();
-    let uid = rival.metadata.uid.as_ref().unwrap();
-    assert_eq!(manager(&own).unwrap(), format!("my operator/Widget/{uid}"));
-    let theft = apply_owned(&client, "my operator", &rival, map("w", "mine"))
-        .await
-        .unwrap_err();
-    assert!(
-        theft
-            .to_string()
-            .to_lowercase()
-            .contains("only one reference"),
-        "{theft}"
-    );
 
     let mut elsewhere = map("m", "1");
     elsewhere.metadata.namespace = Some("kube-system".into());

@@ -1,44 +1,13 @@
 //! What reaches the log: why each reconcile ran, and nothing of any Secret.
 
-use std::sync::Arc;
-
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
 use reconcile_core::{Action, Controller, Watch};
 use reconcile_testkit::{Match, WatchFault};
 use serde_json::json;
 use tokio::time::sleep;
-use tracing::subscriber::DefaultGuard;
 
 use crate::support::*;
-
-/// Everything logged on this thread, at every level.
-struct Log {
-    file: Arc<tempfile::NamedTempFile>,
-    _installed: DefaultGuard,
-    /// While there is just one subscriber, tracing asks only the thread that first reaches a call
-    /// site whether it is wanted, and that may be another test's.
-    _second: tracing::Dispatch,
-}
-
-impl Log {
-    fn capture() -> Self {
-        let file = Arc::new(tempfile::NamedTempFile::new().unwrap());
-        let writer = Arc::new(file.reopen().unwrap());
-        let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
-        Self {
-            _second: tracing::Dispatch::new(tracing_subscriber::registry()),
-            _installed: tracing::subscriber::set_default(
-                subscriber.with_ansi(false).with_writer(writer).finish(),
-            ),
-            file,
-        }
-    }
-
-    fn text(&self) -> String {
-        std::fs::read_to_string(self.file.path()).unwrap()
-    }
-}
 
 #[tokio::test(start_paused = true)]
 async fn each_reconcile_has_a_span_that_says_why_it_ran() {

@@ -23,12 +23,38 @@ macro_rules! on_the_real_server {
 
 on_the_real_server! {
     finalizer::a_finalizer_comes_first_and_goes_last,
+    children::a_child_that_the_server_rewrites_is_applied_once,
+    children::only_what_differs_is_sent_and_only_what_was_declared_is_pruned,
+    ownership::fields_of_format_version_1_and_of_a_ported_program_can_be_dropped,
+    ownership::only_the_owners_own_objects_are_written,
+    pace::a_hot_loop_is_named,
+    submanagers::a_controller_starts_for_a_definition_that_is_installed_later,
     election::a_standby_takes_over,
     helpers::children_and_statuses_are_written,
     informer::whole_projected_metadata_and_dynamic_views_agree,
     interop::a_watcher_stream_feeds_a_controller,
+    recorder::the_newest_message_is_always_shown,
     recorder::repeats_raise_a_count,
     write_kinds::every_kind_of_write_settles_by_its_event,
+}
+
+#[tokio::test]
+async fn the_real_garbage_collector_takes_no_orphan() {
+    let options = ControlPlane::builder().controller_manager(&["--controllers=garbagecollector"]);
+    let Some(plane) = options.start_for_test().await else {
+        return;
+    };
+    let namespace = async || fresh_namespace(&plane.client()).await.unwrap();
+    crate::ownership::deleting_owners_spares_orphans_and_ends_in_the_foreground(
+        plane.client(),
+        &namespace().await,
+    )
+    .await;
+    crate::children::an_owner_that_is_behind_neither_adopts_nor_prunes_its_orphans(
+        plane.client(),
+        &namespace().await,
+    )
+    .await;
 }
 
 #[tokio::test]

@@ -20,7 +20,12 @@ async fn events(client: &kube::Client, namespace: &str) -> Vec<(i32, String)> {
     let ours = kube::api::ListParams::default().fields("reason=Tested");
     let events = api.list(&ours).await.unwrap().into_iter();
     let mut events: Vec<_> = events
-        .map(|it| (it.count.unwrap(), it.message.unwrap()))
+        .map(|it| {
+            (
+                it.series.and_then(|it| it.count).unwrap_or(1),
+                it.message.unwrap(),
+            )
+        })
         .collect();
     events.sort();
     events
@@ -56,7 +61,7 @@ async fn repeats_share_one_event() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn after_ten_messages_similar_ones_share_an_event_that_shows_the_newest() {
+async fn after_ten_messages_only_the_newest_of_those_that_wait_is_sent() {
     let cluster = Cluster::new();
     let object = cluster.create("a", "1").await;
     let (recorder, mut running) = recording(&cluster).await;
@@ -65,6 +70,30 @@ async fn after_ten_messages_similar_ones_share_an_event_that_shows_the_newest() 
     let events = events(&cluster.client, "default").await;
     assert_eq!((events.len(), &events[10]), (11, &(490, "step 499".into())));
     assert_eq!(cluster.server.count(Match::writes().resource("events")), 11);
+}
+
+/// Runs on both servers, neither of which lets a note change.
+pub async fn the_newest_message_is_always_shown(client: kube::Client, namespace: &str) {
+    let object = create(&Api::namespaced(client.clone(), namespace), &map("a", "1")).await;
+    let manager = Manager::new("Any name at all", client.clone());
+    let recorder = manager.recorder();
+    let _running = start(manager).await;
+    for number in 0..14 {
+        let message = format!("step {number}");
+        recorder.normal(&object, "Tested", &message);
+        let shown = async || {
+            events(&client, namespace)
+                .await
+                .into_iter()
+                .find(|it| it.1 == message)
+        };
+        eventually(&message, shown).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_message_gets_an_event_of_its_own() {
+    the_newest_message_is_always_shown(Cluster::new().client, "default").await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
+use tracing::subscriber::DefaultGuard;
 
 #[derive(Clone, Debug, Default, CustomResource, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -111,6 +112,34 @@ pub fn assert_metric(monitor: &Monitor, line: &str) {
         metrics.lines().any(|it| it == line),
         "no `{line}` in\n{metrics}"
     );
+}
+
+/// Everything logged on this thread, at every level.
+pub struct Log {
+    file: Arc<tempfile::NamedTempFile>,
+    _installed: DefaultGuard,
+    /// While there is just one subscriber, tracing asks only the thread that first reaches a call
+    /// site whether it is wanted, and that may be another test's.
+    _second: tracing::Dispatch,
+}
+
+impl Log {
+    pub fn capture() -> Self {
+        let file = Arc::new(tempfile::NamedTempFile::new().unwrap());
+        let writer = Arc::new(file.reopen().unwrap());
+        let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
+        Self {
+            _second: tracing::Dispatch::new(tracing_subscriber::registry()),
+            _installed: tracing::subscriber::set_default(
+                subscriber.with_ansi(false).with_writer(writer).finish(),
+            ),
+            file,
+        }
+    }
+
+    pub fn text(&self) -> String {
+        std::fs::read_to_string(self.file.path()).unwrap()
+    }
 }
 
 /// An in-process server, and the test's own way in.

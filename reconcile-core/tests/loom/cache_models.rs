@@ -6,7 +6,9 @@ use std::task::Poll;
 
 use loom::thread::spawn;
 
-use crate::cache::{Cache, Change, Entry, Listing, Mailbox, Message, Sink, Uid, Version};
+use crate::cache::{
+    Cache, Change, Codec, Decoded, Entry, Listing, Mailbox, Message, Object, Sink, Uid, Version,
+};
 use crate::key::Key;
 use crate::sync::Sleeper;
 
@@ -14,7 +16,7 @@ type View = BTreeMap<String, u64>;
 
 fn entry(version: u64) -> Entry {
     Entry {
-        object: Some(Arc::new(version)),
+        object: Some(Object::decoded(Arc::new(version))),
         quarantined: None,
         uid: Uid::of("uid"),
         version: Version::Small(version),
@@ -25,7 +27,13 @@ fn entry(version: u64) -> Entry {
 }
 
 fn value(entry: &Entry) -> u64 {
-    *entry.object.as_ref().unwrap().downcast_ref().unwrap()
+    *entry
+        .object
+        .as_ref()
+        .unwrap()
+        .peek()
+        .downcast_ref()
+        .unwrap()
 }
 
 fn listing(objects: &[(&str, u64)]) -> Listing {
@@ -147,5 +155,42 @@ fn a_barrier_sees_no_write_before_the_subscribers_have_it() {
             assert!(mailbox.poll(None).is_ready());
         }
         writer.join().unwrap();
+    });
+}
+
+static NUMBERS: Codec = Codec {
+    decode: |json| Ok(Arc::new(serde_json::from_str::<u64>(json)?) as Decoded),
+    shrink: Some(|number| number),
+};
+
+#[test]
+fn readers_who_race_a_reconcile_and_the_sweep_share_one_decoded_copy() {
+    loom::model(|| {
+        let object = Object::compact("7", &NUMBERS, None);
+        let readers = [object.clone(), object.clone()].map(|it| spawn(move || it.read()));
+        assert_eq!(object.take().downcast_ref(), Some(&7u64));
+        object.age();
+        let [first, second] = readers.map(|it| it.join().unwrap());
+        assert!(Arc::ptr_eq(&first, &second));
+        let copy = Arc::downgrade(&first);
+        drop((first, second));
+        (0..2).for_each(|_| object.age());
+        assert_eq!(copy.strong_count(), 0);
+    });
+}
+
+#[test]
+fn setting_a_namespace_aside_during_anothers_list_syncs_a_subscriber_once() {
+    loom::model(|| {
+        let cache = Arc::new(Cache::new(vec![Some("open".into()), Some("closed".into())]));
+        let (listed, refused) = (cache.clone(), cache.clone());
+        let threads = [
+            spawn(move || listed.replace(Some("open"), listing(&[("a", 1)]))),
+            spawn(move || refused.set_aside(Some("closed"))),
+        ];
+        let mailbox = subscribe(&cache);
+        threads.into_iter().for_each(|it| it.join().unwrap());
+        cache.replace(Some("closed"), Listing::default());
+        assert_eq!(replay(&mailbox), view(&[("a", 1)]));
     });
 }

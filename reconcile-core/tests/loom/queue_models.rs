@@ -212,7 +212,7 @@ fn a_timer_and_an_add_merge_into_one_run() {
         timer.join().unwrap();
         let held = try_get(&queue, *START).expect("the add must not wait for the timer");
         held.again(
-            Outcome::Failed,
+            Outcome::Failed(Some(later())),
             "retry",
             Some(later() + Duration::from_secs(9)),
         );
@@ -249,7 +249,7 @@ fn a_retry_sets_a_timer_that_a_sleeping_waiter_learns_of() {
         add(&queue, 'a');
         let held = get(&queue).unwrap();
         let worker = thread(&queue, |queue| get(queue).unwrap().item.failures);
-        held.again(Outcome::Failed, "retry", Some(later()));
+        held.again(Outcome::Failed(Some(later())), "retry", Some(later()));
         assert_eq!(worker.join().unwrap(), 1);
     });
 }

@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::AbortHandle;
 
-use super::follow::Update;
 use super::ledger::Amounts;
 use super::run::Run;
 use super::worker::{Orders, Worker};
 use crate::clock::Clock;
+use crate::follow::Update;
 use crate::json::text;
 
 /// A real server gets a connection for each request in flight.

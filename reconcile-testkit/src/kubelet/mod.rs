@@ -1,7 +1,6 @@
 //! Simulated kubelets: the handle that a test holds, and what it can ask of them.
 
 mod fleet;
-mod follow;
 mod ledger;
 mod node;
 mod run;
@@ -19,11 +18,11 @@ use tokio::sync::Semaphore;
 use tokio::task::AbortHandle;
 
 use self::fleet::{Fleet, Script, WRITES_IN_FLIGHT};
-use self::follow::{follow, list};
 pub use self::node::NodeBuilder;
 pub use self::run::Run;
 use crate::Error;
 use crate::clock::Clock;
+use crate::follow::{follow, list};
 use crate::helpers::get;
 use crate::json::{items, text};
 

@@ -10,9 +10,9 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::fleet::Fleet;
-use super::follow::RETRY_AFTER;
 use super::ledger::Amounts;
 use super::sandbox::Sandbox;
+use crate::follow::RETRY_AFTER;
 use crate::helpers::get;
 use crate::json::{put, text};
 

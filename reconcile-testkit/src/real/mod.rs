@@ -2,6 +2,7 @@
 
 mod launch;
 mod process;
+mod webhook_service;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -13,6 +14,7 @@ use kube::{Client, Config};
 use parking_lot::Mutex;
 
 use self::launch::Cluster;
+pub use self::webhook_service::WebhookService;
 use crate::Error;
 
 /// A real etcd and kube-apiserver, on loopback and in a temporary folder.

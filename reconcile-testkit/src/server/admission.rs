@@ -6,6 +6,7 @@ use super::call::{Call, Verb};
 use super::failure::{Failure, Outcome};
 use super::kind::Kind;
 use super::store::Store;
+use super::webhooks::Phase;
 use crate::json::text;
 
 /// A write on its way in, as a hook given to [`ApiServer::admit`](crate::ApiServer::admit) sees it.
@@ -31,7 +32,7 @@ pub(super) struct Hook {
 type Review = dyn FnMut(Admission<'_>) -> Result<(), String> + Send;
 
 impl Store {
-    /// Runs the hooks for this request, and tells whether there were any.
+    /// Runs the mutating webhooks and the hooks for this request, and tells whether there were any.
     pub(super) fn admit(
         &mut self,
         call: &Call,
@@ -41,7 +42,7 @@ impl Store {
         old: Option<&Value>,
     ) -> Outcome<bool> {
         let resource = call.resource();
-        let mut reviewed = false;
+        let mut reviewed = self.call_webhooks(Phase::Mutating, call, kind, verb, object, old)?;
         for hook in self
             .hooks
             .iter_mut()

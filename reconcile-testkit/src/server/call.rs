@@ -51,6 +51,8 @@ pub(super) struct Call {
     pub accept: String,
     pub body: Bytes,
     pub dry_run: bool,
+    /// What webhooks have said of this request so far, by [`Callout::id`](super::webhooks::Callout).
+    pub answers: BTreeMap<String, Result<Value, String>>,
 }
 
 impl Call {
@@ -95,6 +97,7 @@ impl Call {
             accept: header(header::ACCEPT),
             body,
             dry_run: false,
+            answers: BTreeMap::new(),
         };
         call.verb = match parts.method {
             Method::POST => Verb::Create,

@@ -1,7 +1,10 @@
 //! What a cluster's own controllers clean up: dependents, namespaces and definitions.
 //!
 //! Each change names the objects that may now need something done. They are looked at before the
-//! request that made the change is answered.
+//! request that made the change is answered. Only an owner that is deleted with its dependents orphaned,
+//! or in the foreground, lingers for a moment, since that is when a controller can race the collector.
+
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -12,7 +15,29 @@ use super::object::{Object, Owner, Place};
 use super::store::{Change, Store};
 use crate::json::{at, items, put_list, text};
 
+/// How long an owner keeps the collector's finalizer after the collector has done its work.
+pub(super) const LINGERING: Duration = Duration::from_millis(100);
+
 impl Store {
+    /// Removes the finalizer of an owner that has lingered, unless a new dependent blocks it.
+    pub(super) fn stop_lingering(&mut self, uid: &str) {
+        self.lingering.remove(uid);
+        if let Some((kind, owner)) = self.by_uid.get(uid).and_then(|place| self.at(place)) {
+            let is_blocked = self.is_blocked(&owner);
+            let is_done = |name: &Value| name == ORPHAN || (name == FOREGROUND && !is_blocked);
+            if let Err(failure) = self.strike(&kind, &owner, "metadata.finalizers", &is_done) {
+                tracing::warn!(uid, failure.message, "cannot clean up");
+            }
+        }
+        self.do_chores();
+    }
+
+    fn linger(&mut self, owner: &Object) -> Outcome {
+        self.lingering.insert(owner.uid.clone());
+        self.newly_lingering.push(owner.uid.clone());
+        Ok(())
+    }
+
     pub(super) fn note_chores(&mut self, place: Place, change: &Change) {
         let was_deleting = change.old.as_ref().is_some_and(|old| old.deleting);
         let cluster_wide = |table: &str, name: &str| Place {
@@ -92,7 +117,7 @@ impl Store {
             self.strike(kind, object, "metadata.finalizers", &|name| {
                 name == DEFINITION_CLEANUP
             })
-        } else if !self.collect_garbage {
+        } else if !self.collect_garbage || self.lingering.contains(&object.uid) {
             Ok(())
         } else if !object.deleting {
             self.collect(kind, object)
@@ -109,11 +134,9 @@ impl Store {
                     })?;
                 }
             }
-            self.strike(kind, object, "metadata.finalizers", &|name| name == ORPHAN)
+            self.linger(object)
         } else if object.awaits(FOREGROUND) && !self.is_blocked(object) {
-            self.strike(kind, object, "metadata.finalizers", &|name| {
-                name == FOREGROUND
-            })
+            self.linger(object)
         } else if &*place.table == "namespaces" && self.contents(place).next().is_none() {
             self.strike(kind, object, "spec.finalizers", &|name| {
                 name == "kubernetes"

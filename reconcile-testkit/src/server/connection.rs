@@ -94,7 +94,7 @@ impl Connection {
     async fn serve(self, request: http::Request<Body>) -> Result<Response<Frames>, BoxError> {
         let shared = &self.shared;
         let (parts, body) = request.into_parts();
-        let call = Call::parse(&self.name, &parts, body.collect_bytes().await?);
+        let mut call = Call::parse(&self.name, &parts, body.collect_bytes().await?);
         let request = Request::of(&call);
         let number = shared.log.lock().record(request.clone());
         let (fault, rule) = shared.faults.lock().meet(&request).unzip();
@@ -126,8 +126,9 @@ impl Connection {
                 .route(&call)
                 .map(|reply| reply.failing(failure)),
             Some(failure) => Err(failure),
-            None => shared.store.lock().route(&call),
+            None => shared.route_with_webhooks(&mut call).await,
         };
+        shared.time_lingering();
         let date =
             DateTimePrinter::new().timestamp_to_rfc9110_string(&shared.store.lock().clock.now())?;
         let mut response = Response::builder()

@@ -10,6 +10,7 @@ use super::object::Object;
 use super::rules::pod;
 use super::selector::Selector;
 use super::store::Store;
+use super::webhooks::Phase;
 use super::write::{bump_generation, has_finalizers};
 use crate::clock::stamp;
 use crate::json::{fill, items, put, put_list, text};
@@ -63,6 +64,14 @@ impl Store {
             call.query.get("propagationPolicy").cloned(),
         );
         self.admit(call, kind, Verb::Delete, &mut object.value(kind), None)?;
+        self.call_webhooks(
+            Phase::Validating,
+            call,
+            kind,
+            Verb::Delete,
+            &mut object.value(kind),
+            None,
+        )?;
         self.delete(kind, object, &options, call.dry_run)
     }
 

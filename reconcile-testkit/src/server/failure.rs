@@ -5,6 +5,7 @@ use std::fmt::Display;
 use serde_json::{Value, json};
 
 use super::kind::Kind;
+use super::webhooks::Callout;
 use crate::json::put;
 
 pub(super) type Outcome<T = ()> = Result<T, Failure>;
@@ -15,6 +16,8 @@ pub(super) struct Failure {
     pub reason: &'static str,
     pub message: String,
     pub details: Box<Value>,
+    /// Set if it is no refusal: the request is to be tried again once this webhook has answered.
+    pub awaits: Option<Box<Callout>>,
 }
 
 impl Failure {
@@ -24,6 +27,7 @@ impl Failure {
             reason,
             message: message.into(),
             details: Box::default(),
+            awaits: None,
         }
     }
 

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::{coordination, core, events, policy, scheduling, storage};
+use k8s_openapi::api::{
+    admissionregistration, coordination, core, events, policy, scheduling, storage,
+};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -40,6 +42,14 @@ pub(super) struct Kind {
     pub selectable: Vec<String>,
     pub renames: &'static [(&'static str, &'static str)],
     pub model: Model,
+    pub converter: Option<Converter>,
+}
+
+/// A definition's conversion webhook.
+pub(super) struct Converter {
+    pub client_config: Value,
+    /// The `apiVersion` in which objects are stored.
+    pub storage: String,
 }
 
 pub(super) enum Model {
@@ -93,6 +103,7 @@ impl Kind {
             selectable: Vec::new(),
             renames: &[],
             model,
+            converter: None,
         };
         kind.table = kind.resource().into();
         kind
@@ -212,5 +223,7 @@ pub(super) fn built_in() -> Vec<Kind> {
         Kind::typed::<storage::v1::CSIDriver>(),
         Kind::typed::<storage::v1::CSIStorageCapacity>(),
         Kind::typed::<CustomResourceDefinition>(),
+        Kind::typed::<admissionregistration::v1::MutatingWebhookConfiguration>(),
+        Kind::typed::<admissionregistration::v1::ValidatingWebhookConfiguration>(),
     ]
 }

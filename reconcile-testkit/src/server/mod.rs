@@ -26,12 +26,15 @@ mod selector;
 mod shape;
 mod store;
 mod watch;
+mod webhooks;
 mod write;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::{apps, batch};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -47,6 +50,7 @@ use self::kind::Kind;
 use self::log::Log;
 pub use self::log::{Match, Request};
 use self::store::Store;
+use self::webhooks::WebhookServer;
 use crate::clock::Clock;
 use crate::json::{fill, put};
 
@@ -54,12 +58,25 @@ use crate::json::{fill, put};
 struct Shared {
     store: Mutex<Store>,
     log: Mutex<Log>,
+    webhook_servers: Mutex<VecDeque<WebhookServer>>,
     faults: Mutex<Faults>,
     /// Signalled after every change to `faults` that someone may wait for.
     faults_changed: tokio::sync::watch::Sender<()>,
 }
 
 impl Shared {
+    /// Starts a timer for each owner that the garbage collector has just dealt with.
+    fn time_lingering(self: &Arc<Self>) {
+        for uid in std::mem::take(&mut self.store.lock().newly_lingering) {
+            let shared = self.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(collector::LINGERING).await;
+                shared.store.lock().stop_lingering(&uid);
+                shared.time_lingering();
+            });
+        }
+    }
+
     fn change_faults<T>(&self, change: impl FnOnce(&mut Faults) -> T) -> T {
         let result = change(&mut self.faults.lock());
         self.faults_changed.send_replace(());
@@ -77,7 +94,7 @@ impl Shared {
 
 /// A Kubernetes API server inside the test's process. Clones are the same server.
 ///
-/// It opens no socket and runs no task of its own, and its timestamps follow tokio's clock, so it
+/// It opens no socket, and its timestamps follow tokio's clock, so it
 /// works on paused time. What it does not imitate it answers with 501, or with 404 for a kind that
 /// it does not serve.
 ///
@@ -128,6 +145,7 @@ impl ApiServer {
             shared: Arc::new(Shared {
                 store: Mutex::new(store),
                 log: Mutex::default(),
+                webhook_servers: Mutex::default(),
                 faults: Mutex::default(),
                 faults_changed: tokio::sync::watch::Sender::new(()),
             }),
@@ -167,6 +185,32 @@ impl ApiServer {
         {
             store.serve(Kind::typed::<K>());
         }
+    }
+
+    /// [Serves](Self::serve) Deployments, ReplicaSets, StatefulSets and Jobs, for
+    /// [`Workloads`](crate::Workloads).
+    pub fn serve_workloads(&self) {
+        self.serve::<apps::v1::Deployment>();
+        self.serve::<apps::v1::ReplicaSet>();
+        self.serve::<apps::v1::StatefulSet>();
+        self.serve::<batch::v1::Job>();
+    }
+
+    /// Sends the calls that webhook configurations and definitions ask for to `server`, such as
+    /// reconcile-core's `webhooks::Endpoint`, with the path that they name. Their host and their
+    /// `caBundle` are not looked at.
+    ///
+    /// Several servers take turns. One that fails or answers 404 is passed over, so replicas can come
+    /// and go, and different programs be served side by side.
+    pub fn add_webhook_server<S>(&self, server: S)
+    where
+        S: tower::Service<http::Request<bytes::Bytes>, Response = http::Response<bytes::Bytes>>,
+        S: Clone + Send + Sync + 'static,
+        S::Error: Into<tower::BoxError>,
+        S::Future: Send,
+    {
+        let server = WebhookServer::new(tower::ServiceExt::map_err(server, Into::into));
+        self.shared.webhook_servers.lock().push_back(server);
     }
 
     /// Whether dependents go with their owners and a deleted namespace is emptied, as they are with

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::kind::Kind;
@@ -28,6 +29,10 @@ pub(super) struct Owner {
 pub(super) struct Object {
     /// Without `apiVersion` and `kind`, which depend on who asks.
     json: Box<str>,
+    /// The version that `json` is in.
+    pub api_version: String,
+    /// What a conversion webhook has made of it, by `apiVersion`.
+    converted: Mutex<BTreeMap<String, Value>>,
     pub key: Key,
     pub uid: String,
     pub version: u64,
@@ -72,6 +77,8 @@ impl Object {
         };
         Self {
             json: value.to_string().into(),
+            api_version: kind.api_version(),
+            converted: Mutex::default(),
             key: key_of(value),
             uid: text(&meta["uid"]).into(),
             version,
@@ -97,14 +104,38 @@ impl Object {
         self.deleting && self.finalizers.iter().any(|f| f == finalizer)
     }
 
+    /// Whether a webhook must convert it before it can be shown as `kind`.
+    pub fn needs_conversion(&self, kind: &Kind) -> bool {
+        kind.converter.is_some() && {
+            let wanted = kind.api_version();
+            wanted != self.api_version && !self.converted.lock().contains_key(&wanted)
+        }
+    }
+
+    /// As it is stored, for a conversion webhook.
+    pub fn unconverted(&self, kind: &Kind) -> Value {
+        let mut value = self.value(kind);
+        put(&mut value, "apiVersion", self.api_version.as_str());
+        value
+    }
+
+    pub fn keep_conversion(&self, kind: &Kind, value: Value) {
+        self.converted.lock().insert(kind.api_version(), value);
+    }
+
     pub fn value(&self, kind: &Kind) -> Value {
+        if kind.converter.is_some()
+            && let Some(converted) = self.converted.lock().get(&kind.api_version())
+        {
+            return converted.clone();
+        }
         let mut value = serde_json::from_str(&self.json).unwrap_or_default();
         restore(kind, &mut value);
         value
     }
 
     pub fn render(&self, kind: &Kind, view: View) -> String {
-        if view == View::Metadata || !kind.renames.is_empty() {
+        if view == View::Metadata || !kind.renames.is_empty() || kind.converter.is_some() {
             render(self.value(kind), view)
         } else if view == View::Item && kind.schema().is_none() {
             self.json.to_string()

@@ -53,6 +53,7 @@ impl Store {
             _ => return Err(Failure::not_imitated(call.resource())),
         }
         check_options(call, kind)?;
+        self.convert_stored(call, kind)?;
         let reply = |(code, value): (u16, Value)| Reply::Text(code, render(value, call.view()));
         let outcome = match (call.verb, call.subresource.as_str()) {
             (Verb::List, _) => self.list(call, kind).map(|list| Reply::Text(200, list)),

@@ -33,6 +33,10 @@ pub(super) struct Store {
     pub dependents: HashMap<String, BTreeSet<Place>>,
     /// Objects that the built-in controllers have yet to look at.
     pub chores: VecDeque<Place>,
+    /// By UID, the owners whose finalizer the garbage collector is about to remove.
+    pub lingering: BTreeSet<String>,
+    /// Those of them for which no timer runs yet.
+    pub newly_lingering: Vec<String>,
     pub hooks: Vec<Hook>,
     pub collect_garbage: bool,
     pub streaming_lists: bool,
@@ -67,6 +71,8 @@ impl Store {
             by_uid: HashMap::new(),
             dependents: HashMap::new(),
             chores: VecDeque::new(),
+            lingering: BTreeSet::new(),
+            newly_lingering: Vec::new(),
             hooks: Vec::new(),
             collect_garbage: true,
             streaming_lists: true,
@@ -108,7 +114,12 @@ impl Store {
 
     pub fn at(&self, place: &Place) -> Option<(Arc<Kind>, Arc<Object>)> {
         let table = self.tables.get(&place.table)?;
-        Some((table.kind.clone(), table.objects.get(&place.key)?.clone()))
+        let object = table.objects.get(&place.key)?;
+        let stored_as = (table.kind.converter.as_ref()).and_then(|_| {
+            self.kinds
+                .get(&(object.api_version.clone(), table.kind.plural.clone()))
+        });
+        Some((stored_as.unwrap_or(&table.kind).clone(), object.clone()))
     }
 
     /// The objects of a table in one namespace, parsed.

@@ -187,6 +187,15 @@ impl Feed {
         }
     }
 
+    /// Has the next event's object converted, if that takes a webhook.
+    async fn convert_next(&mut self, shared: &Shared) {
+        if let Some((_, Event::Object(_, object) | Event::Deleted(object, _))) = self.queue.front()
+            && let Err(failure) = shared.convert_watched(&self.kind, object).await
+        {
+            self.fail(failure);
+        }
+    }
+
     fn pop_line(&mut self) -> Option<Bytes> {
         let (kind, view) = (&self.kind, self.view);
         let (label, object) = match self.queue.pop_front()?.1 {
@@ -281,7 +290,10 @@ impl Delivery {
                     .map(|due| due.max(pause))
             };
             match due {
-                Some(due) if due <= Instant::now() => return Ok(self.feed.pop_line()),
+                Some(due) if due <= Instant::now() => {
+                    self.feed.convert_next(&self.shared).await;
+                    return Ok(self.feed.pop_line());
+                }
                 Some(due) => {
                     drop(tokio::time::timeout_at(due, self.faults_changed.changed()).await)
                 }

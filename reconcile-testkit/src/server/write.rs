@@ -11,6 +11,7 @@ use super::object::key_of;
 use super::ownership::{self, Authorship};
 use super::rules;
 use super::store::Store;
+use super::webhooks::Phase;
 use crate::json::{copy, entries, fill, items, put, text};
 
 /// The letters of a generated name's suffix.
@@ -111,6 +112,14 @@ impl Store {
         );
         self.prepare(kind, &mut object, None);
         rules::validate(kind, &object, None)?;
+        self.call_webhooks(
+            Phase::Validating,
+            call,
+            kind,
+            Verb::Create,
+            &mut object,
+            None,
+        )?;
 
         let key = key_of(&object);
         if let Ok(existing) = self.require(kind, &key) {
@@ -125,7 +134,7 @@ impl Store {
         if call.dry_run {
             Ok(object)
         } else {
-            self.save(kind, object)
+            self.save_in_storage_version(call, kind, object)
         }
     }
 
@@ -158,11 +167,19 @@ impl Store {
             bump_generation(&mut new);
         }
         rules::validate(kind, &new, Some(&old))?;
+        self.call_webhooks(
+            Phase::Validating,
+            call,
+            kind,
+            Verb::Update,
+            &mut new,
+            Some(&old),
+        )?;
 
         if call.dry_run || new == old {
             Ok(new)
         } else {
-            self.save_or_finish(kind, new)
+            self.save_in_storage_version(call, kind, new)
         }
     }
 

@@ -46,9 +46,7 @@ pub(crate) fn install(
     short_of_nodes: Arc<ShortOfNodes>,
 ) -> Feed {
     let pods = &launcher.caches.pods;
-    // A group is no object, so its keys come from the second source alone.
-    let controller = Controller::new("pods", pods.filter(|_| false));
-    let controller = controller.watches(pods.filter(matters), key_of);
+    let controller = Controller::keyed("pods").watches(pods.filter(matters), key_of);
     let by_group = pods.index(|pod| key_of(pod).map(|key| key.to_string()));
     let kind = Kind {
         trigger: controller.trigger(),
@@ -99,14 +97,9 @@ impl PodController {
 
 #[async_trait]
 impl Reconciler for PodController {
-    type Object = Pod;
+    type Object = Key;
 
-    async fn reconcile(&self, _: Arc<Pod>, cx: &Context<'_>) -> Result<Action> {
-        self.absent(cx).await
-    }
-
-    /// A gang's key names no pod, so every group is reconciled by its key alone.
-    async fn absent(&self, cx: &Context<'_>) -> Result<Action> {
+    async fn reconcile(&self, _: Arc<Key>, cx: &Context<'_>) -> Result<Action> {
         let (key, scheduler) = (cx.key(), &self.launcher.scheduler);
         // Lets `sync_all` have the memory first.
         scheduler.with(|_| ()).await;

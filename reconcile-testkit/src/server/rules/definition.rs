@@ -7,7 +7,7 @@ use super::schema::Schema;
 use crate::clock::Clock;
 use crate::json::{entries, fill, items, put, text};
 use crate::server::failure::{Failure, Outcome, Problems};
-use crate::server::kind::{Kind, Model};
+use crate::server::kind::{Converter, Kind, Model};
 use crate::server::store::Store;
 
 /// String formats that the real server checks and this one cannot. Both ignore unknown ones.
@@ -49,6 +49,14 @@ impl Store {
             let (name, plural) = (text(&spec["names"]["kind"]), text(&spec["names"]["plural"]));
             self.serve(Kind {
                 has_status: version["subresources"]["status"].is_object(),
+                converter: (spec["conversion"]["strategy"] == "Webhook").then(|| Converter {
+                    client_config: spec["conversion"]["webhook"]["clientConfig"].clone(),
+                    storage: format!(
+                        "{}/{}",
+                        text(&spec["group"]),
+                        text(&storage_version(spec)["name"])
+                    ),
+                }),
                 selectable: selectable
                     .map(|field| text(&field["jsonPath"]).trim_start_matches('.').into())
                     .collect(),
@@ -63,6 +71,13 @@ impl Store {
             });
         }
     }
+}
+
+fn storage_version(spec: &Value) -> &Value {
+    let mut versions = items(&spec["versions"]).iter();
+    versions
+        .find(|it| it["storage"] == true)
+        .unwrap_or(&Value::Null)
 }
 
 /// Gives a definition the status that the real server's controllers give it a moment later.
@@ -95,8 +110,15 @@ pub(super) fn validate(
     problems: &mut Problems,
 ) -> Outcome {
     let spec = &definition["spec"];
-    if spec["conversion"]["strategy"] != "None" {
-        return Err(Failure::not_imitated("conversion webhooks"));
+    if spec["conversion"]["strategy"] == "Webhook" {
+        if spec["conversion"]["webhook"]["clientConfig"].is_null() {
+            problems.required("spec.conversion.webhookClientConfig");
+        }
+        if storage_version(spec)["served"] == false {
+            return Err(Failure::not_imitated(
+                "converting to a stored version that is not served",
+            ));
+        }
     }
     let name = &definition["metadata"]["name"];
     if *name

@@ -11,10 +11,10 @@ use tokio::time::{sleep, timeout};
 use crate::helpers::get;
 use crate::json::text;
 
-pub(super) const RETRY_AFTER: Duration = Duration::from_millis(500);
+pub(crate) const RETRY_AFTER: Duration = Duration::from_millis(500);
 const WATCH_SECONDS: u64 = 290;
 
-pub(super) enum Update {
+pub(crate) enum Update {
     /// Everything that exists; the rest is gone.
     All(Vec<Value>),
     Changed(Value),
@@ -22,7 +22,7 @@ pub(super) enum Update {
 }
 
 /// `path` ends in a query, which may be empty.
-pub(super) async fn list(
+pub(crate) async fn list(
     client: &Client,
     path: &str,
     report: &(dyn Fn(Update) + Sync),
@@ -37,7 +37,7 @@ pub(super) async fn list(
 }
 
 /// Reports every change after `version`, for ever.
-pub(super) async fn follow(
+pub(crate) async fn follow(
     client: &Client,
     path: &str,
     mut version: String,
@@ -51,7 +51,7 @@ pub(super) async fn follow(
         .await;
         sleep(RETRY_AFTER).await;
         if let Ok(Err(error)) = watched {
-            tracing::debug!(path, %error, "a simulated kubelet's watch failed");
+            tracing::debug!(path, %error, "a stand-in's watch failed");
             if let Ok(listed) = list(client, path, report).await {
                 version = listed;
             }
