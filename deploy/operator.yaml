@@ -19,7 +19,8 @@ spec:
     matchLabels:
       app.kubernetes.io/name: gpujob-operator
 ---
-# All that gpujob-operator needs. The tests run it under this service account.
+# All that gpujob-operator needs. The tests run it under this service account, and compare these
+# rules with those that its manager works out.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -46,8 +47,8 @@ rules:
   - {apiGroups: [gpucloud.dev], resources: [gpuqueues/status], verbs: [patch]}
   # The patch ends a finished job's pods and keeps their logs.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
-  - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   # The patch names the node of a claim that waits for its consumer.

@@ -32,6 +32,14 @@ impl Setback {
         }
     }
 
+    #[cfg(feature = "webhooks")]
+    pub fn passing(message: String) -> Self {
+        Self {
+            may_pass: true,
+            ..Self::lasting(message)
+        }
+    }
+
     /// `doing` is like `apply Secret web/tls`.
     pub fn of(doing: &str, error: &kube_client::Error) -> Self {
         let code = match error {

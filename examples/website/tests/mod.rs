@@ -99,7 +99,7 @@ async fn start_in_process(server: &ApiServer, operator: Client) {
     let webhooks = Webhooks::behind_service(NAMESPACE, NAME, "127.0.0.1:0");
     server.add_webhook_server(set_up(&mut manager, webhooks));
     let monitor = manager.monitor();
-    tokio::spawn(manager.run_until(pending()));
+    tokio::spawn(async { manager.run_until(pending()).await.unwrap() });
     eventually("readiness", async || monitor.readiness().ok()).await;
 }
 
@@ -173,6 +173,8 @@ async fn reconciles_and_webhooks_reach_a_collector_as_spans() {
     tokio::spawn(collector.run_until(pending()));
 
     let provider = traces::provider(&format!("http://{address}")).unwrap();
+    // With only one subscriber, tracing would let another test's thread decide that no span is wanted.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let _subscriber = tracing::subscriber::set_default(traces::subscriber(Some(&provider)));
     let server = ApiServer::new();
     start_in_process(&server, server.client()).await;

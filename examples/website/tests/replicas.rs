@@ -132,6 +132,8 @@ async fn no_request_is_refused_through_a_new_certificate_and_a_new_leader() {
         newcomer.stop(&service).await;
         two_more_lives().await;
         is_over.set(true);
+        standby
     };
-    tokio::join!(use_it, upset_it);
+    let ((), last) = tokio::join!(use_it, upset_it);
+    assert!(last.monitor.is_leader());
 }

@@ -8,6 +8,7 @@ mod manifests;
 mod monitoring;
 mod overload;
 mod packaged;
+mod permissions;
 mod program;
 mod running;
 mod schema;

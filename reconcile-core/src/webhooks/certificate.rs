@@ -145,7 +145,8 @@ async fn from_secret(
         }
     };
     let certificate = stored.as_ref().and_then(read_secret);
-    certificate.ok_or_else(|| cannot_make(format!("something else changes the Secret {secret}")))
+    certificate
+        .ok_or_else(|| Setback::passing(format!("something else changes the Secret {secret}")))
 }
 
 fn read_secret(secret: &Value) -> Option<Certificate> {

@@ -146,7 +146,7 @@ pub async fn fields_of_format_version_1_and_of_a_ported_program_can_be_dropped(
     let reference = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner.uid(), "controller": true});
     for (name, former) in [("released", "tests/ConfigMap/owner"), ("ported", "tests")] {
         let child = json!({
-            "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"ownerReferences": [reference]},
+            "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "ownerReferences": [reference]},
             "data": {"value": "1", "dropped": "1"},
         });
         maps.patch(name, &PatchParams::apply(former), &Patch::Apply(child))

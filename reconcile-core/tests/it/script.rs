@@ -54,12 +54,16 @@ impl Script {
         let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
             let query = form_urlencoded::parse(request.uri().query().unwrap_or("").as_bytes());
             let (answer, answered) = oneshot::channel();
-            let _ = sender.unbounded_send(Asked {
+            let asked = Asked {
                 query: query.into_owned().collect(),
                 headers: request.headers().clone(),
                 after_millis: 0,
                 answer,
-            });
+            };
+            // The recorder's requests are refused, and are no part of a script.
+            if !request.uri().path().ends_with("/events") {
+                let _ = sender.unbounded_send(asked);
+            }
             async {
                 answered
                     .await

@@ -101,7 +101,7 @@ pub async fn every_kind_of_write_settles_by_its_event(server: Client, namespace:
     let (post, delete) = (PostParams::default(), DeleteParams::default());
 
     let api: Api<ConfigMap> = Api::default_namespaced(client.clone());
-    let cached = |name| maps.get(&key(name)).unwrap();
+    let cached = |name| maps.get_selected(&key(name)).unwrap();
     let edit = |name, change: Value| patch(&api, name, change);
     meddler
         .waits("a create", create(&api, &map("a", "1")))

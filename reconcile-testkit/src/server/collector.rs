@@ -168,6 +168,8 @@ impl Store {
             let passes_on = awaited && self.dependents.contains_key(&object.uid);
             let options = if passes_on {
                 json!({"propagationPolicy": "Foreground"})
+            } else if kind.is_workload && !object.finalizers.iter().any(|it| it == ORPHAN) {
+                json!({"propagationPolicy": "Background"})
             } else {
                 Value::Null
             };

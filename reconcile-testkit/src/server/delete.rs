@@ -88,6 +88,14 @@ impl Store {
         let mut object = old.clone();
         let policy = match text(&options["propagationPolicy"]) {
             "" if options["orphanDependents"] == true => "Orphan",
+            // A Job's pods stay, unless the request says otherwise.
+            "" if kind.is_workload
+                && kind.name == "Job"
+                && !stored.deleting
+                && options["orphanDependents"].is_null() =>
+            {
+                "Orphan"
+            }
             policy => policy,
         };
         let mut finalizers = items(&old["metadata"]["finalizers"]).to_vec();
@@ -174,6 +182,12 @@ fn check(kind: &Kind, stored: &Object, options: &Value) -> Outcome {
         &options["propagationPolicy"],
         ["Foreground", "Background", "Orphan"],
     );
+    if !options["orphanDependents"].is_null() && !options["propagationPolicy"].is_null() {
+        problems.forbidden(
+            "propagationPolicy",
+            "orphanDependents and deletionPropagation cannot be both set",
+        );
+    }
     problems.into_outcome(kind, name)?;
     if &*kind.table == "namespaces"
         && matches!(name.as_str(), "default" | "kube-system" | "kube-public")

@@ -119,8 +119,13 @@ impl Failure {
     pub fn to_status(&self) -> Value {
         let mut status = json!({
             "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
-            "message": self.message, "reason": self.reason, "code": self.code,
+            "message": self.message, "code": self.code,
         });
+        put(
+            &mut status,
+            "reason",
+            Some(self.reason).filter(|it| !it.is_empty()),
+        );
         put(&mut status, "details", (*self.details).clone());
         status
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::{
-    admissionregistration, coordination, core, events, policy, scheduling, storage,
+    admissionregistration, apps, batch, coordination, core, events, policy, scheduling, storage,
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::Serialize;
@@ -38,6 +38,8 @@ pub(super) struct Kind {
     pub namespaced: bool,
     pub has_status: bool,
     pub has_generation: bool,
+    /// Whether it gets the defaults and checks of a Deployment, ReplicaSet, StatefulSet or Job.
+    pub is_workload: bool,
     /// What a field selector may name besides the name and the namespace.
     pub selectable: Vec<String>,
     pub renames: &'static [(&'static str, &'static str)],
@@ -100,6 +102,7 @@ impl Kind {
             has_generation: keeps("spec")
                 && keeps("status")
                 && (!group.is_empty() || plural == "pods"),
+            is_workload: false,
             selectable: Vec::new(),
             renames: &[],
             model,
@@ -175,6 +178,19 @@ pub(super) fn round_trip<K: Serialize + DeserializeOwned>(
 ) -> serde_json::Result<Value> {
     let typed: K = serde_json::from_str(&value.to_string())?;
     serde_json::from_str(&serde_json::to_string(&typed)?)
+}
+
+pub(super) fn workloads() -> [Kind; 4] {
+    let kinds = [
+        Kind::typed::<apps::v1::Deployment>(),
+        Kind::typed::<apps::v1::ReplicaSet>(),
+        Kind::typed::<apps::v1::StatefulSet>(),
+        Kind::typed::<batch::v1::Job>(),
+    ];
+    kinds.map(|kind| Kind {
+        is_workload: true,
+        ..kind
+    })
 }
 
 pub(super) fn built_in() -> Vec<Kind> {

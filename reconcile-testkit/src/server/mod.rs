@@ -34,7 +34,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::{apps, batch};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -187,13 +186,13 @@ impl ApiServer {
         }
     }
 
-    /// [Serves](Self::serve) Deployments, ReplicaSets, StatefulSets and Jobs, for
-    /// [`Workloads`](crate::Workloads).
+    /// Also serves Deployments, ReplicaSets, StatefulSets and Jobs, with their common defaults and
+    /// checks, as [`Workloads`](crate::Workloads) needs.
     pub fn serve_workloads(&self) {
-        self.serve::<apps::v1::Deployment>();
-        self.serve::<apps::v1::ReplicaSet>();
-        self.serve::<apps::v1::StatefulSet>();
-        self.serve::<batch::v1::Job>();
+        let mut store = self.shared.store.lock();
+        kind::workloads()
+            .into_iter()
+            .for_each(|kind| store.serve(kind));
     }
 
     /// Sends the calls that webhook configurations and definitions ask for to `server`, such as

@@ -69,6 +69,7 @@ impl Store {
         if !intent["metadata"]["managedFields"].is_null() {
             return Err(Failure::bad_request("metadata.managedFields must be nil"));
         }
+        let is_named = !intent["metadata"]["name"].is_null();
         fill(&mut intent, "metadata.name", call.name.as_str());
         let decode = |object| {
             rules::decode(kind, object, true).map_err(|failure| {
@@ -86,6 +87,7 @@ impl Store {
                 Ok((200, self.update(call, kind, old, decode(new)?, authorship)?))
             }
             Err(missing) if !call.subresource.is_empty() => Err(missing),
+            Err(_) if !is_named => Err(Failure::bad_request("name must be provided")),
             Err(_) => {
                 check_uid(kind, &call.name, &intent, "")?;
                 let (mut new, authorship) = ownership::apply(call, kind, &json!({}), intent);

@@ -74,7 +74,9 @@ impl Store {
             (Verb::Update, "" | "status") if named => self.put(call, kind).map(reply),
             (Verb::Patch, "" | "status") if named => self.patch(call, kind).map(reply),
             (Verb::Delete, "") if named => self.delete_one(call, kind).map(reply),
-            (Verb::Delete, "") if placed => self.delete_collection(call, kind).map(reply),
+            (Verb::Delete, "") if placed && &*kind.table != "namespaces" => {
+                self.delete_collection(call, kind).map(reply)
+            }
             _ => Err(Failure::new(
                 405,
                 "MethodNotAllowed",
@@ -95,6 +97,9 @@ fn check_options(call: &Call, kind: &Kind) -> Outcome {
     ] {
         let given = Some(call.param(option)).filter(|given| !given.is_empty());
         problems.one_of(option, &given.into(), supported.iter().copied());
+    }
+    if call.param("fieldManager").len() > 128 {
+        problems.too_long("fieldManager", 128);
     }
     if call.query.contains_key("force") && !call.content_type.contains("apply-patch") {
         problems.forbidden("force", "may not be specified for non-apply patch");

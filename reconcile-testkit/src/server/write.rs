@@ -148,7 +148,7 @@ impl Store {
     ) -> Outcome<Value> {
         address(call, kind, &mut new)?;
         let version = text(&new["metadata"]["resourceVersion"]);
-        if !version.is_empty() && old["metadata"]["resourceVersion"] != version {
+        if !matches!(version, "" | "0") && old["metadata"]["resourceVersion"] != version {
             let cause = "the object has been modified; please apply your changes to the latest version and try again";
             return Err(Failure::conflict(kind, &call.name, cause));
         }
@@ -163,7 +163,13 @@ impl Store {
             address(call, kind, &mut new)?;
             confine(call, kind, &old, &mut new);
         }
-        if kind.has_generation && desired_state(kind, &old) != desired_state(kind, &new) {
+        // A Deployment's annotations are copied to its ReplicaSets.
+        let is_reannotated = kind.is_workload
+            && kind.name == "Deployment"
+            && old["metadata"]["annotations"] != new["metadata"]["annotations"];
+        if is_reannotated
+            || kind.has_generation && desired_state(kind, &old) != desired_state(kind, &new)
+        {
             bump_generation(&mut new);
         }
         rules::validate(kind, &new, Some(&old))?;

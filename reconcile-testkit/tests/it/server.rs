@@ -200,13 +200,6 @@ async fn what_is_not_imitated_is_refused() {
         .unwrap()
         .refused(501, "tables");
     let definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-    let converted = with(
-        c.definition(json!({"type": "object"})),
-        json!({"spec": {"conversion": {"strategy": "Webhook"}}}),
-    );
-    c.post(definitions, converted)
-        .await
-        .refused(501, "conversion webhooks");
     c.post(
         definitions,
         c.definition(json!({"type": "string", "format": "email"})),

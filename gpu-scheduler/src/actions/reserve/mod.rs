@@ -12,8 +12,8 @@ pub use making::{block, make};
 
 use crate::{
     cluster::HostId,
-    model::{Order, Position},
-    nominations::Slots,
+    model::{GangId, Order, Position},
+    nominations::{Slot, Slots},
     pending::Candidate,
     placement::Request,
     quota::QueueId,
@@ -137,5 +137,31 @@ pub fn run(state: &mut State, candidate: &Candidate, request: &Request, yields: 
         waiting::cancel_reservation(state, &id);
     }
     make(state, candidate, site, start, false);
+    cancel_those_left_without_quota(state, &candidate.gang.id);
     true
+}
+
+/// A gang in another pool may have reserved quota that this gang, which outranks it, now has.
+fn cancel_those_left_without_quota(state: &mut State, id: &GangId) {
+    let reservations = &state.nominations.reservations;
+    let is_limited = |slot: &Slot| reservations[*slot].nominee.key.may_be_refused(&state.quota);
+    let Some(ours) = reservations.of_gang(id).filter(is_limited) else {
+        return;
+    };
+    let others = reservations.among(reservations.all().only(|it| it != ours));
+    let others = others.map(|(_, it)| {
+        (
+            it.nominee.id.clone(),
+            it.nominee.key,
+            it.nominee.charge.clone(),
+        )
+    });
+    for (other, key, charge) in Vec::from_iter(others) {
+        if backfill::takes_reserved_quota(state, key.ask(&charge), Slots::NONE.with(ours), true)
+            && (state.pending.candidate(&other))
+                .is_some_and(|it| backfill::binding(state, it.entry.group).has(ours))
+        {
+            waiting::cancel_reservation(state, &other);
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
+use super::meta::is_qualified_name;
 use super::pod;
 use crate::json::{at, copy, entries, fill, items, items_mut, put, text};
 use crate::quantity;
@@ -35,6 +36,9 @@ pub(super) fn default(kind: &Kind, object: &mut Value) -> Result<(), String> {
         "services" => {
             fill(object, "spec.type", "ClusterIP");
             fill(object, "spec.sessionAffinity", "None");
+            if object["spec"]["type"] != "ExternalName" {
+                fill(object, "spec.internalTrafficPolicy", "Cluster");
+            }
             for port in items_mut(&mut object["spec"], "ports") {
                 fill(port, "protocol", "TCP");
                 fill(port, "targetPort", port["port"].clone());
@@ -132,6 +136,7 @@ pub(super) fn validate(kind: &Kind, object: &Value, old: Option<&Value>, problem
             if spec["clusterIP"] != "None" && spec["type"] != "ExternalName" {
                 require(&["spec.ports"]);
             }
+            validate_ports(items(&spec["ports"]), problems);
             &["spec.clusterIP"]
         }
         "events" if !kind.renames.is_empty() && old.is_none() => {
@@ -155,6 +160,10 @@ pub(super) fn validate(kind: &Kind, object: &Value, old: Option<&Value>, problem
             "related",
             "eventTime",
         ],
+        "events" => {
+            validate_regarded(object, problems);
+            &[]
+        }
         "leases.coordination.k8s.io" => {
             let seconds = &object["spec"]["leaseDurationSeconds"];
             if seconds.as_i64().is_some_and(|seconds| seconds <= 0) {
@@ -217,6 +226,8 @@ fn validate_data(kind: &Kind, object: &Value, old: Option<&Value>, problems: &mu
             };
             if key.is_empty()
                 || key.len() > 253
+                || key == "."
+                || key.starts_with("..")
                 || !key
                     .chars()
                     .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
@@ -225,6 +236,22 @@ fn validate_data(kind: &Kind, object: &Value, old: Option<&Value>, problems: &mu
                     "a valid config key must consist of alphanumeric characters, '-', '_' or '.'";
                 problems.invalid(&format!("{field}[{key}]"), &key.as_str().into(), why);
             }
+        }
+    }
+    for (key, _) in entries(&object["data"]).filter(|(key, _)| !object["binaryData"][key].is_null())
+    {
+        problems.invalid(
+            &format!("data[{key}]"),
+            &key.as_str().into(),
+            "duplicate of key present in binaryData",
+        );
+    }
+    if object["type"] == "kubernetes.io/tls" {
+        for key in ["tls.crt", "tls.key"]
+            .into_iter()
+            .filter(|it| object["data"][it].is_null())
+        {
+            problems.required(&format!("data[{key}]"));
         }
     }
     if size > MAX_DATA_BYTES {
@@ -237,8 +264,46 @@ fn validate_data(kind: &Kind, object: &Value, old: Option<&Value>, problems: &mu
     }
 }
 
+fn validate_ports(ports: &[Value], problems: &mut Problems) {
+    for (index, port) in ports.iter().enumerate() {
+        if ports.len() > 1 && text(&port["name"]).is_empty() {
+            problems.required(&format!("spec.ports[{index}].name"));
+        }
+        if !port["port"]
+            .as_u64()
+            .is_some_and(|it| (1..=65535).contains(&it))
+        {
+            let why = "must be between 1 and 65535, inclusive";
+            problems.invalid(&format!("spec.ports[{index}].port"), &port["port"], why);
+        }
+    }
+}
+
+/// An Event in the old form must be in its object's namespace.
+fn validate_regarded(event: &Value, problems: &mut Problems) {
+    let regarded = &event["involvedObject"]["namespace"];
+    let expected = regarded
+        .as_str()
+        .filter(|it| !it.is_empty())
+        .unwrap_or("default");
+    if event["eventTime"].is_null() && event["metadata"]["namespace"] != expected {
+        problems.invalid(
+            "involvedObject.namespace",
+            regarded,
+            "does not match event.namespace",
+        );
+    }
+}
+
 fn validate_event(event: &Value, problems: &mut Problems) {
     problems.one_of("type", &event["type"], ["Normal", "Warning"]);
+    let controller = &event["reportingController"];
+    if !is_qualified_name(text(controller)) {
+        problems.invalid("reportingComponent", controller, "must be a qualified name");
+    }
+    for (field, value) in entries(event).filter(|it| it.0.starts_with("deprecated")) {
+        problems.invalid(field, value, "needs to be unset");
+    }
     for (field, limit) in [
         ("note", 1024),
         ("reason", 128),

@@ -96,11 +96,12 @@ pub(super) fn establish(definition: &mut Value, clock: &Clock) {
     let stored = items(&spec["versions"])
         .iter()
         .filter(|version| version["storage"] == true);
-    let (stored, names): (Value, _) = (
-        stored.map(|version| version["name"].clone()).collect(),
-        spec["names"].clone(),
-    );
-    put(definition, "status.storedVersions", stored);
+    let mut ever_stored = items(&definition["status"]["storedVersions"]).to_vec();
+    for name in stored.map(|version| &version["name"]) {
+        ever_stored.extend((!ever_stored.contains(name)).then(|| name.clone()));
+    }
+    let names = spec["names"].clone();
+    put(definition, "status.storedVersions", ever_stored);
     put(definition, "status.acceptedNames", names);
 }
 
@@ -164,6 +165,15 @@ pub(super) fn validate(
             &versions.len().into(),
             "must have exactly one version marked as storage version",
         );
+    }
+    for (index, stored) in items(&definition["status"]["storedVersions"])
+        .iter()
+        .enumerate()
+    {
+        if !versions.iter().any(|version| version["name"] == *stored) {
+            let field = format!("status.storedVersions[{index}]");
+            problems.invalid(&field, stored, "must appear in spec.versions");
+        }
     }
     for (index, version) in versions.iter().enumerate() {
         if !is_dns_label(text(&version["name"])) {

@@ -57,6 +57,24 @@ pub(super) fn validate_labels(labels: &Value, path: &str, problems: &mut Problem
     }
 }
 
+/// What the server puts right without a word: a null for a text, and an owner that is named twice.
+pub(super) fn tidy(meta: &mut Value) {
+    for map in ["labels", "annotations"] {
+        let values = meta
+            .get_mut(map)
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flatten();
+        values
+            .filter(|it| it.1.is_null())
+            .for_each(|it| *it.1 = "".into());
+    }
+    if let Some(Value::Array(owners)) = meta.get_mut("ownerReferences") {
+        let mut seen = std::collections::HashSet::new();
+        owners.retain(|owner| seen.insert(owner.to_string()));
+    }
+}
+
 pub(super) fn validate(kind: &Kind, meta: &Value, old: Option<&Value>, problems: &mut Problems) {
     match old {
         Some(old) => validate_change(meta, old, problems),
@@ -86,7 +104,25 @@ pub(super) fn validate(kind: &Kind, meta: &Value, old: Option<&Value>, problems:
             );
         }
     }
+    if ["orphan", "foregroundDeletion"]
+        .iter()
+        .all(|it| items(&meta["finalizers"]).contains(&(*it).into()))
+    {
+        problems.forbidden(
+            "metadata.finalizers",
+            "orphan and foregroundDeletion cannot be both set",
+        );
+    }
     let owners = items(&meta["ownerReferences"]);
+    if owners
+        .iter()
+        .any(|it| it["apiVersion"] == "v1" && it["kind"] == "Event")
+    {
+        problems.forbidden(
+            "metadata.ownerReferences",
+            "an Event is disallowed from being an owner",
+        );
+    }
     for field in ["apiVersion", "kind", "name", "uid"] {
         if owners.iter().any(|owner| text(&owner[field]).is_empty()) {
             problems.invalid(

@@ -6,6 +6,7 @@ mod definition;
 pub(super) mod meta;
 pub(super) mod pod;
 pub(super) mod schema;
+mod workload;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
@@ -53,6 +54,7 @@ pub(super) fn decode(kind: &Kind, mut object: Value, strict: bool) -> Outcome<Va
         )));
     }
     fill(&mut object, "metadata", json!({}));
+    meta::tidy(&mut object["metadata"]);
     // Large, written by the server, and read leniently: not worth the round trip.
     let managed = object["metadata"]
         .as_object_mut()
@@ -69,6 +71,9 @@ pub(super) fn decode(kind: &Kind, mut object: Value, strict: bool) -> Outcome<Va
                 drop_empty(&mut object);
             }
             built_in::default(kind, &mut object).map_err(refuse)?;
+            if kind.is_workload {
+                workload::default(kind, &mut object);
+            }
         }
         Model::Custom(schema) => {
             let mut known = round_trip::<ObjectMeta>(&object["metadata"])
@@ -105,6 +110,7 @@ pub(super) fn validate(kind: &Kind, object: &Value, old: Option<&Value>) -> Outc
         (_, Some(schema)) => schema.validate(object, old, &mut problems)?,
         ("pods", _) => pod::validate(object, old, &mut problems),
         (CRDS, _) => definition::validate(object, old, &mut problems)?,
+        _ if kind.is_workload => workload::validate(kind, object, old, &mut problems),
         _ => built_in::validate(kind, object, old, &mut problems),
     }
     problems.into_outcome(kind, text(&object["metadata"]["name"]))

@@ -164,7 +164,7 @@ impl Store {
         if response["allowed"] != true {
             return Err(denial(name, &response["status"]));
         }
-        if let Ok(ByteString(patch)) = ByteString::deserialize(&response["patch"]) {
+        if let Ok(Some(ByteString(patch))) = Option::deserialize(&response["patch"]) {
             let patch = serde_json::from_slice::<json_patch::Patch>(&patch).ok();
             let patch =
                 patch.filter(|_| phase == Phase::Mutating && response["patchType"] == "JSONPatch");

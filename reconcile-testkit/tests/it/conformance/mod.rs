@@ -3,8 +3,10 @@
 mod apply;
 mod built_in;
 mod custom;
+mod differences;
 mod garbage;
 mod kubelets;
 mod pods;
 mod reads;
+mod workloads;
 mod writes;
