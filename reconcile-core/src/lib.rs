@@ -91,22 +91,29 @@
 //! | Watch some namespaces, labels or fields | [`Watch`] |
 //! | Cache only the fields that you read | [`Manager::projection`] |
 //! | Find children, or objects by any value | [`Informer::owned_by`], [`Informer::index`] |
+//! | Keep a set of children, and prune the rest | [`Children`] |
 //! | React to objects that are not children | [`Controller::watches`] |
 //! | Ignore some changes | [`Informer::filter`], [`predicates`] |
-//! | React to the world outside Kubernetes | [`Trigger`], [`Action::requeue_after`], [`Controller::resync`] |
+//! | React to the world outside Kubernetes | [`Controller::events`], [`Trigger`], [`Action::requeue_after`], [`Controller::resync`] |
+//! | Reconcile keys that are not objects | [`Controller::keyed`] |
+//! | Gather bursts of changes | [`Controller::debounce`] |
 //! | Stop retrying, or choose when | [`Error::terminal`], [`Error::retry_after`] |
 //! | Report to users | [`set_status`], [`conditions`], [`Recorder`] |
 //! | Decide over many objects at once | [`Manager::leader_task`], [`Informer::subscribe`], [`settled`] |
 //! | Run several replicas | [`Manager::elect`] |
-//! | Serve probes and metrics | [`Manager::listen`] |
-//! | Test without a cluster | the `reconcile-testkit` crate, and [`Manager::new`] |
+//! | Start and stop controllers while it runs | [`Handle`] |
+//! | Default, validate and convert objects | the `webhooks` module |
+//! | Install CRDs, and print the least role | [`Manager::install`], [`Manager::manifests`] |
+//! | Serve probes, metrics and paths of your own | [`Manager::listen`], [`Manager::route`] |
+//! | Test without a cluster | the `reconcile-testkit` crate, [`Manager::new`], [`Context::new`] |
 //!
-//! The API names types of [`kube`], [`k8s_openapi`] and [`prometheus_client`]. Use these
+//! The API names types of [`kube`], [`k8s_openapi`], [`http`], [`bytes`] and [`prometheus_client`]. Use these
 //! re-exports, or depend on the same versions.
 //!
 //! # Features
 //!
 //! - `rustls-tls`: TLS, on connections with TCP keepalive. Without it, enable one of kube's own.
+//! - `webhooks`: the `webhooks` module, with TLS and certificates.
 //! - `kube-runtime`: the `interop` module, which runs existing reconcile functions and watchers.
 
 #![warn(missing_debug_implementations)]

@@ -196,3 +196,22 @@ async fn reconciles_and_webhooks_reach_a_collector_as_spans() {
         assert!(exports.contains(text), "no {text} in {exports}");
     }
 }
+
+#[test]
+fn the_tutorial_shows_this_code() {
+    let bare = |text: &str| text.split_whitespace().collect::<String>();
+    let sources = [
+        include_str!("../api.rs"),
+        include_str!("../main.rs"),
+        include_str!("../reconciler.rs"),
+        include_str!("../webhooks.rs"),
+        include_str!("mod.rs"),
+    ];
+    let sources = bare(&sources.concat());
+    let page = include_str!("../../../docs/writing-an-operator.md");
+    let blocks: Vec<_> = page.split("```rust").skip(1).flat_map(|it| it.split("```").next()).collect();
+    assert!(blocks.len() > 5);
+    for block in blocks {
+        assert!(sources.contains(&bare(block)), "the example no longer has:{block}");
+    }
+}

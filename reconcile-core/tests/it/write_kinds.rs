@@ -235,7 +235,7 @@ pub async fn every_kind_of_write_settles_by_its_event(server: Client, namespace:
     assert!(widgets.list().is_empty());
 
     let api: Api<Pod> = Api::default_namespaced(client.clone());
-    let cached = |name| pods.get(&key(name)).unwrap();
+    let cached = |name| pods.get_selected(&key(name)).unwrap();
     let bind = async |name: &str| {
         let binding = json!({"metadata": {"name": name}, "target": {"kind": "Node", "name": "n1"}});
         let bound = api.create_subresource::<_, Value>("binding", name, &post, &binding);
