@@ -42,7 +42,7 @@ async fn while_any_request_of_its_start_is_in_flight() {
     let requests = [
         Match::new(Verb::Create, "pods").dry_run(true),
         Match::writes().resource("gpujobs/status"),
-        Match::new(Verb::Create, "services"),
+        Match::new(Verb::Patch, "services").dry_run(false),
         Match::new(Verb::Create, "pods").dry_run(false),
         Match::new(Verb::Create, "pods/binding"),
     ];

@@ -18,7 +18,8 @@ async fn events(world: &World, job: Option<&str>) -> Vec<String> {
         .into_iter()
         .filter(|it| job.is_none() || it.involved_object.name.as_deref() == job);
     let told = own.flat_map(|it| {
-        vec![format!("{} {}", it.type_.unwrap(), it.reason.unwrap()); it.count.unwrap() as usize]
+        let count = it.series.and_then(|it| it.count).unwrap_or(1);
+        vec![format!("{} {}", it.type_.unwrap(), it.reason.unwrap()); count as usize]
     });
     let mut told: Vec<_> = told.collect();
     told.sort();

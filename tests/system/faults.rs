@@ -160,7 +160,8 @@ async fn nothing_is_made_over_and_over_for_a_job_whose_deletion_goes_unseen() {
         server.inject(Match::writes(), Fault::Delay(Duration::from_millis(10)));
         creations.iter().for_each(|creations| creations.lift());
         sleep(Duration::from_secs(3)).await;
-        let made = [Match::new(Verb::Create, "services"), pods].map(|it| server.count(it));
+        let made =
+            [Match::new(Verb::Patch, "services").dry_run(false), pods].map(|it| server.count(it));
         assert_eq!(made, [1, 2], "running: {is_running}");
         stall.lift();
         world.close().await;

@@ -209,9 +209,16 @@ fn the_tutorial_shows_this_code() {
     ];
     let sources = bare(&sources.concat());
     let page = include_str!("../../../docs/writing-an-operator.md");
-    let blocks: Vec<_> = page.split("```rust").skip(1).flat_map(|it| it.split("```").next()).collect();
+    let blocks: Vec<_> = page
+        .split("```rust")
+        .skip(1)
+        .flat_map(|it| it.split("```").next())
+        .collect();
     assert!(blocks.len() > 5);
     for block in blocks {
-        assert!(sources.contains(&bare(block)), "the example no longer has:{block}");
+        assert!(
+            sources.contains(&bare(block)),
+            "the example no longer has:{block}"
+        );
     }
 }

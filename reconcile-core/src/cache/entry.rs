@@ -22,6 +22,7 @@ pub(crate) struct Owner {
     pub kind: Box<str>,
     pub name: Box<str>,
     pub uid: Box<str>,
+    pub is_controller: bool,
 }
 
 impl Owner {
@@ -32,6 +33,7 @@ impl Owner {
             kind: kind.into(),
             name: name.into(),
             uid: uid.into(),
+            is_controller: false,
         }
     }
 }

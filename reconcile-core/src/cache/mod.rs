@@ -14,7 +14,7 @@ mod version;
 pub(crate) use self::entry::{Change, Entry, Owner, Uid};
 pub(crate) use self::mailbox::{Mailbox, Message};
 pub(crate) use self::object::{Codec, Decoded, Object};
-pub(crate) use self::objects::{IndexFn, Listing};
+pub(crate) use self::objects::{IndexFn, Indexed, Listing};
 pub use self::quarantined::Quarantined;
 pub(crate) use self::store::{Cache, Sink};
 pub(crate) use self::version::Version;

@@ -1,17 +1,39 @@
 //! The map of objects and the indexes that follow it. No lock.
 
+use std::cell::OnceCell;
+
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
-use super::Entry;
+use super::{Decoded, Entry, Object};
 use crate::key::Key;
 
 /// Objects by key, in a repeatable order.
 pub(crate) type Listing = IndexMap<Key, Entry, RandomState>;
 
 /// Gives the values under which an entry is found. The same entry must give the same values.
-pub(crate) type IndexFn = Box<dyn Fn(&Entry) -> Vec<String> + Send + Sync>;
+pub(crate) type IndexFn = Box<dyn Fn(&Indexed<'_>) -> Vec<String> + Send + Sync>;
+
+/// An entry as the indexes see it, which decodes its object once for them all.
+pub(crate) struct Indexed<'a> {
+    pub entry: &'a Entry,
+    decoded: OnceCell<Option<Decoded>>,
+}
+
+impl<'a> Indexed<'a> {
+    fn new(entry: &'a Entry) -> Self {
+        Self {
+            entry,
+            decoded: OnceCell::new(),
+        }
+    }
+
+    pub fn object<T: 'static>(&self) -> Option<&T> {
+        let decode = || self.entry.object.as_ref().map(Object::peek);
+        self.decoded.get_or_init(decode).as_deref()?.downcast_ref()
+    }
+}
 
 struct Index {
     values_of: IndexFn,
@@ -53,7 +75,7 @@ impl Keys {
 }
 
 impl Index {
-    fn update(&mut self, key: &Key, old: Option<&Entry>, new: Option<&Entry>) {
+    fn update(&mut self, key: &Key, old: Option<&Indexed<'_>>, new: Option<&Indexed<'_>>) {
         let old = old.map(&self.values_of).unwrap_or_default();
         let new = new.map(&self.values_of).unwrap_or_default();
         if old == new {
@@ -79,7 +101,8 @@ impl Index {
 #[derive(Default)]
 pub(crate) struct Objects {
     entries: Listing,
-    indexes: Vec<Index>,
+    /// A place is empty once its index has been removed.
+    indexes: Vec<Option<Index>>,
     quarantine: IndexSet<Key, RandomState>,
     /// The parts that have been listed: namespaces, or `None` for everything.
     pub(super) listed: HashSet<Option<String>>,
@@ -100,8 +123,8 @@ impl Objects {
 
     pub fn indexed(&self, index: usize, value: &str) -> impl Iterator<Item = (&Key, &Entry)> {
         let keys = self.indexes[index]
-            .keys
-            .get(value)
+            .as_ref()
+            .and_then(|it| it.keys.get(value))
             .into_iter()
             .flat_map(Keys::iter);
         keys.filter_map(|key| self.entries.get_key_value(key))
@@ -113,10 +136,22 @@ impl Objects {
             keys: HashMap::default(),
         };
         for (key, entry) in &self.entries {
-            index.update(key, None, Some(entry));
+            index.update(key, None, Some(&Indexed::new(entry)));
         }
-        self.indexes.push(index);
-        self.indexes.len() - 1
+        let place = self
+            .indexes
+            .iter()
+            .position(Option::is_none)
+            .unwrap_or_else(|| {
+                self.indexes.push(None);
+                self.indexes.len() - 1
+            });
+        self.indexes[place] = Some(index);
+        place
+    }
+
+    pub(super) fn remove_index(&mut self, index: usize) -> Option<IndexFn> {
+        self.indexes[index].take().map(|it| it.values_of)
     }
 
     pub(super) fn reserve(&mut self, total: usize) {
@@ -140,9 +175,11 @@ impl Objects {
             Some(new) => self.entries.insert(key.clone(), new.clone()),
             None => self.entries.swap_remove(key),
         };
-        for index in &mut self.indexes {
-            index.update(key, old.as_ref(), new.as_ref());
+        let [before, after] = [&old, &*new].map(|it| it.as_ref().map(Indexed::new));
+        for index in self.indexes.iter_mut().flatten() {
+            index.update(key, before.as_ref(), after.as_ref());
         }
+        drop((before, after));
         old
     }
 }

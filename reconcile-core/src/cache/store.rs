@@ -86,6 +86,12 @@ impl Cache {
         self.objects.write().add_index(values_of)
     }
 
+    pub fn remove_index(&self, index: usize) {
+        // It is dropped with the lock released, since it may hold another index of this cache.
+        let values_of = self.objects.write().remove_index(index);
+        drop(values_of);
+    }
+
     /// Stores the `new` side of each change, fills in its `old` side, and announces the batch.
     /// Leaves `batch` empty.
     pub fn apply(&self, batch: &mut Vec<Change>) {

@@ -112,6 +112,8 @@ struct Trace {
     last_run: u32,
     version: Option<Version>,
     answer: Option<Bytes>,
+    /// Whether the last run that wrote it may have changed it. Comparing bodies makes that certain.
+    was_changed: bool,
     was_deleted: bool,
 }
 
@@ -137,14 +139,16 @@ impl Brake {
             Cause::Own(version) if wakes.versions.len() < MAX_VERSIONS => {
                 wakes.versions.push(version.clone());
             }
-            // Any change of an object that the key writes counts, since its controller answers each
+            // Any change of an object that the key changes counts, since its controller answers each
             // write with some of its own.
             Cause::Related {
                 resource,
                 key,
                 is_deleted,
             } => match objects.get(&(resource.clone(), key.clone())) {
-                Some(trace) if trace.was_deleted || !is_deleted => wakes.echo = true,
+                Some(trace) if trace.was_changed && (trace.was_deleted || !is_deleted) => {
+                    wakes.echo = true
+                }
                 _ => wakes.other = true,
             },
             _ => wakes.other = true,
@@ -244,21 +248,21 @@ impl Streak {
             let trace = self.objects.entry(id).or_default();
             let is_new_version = write.version.is_none() || trace.version != write.version;
             has_changed |= is_new_version;
+            let mut is_our_change = is_new_version;
             if let Some(bodies) = write.bodies {
-                let before = trace
-                    .answer
-                    .as_ref()
-                    .filter(|_| is_new_version && found.is_none());
-                if let Some(field) = before.and_then(|before| compare(before, &bodies)) {
-                    let (resource, object) = (write.resource, write.key);
-                    found = Some(HotLoop {
+                if let Some(before) = trace.answer.as_ref().filter(|_| is_new_version) {
+                    let (resource, object, field) =
+                        (write.resource, write.key, compare(before, &bodies));
+                    is_our_change = field.is_some();
+                    found = found.or(field.map(|field| HotLoop {
                         resource,
                         object,
                         field,
-                    });
+                    }));
                 }
                 trace.answer = Some(bodies.answer);
             }
+            trace.was_changed = is_our_change || (trace.was_changed && trace.last_run == self.runs);
             trace.was_deleted |= write.version.is_none();
             trace.last_run = self.runs;
             self.own_versions.extend(write.version.clone());

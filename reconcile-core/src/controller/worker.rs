@@ -256,7 +256,11 @@ impl Running {
         let now = Instant::now();
         let took = now - guard.taken();
         metrics.finished(worker, took);
-        let requeue = result.as_ref().ok().and_then(|action| action.requeue);
+        let requeue = match result.as_ref().map_err(|error| error.next_try) {
+            Ok(action) => action.requeue,
+            Err(NextTry::After(delay)) => Some(delay),
+            Err(_) => None,
+        };
         let brake = &self.trigger.brake;
         if let Some(HotLoop {
             resource,

@@ -130,7 +130,10 @@ impl Entry {
     pub(crate) fn of<K: Resource + Send + Sync + 'static>(mut object: K) -> Self {
         object.meta_mut().managed_fields = None;
         let meta = object.meta();
-        let owner = |it: &OwnerReference| Owner::new(&it.api_version, &it.kind, &it.name, &it.uid);
+        let owner = |it: &OwnerReference| Owner {
+            is_controller: it.controller == Some(true),
+            ..Owner::new(&it.api_version, &it.kind, &it.name, &it.uid)
+        };
         let owners = meta.owner_references.as_ref();
         Self {
             quarantined: None,

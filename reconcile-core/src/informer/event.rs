@@ -47,7 +47,7 @@ pub enum Event<T> {
 pub(crate) type Access = fn(&Object) -> Decoded;
 
 /// The entry's object, which the informer's decoder made a `T`.
-pub(crate) fn typed<T: Send + Sync + 'static>(entry: &Entry, access: Access) -> Option<Arc<T>> {
+fn typed<T: Send + Sync + 'static>(entry: &Entry, access: Access) -> Option<Arc<T>> {
     access(entry.object.as_ref()?).downcast().ok()
 }
 

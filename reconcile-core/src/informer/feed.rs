@@ -35,7 +35,7 @@ pub(crate) struct Progress {
     pub lists: u64,
     /// Why the feed is not being kept up to date.
     pub trouble: Option<String>,
-    /// The first list keeps failing, and the informer's other namespaces do not wait for it.
+    /// The first list is forbidden, and the informer's other namespaces do not wait for it.
     pub set_aside: bool,
     /// No manager uses the informer any more.
     pub stopped: bool,

@@ -3,6 +3,7 @@
 mod decode;
 mod event;
 mod feed;
+mod index;
 mod list;
 mod reflector;
 mod selector;
@@ -19,15 +20,16 @@ use kube_client::Resource;
 use kube_client::core::ObjectMeta;
 use serde::de::DeserializeOwned;
 
+use self::event::Access;
 pub use self::event::Event;
 pub(crate) use self::event::events_of;
-use self::event::{Access, typed};
 pub(crate) use self::feed::{Feed, ListQuery, Progress};
+pub use self::index::Index;
 pub(crate) use self::reflector::{BACKOFF, Reflector};
 pub use self::subscription::Subscription;
 pub(crate) use self::untyped::Untyped;
 pub use self::watch::Watch;
-use crate::cache::{Cache, Codec, Entry, Listing, Object, Quarantined, Version};
+use crate::cache::{Codec, Entry, Indexed, Listing, Object, Quarantined, Version};
 use crate::key::Key;
 use crate::wire::ResourceType;
 
@@ -145,7 +147,14 @@ impl<T: Send + Sync + 'static> Informer<T> {
         let Untyped {
             cache, owner_index, ..
         } = &*self.untyped;
-        let uids = |entry: &Entry| entry.owners().iter().map(|it| it.uid.to_string()).collect();
+        let uids = |indexed: &Indexed<'_>| {
+            indexed
+                .entry
+                .owners()
+                .iter()
+                .map(|it| it.uid.to_string())
+                .collect()
+        };
         let index = *owner_index.get_or_init(|| cache.add_index(Box::new(uids)));
         let uid = owner.uid.as_deref().unwrap_or_default();
         let namespace = owner.namespace.as_deref().filter(|it| !it.is_empty());
@@ -177,25 +186,18 @@ impl<T: Send + Sync + 'static> Informer<T> {
 
     /// Adds an index, which finds an object under each of the strings that `values_of` gives.
     ///
-    /// It may be added at any time, and is kept up to date for as long as the informer lives.
+    /// It may be added at any time, and is kept up to date until its last clone is dropped.
     /// `values_of` runs while the cache is locked: it must be quick, depend only on the object,
     /// and not read this informer. An object for which it panics is left out.
     pub fn index<I>(&self, values_of: impl Fn(&T) -> I + Send + Sync + 'static) -> Index<T>
     where
         I: IntoIterator<Item = String>,
     {
-        let values_of = move |entry: &Entry| {
-            let values = || {
-                let object = typed::<T>(entry, Object::peek);
-                object.iter().flat_map(|it| values_of(it)).collect()
-            };
+        let values_of = move |indexed: &Indexed<'_>| {
+            let values = || indexed.object().into_iter().flat_map(&values_of).collect();
             catch_unwind(AssertUnwindSafe(values)).unwrap_or_default()
         };
-        Index {
-            cache: self.untyped.cache.clone(),
-            index: self.untyped.cache.add_index(Box::new(values_of)),
-            holds: PhantomData,
-        }
+        Index::new(self.untyped.cache.clone(), Box::new(values_of))
     }
 
     /// Starts a stream of every object and then every change, with no gap between the two.
@@ -203,10 +205,17 @@ impl<T: Send + Sync + 'static> Informer<T> {
         Subscription::new(&self.untyped.cache)
     }
 
-    /// Whether the first list has reached the cache. Of several namespaces, one that is forbidden or
-    /// keeps failing is not waited for.
+    /// Whether the first list has reached the cache. Of several namespaces, one that is forbidden is
+    /// not waited for, and [is missing](Self::unlisted_namespaces).
     pub fn is_synced(&self) -> bool {
         self.untyped.is_synced()
+    }
+
+    /// Those of its named namespaces that have not been listed. [`list`](Self::list), indexes and
+    /// subscriptions show nothing of them, so consult this before acting on an absence.
+    pub fn unlisted_namespaces(&self) -> Vec<String> {
+        let unlisted = self.untyped.feeds.iter().filter(|feed| !feed.is_listed());
+        unlisted.filter_map(|feed| feed.namespace.clone()).collect()
     }
 
     /// Waits until it [is synced](Self::is_synced), which needs the manager to run.
@@ -244,36 +253,4 @@ fn current(entry: &Entry) -> Result<Option<Object>, Quarantined> {
 fn decode_all<T: Send + Sync + 'static>(objects: Vec<Object>) -> Vec<Arc<T>> {
     let objects = objects.iter();
     objects.filter_map(|it| it.read().downcast().ok()).collect()
-}
-
-/// Finds an informer's objects by a value. [`Informer::index`] makes one.
-pub struct Index<T> {
-    cache: Arc<Cache>,
-    index: usize,
-    holds: PhantomData<fn() -> T>,
-}
-
-impl<T> std::fmt::Debug for Index<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Index").finish_non_exhaustive()
-    }
-}
-
-impl<T> Clone for Index<T> {
-    fn clone(&self) -> Self {
-        Self {
-            cache: self.cache.clone(),
-            ..*self
-        }
-    }
-}
-
-impl<T: Send + Sync + 'static> Index<T> {
-    /// The objects filed under `value`, as [`Informer::list`] would show them.
-    pub fn get(&self, value: &str) -> Vec<Arc<T>> {
-        decode_all(self.cache.read(|objects| {
-            let entries = objects.indexed(self.index, value);
-            entries.filter_map(|(_, it)| it.object.clone()).collect()
-        }))
-    }
 }

@@ -30,8 +30,6 @@ const STREAMING_DEADLINE: Duration = Duration::from_secs(60);
 const MAX_BLOCKS_AHEAD: usize = 8;
 /// How long an optional type that is not served is left alone.
 const UNSERVED_PAUSE: Duration = Duration::from_secs(60);
-/// After so many failures of a namespace's first list, the others go ahead without it.
-const FAILURES_TO_SET_ASIDE: u32 = 5;
 
 enum Step {
     List,
@@ -133,8 +131,7 @@ impl<'a> Reflector<'a> {
             let trouble = format!("cannot {verb} {}: {failure}{}", self.feed, failure.remedy());
             tracing::warn!(retry_in = ?delay, "{trouble}");
             let progress = &self.feed.progress;
-            let is_lasting = failure.is_forbidden() || self.failures >= FAILURES_TO_SET_ASIDE;
-            let set_aside = is_lasting && !self.feed.is_listed();
+            let set_aside = failure.is_forbidden() && !self.feed.is_listed();
             if set_aside {
                 self.feed.cache.set_aside(self.feed.namespace.as_deref());
             }

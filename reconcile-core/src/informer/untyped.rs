@@ -1,6 +1,7 @@
 //! An informer apart from its Rust type: a cache, and the feeds that fill it.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use futures::StreamExt;
@@ -21,6 +22,8 @@ pub(crate) struct Untyped {
     pub feeds: Vec<Arc<Feed>>,
     /// The index by owner's UID, made on first use.
     pub owner_index: OnceLock<usize>,
+    /// Whether the top manager uses it. A submanager's trouble does not make the replica unready.
+    pub is_essential: AtomicBool,
     /// Set once this replica leads.
     pub quarantine_events: OnceLock<Arc<dyn Sink>>,
 }
@@ -51,6 +54,7 @@ impl Untyped {
             resource,
             cache,
             owner_index: OnceLock::new(),
+            is_essential: AtomicBool::new(false),
             quarantine_events: OnceLock::new(),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use futures::FutureExt;
@@ -252,6 +253,7 @@ impl Manager {
             })
         };
         let in_use = signs.informers.find_or_make(is_it, make)?;
+        (in_use.informer.is_essential).fetch_or(self.ending.is_top, Ordering::Relaxed);
         let mut held = self.informers.lock();
         if !held.iter().any(|it| Arc::ptr_eq(it, &in_use)) {
             held.push(in_use.clone());

@@ -11,6 +11,7 @@ use super::informers::InUse;
 use super::pool::Pool;
 use crate::client::Observers;
 use crate::error::Result;
+use crate::informer::Untyped;
 use crate::metrics::{Metrics, Scraper};
 
 /// A named check. Its manager holds it, so that it goes when a submanager ends.
@@ -91,7 +92,7 @@ impl Monitor {
         verdict(overdue.into_iter().collect(), &self.0.health_checks)
     }
 
-    /// The answer of `/readyz`: whether every informer is current. A standby can be ready.
+    /// The answer of `/readyz`: whether the top manager's informers are current. A standby can be ready.
     ///
     /// With webhooks it says instead whether those can be answered. An informer may need a conversion
     /// webhook for its first list, and the API server calls only replicas that are ready.
@@ -102,7 +103,7 @@ impl Monitor {
     pub fn readiness(&self) -> Result<(), String> {
         let webhooks_are_ready = *self.0.webhooks_are_ready.lock();
         let mut faults = match webhooks_are_ready {
-            None => Vec::from_iter(self.informers().err()),
+            None => self.troubles(|it| it.is_essential.load(Ordering::Relaxed)),
             Some(true) => Vec::new(),
             Some(false) => vec!["the webhooks have no certificate yet".into()],
         };
@@ -111,15 +112,23 @@ impl Monitor {
         verdict(faults, &self.0.readiness_checks)
     }
 
-    /// The answer of `/readyz/informers`: whether every informer is current, webhooks or not.
+    /// The answer of `/readyz/informers`: whether every informer is current, also a submanager's.
     ///
     /// # Errors
     /// One line for each request that the informers or the election cannot make.
     pub fn informers(&self) -> Result<(), String> {
+        verdict(self.troubles(|_| true), &Mutex::default())
+    }
+
+    fn troubles(&self, counts: fn(&Untyped) -> bool) -> Vec<String> {
         let informers = self.0.metrics.informers.lock().clone();
-        let mut faults: Vec<String> = informers.iter().flat_map(|it| it.troubles()).collect();
-        faults.extend(self.0.election_trouble.lock().clone());
-        verdict(faults, &Mutex::default())
+        let troubles = informers
+            .iter()
+            .filter(|it| counts(it))
+            .flat_map(|it| it.troubles());
+        troubles
+            .chain(self.0.election_trouble.lock().clone())
+            .collect()
     }
 
     /// The answer of `/metrics`, in the OpenMetrics text format.

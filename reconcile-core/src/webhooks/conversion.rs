@@ -16,11 +16,9 @@ use crate::error::Result;
 /// The versions of one custom resource. `Hub` is the one that is stored, and each other converts to it
 /// and from it by `From` or `TryFrom`.
 ///
-/// ```ignore
-/// let versions = Conversion::<v2::Website>::new().version::<v1::Website>();
-/// manager.install(versions.crd());
-/// manager.webhooks(webhooks.convert(versions));
-/// ```
+/// Give its [`crd`](Self::crd) to [`Manager::install`](crate::Manager::install), and itself to
+/// [`Webhooks::convert`](super::Webhooks::convert). Replicas that do not know a version cannot convert it,
+/// so let a new one be the `Hub` only in the release after the one that adds it.
 ///
 /// Of the metadata, a conversion can change only labels and annotations, and the rest is kept whatever
 /// it returns. Keep in an annotation what an older version has no field for, or its clients will erase it.
@@ -127,12 +125,17 @@ where
     From: DeserializeOwned,
     To: TryFrom<From, Error: Display> + Serialize,
 {
-    let converted = To::try_from(decode::<From>(object)?).map_err(|it| it.to_string())?;
+    // Whether the result has this UID tells whether the metadata was carried over. A new object has none.
+    let mut given = object.clone();
+    given["metadata"]["uid"] = object["metadata"]["uid"]
+        .as_str()
+        .unwrap_or("unassigned")
+        .into();
+    let converted = To::try_from(decode::<From>(&given)?).map_err(|it| it.to_string())?;
     let mut converted = serde_json::to_value(converted)?;
     let mut metadata = object["metadata"].as_object().cloned().unwrap_or_default();
     // A conversion that makes its result with `new` has not meant to remove the labels.
-    let mut assigned = ["uid", "namespace"].into_iter();
-    let is_afresh = assigned.any(|it| converted["metadata"][it] != object["metadata"][it]);
+    let is_afresh = converted["metadata"]["uid"] != given["metadata"]["uid"];
     for name in ["labels", "annotations"] {
         let mut kept = metadata
             .remove(name)
@@ -185,5 +188,36 @@ impl Converter {
             true => Ok(object.clone()),
             false => from_hub(&to_hub(object)?),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Serialize, Deserialize)]
+    struct Old {
+        metadata: Value,
+    }
+
+    #[derive(Serialize)]
+    struct Afresh {
+        metadata: Value,
+    }
+
+    impl From<Old> for Afresh {
+        fn from(_: Old) -> Self {
+            Self {
+                metadata: json!({"name": "other", "annotations": {"added": "1"}}),
+            }
+        }
+    }
+
+    #[test]
+    fn a_conversion_that_starts_afresh_loses_no_metadata_even_of_a_new_object() {
+        let mut metadata = json!({"name": "a", "labels": {"a": "b"}, "annotations": {"own": "1"}});
+        let converted = step::<Old, Afresh>(&json!({"metadata": metadata})).unwrap();
+        metadata["annotations"]["added"] = "1".into();
+        assert_eq!(converted["metadata"], metadata);
     }
 }

@@ -55,6 +55,7 @@ impl Server {
                 Some(definition) => {
                     let bundle = keeper.bundle(registration, stored.as_ref(), &newest);
                     let conversion = registration.wanted_with(bundle.as_deref());
+                    definition.metadata.resource_version = Some(version_of(stored.as_ref()).into());
                     definition.spec.conversion = serde_json::from_value(conversion).ok();
                 }
                 None => {
@@ -70,6 +71,12 @@ impl Server {
         }
         Ok(keeper)
     }
+}
+
+/// The condition under which an object is written, given what was read.
+fn version_of(stored: Option<&Value>) -> &str {
+    let version = stored.and_then(|it| it["metadata"]["resourceVersion"].as_str());
+    version.unwrap_or(CREATE_ONLY)
 }
 
 fn is_trusted(registration: &Registration, stored: Option<&Value>, newest: &Certificate) -> bool {
@@ -98,7 +105,8 @@ impl Keeper {
         let (stored, newest) = self.read().await?;
         let mut was_trusted = self.trusted.take() == newest.trust;
         for (registration, stored) in self.server.registrations.iter().zip(&stored) {
-            if !is_trusted(registration, stored.as_ref(), &newest) {
+            let is_uninstalled = stored.is_none() && registration.configuration_kind.is_none();
+            if !is_uninstalled && !is_trusted(registration, stored.as_ref(), &newest) {
                 was_trusted = false;
                 self.renew(registration, stored.as_ref(), &newest).await?;
             }
@@ -160,8 +168,7 @@ impl Keeper {
     ) -> Result<(), Setback> {
         let bundle = self.bundle(registration, stored, newest);
         let mut wanted = registration.wanted_with(bundle.as_deref());
-        let version = stored.and_then(|it| it["metadata"]["resourceVersion"].as_str());
-        let (path, version) = (registration.path(), version.unwrap_or(CREATE_ONLY));
+        let (path, version) = (registration.path(), version_of(stored));
         let written = if registration.configuration_kind.is_some() {
             let mut configuration = registration.bare();
             configuration["metadata"]["resourceVersion"] = version.into();
@@ -191,7 +198,7 @@ impl Keeper {
             .map_err(|error| failed("write", registration, &error))
     }
 
-    /// Changes only the bundles, since the webhooks may be those of a newer replica.
+    /// Of a configuration it changes only the bundles, since the webhooks may be a newer replica's.
     async fn renew(
         &self,
         registration: &Registration,

@@ -1,5 +1,6 @@
 //! Serves the webhooks: over TLS to the API server, and in process to a test.
 
+use std::future::ready;
 use std::io;
 use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
@@ -220,6 +221,13 @@ impl Server {
                     .instrument(span)
                     .await
             }
+            _ if name.starts_with("mutate") || name.starts_with("validate") => {
+                // A newer replica has registered it, during a rolling update. Until that is over, writes
+                // go on as they did before it.
+                let warning = format!("this replica does not have the webhook {name} yet");
+                let allow = |_: Value| ready(json!({"allowed": true, "warnings": [warning]}));
+                return review(request.body(), allow).await;
+            }
             _ => return text(StatusCode::NOT_FOUND, "this program has no such webhook"),
         };
         let mut labels = vec![("webhook", format!("/{name}"))];
@@ -304,10 +312,16 @@ impl tower::Service<Request<Bytes>> for Endpoint {
             .upgrade()
             .filter(|it| it.certificate.0.read().is_some());
         async {
-            Ok(server
-                .ok_or(io::ErrorKind::ConnectionRefused)?
-                .answer(request)
-                .await)
+            let server = server.ok_or(io::ErrorKind::ConnectionRefused)?;
+            let name = request.uri().path().trim_start_matches('/');
+            // In process there are no hosts, so this may be another program's.
+            if !name.starts_with("convert.") && !server.hook_names.iter().any(|it| it == name) {
+                return Ok(text(
+                    StatusCode::NOT_FOUND,
+                    "this program has no such webhook",
+                ));
+            }
+            Ok(server.answer(request).await)
         }
         .boxed()
     }

@@ -72,17 +72,22 @@ impl<'a> Head<'a> {
         let mut owners = Vec::new();
         Cursor::new(self.owners).elements(|cursor| {
             let [mut api_version, mut kind, mut name, mut uid] = [const { Cow::Borrowed("") }; 4];
+            let mut is_controller = false;
             cursor.members(|field, cursor| {
                 match field {
                     b"apiVersion" => api_version = cursor.string()?,
                     b"kind" => kind = cursor.string()?,
                     b"name" => name = cursor.string()?,
                     b"uid" => uid = cursor.string()?,
+                    b"controller" => is_controller = cursor.skip()? == b"true",
                     _ => drop(cursor.skip()?),
                 }
                 Some(())
             })?;
-            owners.push(Owner::new(&api_version, &kind, &name, &uid));
+            owners.push(Owner {
+                is_controller,
+                ..Owner::new(&api_version, &kind, &name, &uid)
+            });
             Some(())
         })?;
         (!owners.is_empty()).then(|| owners.into())

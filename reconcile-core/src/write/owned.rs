@@ -192,7 +192,12 @@ impl<'a> Family<'a> {
         mut child: Value,
         cached: Option<Option<Entry>>,
     ) -> Result<Value, Error> {
-        let is_ours = |entry: &Entry| entry.owners().iter().any(|it| *it.uid == *self.owner_uid());
+        let is_ours = |entry: &Entry| {
+            entry
+                .owners()
+                .iter()
+                .any(|it| it.is_controller && *it.uid == *self.owner_uid())
+        };
         let stated = child["metadata"]["resourceVersion"]
             .as_str()
             .map(String::from);

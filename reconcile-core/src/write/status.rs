@@ -36,15 +36,22 @@ macro_rules! built_in {
 built_in! {
     apps::v1: DaemonSet DaemonSetStatus, Deployment DeploymentStatus, ReplicaSet ReplicaSetStatus,
         StatefulSet StatefulSetStatus;
+    autoscaling::v1: HorizontalPodAutoscaler HorizontalPodAutoscalerStatus;
     autoscaling::v2: HorizontalPodAutoscaler HorizontalPodAutoscalerStatus;
     batch::v1: CronJob CronJobStatus, Job JobStatus;
     certificates::v1: CertificateSigningRequest CertificateSigningRequestStatus;
     core::v1: Namespace NamespaceStatus, Node NodeStatus, PersistentVolume PersistentVolumeStatus,
         PersistentVolumeClaim PersistentVolumeClaimStatus, Pod PodStatus,
-        ResourceQuota ResourceQuotaStatus, Service ServiceStatus;
+        ReplicationController ReplicationControllerStatus, ResourceQuota ResourceQuotaStatus, Service ServiceStatus;
     networking::v1: Ingress IngressStatus;
     policy::v1: PodDisruptionBudget PodDisruptionBudgetStatus;
     storage::v1: VolumeAttachment VolumeAttachmentStatus;
+}
+
+k8s_openapi::k8s_if_ge_1_34! {
+    use k8s_openapi::api::resource;
+
+    built_in! { resource::v1: ResourceClaim ResourceClaimStatus; }
 }
 
 /// Makes `status` the status of `object`, unless it is already. Returns whether it wrote.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::api::{Api, DeleteParams};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+use kube::api::{Api, DeleteParams, Patch};
 use kube::{Client, ResourceExt};
 use reconcile_core::{Children, Manager, Monitor, Watch, adopt_owned, apply_owned, settled};
 use reconcile_testkit::eventually;
@@ -145,6 +145,16 @@ pub async fn a_child_that_the_server_rewrites_is_applied_once(client: Client, na
     for (cpu, expected) in [("0.5", 1), ("0.5", 0), ("0.25", 1), ("0.25", 0)] {
         assert_eq!(it.declare(&web(cpu)).await, expected, "{cpu}");
     }
+    let containers = json!({"containers": [{"name": "main", "image": "drifted"}]});
+    let (drift, params) = (
+        Patch::Strategic(json!({"spec": {"template": {"spec": containers}}})),
+        Default::default(),
+    );
+    let deployments: Api<Deployment> = Api::namespaced(it.client.clone(), namespace);
+    settled(deployments.patch("owner", &params, &drift))
+        .await
+        .unwrap();
+    assert_eq!(it.declare(&web("0.25")).await, 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -155,10 +165,77 @@ async fn what_a_webhook_adds_to_a_child_is_not_fought_over() {
         let containers = write.object["spec"]["template"]["spec"]["containers"]
             .as_array_mut()
             .unwrap();
-        containers.resize(2, json!({"name": "sidecar", "image": "proxy"}));
+        if containers.len() == 1 {
+            containers.insert(0, json!({"name": "sidecar", "image": "proxy"}));
+        }
         Ok(())
     });
     a_child_that_the_server_rewrites_is_applied_once(cluster.client, "default").await;
+}
+
+/// Runs on both servers.
+pub async fn a_key_that_is_added_to_a_selector_is_taken_out(client: Client, namespace: &str) {
+    let it = Family::<Service>::new(&client, namespace, "owner", Watch::all()).await;
+    let wanted = [json!({"spec": {"clusterIP": "None", "selector": {"a": "b"}}})];
+    assert_eq!(
+        (it.declare(&wanted).await, it.declare(&wanted).await),
+        (1, 0)
+    );
+    let services: Api<Service> = Api::namespaced(it.client.clone(), namespace);
+    settled(patch(
+        &services,
+        "owner",
+        json!({"spec": {"selector": {"c": "d"}}}),
+    ))
+    .await;
+    let stored = it.try_declare(&wanted).await.unwrap();
+    assert_eq!(json!(stored[0].spec)["selector"], json!({"a": "b"}));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_selector_is_compared_whole() {
+    a_key_that_is_added_to_a_selector_is_taken_out(Cluster::new().client, "default").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_child_of_format_version_1_is_marked_only_once_its_fields_have_moved() {
+    let cluster = Cluster::new();
+    let it = Family::<Secret>::new(&cluster.client, "default", "owner", Watch::all()).await;
+    let old: Secret = object(secret("a", json!({"dropped": "1"})));
+    settled(apply_owned(
+        &it.client,
+        "tests/ConfigMap/owner",
+        &it.owner,
+        old,
+    ))
+    .await
+    .unwrap();
+    let mut has_refused = false;
+    cluster.server.admit("secrets", move |write| {
+        let is_the_move = write.object["data"]["dropped"].is_null();
+        match is_the_move && !std::mem::replace(&mut has_refused, true) {
+            true => Err("not now".into()),
+            false => Ok(()),
+        }
+    });
+    let wanted = [secret("a", json!({"kept": "1"}))];
+    it.try_declare(&wanted).await.unwrap_err();
+    assert_eq!(
+        json!(it.try_declare(&wanted).await.unwrap()[0].data),
+        json!({"kept": "MQ=="})
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_object_that_only_names_the_owner_is_not_its_child() {
+    let cluster = Cluster::new();
+    let it = Family::<Secret>::new(&cluster.client, "default", "owner", Watch::all()).await;
+    let theirs = create(&cluster.secrets, &child_of(&it.owner, "a")).await;
+    idle().await;
+    it.try_declare(&[secret("a", json!({"x": "1"}))])
+        .await
+        .unwrap_err();
+    assert_eq!(cluster.secrets.get("a").await.unwrap(), theirs);
 }
 
 #[tokio::test(start_paused = true)]

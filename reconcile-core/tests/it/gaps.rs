@@ -48,39 +48,38 @@ async fn a_child_that_came_and_went_while_its_watch_was_down_is_made_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_namespace_that_cannot_be_listed_holds_up_only_its_own_keys() {
-    for fault in [Fault::Forbidden, Fault::InternalError] {
-        let cluster = Cluster::new();
-        cluster.create("open", "1").await;
-        let closed = create(&cluster.namespace("closed").await, &map("closed", "1")).await;
-        let refusal = cluster
-            .server
-            .inject(Match::new(Verb::List, "secrets").namespace("closed"), fault);
-        let mut manager = cluster.manager();
-        let watch = || Watch::all().namespaces(["closed", "default"]);
-        let secrets = manager.informer::<Secret>(watch());
-        let (probe, calls) = passive::<ConfigMap>();
-        manager.add(
-            Controller::new("maps", &manager.informer(watch())).owns(&secrets),
-            probe,
-        );
-        let running = start(manager).await;
-        sleep(secs(300)).await;
-        assert_eq!(calls.take(), ["open"]);
-        assert!(
-            running
-                .monitor
-                .readiness()
-                .unwrap_err()
-                .contains("secrets in namespace closed")
-        );
-        assert!(secrets.get(&Key::of(&closed)).is_err() && secrets.owned_by(&closed).is_err());
+async fn a_namespace_that_is_forbidden_holds_up_only_its_own_keys() {
+    let fault = Fault::Forbidden;
+    let cluster = Cluster::new();
+    cluster.create("open", "1").await;
+    let closed = create(&cluster.namespace("closed").await, &map("closed", "1")).await;
+    let refusal = cluster
+        .server
+        .inject(Match::new(Verb::List, "secrets").namespace("closed"), fault);
+    let mut manager = cluster.manager();
+    let watch = || Watch::all().namespaces(["closed", "default"]);
+    let secrets = manager.informer::<Secret>(watch());
+    let (probe, calls) = passive::<ConfigMap>();
+    manager.add(
+        Controller::new("maps", &manager.informer(watch())).owns(&secrets),
+        probe,
+    );
+    let running = start(manager).await;
+    sleep(secs(300)).await;
+    assert_eq!(calls.take(), ["open"]);
+    assert!(
+        running
+            .monitor
+            .readiness()
+            .unwrap_err()
+            .contains("secrets in namespace closed")
+    );
+    assert!(secrets.get(&Key::of(&closed)).is_err() && secrets.owned_by(&closed).is_err());
 
-        refusal.lift();
-        sleep(secs(70)).await;
-        assert_eq!(calls.take(), ["closed"]);
-        assert_eq!(secrets.get(&Key::of(&closed)).unwrap(), None);
-    }
+    refusal.lift();
+    sleep(secs(70)).await;
+    assert_eq!(calls.take(), ["closed"]);
+    assert_eq!(secrets.get(&Key::of(&closed)).unwrap(), None);
 }
 
 #[tokio::test]

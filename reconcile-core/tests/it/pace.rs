@@ -145,13 +145,18 @@ pub async fn a_hot_loop_is_named(client: Client, namespace: &str) {
 
 #[tokio::test(start_paused = true)]
 async fn following_a_busy_child_or_applying_it_unchanged_is_not_braked() {
-    for mirrors in [false, true] {
+    for (mirrors, applies) in [(false, true), (true, false), (true, true)] {
         let cluster = Cluster::new();
         let owner = cluster.create("a", "1").await;
         apply_owned(&cluster.client, "tests", &owner, Secret::default())
             .await
             .unwrap();
         let (probe, calls) = probe(move |call: Call<ConfigMap>| async move {
+            if applies {
+                apply_owned(&call.client, "tests", &*call.object, Secret::default()).await?;
+            }
+            // Long enough that the child changes in every run.
+            sleep(millis(7)).await;
             if mirrors {
                 let secrets: Api<Secret> = Api::default_namespaced(call.client.clone());
                 let seen =
@@ -162,8 +167,6 @@ async fn following_a_busy_child_or_applying_it_unchanged_is_not_braked() {
                     seen,
                 )
                 .await;
-            } else {
-                apply_owned(&call.client, "tests", &*call.object, Secret::default()).await?;
             }
             Ok(Action::done())
         });
@@ -171,8 +174,7 @@ async fn following_a_busy_child_or_applying_it_unchanged_is_not_braked() {
             it.owns(&manager.informer::<Secret>(Watch::all()))
         };
         let running = run(&cluster, owning, probe).await;
-        for beat in 0..100 {
-            calls.take();
+        for beat in 0..200 {
             patch(
                 &cluster.secrets,
                 "a",
@@ -180,8 +182,8 @@ async fn following_a_busy_child_or_applying_it_unchanged_is_not_braked() {
             )
             .await;
             sleep(millis(5)).await;
-            assert!(!calls.take().is_empty(), "beat {beat} was put off");
         }
+        assert!(calls.take().len() > 100);
         assert!(
             !running
                 .monitor

@@ -24,6 +24,7 @@ macro_rules! on_the_real_server {
 on_the_real_server! {
     finalizer::a_finalizer_comes_first_and_goes_last,
     children::a_child_that_the_server_rewrites_is_applied_once,
+    children::a_key_that_is_added_to_a_selector_is_taken_out,
     children::only_what_differs_is_sent_and_only_what_was_declared_is_pruned,
     ownership::fields_of_format_version_1_and_of_a_ported_program_can_be_dropped,
     ownership::only_the_owners_own_objects_are_written,

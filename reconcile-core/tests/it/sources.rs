@@ -204,3 +204,37 @@ async fn an_object_stays_decoded_only_while_it_keeps_being_read() {
     assert_eq!(kept.strong_count(), 0);
     assert_eq!(value(&maps.list()[0]), "1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_informer_names_the_namespaces_that_it_lacks() {
+    let cluster = Cluster::new();
+    let closed = reconcile_testkit::Match::all().namespace("closed");
+    cluster
+        .server
+        .inject(closed, reconcile_testkit::Fault::Forbidden);
+    let manager = cluster.manager();
+    let maps = manager.informer::<ConfigMap>(Watch::all().namespaces(["closed", "default"]));
+    let _running = start(manager).await;
+    assert!(maps.is_synced());
+    assert_eq!(maps.unlisted_namespaces(), ["closed"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_index_is_kept_up_until_its_last_handle_is_dropped() {
+    let cluster = Cluster::new();
+    let manager = cluster.manager();
+    let maps = manager.informer::<ConfigMap>(Watch::all());
+    let _running = start(manager).await;
+    let captured = std::sync::Arc::new(());
+    let held = captured.clone();
+    let first = maps.index(move |map| Some(format!("{held:?}{}", value(map))));
+    let (clone, second) = (first.clone(), maps.index(|map| [value(map).to_owned()]));
+    drop(first);
+    cluster.create("a", "1").await;
+    idle().await;
+    assert_eq!(clone.get("()1").len(), 1);
+    drop(clone);
+    assert_eq!(std::sync::Arc::strong_count(&captured), 1);
+    let third = maps.index(|_| ["all".to_owned()]);
+    assert_eq!((second.get("1").len(), third.get("all").len()), (1, 1));
+}

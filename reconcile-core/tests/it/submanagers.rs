@@ -182,9 +182,11 @@ async fn a_submanager_that_fails_or_stops_holds_up_no_one() {
         }
         sleep(secs(1)).await;
         assert_eq!(calls.take(), ["a", "a"]);
+        top.monitor.readiness().unwrap();
+        assert_eq!(top.monitor.informers().is_err(), fails);
         if fails {
             assert!(matches!(sub.ended().await, Err(RunError::NotSynced { .. })));
         }
-        top.monitor.readiness().unwrap();
+        top.monitor.informers().unwrap();
     }
 }

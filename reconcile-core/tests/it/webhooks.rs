@@ -190,6 +190,16 @@ async fn the_real_server_calls_them_with_a_certificate_from_files() {
     let (_running, endpoint) = serve(plane.client(), with_hooks(webhooks, &namespace)).await;
     service.add(endpoint.address().await.unwrap());
     hooks_change_and_refuse_writes(plane.client(), &namespace).await;
+
+    // A newer replica registers a further hook, and is not yet behind the Service.
+    let here = Expression::Equal("kubernetes.io/metadata.name".into(), namespace.clone());
+    let further = Hook::validating(async |_: Review<Secret>| Err("no".into())).namespaces(here);
+    let newer = Webhooks::at_url(&namespace, &service.url(), "127.0.0.1:0")
+        .certificate_files(folder.path());
+    let _newer = serve(plane.client(), newer.hook(further)).await;
+    sleep(secs(1)).await;
+    let secret: Secret = object(json!({"metadata": {"name": "a"}}));
+    create(&Api::namespaced(plane.client(), &namespace), &secret).await;
 }
 
 /// Writes a new authority's certificate, and one that it has signed. Returns the first.

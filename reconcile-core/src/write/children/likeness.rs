@@ -44,14 +44,27 @@ fn drop_nulls(value: &mut Value) {
 /// What `live` has in the fields that `wanted` names. It equals `wanted` if an apply would add nothing.
 pub(super) fn overlap(live: &Value, wanted: &Value) -> Value {
     match (live, wanted) {
+        // An empty map is a value, as in a selector of everything.
+        (Value::Object(_), Value::Object(fields)) if fields.is_empty() => live.clone(),
         (Value::Object(_) | Value::Null, Value::Object(fields)) => {
-            let field = |(name, wanted): (&String, _)| (name.clone(), overlap(&live[name], wanted));
+            let field = |(name, wanted): (&String, _)| {
+                // An apply replaces a selector whole, so a key that someone has added is a difference.
+                let is_whole = name.to_lowercase().ends_with("selector") && !live[name].is_null();
+                let part = if is_whole {
+                    live[name].clone()
+                } else {
+                    overlap(&live[name], wanted)
+                };
+                (name.clone(), part)
+            };
             Value::Object(fields.iter().map(field).collect::<Map<_, _>>())
         }
-        (Value::Array(items), Value::Array(_)) => {
-            let item = |(at, live)| wanted.get(at).map_or(Value::Null, |it| overlap(live, it));
-            items.iter().enumerate().map(item).collect()
-        }
+        // In lists of unlike length no item has a known counterpart, so all of `live` counts.
+        (Value::Array(items), Value::Array(wanted)) if items.len() == wanted.len() => items
+            .iter()
+            .zip(wanted)
+            .map(|(live, wanted)| overlap(live, wanted))
+            .collect(),
         // The server leaves out an empty list.
         (Value::Null, Value::Array(items)) if items.is_empty() => wanted.clone(),
         _ => live.clone(),

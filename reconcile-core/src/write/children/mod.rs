@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use futures::{StreamExt, stream};
-use kube_client::{Client, Error, Resource};
+use kube_client::{Client, Error, Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -93,7 +93,7 @@ where
         }
     }
 
-    /// Applies under this name in place of the manager's: that which a ported program used, or one for
+    /// Applies under this name in place of the manager's: that under which a ported program applied, or one for
     /// each of two controllers that declare children of one type for the same owners.
     #[must_use]
     pub fn field_manager(mut self, name: &str) -> Self {
@@ -174,7 +174,9 @@ where
         let cached = self.informer.untyped.cache.get(&key);
         let digest =
             |live: &Value| hash_text(&format!("{wanted}{}", likeness::overlap(live, &wanted)));
+        let mut is_marked = false;
         if let Some(child) = cached.as_ref().and_then(decoded::<K>) {
+            is_marked = child.annotations().contains_key(DECLARED);
             let live = serde_json::to_value(&*child).map_err(Error::SerdeError)?;
             let was_rewritten = || self.rewritten.lock().digests.get(&key) == Some(&digest(&live));
             let is_going =
@@ -183,7 +185,17 @@ where
                 return Ok(child);
             }
         }
-        let stored = family.apply(&key, wanted.clone(), Some(cached)).await?;
+        let mut intent = wanted.clone();
+        if cached.is_some() && !is_marked {
+            // The mark comes last, so that a migration of its fields that is cut short is tried again.
+            let mut unmarked = wanted.clone();
+            if let Some(annotations) = unmarked["metadata"]["annotations"].as_object_mut() {
+                annotations.remove(DECLARED);
+            }
+            let mut stored = family.apply(&key, unmarked, Some(cached.clone())).await?;
+            intent["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"].take();
+        }
+        let stored = family.apply(&key, intent, Some(cached)).await?;
         let child: K = family.decode(&key, &stored)?;
         let live = serde_json::to_value(&child).map_err(Error::SerdeError)?;
         if likeness::overlap(&live, &wanted) != wanted {
