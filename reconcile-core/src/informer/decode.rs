@@ -48,13 +48,14 @@ fn shrink<T: Clone + Send + Sync + 'static>(object: Decoded) -> Decoded {
     }
 }
 
-/// Where objects come from, which tells how soon they will be read.
+/// How objects arrive, which tells whether their decoded copies are worth keeping for a reconcile.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Arrival {
-    /// All at once. Their decoded copies are dropped, or they would set the peak of memory.
-    Listed,
-    /// One change at a time, with a reconcile to follow.
-    Watched,
+    /// In a list or a backlog. Their copies would set the peak of memory, and freeing each on another
+    /// thread costs more than decoding it again.
+    InBulk,
+    /// A few at a time, with reconciles about to follow.
+    Singly,
 }
 
 pub(super) struct Decoder<'a> {
@@ -104,7 +105,7 @@ impl<'a> Decoder<'a> {
                 (Some(Object::decoded(decoded)), None)
             }
             Ok((text, decoded)) => {
-                let copy = (self.arrival == Arrival::Watched).then_some(decoded);
+                let copy = (self.arrival == Arrival::Singly).then_some(decoded);
                 (Some(Object::compact(text, self.codec, copy)), None)
             }
             Err((offset, cause)) => {

@@ -26,7 +26,7 @@ impl<'a> Gathering<'a> {
     pub fn new(feed: &'a Feed, trust_versions: bool) -> Self {
         Self {
             feed,
-            decoder: Decoder::new(feed, Arrival::Listed),
+            decoder: Decoder::new(feed, Arrival::InBulk),
             trust_versions,
             listing: Listing::default(),
         }

@@ -128,7 +128,12 @@ pub(super) struct Decoded {
 
 impl Block {
     pub fn decode(self, feed: &Feed) -> Decoded {
-        let mut decoder = Decoder::new(feed, Arrival::Watched);
+        let arrival = if self.text.len() < FULL_BLOCK {
+            Arrival::Singly
+        } else {
+            Arrival::InBulk
+        };
+        let mut decoder = Decoder::new(feed, arrival);
         let mut decoded = Decoded::default();
         decoded.changes.reserve(self.ends.len());
         let mut start = 0;

@@ -201,7 +201,7 @@ async fn a_selector_is_compared_whole() {
 async fn a_child_of_format_version_1_is_marked_only_once_its_fields_have_moved() {
     let cluster = Cluster::new();
     let it = Family::<Secret>::new(&cluster.client, "default", "owner", Watch::all()).await;
-    let old: Secret = object(secret("a", json!({"dropped": "1"})));
+    let old: Secret = object(json!({"metadata": {"name": "a"}, "data": {"dropped": "MQ=="}}));
     settled(apply_owned(
         &it.client,
         "tests/ConfigMap/owner",
