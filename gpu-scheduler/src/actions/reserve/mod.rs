@@ -123,10 +123,12 @@ pub fn run(state: &mut State, candidate: &Candidate, request: &Request, yields: 
     let rivals = Vec::from_iter(reservations.among(rivals).map(|(_, it)| it));
     // Each change of hands has to be for the better, or gangs could pass a reservation round for ever.
     let is_better = rivals.iter().all(|old| {
-        ours < old.borrowing
-            || ours == old.borrowing
-                && old.nominee.key.queue == candidate.key.queue
-                && (Reverse(candidate.key.priority), candidate.position) < old.nominee.order()
+        let is_sibling = old.nominee.key.queue == candidate.key.queue;
+        let is_ahead = (Reverse(candidate.key.priority), candidate.position) < old.nominee.order();
+        // A gang that is ahead in the same queue could have had a later start on the same terms.
+        let is_sooner = old.start.is_none_or(|old| start.is_some_and(|it| it < old));
+        ours < old.borrowing && (!is_sibling || is_ahead || is_sooner || old.is_distant)
+            || ours == old.borrowing && is_sibling && is_ahead
     });
     if !is_better || rivals.is_empty() && reservations.is_full() {
         let steps = state.running.index.ends.len() + 1;

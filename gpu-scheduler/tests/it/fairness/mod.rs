@@ -4,6 +4,7 @@
 
 mod oracle;
 mod preemption;
+mod rare;
 mod sample;
 mod world;
 
@@ -13,7 +14,7 @@ use gpu_scheduler::NominationKind;
 use proptest::{prelude::*, test_runner::TestError, test_runner::TestRunner};
 
 use crate::build::seeded;
-use sample::{Job, Machine, Queue, Sample, sample};
+use sample::{Sample, sample};
 use world::play;
 
 const QUEUES: usize = 6;
@@ -100,63 +101,6 @@ fn backfill_never_delays_the_first_in_the_queue() {
 #[test]
 fn a_reservation_can_be_kept_and_moves_back_only_for_a_job_that_outranks_it() {
     check(sample(QUEUES), reservations_hold);
-}
-
-/// The job that is preempted reserves its nodes again, and with them the limit that the other needs.
-#[test]
-fn a_reservation_ends_when_a_job_ahead_reserves_its_quota_in_another_pool() {
-    let machine = |cards, h100| Machine {
-        cards,
-        h100,
-        rack: 0,
-    };
-    let queue = |parent, guarantee, limit| Queue {
-        parent,
-        guarantee: [guarantee, None, None],
-        limit: [limit, None, None],
-        lending_limit: [None; 3],
-        weight: 1,
-        min_runtime: 0,
-    };
-    let job = |queue, workers, cards| Job {
-        queue: Some(queue),
-        workers,
-        cards,
-        cores: 0,
-        h100: None,
-        one_rack: false,
-        priority: 0,
-        preemptible: true,
-        submit_at: 0,
-        time_limit: None,
-        runs_for: None,
-        grace: 0,
-        stops_in: 0,
-    };
-    let sample = Sample {
-        machines: vec![machine(2, false), machine(3, false), machine(3, true)],
-        queues: vec![
-            queue(None, Some(6), None),
-            queue(None, None, Some(3)),
-            queue(Some(0), None, None),
-        ],
-        jobs: vec![
-            Job {
-                h100: Some(false),
-                grace: 10,
-                stops_in: 10,
-                ..job(1, 2, 1)
-            },
-            Job {
-                submit_at: 170,
-                time_limit: Some(10),
-                ..job(2, 2, 2)
-            },
-            job(1, 1, 2),
-        ],
-        is_crowded: false,
-    };
-    reservations_hold(&sample).unwrap();
 }
 
 fn reservations_hold(sample: &Sample) -> Result<usize, TestCaseError> {

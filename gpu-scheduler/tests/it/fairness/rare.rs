@@ -1,0 +1,120 @@
+//! Samples that break a property too rarely for a short search to find them.
+
+use super::reservations_hold;
+use super::sample::{Job, Machine, Queue, Sample};
+
+fn machine(cards: u64, h100: bool) -> Machine {
+    Machine {
+        cards,
+        h100,
+        rack: 0,
+    }
+}
+
+fn queue(parent: Option<usize>) -> Queue {
+    Queue {
+        parent,
+        guarantee: [None; 3],
+        limit: [None; 3],
+        lending_limit: [None; 3],
+        weight: 1,
+        min_runtime: 0,
+    }
+}
+
+fn job(queue: usize, cards: u64, submit_at: u64, time_limit: Option<u64>) -> Job {
+    Job {
+        queue: Some(queue),
+        workers: 1,
+        cards,
+        cores: 0,
+        h100: None,
+        one_rack: false,
+        priority: 0,
+        preemptible: true,
+        submit_at,
+        time_limit,
+        runs_for: None,
+        grace: 0,
+        stops_in: 0,
+    }
+}
+
+/// The job that is preempted reserves its nodes again, and with them the limit that the last needs.
+#[test]
+fn a_reservation_ends_when_a_job_ahead_reserves_its_quota_in_another_pool() {
+    let sample = Sample {
+        machines: vec![machine(2, false), machine(3, false), machine(3, true)],
+        queues: vec![
+            Queue {
+                guarantee: [Some(6), None, None],
+                ..queue(None)
+            },
+            Queue {
+                limit: [Some(3), None, None],
+                ..queue(None)
+            },
+            queue(Some(0)),
+        ],
+        jobs: vec![
+            Job {
+                workers: 2,
+                h100: Some(false),
+                grace: 10,
+                stops_in: 10,
+                ..job(1, 1, 0, None)
+            },
+            Job {
+                workers: 2,
+                ..job(2, 2, 170, Some(10))
+            },
+            job(1, 2, 0, None),
+        ],
+        is_crowded: false,
+    };
+    reservations_hold(&sample).unwrap();
+}
+
+#[test]
+fn a_job_behind_does_not_push_back_a_reservation_under_a_types_limit() {
+    let sample = Sample {
+        machines: vec![
+            machine(6, false),
+            machine(7, true),
+            machine(3, true),
+            machine(4, true),
+        ],
+        queues: vec![
+            Queue {
+                guarantee: [Some(5), None, Some(16)],
+                limit: [None, Some(5), None],
+                ..queue(None)
+            },
+            Queue {
+                guarantee: [Some(5), Some(5), None],
+                ..queue(Some(0))
+            },
+            queue(None),
+            queue(Some(1)),
+        ],
+        jobs: vec![
+            job(3, 5, 100, None),
+            Job {
+                grace: 30,
+                ..job(2, 5, 10, Some(200))
+            },
+            job(3, 1, 170, Some(10)),
+            Job {
+                grace: 10,
+                ..job(3, 6, 0, Some(340))
+            },
+            Job {
+                priority: 1,
+                ..job(3, 1, 110, Some(70))
+            },
+            job(3, 4, 40, Some(140)),
+        ],
+        is_crowded: false,
+    };
+    reservations_hold(&sample).unwrap();
+}
