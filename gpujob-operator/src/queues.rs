@@ -7,7 +7,7 @@ use std::time::Duration;
 use gpu_scheduler::workloads::one_line;
 use gpu_scheduler::{QueueReport, records};
 use gpu_types::{GpuQueue, GpuQueueStatus};
-use reconcile_core::predicates::generation_changed;
+use reconcile_core::predicates::{changed, generation_changed};
 use reconcile_core::{
     Action, Context, Controller, Manager, Reconciler, Result, Trigger, async_trait, conditions,
     set_status,
@@ -31,7 +31,11 @@ pub(crate) fn install(
     scheduler: Arc<SharedScheduler>,
 ) -> Trigger {
     // Were it woken by its own writes, it would follow busy figures without a pause.
-    let controller = Controller::new("gpuqueue", caches.queues.filter(generation_changed));
+    let queues = caches.queues.filter(|event| {
+        generation_changed(event)
+            || changed(event, |it| it.status.as_ref().map(|it| &it.conditions))
+    });
+    let controller = Controller::new("gpuqueue", queues);
     let trigger = controller.trigger().debounced(PACE);
     manager.add(
         controller.concurrency(4).sets_status(),

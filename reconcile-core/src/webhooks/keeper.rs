@@ -22,12 +22,18 @@ use crate::wire::{self, CREATE_ONLY, JSON_PATCH, MERGE_PATCH, call};
 /// How long a starting replica gives the API server to notice a bundle that it has written.
 const NOTICE: Duration = Duration::from_secs(1);
 
+/// After so many looks at a configuration with other webhooks than ours, the update that wrote it is
+/// taken to have been rolled back.
+const LOOKS_AT_OTHERS: u32 = 30;
+
 pub(crate) struct Keeper {
     server: Arc<Server>,
     client: Client,
     serving: Option<Certificate>,
     /// What the last look found or made trusted everywhere.
     trusted: Option<String>,
+    /// How many looks in a row have found other webhooks than ours.
+    looks_at_others: u32,
 }
 
 impl Server {
@@ -43,6 +49,7 @@ impl Server {
             client: client.clone(),
             serving: None,
             trusted: None,
+            looks_at_others: 0,
         };
         let (stored, newest) = keeper.read().await?;
         // A definition that is changed is read from storage again, which calls for conversions.
@@ -113,7 +120,17 @@ impl Keeper {
         }
         self.trusted.clone_from(&newest.trust);
         if was_trusted {
-            self.serve(newest);
+            self.serve(newest.clone());
+        }
+        let server = self.server.clone();
+        let mut all = server.registrations.iter().zip(&stored);
+        match all.find(|(registration, stored)| registration.has_other_webhooks(stored.as_ref())) {
+            Some((registration, stored)) if self.looks_at_others >= LOOKS_AT_OTHERS => {
+                self.register(registration, stored.as_ref(), &newest)
+                    .await?;
+            }
+            Some(_) => self.looks_at_others += 1,
+            None => self.looks_at_others = 0,
         }
         Ok(())
     }

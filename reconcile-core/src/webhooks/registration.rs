@@ -1,5 +1,7 @@
 //! The objects through which the API server knows of the webhooks, and whom they trust.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::ByteString;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube_client::core::{Expression, Selector};
@@ -138,6 +140,15 @@ impl Registration {
             webhook["clientConfig"]["caBundle"] = json!(ByteString(bundle.into()));
         }
         wanted
+    }
+
+    /// Whether a stored configuration has the webhooks of another version of the program.
+    pub fn has_other_webhooks(&self, stored: Option<&Value>) -> bool {
+        let names = |webhooks: &Value| {
+            let webhooks = webhooks.as_array().into_iter().flatten();
+            BTreeSet::from_iter(webhooks.map(|it| it["name"].to_string()))
+        };
+        stored.is_some_and(|it| names(&it["webhooks"]) != names(&self.wanted))
     }
 
     /// What each of a stored object's webhooks trusts, as PEM.

@@ -200,6 +200,23 @@ impl Server {
         sleep_until(*self.draining_since.get_or_init(Instant::now) + DRAIN).await;
     }
 
+    /// Whether an unknown name is that of a hook which a newer replica has added during a rolling update.
+    /// Until that is over, writes then go on as before it. One that has only moved to another version has
+    /// replaced a hook of ours, so skipping it would let through what we refuse.
+    fn may_skip(&self, name: &str) -> bool {
+        let [verb, plural, version, group] = {
+            let mut parts = name.splitn(4, '.');
+            std::array::from_fn(|_| parts.next().unwrap_or_default())
+        };
+        let mutates = verb.starts_with("mutate");
+        let ours = self.webhooks.hooks.iter().filter(|it| {
+            it.mutates == mutates && it.resource.plural == plural && it.resource.group == group
+        });
+        let versions: Vec<_> = ours.map(|it| &*it.resource.version).collect();
+        (mutates || verb.starts_with("validate"))
+            && (versions.is_empty() || versions.contains(&version))
+    }
+
     async fn answer(self: Arc<Self>, request: Request<Bytes>) -> Response<Bytes> {
         let (name, started) = (request.uri().path().trim_start_matches('/'), Instant::now());
         let span = tracing::info_span!("webhook", webhook = name);
@@ -221,10 +238,9 @@ impl Server {
                     .instrument(span)
                     .await
             }
-            _ if name.starts_with("mutate") || name.starts_with("validate") => {
-                // A newer replica has registered it, during a rolling update. Until that is over, writes
-                // go on as they did before it.
+            _ if self.may_skip(name) => {
                 let warning = format!("this replica does not have the webhook {name} yet");
+                tracing::warn!("{warning}, and allows the request");
                 let allow = |_: Value| ready(json!({"allowed": true, "warnings": [warning]}));
                 return review(request.body(), allow).await;
             }
@@ -324,5 +340,29 @@ impl tower::Service<Request<Bytes>> for Endpoint {
             Ok(server.answer(request).await)
         }
         .boxed()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::autoscaling::v1::HorizontalPodAutoscaler;
+
+    use super::*;
+    use crate::webhooks::Review;
+
+    #[test]
+    fn an_added_hook_is_skipped_but_not_one_that_has_replaced_ours() {
+        let webhooks = Webhooks::behind_service("a", "a", "");
+        let webhooks = webhooks.validate(async |_: Review<HorizontalPodAutoscaler>| Ok(()));
+        let server = webhooks.into_server("a", &mut Registry::default());
+        for (name, is_skipped) in [
+            ("validate.secrets.v1", true),
+            ("mutate.horizontalpodautoscalers.v2.autoscaling", true),
+            ("validate-2.horizontalpodautoscalers.v1.autoscaling", true),
+            ("validate.horizontalpodautoscalers.v2.autoscaling", false),
+            ("convert.websites.example.com", false),
+        ] {
+            assert_eq!(server.may_skip(name), is_skipped, "{name}");
+        }
     }
 }

@@ -322,6 +322,21 @@ async fn a_configuration_spares_the_programs_own_namespace_and_comes_back_if_del
 }
 
 #[tokio::test(start_paused = true)]
+async fn after_an_update_is_rolled_back_the_old_replicas_register_their_hooks_again() {
+    let cluster = Cluster::new();
+    let _old = serve(cluster.client.clone(), in_process().validate(check)).await;
+    let before = configuration(&cluster).await.webhooks;
+    drop(serve(cluster.client.clone(), in_process().mutate(stamp)).await);
+    sleep(secs(5)).await;
+    assert_ne!(configuration(&cluster).await.webhooks, before);
+    sleep(secs(330)).await;
+    assert_eq!(configuration(&cluster).await.webhooks, before);
+    cluster.server.clear_requests();
+    sleep(secs(600)).await;
+    assert_eq!(cluster.server.count(Match::writes()), 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_set_up_that_cannot_work_ends_the_manager_with_the_remedy() {
     let cluster = Cluster::new();
     let theirs: Secret = object(json!({"metadata": {"name": "tests-webhook-tls"}}));

@@ -42,13 +42,20 @@ impl Store {
         old: Option<&Value>,
     ) -> Outcome<bool> {
         let resource = call.resource();
-        let mut reviewed = self.call_webhooks(Phase::Mutating, call, kind, verb, object, old)?;
+        let reviewed = self.call_webhooks(Phase::Mutating, call, kind, verb, object, old)?;
+        if !self.hooks.iter().any(|hook| hook.resource == resource) {
+            return Ok(reviewed);
+        }
+        let version = old.unwrap_or(object)["metadata"]["resourceVersion"].to_string();
+        if let Some(hooked) = call.hooked.lock().get(&version) {
+            object.clone_from(hooked);
+            return Ok(true);
+        }
         for hook in self
             .hooks
             .iter_mut()
             .filter(|hook| hook.resource == resource)
         {
-            reviewed = true;
             if let Err(why) = (hook.review)(Admission {
                 verb,
                 object,
@@ -62,6 +69,7 @@ impl Store {
                 ));
             }
         }
-        Ok(reviewed)
+        call.hooked.lock().insert(version, object.clone());
+        Ok(true)
     }
 }

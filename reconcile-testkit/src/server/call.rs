@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use bytes::Bytes;
 use http::{Method, header, request::Parts};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::failure::{Failure, Outcome};
@@ -53,6 +54,8 @@ pub(super) struct Call {
     pub dry_run: bool,
     /// What webhooks have said of this request so far, by [`Callout::id`](super::webhooks::Callout).
     pub answers: BTreeMap<String, Result<Value, String>>,
+    /// What the test's own hooks made of the object, by its stored version, so that each sees it once.
+    pub hooked: Mutex<BTreeMap<String, Value>>,
 }
 
 impl Call {
@@ -98,6 +101,7 @@ impl Call {
             body,
             dry_run: false,
             answers: BTreeMap::new(),
+            hooked: Mutex::default(),
         };
         call.verb = match parts.method {
             Method::POST => Verb::Create,

@@ -22,6 +22,7 @@ pub(super) const DEFINITION_CLEANUP: &str = "customresourcecleanup.apiextensions
 impl Store {
     pub(super) fn delete_one(&mut self, call: &Call, kind: &Kind) -> Outcome<(u16, Value)> {
         let object = self.require(kind, &call.key())?;
+        self.review_deletion(call, kind, &object)?;
         Ok((200, self.delete_as_asked(call, kind, &object)?))
     }
 
@@ -32,6 +33,9 @@ impl Store {
             .filter(|object| selector.matches(object))
             .cloned()
             .collect();
+        for object in &objects {
+            self.review_deletion(call, kind, object)?;
+        }
         for object in &objects {
             self.delete_as_asked(call, kind, object)?;
         }
@@ -45,6 +49,19 @@ impl Store {
                 "items": items,
             }),
         ))
+    }
+
+    fn review_deletion(&mut self, call: &Call, kind: &Kind, object: &Object) -> Outcome {
+        self.admit(call, kind, Verb::Delete, &mut object.value(kind), None)?;
+        self.call_webhooks(
+            Phase::Validating,
+            call,
+            kind,
+            Verb::Delete,
+            &mut object.value(kind),
+            None,
+        )?;
+        Ok(())
     }
 
     fn delete_as_asked(&mut self, call: &Call, kind: &Kind, object: &Object) -> Outcome<Value> {
@@ -63,15 +80,6 @@ impl Store {
             "propagationPolicy",
             call.query.get("propagationPolicy").cloned(),
         );
-        self.admit(call, kind, Verb::Delete, &mut object.value(kind), None)?;
-        self.call_webhooks(
-            Phase::Validating,
-            call,
-            kind,
-            Verb::Delete,
-            &mut object.value(kind),
-            None,
-        )?;
         self.delete(kind, object, &options, call.dry_run)
     }
 

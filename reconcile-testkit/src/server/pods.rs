@@ -10,6 +10,7 @@ use super::kind::{BUDGETS, Kind};
 use super::object::Object;
 use super::rules::pod::{is_finished, set_condition};
 use super::store::Store;
+use super::webhooks::Phase;
 use super::write::check_uid;
 use crate::json::{entries, items, put, text};
 
@@ -97,6 +98,7 @@ impl Store {
             )));
         }
         self.admit(call, kind, Verb::Create, &mut body, None)?;
+        self.call_webhooks(Phase::Validating, call, kind, Verb::Create, &mut body, None)?;
         Ok(body)
     }
 

@@ -2,6 +2,8 @@
 //!
 //! A rolling update starts all the new pods at once, and removes an old one for each that is ready.
 
+use std::cmp::Reverse;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -13,9 +15,11 @@ const HASH: &str = "pod-template-hash";
 
 pub(super) fn plan(deployment: &Value, sets: &[&Value]) -> Plan {
     let (wanted, hash) = (replicas(deployment), template_hash(deployment));
-    let (new, old): (Vec<&Value>, Vec<_>) = sets
+    let (new, mut old): (Vec<&Value>, Vec<_>) = sets
         .iter()
         .partition(|it| it["metadata"]["labels"][HASH] == hash);
+    // The old pods that are kept meanwhile must be ones that work.
+    old.sort_by_key(|it| Reverse(it["status"]["readyReplicas"].as_u64()));
     let sum = |sets: &[&Value], field| {
         sets.iter()
             .filter_map(|it| it["status"][field].as_u64())

@@ -32,7 +32,18 @@ pub(super) fn plan(job: &Value, pods: &[&Value]) -> Plan {
         .as_u64()
         .or(parallelism.is_none().then_some(1));
     let parallelism = parallelism.unwrap_or(1);
-    let has_failed = failed > spec["backoffLimit"].as_u64().unwrap_or(6);
+    let containers = active
+        .iter()
+        .flat_map(|it| items(&it["status"]["containerStatuses"]));
+    let restarts: u64 = containers
+        .filter_map(|it| it["restartCount"].as_u64())
+        .sum();
+    let limit = spec["backoffLimit"].as_u64().unwrap_or(6);
+    // The pods that restarted are deleted, so the verdict is kept in a condition.
+    let is_doomed = items(&old["conditions"])
+        .iter()
+        .any(|it| it["type"] == "FailureTarget");
+    let has_failed = is_doomed || failed > limit || restarts >= limit.max(1);
     let is_suspended = spec["suspend"] == true;
     let wanted = match completions {
         _ if has_failed || is_suspended => 0,
@@ -68,6 +79,12 @@ pub(super) fn plan(job: &Value, pods: &[&Value]) -> Plan {
         () if has_failed && active.is_empty() => {
             holds(["FailureTarget", "Failed"], "BackoffLimitExceeded")
         }
+        () if has_failed => vec![condition(
+            job,
+            "FailureTarget",
+            true,
+            "BackoffLimitExceeded",
+        )],
         () if is_complete => holds(["SuccessCriteriaMet", "Complete"], "CompletionsReached"),
         () if is_suspended => vec![condition(job, "Suspended", true, "JobSuspended")],
         () if items(&old["conditions"]).is_empty() => Vec::new(),

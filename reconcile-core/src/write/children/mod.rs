@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use futures::{StreamExt, stream};
-use kube_client::{Client, Error, Resource, ResourceExt};
+use kube_client::core::ObjectMeta;
+use kube_client::{Client, Error, Resource};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -174,9 +175,10 @@ where
         let cached = self.informer.untyped.cache.get(&key);
         let digest =
             |live: &Value| hash_text(&format!("{wanted}{}", likeness::overlap(live, &wanted)));
-        let mut is_marked = false;
+        let quarantined = cached.as_ref().and_then(|it| it.quarantined.as_ref());
+        let mut is_marked = quarantined.is_some_and(|it| mark_of(it.metadata()).is_some());
         if let Some(child) = cached.as_ref().and_then(decoded::<K>) {
-            is_marked = child.annotations().contains_key(DECLARED);
+            is_marked = mark_of(child.meta()).is_some();
             let live = serde_json::to_value(&*child).map_err(Error::SerdeError)?;
             let was_rewritten = || self.rewritten.lock().digests.get(&key) == Some(&digest(&live));
             let is_going =
@@ -225,8 +227,9 @@ where
                 (Some(report), _) => report.metadata().clone(),
                 (None, child) => child.map(|it| it.meta().clone()).unwrap_or_default(),
             };
-            let mark = meta.annotations.as_ref().and_then(|it| it.get(DECLARED));
-            let declarer = mark.and_then(|it| it.rsplit_once(':')).map(|it| it.0);
+            let declarer = mark_of(&meta)
+                .and_then(|it| it.rsplit_once(':'))
+                .map(|it| it.0);
             let is_ours = declarer.map_or(self.prunes_undeclared, |it| it == &*self.field_manager);
             if is_ours && is_controlled(family, &meta) {
                 outcome = outcome.and(family.prune(key, &meta).await);
@@ -244,7 +247,11 @@ fn decoded<K: Send + Sync + 'static>(entry: &Entry) -> Option<Arc<K>> {
     object?.take().downcast().ok()
 }
 
-fn is_controlled(family: &Family<'_>, child: &kube_client::core::ObjectMeta) -> bool {
+fn mark_of(child: &ObjectMeta) -> Option<&String> {
+    child.annotations.as_ref()?.get(DECLARED)
+}
+
+fn is_controlled(family: &Family<'_>, child: &ObjectMeta) -> bool {
     let mut references = child.owner_references.iter().flatten();
     references.any(|it| it.controller == Some(true) && it.uid == family.owner_uid())
 }

@@ -62,7 +62,7 @@ async fn all_cases(c: Cluster) {
             .as_deref()
         {
             Some("succeeds") => Run::succeed_after(brief),
-            Some("fails") => Run::exit_after(brief, 1),
+            Some("fails" | "restarts") => Run::exit_after(brief, 1),
             _ => Run::forever(),
         };
     let _kubelets = Kubelets::start_in(c.client.clone(), &c.namespace, script)
@@ -195,7 +195,12 @@ async fn a_stateful_set_keeps_names_and_claims(c: &Cluster) {
 async fn jobs_end(c: &Cluster) {
     let submit = async |name: &str, mut spec: Value| {
         spec["template"] = template(c, name, name);
-        spec["template"]["spec"]["restartPolicy"] = "Never".into();
+        let policy = if name == "restarts" {
+            "OnFailure"
+        } else {
+            "Never"
+        };
+        spec["template"]["spec"]["restartPolicy"] = policy.into();
         c.post(
             &c.path("batch/v1", "jobs"),
             json!({"metadata": {"name": name}, "spec": spec}),
@@ -208,6 +213,7 @@ async fn jobs_end(c: &Cluster) {
         json!({"completions": 3, "parallelism": 2, "completionMode": "Indexed", "suspend": true});
     let good = submit("succeeds", indexed).await;
     let bad = submit("fails", json!({"backoffLimit": 0})).await;
+    let restarting = submit("restarts", json!({"backoffLimit": 1})).await;
     let until_condition = async |path: &str, fields: Value, kind: &str| {
         let holds = async || {
             until_status(c, path, fields.clone())
@@ -230,5 +236,6 @@ async fn jobs_end(c: &Cluster) {
     )
     .await;
     until_condition(&bad, json!({"failed": 1, "active": null}), "Failed").await;
+    until_condition(&restarting, json!({"active": null}), "Failed").await;
     until_pods(c, "fails", "/metadata/labels/job-name", &["fails"]).await;
 }
