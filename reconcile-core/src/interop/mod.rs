@@ -59,7 +59,7 @@ impl<K, C, E> std::fmt::Debug for Adapter<K, C, E> {
 
 /// Adapts the `reconcile` and `context` that were passed to kube-runtime's `Controller::run`.
 ///
-/// Put [`Manager::client`] in the context, and the function reads its own writes.
+/// Put [`Manager::client`](crate::Manager::client) in the context, and the function reads its own writes.
 pub fn reconciler<K, C, E, F>(
     reconcile: impl Fn(Arc<K>, Arc<C>) -> F + Send + Sync + 'static,
     context: Arc<C>,

@@ -186,6 +186,18 @@ impl<'a> Rights<'a> {
         })
     }
 
+    /// Whether a victim, once off its account, could displace the preemptor on the ground of [`Ground::Type`].
+    pub fn owes_type(&self, state: &mut State, victim: Ask) -> bool {
+        let fork = (state.quota.has_types).then(|| state.quota.fork(victim.queue, self.ask.queue));
+        let Some(Some((ours, theirs))) = fork else {
+            return false;
+        };
+        let mut with = state.begin();
+        with.charge(self.ask.queue, self.ask.charge, false);
+        let fork = Fork { ours, theirs };
+        takes_type(&with, victim, fork, self.ask)
+    }
+
     /// Whether displacing a gang of another queue takes the preemptor's token.
     pub fn needs_token(&self, state: &State, gang: &RunningGang) -> bool {
         state.entitlement_of(gang).level >= self.level
@@ -231,11 +243,7 @@ impl<'a> Rights<'a> {
             return Some(Ground::Guarantee);
         }
         (is_last_resort && !gang.shielded).then_some(())?;
-        let mut types = quota.path(self.ask.queue).filter_map(|at| {
-            let is_below = quota[at].depth >= quota[fork.ours].depth;
-            quota.exhausted_type(at, self.ask).filter(|_| is_below)
-        });
-        match types.any(|it| charge.get(it) > 0 && along(&|at| quota.is_over(at, it))) {
+        match takes_type(state, self.ask, fork, Ask::new(gang.queue, charge)) {
             true => Some(Ground::Type),
             false => Some(Ground::Move),
         }
@@ -260,6 +268,18 @@ impl<'a> Rights<'a> {
             && !quota.fell_short(theirs, charge)
             && owing(state, ask, Some(priority)) & 1 << depth == 0
     }
+}
+
+/// Whether `ask` is guaranteed a GPU type that has run out, of which `holder` has more than its guarantee names.
+fn takes_type(state: &State, ask: Ask, fork: Fork, holder: Ask) -> bool {
+    let quota = &state.quota;
+    let branch = (quota.path(ask.queue)).filter(|at| quota[*at].depth >= quota[fork.ours].depth);
+    branch
+        .filter_map(|at| quota.exhausted_type(at, ask))
+        .any(|it| {
+            holder.charge.get(it) > 0
+                && Rights::along(state, holder.queue, fork, |at| quota.is_over(at, it))
+        })
 }
 
 /// Whether a victim is about to return to a gang's queue ahead of it, and would take any room that it got.

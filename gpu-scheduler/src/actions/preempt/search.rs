@@ -13,7 +13,7 @@ use crate::{
     model::GangId,
     nominations::{Destination, Site, Slots, Victims},
     precedents::Entitlement,
-    quota::{Account, Amounts},
+    quota::{Account, Amounts, Ask},
     rules::{backfill, room::Probe},
     running::Source,
     state::{State, WhatIf},
@@ -262,11 +262,14 @@ impl<'a> Search<'a> {
     }
 
     fn destinations(&mut self, site: &Site) -> Option<Vec<(GangId, Destination)>> {
-        // A victim that ends up within its guarantee would take its room back from a borrower at once.
+        // A victim that ends up within its guarantee would take its room back at once: from a borrower,
+        // or from a gang that has its GPU type.
         let must_move = |it: &&Taken| {
-            let fork = self.rights.fork(&self.txn, self.txn.running[&it.id].queue);
+            let queue = self.txn.running[&it.id].queue;
+            let fork = self.rights.fork(&self.txn, queue);
             it.ground == Ground::Move
                 || fork.is_some_and(|it| self.rights.stays_borrowing(&self.txn, it))
+                || (self.rights).owes_type(&mut self.txn, Ask::new(queue, &it.charge))
         };
         let is_owed = |it: &&Taken| matches!(it.ground, Ground::Move | Ground::Guarantee);
         let whole = self

@@ -154,7 +154,10 @@ impl Oracle<'_> {
             let (mut seen, mut open) = (HashSet::new(), vec![Vec::new()]);
             while let Some(victims) = open.pop() {
                 let rest = self.without(|stay| victims.contains(&stay.job));
-                if rest.with(job).any(|next| is_alike(&next)) {
+                if let Some(next) = rest.with(job).find(is_alike) {
+                    if (victims.iter()).any(|it| next.owes_h100s(job, self.stay(*it))) {
+                        continue;
+                    }
                     return Some((owed_by, victims));
                 }
                 for stay in rest
@@ -177,6 +180,24 @@ impl Oracle<'_> {
             }
             None
         })
+    }
+
+    /// Whether a victim could take the job's H100s back: they have run out, and the victim is guaranteed
+    /// its own by name, while the job is not. Only one of the two can run, and that is the victim.
+    fn owes_h100s(&self, job: usize, victim: &Stay) -> bool {
+        let (sample, mut both) = (self.sample, self.clone());
+        both.stays.push(victim.clone());
+        let is_named = |job: usize, other: usize| {
+            let shared = Vec::from_iter(sample.path(sample.jobs[other].queue));
+            let mut branch =
+                (sample.path(sample.jobs[job].queue)).filter(|at| !shared.contains(at));
+            branch.any(|at| both.usage(at, H100) <= sample.guarantee(at, H100))
+        };
+        let wanted = both.stays.iter().map(|it| both.amounts(it)[H100]);
+        wanted.sum::<u64>() > sample.capacity()[H100]
+            && [job, victim.job].iter().all(|it| both.takes_h100s(*it))
+            && is_named(victim.job, job)
+            && !is_named(job, victim.job)
     }
 
     /// Whether one of the `victims` is in the way of the job itself, or else the mover may displace it.

@@ -14,7 +14,7 @@ use super::{
 use crate::build::seeded;
 
 /// Returns how many preemptions were for a guarantee.
-fn guarantees_are_served(sample: &Sample) -> Result<usize, TestCaseError> {
+pub fn guarantees_are_served(sample: &Sample) -> Result<usize, TestCaseError> {
     let mut reclaims = 0;
     play(sample, |world, step| {
         let owed = |job: &&usize| step.before.owed(**job, world.now).is_some();

@@ -1,7 +1,11 @@
 //! Samples that break a property too rarely for a short search to find them.
 
-use super::reservations_hold;
-use super::sample::{Job, Machine, Queue, Sample};
+use super::{
+    play,
+    preemption::guarantees_are_served,
+    reservations_hold,
+    sample::{Job, Machine, Queue, Sample},
+};
 
 fn machine(cards: u64, h100: bool) -> Machine {
     Machine {
@@ -117,4 +121,30 @@ fn a_job_behind_does_not_push_back_a_reservation_under_a_types_limit() {
         is_crowded: false,
     };
     reservations_hold(&sample).unwrap();
+}
+
+/// The second queue borrows, so both of its jobs can be reclaimed. But the smaller then has a right to
+/// the H100s, which the first queue's guarantee does not name.
+#[test]
+fn of_two_guarantees_that_need_the_same_cards_the_one_that_names_their_type_is_served() {
+    let guaranteed = |guarantee| Queue {
+        guarantee,
+        ..queue(None)
+    };
+    let on_h100s = |queue, cards, submit_at| Job {
+        h100: Some(true),
+        ..job(queue, cards, submit_at, None)
+    };
+    let sample = Sample {
+        machines: vec![machine(5, true), machine(5, false)],
+        queues: vec![
+            guaranteed([Some(5), None, None]),
+            guaranteed([None, Some(2), None]),
+        ],
+        jobs: vec![on_h100s(1, 2, 0), on_h100s(1, 3, 0), on_h100s(0, 5, 10)],
+        is_crowded: false,
+    };
+    guarantees_are_served(&sample).unwrap();
+    let world = play(&sample, |_, _| Ok(())).unwrap();
+    assert_eq!(Vec::from_iter(world.waiting), [2]);
 }
