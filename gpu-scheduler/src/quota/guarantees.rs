@@ -147,14 +147,19 @@ impl Tree {
 
     /// The GPU type or class of a charge that `at` is guaranteed enough of by name, and that has run out.
     pub fn exhausted_type(&self, at: QueueId, ask: Ask) -> Option<Column> {
-        let with = |at, column| self.usage_with(Counting::Soon, at, ask, column);
-        let mut owed = self.guaranteed(at, ask.charge);
-        let found = owed.find(|&(column, most)| {
-            self.columns.is_kind_of_gpu(column)
-                && with(at, column) <= most
-                && with(ROOT, column) > self.capacity.get(column)
-        });
-        Some(found?.0)
+        let with = |column| self.usage_with(Counting::Soon, ROOT, ask, column);
+        (self.named_types(at, ask)).find(|column| with(*column) > self.capacity.get(*column))
+    }
+
+    /// The GPU types and classes of nodes of a charge for which a queue's guarantee has room by name.
+    pub fn named_types(&self, at: QueueId, ask: Ask) -> impl Iterator<Item = Column> {
+        let owed = self
+            .guaranteed(at, ask.charge)
+            .filter(move |&(column, most)| {
+                self.columns.is_kind_of_gpu(column)
+                    && self.usage_with(Counting::Soon, at, ask, column) <= most
+            });
+        owed.map(|(column, _)| column)
     }
 
     /// Whether a queue holds more of a GPU type than it is guaranteed by name.

@@ -186,16 +186,22 @@ impl<'a> Rights<'a> {
         })
     }
 
-    /// Whether a victim, once off its account, could displace the preemptor on the ground of [`Ground::Type`].
-    pub fn owes_type(&self, state: &mut State, victim: Ask) -> bool {
-        let fork = (state.quota.has_types).then(|| state.quota.fork(victim.queue, self.ask.queue));
-        let Some(Some((ours, theirs))) = fork else {
-            return false;
-        };
+    /// Whether one of the victims, which are off their accounts, could displace the preemptor on the ground
+    /// of [`Ground::Type`], once those before it have taken what their guarantees name.
+    pub fn owes_type(&self, state: &mut State, victims: &[Ask]) -> bool {
         let mut with = state.begin();
         with.charge(self.ask.queue, self.ask.charge, false);
-        let fork = Fork { ours, theirs };
-        takes_type(&with, victim, fork, self.ask)
+        victims.iter().any(|&victim| {
+            let Some((ours, theirs)) = with.quota.fork(victim.queue, self.ask.queue) else {
+                return false;
+            };
+            let is_owed = takes_type(&with, victim, Fork { ours, theirs }, self.ask);
+            let is_named = |at| with.quota.named_types(at, victim).next().is_some();
+            if branch(&with, victim.queue, ours).any(is_named) {
+                with.charge(victim.queue, victim.charge, false);
+            }
+            is_owed
+        })
     }
 
     /// Whether displacing a gang of another queue takes the preemptor's token.
@@ -270,16 +276,21 @@ impl<'a> Rights<'a> {
     }
 }
 
+/// A queue and those above it, up to `top`.
+fn branch(state: &State, queue: QueueId, top: QueueId) -> impl Iterator<Item = QueueId> {
+    let quota = &state.quota;
+    (quota.path(queue)).take_while(move |at| quota[*at].depth >= quota[top].depth)
+}
+
 /// Whether `ask` is guaranteed a GPU type that has run out, of which `holder` has more than its guarantee names.
 fn takes_type(state: &State, ask: Ask, fork: Fork, holder: Ask) -> bool {
     let quota = &state.quota;
-    let branch = (quota.path(ask.queue)).filter(|at| quota[*at].depth >= quota[fork.ours].depth);
-    branch
-        .filter_map(|at| quota.exhausted_type(at, ask))
-        .any(|it| {
-            holder.charge.get(it) > 0
-                && Rights::along(state, holder.queue, fork, |at| quota.is_over(at, it))
-        })
+    let mut types =
+        branch(state, ask.queue, fork.ours).filter_map(|at| quota.exhausted_type(at, ask));
+    types.any(|it| {
+        holder.charge.get(it) > 0
+            && Rights::along(state, holder.queue, fork, |at| quota.is_over(at, it))
+    })
 }
 
 /// Whether a victim is about to return to a gang's queue ahead of it, and would take any room that it got.

@@ -262,21 +262,21 @@ impl<'a> Search<'a> {
     }
 
     fn destinations(&mut self, site: &Site) -> Option<Vec<(GangId, Destination)>> {
+        let is_owed = |it: &&Taken| matches!(it.ground, Ground::Move | Ground::Guarantee);
+        let whole = (self.taken.iter().filter(is_owed)).filter(|it| it.ranks.start == 0);
+        let owes_type = self.txn.quota.has_types && {
+            let queue = |it: &Taken| self.txn.running[&it.id].queue;
+            let victims = Vec::from_iter(whole.clone().map(|it| Ask::new(queue(it), &it.charge)));
+            self.rights.owes_type(&mut self.txn, &victims)
+        };
         // A victim that ends up within its guarantee would take its room back at once: from a borrower,
         // or from a gang that has its GPU type.
         let must_move = |it: &&Taken| {
-            let queue = self.txn.running[&it.id].queue;
-            let fork = self.rights.fork(&self.txn, queue);
+            let fork = self.rights.fork(&self.txn, self.txn.running[&it.id].queue);
             it.ground == Ground::Move
+                || owes_type
                 || fork.is_some_and(|it| self.rights.stays_borrowing(&self.txn, it))
-                || (self.rights).owes_type(&mut self.txn, Ask::new(queue, &it.charge))
         };
-        let is_owed = |it: &&Taken| matches!(it.ground, Ground::Move | Ground::Guarantee);
-        let whole = self
-            .taken
-            .iter()
-            .filter(is_owed)
-            .filter(|it| it.ranks.start == 0);
         let (movers, others): (Vec<_>, Vec<_>) = whole.partition(must_move);
         if movers.is_empty() {
             return Some(Vec::new());

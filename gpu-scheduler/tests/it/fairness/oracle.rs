@@ -155,7 +155,10 @@ impl Oracle<'_> {
             while let Some(victims) = open.pop() {
                 let rest = self.without(|stay| victims.contains(&stay.job));
                 if let Some(next) = rest.with(job).find(is_alike) {
-                    if (victims.iter()).any(|it| next.owes_h100s(job, self.stay(*it))) {
+                    if next.owes_h100s(
+                        job,
+                        &Vec::from_iter(victims.iter().map(|it| self.stay(*it))),
+                    ) {
                         continue;
                     }
                     return Some((owed_by, victims));
@@ -182,22 +185,26 @@ impl Oracle<'_> {
         })
     }
 
-    /// Whether a victim could take the job's H100s back: they have run out, and the victim is guaranteed
-    /// its own by name, while the job is not. Only one of the two can run, and that is the victim.
-    fn owes_h100s(&self, job: usize, victim: &Stay) -> bool {
-        let (sample, mut both) = (self.sample, self.clone());
-        both.stays.push(victim.clone());
-        let is_named = |job: usize, other: usize| {
-            let shared = Vec::from_iter(sample.path(sample.jobs[other].queue));
-            let mut branch =
-                (sample.path(sample.jobs[job].queue)).filter(|at| !shared.contains(at));
-            branch.any(|at| both.usage(at, H100) <= sample.guarantee(at, H100))
-        };
-        let wanted = both.stays.iter().map(|it| both.amounts(it)[H100]);
-        wanted.sum::<u64>() > sample.capacity()[H100]
-            && [job, victim.job].iter().all(|it| both.takes_h100s(*it))
-            && is_named(victim.job, job)
-            && !is_named(job, victim.job)
+    /// Whether the victims could take the job's H100s back: they are guaranteed more by name than are
+    /// left, while the job is not guaranteed its own. Not all can run, and the victims go first.
+    fn owes_h100s(&self, job: usize, victims: &[&Stay]) -> bool {
+        let sample = self.sample;
+        victims.iter().enumerate().any(|(at, victim)| {
+            let mut both = self.clone();
+            both.stays.push((*victim).clone());
+            let is_named = |job: usize, other: usize| {
+                let shared = Vec::from_iter(sample.path(sample.jobs[other].queue));
+                let mut branch =
+                    (sample.path(sample.jobs[job].queue)).filter(|at| !shared.contains(at));
+                branch.any(|at| both.usage(at, H100) <= sample.guarantee(at, H100))
+            };
+            let wanted = both.stays.iter().map(|it| both.amounts(it)[H100]);
+            [job, victim.job].iter().all(|it| both.takes_h100s(*it))
+                && is_named(victim.job, job)
+                && !is_named(job, victim.job)
+                && (wanted.sum::<u64>() > sample.capacity()[H100]
+                    || both.owes_h100s(job, &victims[at + 1..]))
+        })
     }
 
     /// Whether one of the `victims` is in the way of the job itself, or else the mover may displace it.

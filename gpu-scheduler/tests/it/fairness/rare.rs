@@ -123,7 +123,7 @@ fn a_job_behind_does_not_push_back_a_reservation_under_a_types_limit() {
     reservations_hold(&sample).unwrap();
 }
 
-/// The second queue borrows, so both of its jobs can be reclaimed. But the smaller then has a right to
+/// The second queue borrows, so all of its jobs can be reclaimed. But the small ones then have a right to
 /// the H100s, which the first queue's guarantee does not name.
 #[test]
 fn of_two_guarantees_that_need_the_same_cards_the_one_that_names_their_type_is_served() {
@@ -135,16 +135,31 @@ fn of_two_guarantees_that_need_the_same_cards_the_one_that_names_their_type_is_s
         h100: Some(true),
         ..job(queue, cards, submit_at, None)
     };
-    let sample = Sample {
-        machines: vec![machine(5, true), machine(5, false)],
-        queues: vec![
-            guaranteed([Some(5), None, None]),
-            guaranteed([None, Some(2), None]),
-        ],
-        jobs: vec![on_h100s(1, 2, 0), on_h100s(1, 3, 0), on_h100s(0, 5, 10)],
-        is_crowded: false,
-    };
-    guarantees_are_served(&sample).unwrap();
-    let world = play(&sample, |_, _| Ok(())).unwrap();
-    assert_eq!(Vec::from_iter(world.waiting), [2]);
+    // With a spare card, each of two small jobs could return alone, but not both.
+    for (spare, small) in [(None, &[2][..]), (Some(machine(1, true)), &[1, 1])] {
+        let mut jobs = Vec::from_iter(small.iter().map(|cards| on_h100s(1, *cards, 0)));
+        jobs.extend([on_h100s(1, 3, 0), on_h100s(0, 5, 20)]);
+        // It keeps the small jobs off the spare card, and has gone when the last comes.
+        jobs.extend(spare.iter().map(|_| Job {
+            runs_for: Some(10),
+            priority: 1,
+            ..on_h100s(0, 1, 0)
+        }));
+        let sample = Sample {
+            machines: [machine(5, true), machine(5, false)]
+                .into_iter()
+                .chain(spare)
+                .collect(),
+            queues: vec![
+                guaranteed([Some(5), None, None]),
+                guaranteed([None, Some(2), None]),
+            ],
+            jobs,
+            is_crowded: false,
+        };
+        guarantees_are_served(&sample).unwrap();
+        let world = play(&sample, |_, _| Ok(())).unwrap();
+        assert_eq!(world.evictions, 0);
+        assert_eq!(Vec::from_iter(world.waiting), [small.len() + 1]);
+    }
 }
