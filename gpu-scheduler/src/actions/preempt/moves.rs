@@ -134,27 +134,28 @@ fn reclaim(
     candidates: &[Candidate],
 ) -> Option<Destination> {
     let all = || candidates.iter().map(|it| &it.id);
-    let attempt = |txn: &mut WhatIf, first: Option<&GangId>| {
-        if let Some(id) = first {
+    let start = txn.savepoint();
+    let evict_borrowers = |txn: &mut WhatIf, first: Option<&GangId>| {
+        txn.rollback_to(start);
+        for id in first.into_iter().chain(all()) {
             evict_if_borrowing(txn, rights, mover, id);
         }
-        all().for_each(|id| evict_if_borrowing(txn, rights, mover, id));
-        restart(txn, rights, gang, mover.queue)
     };
-    let mut trial = txn.begin();
-    let is_enough = attempt(&mut trial, None).is_some();
-    let spared = Vec::from_iter(all().filter(|id| !is_enough && !trial.evicted.contains_key(*id)));
-    drop(trial);
-    let spared = Vec::from_iter(
-        spared
-            .into_iter()
-            .filter(|id| is_reclaimable(txn, rights, mover, id))
-            .take(TRIED_SINGLY),
-    );
-    let first = spared
-        .into_iter()
-        .find(|id| attempt(&mut txn.begin(), Some(id)).is_some());
-    attempt(txn, first)
+    evict_borrowers(txn, None);
+    restart(txn, rights, gang, mover.queue).or_else(|| {
+        let mut spared = Vec::from_iter(all().filter(|id| !txn.evicted.contains_key(*id)));
+        txn.rollback_to(start);
+        spared.retain(|id| is_reclaimable(txn, rights, mover, id));
+        let destination = spared.into_iter().take(TRIED_SINGLY).find_map(|id| {
+            evict_borrowers(txn, Some(id));
+            restart(txn, rights, gang, mover.queue)
+        });
+        if destination.is_none() {
+            // Later movers may still use the borrowers' room.
+            evict_borrowers(txn, None);
+        }
+        destination
+    })
 }
 
 /// Whether a `mover` could reclaim a gang's room.
