@@ -137,9 +137,10 @@ fn reclaim(
     let start = txn.savepoint();
     let evict_borrowers = |txn: &mut WhatIf, first: Option<&GangId>| {
         txn.rollback_to(start);
-        for id in first.into_iter().chain(all()) {
+        if let Some(id) = first {
             evict_if_borrowing(txn, rights, mover, id);
         }
+        all().for_each(|id| evict_if_borrowing(txn, rights, mover, id));
     };
     evict_borrowers(txn, None);
     restart(txn, rights, gang, mover.queue).or_else(|| {
