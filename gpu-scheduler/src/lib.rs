@@ -84,7 +84,7 @@ pub use model::{
     Member, Nomination, NominationKind, ObjectKind, Observed, Order, PlacedRoles, Placement,
     Preemptible, Reason, ReasonKind, Settings, Stop, Terms, Unfit, Worker,
 };
-pub use quota::QueueReport;
+pub use quota::{ExcessGuarantee, QueueReport};
 pub use report::{
     allocation::PendingClaim, binding::PendingVolumeClaim, hurry::MustHurry, needs::NodeNeeds,
     shortage::Shortfall,

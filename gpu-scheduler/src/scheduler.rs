@@ -373,6 +373,19 @@ impl Scheduler {
         self.reports.get(&mut self.state, name)
     }
 
+    /// By queue, the billionths that it is guaranteed of one resource, such as `gpu` or `gpu@spot`. That
+    /// counts narrower keys, such as `gpu/H100@spot`, and its children's where it states none itself.
+    pub fn guarantees(&mut self, resource: &str) -> BTreeMap<String, u128> {
+        catch_up::queues(&mut self.state);
+        self.state.quota.guarantees_of(resource)
+    }
+
+    /// The resources of which the queues are guaranteed more than the ready nodes have.
+    pub fn excess_guarantees(&mut self) -> Vec<crate::ExcessGuarantee> {
+        catch_up::queues(&mut self.state);
+        self.state.quota.excess_guarantees(self.state.ledger())
+    }
+
     /// The queues whose report has changed since the last call, leaving their recent use aside.
     ///
     /// After any change it takes time in proportion to the number of queues.

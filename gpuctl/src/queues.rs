@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use gpu_scheduler::Scheduler;
 use gpu_types::{GpuQueue, cluster};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
@@ -68,8 +69,6 @@ struct Branch<'a> {
     queue: &'a GpuQueue,
     /// The tree's lines that are drawn before its name.
     twig: String,
-    /// The position of its parent.
-    parent: Option<usize>,
 }
 
 /// The queues, parents before children. One whose parent is missing or in a cycle is a root.
@@ -96,7 +95,6 @@ fn tree(queues: &[GpuQueue]) -> Vec<Branch<'_>> {
         let mut stack = vec![Branch {
             queue: top,
             twig: String::new(),
-            parent: None,
         }];
         while let Some(branch) = stack.pop() {
             let mut below = children
@@ -105,11 +103,7 @@ fn tree(queues: &[GpuQueue]) -> Vec<Branch<'_>> {
             below.retain(|child| drawn.insert(child.name_any()));
             for (from_last, queue) in below.into_iter().rev().enumerate() {
                 let twig = output::twig(&branch.twig, from_last == 0);
-                stack.push(Branch {
-                    queue,
-                    twig,
-                    parent: Some(branches.len()),
-                });
+                stack.push(Branch { queue, twig });
             }
             branches.push(branch);
         }
@@ -117,45 +111,71 @@ fn tree(queues: &[GpuQueue]) -> Vec<Branch<'_>> {
     branches
 }
 
-fn table(out: &mut dyn Write, arguments: &Arguments, queues: &[GpuQueue]) -> io::Result<()> {
-    let resource = &arguments.resource;
+/// How a queue stands in one resource, with the queues below it, in cards, cores or bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Standing {
+    /// As the scheduler counts it: `gpu` includes `gpu/H100` and `gpu@spot`, and a queue that states
+    /// none has its children's. It is 0 while the queue is broken.
+    pub guarantee: Option<f64>,
+    pub limit: Option<f64>,
+    pub used: f64,
+    /// The part of `used` that the guarantee does not cover. A queue that runs on the wrong type of
+    /// card borrows while its own are idle.
+    pub borrowed: f64,
+    /// `None` for a resource by which the queue is not compared with its siblings.
+    pub fair_share: Option<f64>,
+}
+
+impl Standing {
+    /// The part of the guarantee that is not used.
+    pub fn idle(&self) -> f64 {
+        (self.guarantee.unwrap_or(0.0) - (self.used - self.borrowed)).max(0.0)
+    }
+}
+
+/// How each of a cluster's queues stands in a resource such as `gpu`, by the queue's name.
+pub fn standings<'a>(
+    queues: impl IntoIterator<Item = &'a GpuQueue> + Clone,
+    resource: &str,
+) -> HashMap<String, Standing> {
     let amount = |amounts: &BTreeMap<String, Quantity>| {
         let (_, amount) = amounts
             .iter()
             .find(|(name, _)| name.eq_ignore_ascii_case(resource))?;
         Some(amount.0.parse::<cluster::Quantity>().ok()?.billionths() as f64 / 1e9)
     };
-    let text = |amount: Option<f64>| match amount {
-        None => "-".into(),
-        Some(bytes) if bytes >= f64::from(1 << 20) && is_bytes(resource) => {
-            output::number(bytes / f64::from(1 << 30)) + "Gi"
-        }
-        Some(amount) => output::number(amount),
-    };
-
-    let branches = tree(queues);
-    // A parent that states no guarantee has the sum of its children's.
-    let mut guarantees = vec![None; branches.len()];
-    for (at, branch) in branches.iter().enumerate().rev() {
-        guarantees[at] = amount(&branch.queue.spec.guarantee).or(guarantees[at]);
-        if let Some((parent, own)) = branch.parent.zip(guarantees[at]) {
-            guarantees[parent] = Some(guarantees[parent].unwrap_or(0.0) + own);
-        }
+    let mut scheduler = Scheduler::new();
+    for queue in queues.clone() {
+        scheduler.sync_object(queue);
     }
-    let used = |queue: &GpuQueue| {
-        queue
-            .status
-            .as_ref()
-            .and_then(|status| amount(&status.usage))
-    };
-    let sizes = queues.iter().map(used).chain(guarantees.iter().copied());
-    let scale = sizes.flatten().fold(0.0, f64::max);
+    let guarantees = scheduler.guarantees(resource);
+    let standings = queues.into_iter().map(|queue| {
+        let (name, status) = (queue.name_any(), queue.status.as_ref());
+        let guarantee = guarantees.get(&name).map(|it| *it as f64 / 1e9);
+        let standing = Standing {
+            guarantee: guarantee.or(amount(&queue.spec.guarantee).and(Some(0.0))),
+            limit: amount(&queue.spec.limit),
+            used: status.and_then(|it| amount(&it.usage)).unwrap_or(0.0),
+            borrowed: status.and_then(|it| amount(&it.borrowed)).unwrap_or(0.0),
+            fair_share: status.and_then(|it| amount(&it.fair_share)),
+        };
+        (name, standing)
+    });
+    standings.collect()
+}
 
-    let rows = branches.iter().zip(guarantees).map(|(branch, guarantee)| {
+fn table(out: &mut dyn Write, arguments: &Arguments, queues: &[GpuQueue]) -> io::Result<()> {
+    let resource = &arguments.resource;
+    let text = |amount: Option<f64>| amount.map_or("-".into(), |it| amount_text(resource, it));
+    let standings = standings(queues, resource);
+    let sizes = standings.values().map(|it| it.used + it.idle());
+    let scale = sizes.fold(0.0, f64::max);
+
+    let rows = tree(queues).into_iter().map(|branch| {
         let (spec, status) = (&branch.queue.spec, branch.queue.status.as_ref());
+        let standing = &standings[&branch.queue.name_any()];
         let known = |text: String| if status.is_some() { text } else { "?".into() };
         let status = status.cloned().unwrap_or_default();
-        let held = |amounts| known(text(amount(amounts).or(Some(0.0))));
         let mut who = spec.namespaces.clone().unwrap_or_default();
         who.extend(
             spec.namespace_selector
@@ -169,11 +189,11 @@ fn table(out: &mut dyn Write, arguments: &Arguments, queues: &[GpuQueue]) -> io:
         ];
         [
             branch.twig.clone() + &branch.queue.name_any(),
-            held(&status.usage),
-            text(guarantee),
-            text(amount(&spec.limit)),
-            held(&status.borrowed),
-            held(&status.fair_share),
+            known(text(Some(standing.used))),
+            text(standing.guarantee),
+            text(standing.limit),
+            known(text(Some(standing.borrowed))),
+            known(text(standing.fair_share)),
             spec.weight.to_string(),
             if spec.namespaces.is_none() && who.is_empty() {
                 "*".into()
@@ -182,11 +202,7 @@ fn table(out: &mut dyn Write, arguments: &Arguments, queues: &[GpuQueue]) -> io:
             },
             known(status.running_jobs.to_string()),
             known(status.waiting_jobs.to_string()),
-            bar(
-                used(branch.queue).unwrap_or(0.0),
-                guarantee.unwrap_or(0.0),
-                scale,
-            ),
+            bar(standing, scale),
             Vec::from_iter(remarks.into_iter().flatten()).join("; "),
         ]
     });
@@ -207,16 +223,22 @@ fn table(out: &mut dyn Write, arguments: &Arguments, queues: &[GpuQueue]) -> io:
     output::table_for(arguments.output, out, heading, rows)
 }
 
-fn is_bytes(resource: &str) -> bool {
+/// An amount of a resource that is given in cards, cores or bytes.
+pub fn amount_text(resource: &str, amount: f64) -> String {
     let (resource, _) = gpu_types::NodeClass::split_key(resource);
-    matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-")
+    let is_bytes =
+        matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-");
+    match is_bytes && amount >= f64::from(1 << 20) {
+        true => output::number(amount / f64::from(1 << 30)) + "Gi",
+        false => output::number(amount),
+    }
 }
 
 /// All bars have one scale, so that queues can be compared.
-fn bar(used: f64, guarantee: f64, scale: f64) -> String {
+fn bar(it: &Standing, scale: f64) -> String {
     let cells = |amount: f64| (amount / scale * BAR as f64).ceil() as usize;
-    let (own, whole) = (cells(used.min(guarantee)), cells(used.max(guarantee)));
-    "█".repeat(own) + &if used > guarantee { "▒" } else { "░" }.repeat(whole - own)
+    let [own, used, all] = [it.used - it.borrowed, it.used, it.used + it.idle()].map(cells);
+    "█".repeat(own) + &"▒".repeat(used - own) + &"░".repeat(all - used)
 }
 
 #[cfg(test)]
@@ -255,8 +277,18 @@ mod tests {
 
     #[test]
     fn a_bar_tells_own_from_borrowed_and_idle() {
-        assert_eq!(bar(1.0, 3.0, 24.0), "█░░");
-        assert_eq!(bar(3.0, 1.0, 24.0), "█▒▒");
-        assert_eq!(bar(0.0, 0.0, 0.0), "");
+        let bar = |used, borrowed, guarantee, scale| {
+            let standing = Standing {
+                used,
+                borrowed,
+                guarantee: Some(guarantee),
+                ..Standing::default()
+            };
+            bar(&standing, scale)
+        };
+        assert_eq!(bar(1.0, 0.0, 3.0, 24.0), "█░░");
+        assert_eq!(bar(3.0, 2.0, 1.0, 24.0), "█▒▒");
+        assert_eq!(bar(3.0, 2.0, 3.0, 24.0), "█▒▒░░");
+        assert_eq!(bar(0.0, 0.0, 0.0, 0.0), "");
     }
 }

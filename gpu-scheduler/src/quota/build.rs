@@ -51,6 +51,7 @@ impl Tree {
         }
         let reclassified = ledger.apply_classes(&self.named_classes(&sound));
         self.columns.find_classes(ledger);
+        self.named.clear();
         self.shape(ROOT, ledger);
         let withholds = |id: &QueueId| self[*id].withheld != Amounts::default();
         self.withholds = sound.iter().any(withholds);
@@ -204,6 +205,8 @@ impl Tree {
                 });
                 Named::from_iter(parsed)
             });
+        let named = guarantee.iter().chain(&limits).chain(&lending);
+        self.named.extend(named.map(|(column, _)| *column));
         let length = |span: &Option<Span>| span.as_ref().and_then(|span| span.get().ok());
         let longest = [max_time_limit, length(&spec.max_time_limit)];
         queue.max_time_limit = longest.into_iter().flatten().min();

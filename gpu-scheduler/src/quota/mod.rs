@@ -11,8 +11,9 @@ mod rules;
 #[cfg(test)]
 mod tests;
 mod ties;
+mod totals;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use amounts::Decimal;
 pub use amounts::{Amounts, Column, GPU, UNIT};
@@ -23,6 +24,7 @@ use history::History;
 pub use report::QueueReport;
 pub use rules::Refusal;
 use ties::Ties;
+pub use totals::ExcessGuarantee;
 
 use crate::{
     Map,
@@ -118,6 +120,8 @@ pub struct Tree {
     queues: Vec<Queue>,
     ids: Map<Arc<str>, QueueId>,
     pub columns: Columns,
+    /// The columns that some queue names now.
+    named: BTreeSet<Column>,
     pub capacity: Amounts,
     pub half_life: Duration,
     /// How many GpuQueues there are.
@@ -140,6 +144,7 @@ impl Default for Tree {
             queues: vec![Queue::default()],
             ids: Map::default(),
             columns: Columns::default(),
+            named: BTreeSet::new(),
             capacity: Amounts::default(),
             half_life: Settings::default().usage_half_life,
             declared: 0,

@@ -133,10 +133,12 @@ impl Tree {
         shares
     }
 
-    /// The columns that count for a queue or that it limits.
+    /// The columns that count for a queue or that it limits, and those that any queue names and it uses.
     fn shown(&self, id: QueueId) -> impl Iterator<Item = Column> {
         let limited = self[id].limits.iter().map(|limit| limit.0);
-        self.counted(id).chain(limited)
+        let is_used = move |it: &Column| self[id].held(Counting::Present, *it) > 0;
+        let used = self.named.iter().copied().filter(is_used);
+        self.counted(id).chain(limited).chain(used)
     }
 
     /// All of a report but the counts of gangs and the recent use.
@@ -144,14 +146,16 @@ impl Tree {
         let queue = &self[id];
         let usage = |column| queue.held(Counting::Present, column);
         let name = |column| self.columns.name(column).to_string();
-        let counted = |amount: &dyn Fn(Column) -> u128| {
-            BTreeMap::from_iter(self.counted(id).map(|it| (name(it), amount(it))))
-        };
+        // Another resource is borrowed only where a guarantee names it.
+        let is_lent = |it: &Column| self.is_cards(*it) || queue.guarantee.get(*it) > 0;
+        let lent = self.counted(id).chain(self.shown(id).filter(is_lent));
+        let borrowed = lent.map(|it| (name(it), self.borrowed_at(id, it, usage)));
+        let shares = self.counted(id).map(|it| (name(it), fair_share.get(it)));
         let problems = queue.fault.iter().chain(&queue.overcommitted).cloned();
         QueueReport {
             usage: self.shown(id).map(|c| (name(c), usage(c))).collect(),
-            borrowed: counted(&|column| self.borrowed_at(id, column, usage)),
-            fair_share: counted(&|column| fair_share.get(column)),
+            borrowed: borrowed.collect(),
+            fair_share: shares.collect(),
             problems: problems.chain(unmatched(queue, ledger)).collect(),
             ..QueueReport::default()
         }

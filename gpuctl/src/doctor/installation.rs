@@ -1,9 +1,8 @@
-//! Checks the definitions, the operator's lease and the queues.
+//! Checks the definitions and the operator's lease.
 
 use std::thread::sleep;
 use std::time::Duration;
 
-use gpu_types::GpuQueue;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
@@ -12,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Findings, Verdict, or_ok};
 use crate::cluster::{Cluster, Failure, Kind};
-use crate::jobs::{between, condition};
+use crate::jobs::between;
 
 /// The name of the operator's Lease, and of its role's binding.
 pub const OPERATOR: &str = "gpujob-operator";
@@ -140,24 +139,4 @@ pub fn leader(cluster: &Cluster) -> Result<Findings, Failure> {
             }
         },
     ])
-}
-
-pub fn queues(cluster: &Cluster) -> Result<Findings, Failure> {
-    let queues: Vec<GpuQueue> = cluster.list(Kind::QUEUE, None)?;
-    let faults = queues.iter().filter_map(|queue| {
-        let status = queue.status.as_ref()?;
-        let is_faulty =
-            condition(&status.conditions, "Ready").is_some_and(|ready| ready.status == "False");
-        is_faulty.then(|| {
-            (
-                Verdict::Warning,
-                format!("{}: {}", queue.name_any(), status.message),
-            )
-        })
-    });
-    let fine = match queues.len() {
-        0 => "there are none, so no job has a limit".into(),
-        count => format!("{count}, and none reports a fault"),
-    };
-    or_ok(faults.collect(), fine)
 }

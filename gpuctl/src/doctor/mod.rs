@@ -3,6 +3,7 @@
 mod installation;
 mod nodes;
 mod permissions;
+mod queues;
 
 use std::process::ExitCode;
 
@@ -33,7 +34,7 @@ enum Verdict {
 type Findings = Vec<(Verdict, String)>;
 type Check = fn(&Cluster) -> Result<Findings, Failure>;
 
-const CHECKS: [(&str, Check); 8] = [
+const CHECKS: [(&str, Check); 9] = [
     ("crds", installation::definitions),
     ("leader", installation::leader),
     ("operator-permissions", permissions::of_operator),
@@ -41,7 +42,8 @@ const CHECKS: [(&str, Check); 8] = [
     ("gpus", nodes::gpus),
     ("health", nodes::health),
     ("topology", nodes::topology),
-    ("queues", installation::queues),
+    ("queues", queues::faults),
+    ("guarantees", queues::guarantees),
 ];
 
 pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<ExitCode> {

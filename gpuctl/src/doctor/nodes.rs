@@ -9,7 +9,7 @@ use crate::output;
 use crate::usage::{Inventory, NodeUsage, census};
 
 /// The cluster's inventory without its pods, which no check needs.
-fn inventory(cluster: &Cluster) -> Result<Inventory, Failure> {
+pub fn inventory(cluster: &Cluster) -> Result<Inventory, Failure> {
     Ok(Inventory {
         nodes: cluster.list(Kind::NODE, None)?,
         slices: cluster.list_if_served(Kind::RESOURCE_SLICE)?,
