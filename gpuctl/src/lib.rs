@@ -14,7 +14,9 @@ mod queues;
 mod sharing;
 mod simulate;
 mod snapshot;
+mod unread;
 mod usage;
+mod utilization;
 mod why;
 mod workloads;
 

@@ -9,7 +9,9 @@ use gpu_sharing::config::{Severity, Tool};
 use gpu_types::manifest::{self, Document};
 use serde::Serialize;
 
+use crate::cluster::Kind;
 use crate::output::{self, Format, printable};
+use crate::unread::{self, PassedOver};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -101,12 +103,13 @@ impl Origin<'_> {
     }
 
     fn pass_over(&self) {
-        if let Some(Entry { key, .. }) = self.entry {
-            let file = self.file;
-            output::note(format_args!(
-                "{file}: {key} is for neither tool, and is not checked"
-            ));
-        }
+        let (file, what) = (
+            self.file,
+            self.entry.as_ref().map_or("a document", |it| it.key),
+        );
+        output::note(format_args!(
+            "{file}: {what} is for neither tool, and is not checked"
+        ));
     }
 }
 
@@ -125,24 +128,34 @@ impl Checked {
         let lines: &[_] = &text.lines().collect::<Vec<_>>();
         let before = (self.configs.len(), self.findings.len());
         let documents = manifest::parse_any(file, &text)?;
-        let (bare, objects): (Vec<_>, Vec<_>) =
-            documents.into_iter().partition(|it| it.kind().is_empty());
-        self.configs(
-            &Origin {
-                file,
-                lines,
-                entry: None,
-            },
-            &bare,
-        );
-        for map in objects.iter().filter(|it| it.kind() == "ConfigMap") {
-            self.config_map(file, lines, map);
+        let is_bare = |it: &Document| it.kind().is_empty() && it.api_version().is_empty();
+        let (bare, objects): (Vec<_>, Vec<_>) = documents.into_iter().partition(is_bare);
+        let origin = Origin {
+            file,
+            lines,
+            entry: None,
+        };
+        self.configs(&origin, &bare);
+        let mut passed_over = PassedOver::default();
+        for object in &objects {
+            let mut refuse = |field, problem: &str| {
+                self.add(&origin, object.line(field), Severity::Error, field, problem);
+            };
+            match (object.api_version(), object.kind()) {
+                ("v1", "ConfigMap") => self.config_map(file, lines, object),
+                ("", _) | (_, "") => refuse("", "an object needs `apiVersion` and `kind`"),
+                _ => match unread::misspelling(object, &[Kind::CONFIG_MAP]) {
+                    Some(it) => refuse(it.field, &it.problem),
+                    None => passed_over.add(object),
+                },
+            }
         }
         if before == (self.configs.len(), self.findings.len()) {
             bail!(
                 "{file}: holds no config of NVIDIA's device plugin or MIG manager: give a file with `sharing`, `flags` or `mig-configs` at its top, or a ConfigMap of such files"
             );
         }
+        passed_over.note(&format!("what is no ConfigMap in {file}"));
         Ok(())
     }
 

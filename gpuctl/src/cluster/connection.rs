@@ -27,7 +27,7 @@ pub struct Connection {
     impersonate: Option<String>,
     /// How long one request may take; 0 is no limit [default: 5s for the first, then 1m]
     #[arg(long, global = true, value_name = "DURATION", value_parser = request_timeout)]
-    pub(super) request_timeout: Option<Duration>,
+    pub request_timeout: Option<Duration>,
 }
 
 impl Connection {
@@ -36,7 +36,7 @@ impl Connection {
         Cluster::open(self)
     }
 
-    pub(super) async fn config(&self) -> anyhow::Result<Config> {
+    pub async fn config(&self) -> anyhow::Result<Config> {
         let mut config = self.find().await?;
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::object::Object;
 use crate::cluster::{Cluster, Kind};
 use crate::output;
+use crate::unread::{self, PassedOver, group};
 
 const KUEUE_GROUP: &str = "kueue.x-k8s.io";
 /// The newest first. Older releases serve Cohort and Topology only as `v1alpha1`.
@@ -51,8 +52,8 @@ pub struct Input {
     accepted: BTreeMap<(Source, String, String), usize>,
     /// Files and kinds that could not be read at all.
     failures: Vec<anyhow::Error>,
-    /// How many objects there were of each kind that has no bearing on queues.
-    passed_over: BTreeMap<String, usize>,
+    /// The objects that have no bearing on queues.
+    passed_over: PassedOver,
 }
 
 impl Input {
@@ -95,16 +96,7 @@ impl Input {
     pub fn report(&self) -> bool {
         self.failures.iter().for_each(output::error);
         self.objects.iter().for_each(Object::report);
-        if !self.passed_over.is_empty() {
-            let counts = self
-                .passed_over
-                .iter()
-                .map(|(kind, count)| format!("{count} {kind}"));
-            output::note(format_args!(
-                "passed over what is no queue: {}",
-                Vec::from_iter(counts).join(", ")
-            ));
-        }
+        self.passed_over.note("what is no queue");
         !self.failures.is_empty() || self.objects.iter().any(Object::is_rejected)
     }
 
@@ -113,10 +105,21 @@ impl Input {
             document.api_version().to_owned(),
             document.kind().to_owned(),
         );
-        let object = Object::new(document, in_file);
         let known = SOURCES
             .into_iter()
             .find(|(_, versions, its, _)| *its == kind && group(versions[0]) == group(&version));
+        let read = SOURCES.map(|(_, versions, kind, plural)| Kind {
+            api_version: versions[0],
+            kind,
+            plural,
+        });
+        let misspelling = unread::misspelling(&document, &read);
+        let is_complete = !kind.is_empty() && !version.is_empty();
+        if is_complete && known.is_none() && misspelling.is_none() && group(&version) != KUEUE_GROUP
+        {
+            return self.passed_over.add(&document);
+        }
+        let object = Object::new(document, in_file);
         match known {
             Some((source, versions, ..)) if versions.contains(&&*version) => {
                 self.accept(source, &object)
@@ -125,27 +128,16 @@ impl Input {
                 "apiVersion",
                 format_args!("this version is not known: use {}", versions[0]),
             ),
-            None if kind.is_empty() || version.is_empty() => {
-                object.reject("", "a document needs `apiVersion` and `kind`")
-            }
-            None if let Some(meant) = misspelt(&version, &kind) => {
-                object.reject("kind", format_args!("unknown kind: write {meant}"))
-            }
+            None if !is_complete => object.reject("", "a document needs `apiVersion` and `kind`"),
+            None if let Some(it) = misspelling => object.reject(it.field, it.problem),
             None if kind == "WorkloadPriorityClass" => object.note(
                 "",
                 "does not carry over: it holds while Kueue is installed; before you remove that, make a PriorityClass of the same name and value",
             ),
-            None if group(&version) == KUEUE_GROUP => object.note(
+            None => object.note(
                 "",
                 "does not carry over: only queues, cohorts, flavors and topologies do",
             ),
-            None => {
-                *self
-                    .passed_over
-                    .entry(format!("{version} {kind}"))
-                    .or_default() += 1;
-                return;
-            }
         }
         self.objects.push(object);
     }
@@ -170,19 +162,6 @@ impl Input {
             None => {}
         }
     }
-}
-
-/// The imported kind that `kind` is within two letters of, in the same API group.
-fn misspelt(version: &str, kind: &str) -> Option<&'static str> {
-    let of_group = SOURCES
-        .into_iter()
-        .filter(|(_, versions, ..)| group(versions[0]) == group(version));
-    let is_near = |its: &&str| strsim::levenshtein(&its.to_lowercase(), &kind.to_lowercase()) <= 2;
-    of_group.map(|(_, _, its, _)| its).find(is_near)
-}
-
-fn group(api_version: &str) -> &str {
-    api_version.split('/').next().unwrap_or_default()
 }
 
 /// The objects of a kind, in the first of its versions that is served. None if no version is.

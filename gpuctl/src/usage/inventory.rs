@@ -13,6 +13,18 @@ use serde::de::DeserializeOwned;
 
 use crate::cluster::{Cluster, Connection, Kind};
 use crate::output;
+use crate::unread::{self, PassedOver};
+
+/// The kinds that are read from files.
+const READ: [Kind; 7] = [
+    Kind::NODE,
+    Kind::POD,
+    Kind::NAMESPACE,
+    Kind::RESOURCE_SLICE,
+    Kind::RESOURCE_CLAIM,
+    Kind::JOB,
+    Kind::TOPOLOGY,
+];
 
 #[derive(Default)]
 pub struct Inventory {
@@ -94,7 +106,7 @@ impl Inventory {
                 documents.insert((key.map(|part| part.map(String::from)), unnamed), document);
             }
         }
-        let mut all = Self::default();
+        let (mut all, mut passed_over) = (Self::default(), PassedOver::default());
         for document in documents.into_values() {
             match (group(&document), document.kind()) {
                 ("v1", "Node") => all.nodes.push(document.decode()?),
@@ -109,13 +121,17 @@ impl Inventory {
                 ("resource.k8s.io", "ResourceClaim") => all.claims.push(document.decode()?),
                 ("gpucloud.dev", "GpuJob") => all.jobs.push(document.decode()?),
                 ("gpucloud.dev", "GpuTopology") => all.topologies.push(document.decode()?),
-                _ => {}
+                _ => match unread::misspelling(&document, &READ) {
+                    Some(it) => return Err(document.error(it.field, it.problem).into()),
+                    None => passed_over.add(&document),
+                },
             }
         }
         ensure!(
             !all.nodes.is_empty() || !all.slices.is_empty(),
             "the files hold no Node and no ResourceSlice: save them with `kubectl get nodes,pods,resourceslices,resourceclaims -A -o yaml`"
         );
+        passed_over.note("what does not tell who holds a GPU");
         let has_claims = |pod: &Pod| !pod.resource_claims.is_empty() && !pod.has_ended();
         if all.pods.is_empty() && (all.claims.is_empty() || !all.nodes.is_empty()) {
             output::note("the files hold no Pod, so the cards that pods request count as free");
@@ -158,9 +174,8 @@ impl Inventory {
     }
 }
 
-/// For the core group, its version.
 fn group(document: &Document) -> &str {
-    document.api_version().split('/').next().unwrap_or_default()
+    unread::group(document.api_version())
 }
 
 fn version(document: &Document) -> &str {

@@ -3,23 +3,25 @@
 mod census;
 mod figures;
 mod inventory;
+mod measured;
+mod tables;
 mod troubles;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use gpu_types::cluster::Pod;
 use serde::Serialize;
 
 pub use census::{NodeUsage, census};
 pub use figures::{Cards, Figures};
 pub use inventory::Inventory;
+use measured::{Held, Idle, Measured};
 
 use crate::cluster::Connection;
 use crate::output::{self, Format};
-
-const BAR: usize = 16;
+use crate::utilization;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,6 +34,8 @@ pub struct Arguments {
     /// Count all namespaces, as is done without -n
     #[arg(short = 'A', long)]
     all_namespaces: bool,
+    #[command(flatten)]
+    utilization: utilization::Arguments,
     /// How to print the result
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
@@ -48,10 +52,34 @@ enum By {
 }
 
 #[derive(Serialize)]
-struct Report<Row> {
+struct Report<'a, Row> {
     by: By,
     rows: Vec<Row>,
-    total: Figures,
+    total: Total,
+    /// Like all that is measured, it is there only with a Prometheus.
+    #[serde(flatten)]
+    idle: Option<Idle<'a>>,
+}
+
+#[derive(Default, Serialize)]
+struct Total {
+    #[serde(flatten)]
+    figures: Figures,
+    #[serde(flatten)]
+    measured: Option<Measured>,
+}
+
+impl Total {
+    /// `held` is by node, in order.
+    fn add(&mut self, node: &NodeUsage, held: Option<&[Held]>) {
+        self.figures.add(&node.figures);
+        if let Some(held) = held {
+            let sum = self.measured.get_or_insert_default();
+            let own = &held[held.partition_point(|it| it.node < node.name)..];
+            let own = own.iter().take_while(|it| it.node == node.name);
+            own.for_each(|it| *sum += it.measured);
+        }
+    }
 }
 
 /// A node, or the nodes of a type or of a class. An unknown type has no name, nor has the lack of a class.
@@ -62,7 +90,7 @@ struct Supply {
     nodes: usize,
     problem: Option<&'static str>,
     #[serde(flatten)]
-    figures: Figures,
+    total: Total,
 }
 
 /// A namespace or a queue. Other schedulers' pods are in the queue with no name.
@@ -72,6 +100,8 @@ struct Demand<'a> {
     pods: usize,
     used: Cards,
     units: BTreeMap<&'a str, Used>,
+    #[serde(flatten)]
+    measured: Option<Measured>,
 }
 
 #[derive(Default, Serialize)]
@@ -89,30 +119,57 @@ pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<Exi
     if nodes.is_empty() {
         output::note("no node has GPUs: check that a device plugin or NVIDIA's DRA driver runs");
     }
-    let mut total = Figures::default();
-    nodes.iter().for_each(|node| total.add(&node.figures));
+    let measured = (arguments.utilization).ask(connection, async |prometheus| {
+        Ok((
+            measured::measure(&nodes, prometheus).await?,
+            prometheus.rule,
+        ))
+    })?;
+    let held = measured.as_ref().map(|(held, _)| &held[..]);
+    let mut total = Total::default();
+    nodes.iter().for_each(|node| total.add(node, held));
     let namespace = connection
         .namespace
         .as_deref()
         .filter(|_| !arguments.all_namespaces);
+    let live = arguments.files.is_empty().then_some(connection);
+    let idle = measured
+        .as_ref()
+        .map(|(held, rule)| Idle::among(held, namespace, *rule, live));
+    let idle = idle.transpose()?;
     if matches!(by, By::Node | By::Type | By::Class) {
         if namespace.is_some() {
             output::note(
                 "nodes are counted for all namespaces: -n applies to --by namespace and --by queue",
             );
         }
-        let rows = supply(by, &inventory, &nodes);
-        let report = Report { by, rows, total };
+        let rows = supply(by, &inventory, &nodes, held);
+        let report = Report {
+            by,
+            rows,
+            total,
+            idle,
+        };
         output::show(format, &report, |out| report.write(out, format))?;
     } else {
-        let rows = demand(by, &inventory, &nodes, namespace);
-        let report = Report { by, rows, total };
+        let rows = demand(by, &inventory, &nodes, held, namespace);
+        let report = Report {
+            by,
+            rows,
+            total,
+            idle,
+        };
         output::show(format, &report, |out| report.write(out, format))?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn supply(by: By, inventory: &Inventory, nodes: &[NodeUsage]) -> Vec<Supply> {
+fn supply(
+    by: By,
+    inventory: &Inventory,
+    nodes: &[NodeUsage],
+    held: Option<&[Held]>,
+) -> Vec<Supply> {
     let mut rows = BTreeMap::new();
     for node in nodes {
         let r#type = node.product.as_ref().map(ToString::to_string);
@@ -126,10 +183,10 @@ fn supply(by: By, inventory: &Inventory, nodes: &[NodeUsage]) -> Vec<Supply> {
             r#type: r#type.filter(|_| by != By::Class),
             nodes: 0,
             problem: node.problem.filter(|_| by == By::Node),
-            figures: Figures::default(),
+            total: Total::default(),
         });
         row.nodes += 1;
-        row.figures.add(&node.figures);
+        row.total.add(node, held);
     }
     rows.into_values().collect()
 }
@@ -138,17 +195,28 @@ fn demand<'a>(
     by: By,
     inventory: &'a Inventory,
     nodes: &'a [NodeUsage],
+    measured: Option<&[Held<'a>]>,
     namespace: Option<&str>,
 ) -> Vec<Demand<'a>> {
     let queue_of = inventory.queues();
     let mut rows = BTreeMap::<_, Demand>::new();
     let mut pods = BTreeSet::new();
+    let is_shown = |its: &str| namespace.is_none_or(|only| only == its);
+    let name_of = |namespace: &str, pods: &[&'a Pod]| match by {
+        By::Queue => pods.iter().copied().find_map(&queue_of),
+        _ => Some(namespace.into()),
+    };
+    for held in measured
+        .into_iter()
+        .flatten()
+        .filter(|it| is_shown(it.namespace))
+    {
+        let row = rows.entry(name_of(held.namespace, held.pods)).or_default();
+        *row.measured.get_or_insert_default() += held.measured;
+    }
     let holdings = nodes.iter().flat_map(|node| &node.holdings);
-    for held in holdings.filter(|held| namespace.is_none_or(|only| only == held.namespace)) {
-        let name = match by {
-            By::Queue => held.pods.iter().copied().find_map(&queue_of),
-            _ => Some(held.namespace.into()),
-        };
+    for held in holdings.filter(|held| is_shown(held.namespace)) {
+        let name = name_of(held.namespace, &held.pods);
         let row = rows.entry(name.clone()).or_default();
         row.name = name;
         row.used += census::cards_of(held);
@@ -161,94 +229,4 @@ fn demand<'a>(
     let mut rows: Vec<_> = rows.into_values().collect();
     rows.sort_by_key(|row| std::cmp::Reverse(row.used));
     rows
-}
-
-/// `-o wide` keeps the domain of NVIDIA's resources.
-fn short(resource: &str, format: Format) -> String {
-    match resource.split_once('/') {
-        Some(("nvidia.com", name)) if format != Format::Wide => name.into(),
-        Some(("gpu.nvidia.com", name)) if format != Format::Wide => format!("dra:{name}"),
-        _ => resource.into(),
-    }
-}
-
-impl Report<Supply> {
-    fn write(&self, out: &mut dyn Write, format: Format) -> io::Result<()> {
-        let cells = |name: String, second: String, figures: &Figures, with_units: bool| {
-            let units = figures.units.iter().filter(|_| with_units);
-            let units = units
-                .map(|(name, it)| format!("{} {}/{}", short(name, format), it.used, it.advertised));
-            [
-                name,
-                second,
-                figures.cards.to_string(),
-                figures.used.to_string(),
-                figures.free.to_string(),
-                output::bar(figures.used.get(), figures.cards as f64, BAR),
-                units.collect::<Vec<_>>().join(", "),
-            ]
-        };
-        let unnamed = if self.by == By::Class {
-            "<none>"
-        } else {
-            "<unknown>"
-        };
-        let or_unknown = |name: &Option<String>| name.clone().unwrap_or_else(|| unnamed.into());
-        let rows = self.rows.iter().map(|row| {
-            let problem = row.problem.map(|it| format!(" ({it})")).unwrap_or_default();
-            let second = if self.by == By::Node {
-                or_unknown(&row.r#type)
-            } else {
-                row.nodes.to_string()
-            };
-            cells(or_unknown(&row.name) + &problem, second, &row.figures, true)
-        });
-        let total = cells("total".into(), String::new(), &self.total, false);
-        let [first, second] = match self.by {
-            By::Node => ["NODE", "TYPE"],
-            By::Class => ["CLASS", "NODES"],
-            _ => ["TYPE", "NODES"],
-        };
-        let heading = [
-            first,
-            second,
-            "CARDS",
-            "USED",
-            "FREE",
-            "USE",
-            "UNITS (USED/ADVERTISED)",
-        ];
-        output::table(out, heading, rows.chain([total]))
-    }
-}
-
-impl Report<Demand<'_>> {
-    fn write(&self, out: &mut dyn Write, format: Format) -> io::Result<()> {
-        let rows = self.rows.iter().map(|row| {
-            let units = row
-                .units
-                .iter()
-                .map(|(name, it)| format!("{} {}", short(name, format), it.used));
-            [
-                row.name.as_deref().unwrap_or("<other schedulers>").into(),
-                row.pods.to_string(),
-                row.used.to_string(),
-                output::bar(row.used.get(), self.total.cards as f64, BAR),
-                units.collect::<Vec<_>>().join(", "),
-            ]
-        });
-        let first = if self.by == By::Queue {
-            "QUEUE"
-        } else {
-            "NAMESPACE"
-        };
-        output::table(out, [first, "PODS", "USED", "OF ALL CARDS", "UNITS"], rows)?;
-        let Figures {
-            cards, used, free, ..
-        } = self.total;
-        writeln!(
-            out,
-            "\nCards in the cluster: {cards}, with {used} used and {free} free."
-        )
-    }
 }
