@@ -45,6 +45,8 @@ rules:
   - {apiGroups: [gpucloud.dev], resources: [gpujobs/finalizers], verbs: [update]}
   - {apiGroups: [gpucloud.dev], resources: [gpuqueues, gputopologies], verbs: [list, watch]}
   - {apiGroups: [gpucloud.dev], resources: [gpuqueues/status], verbs: [patch]}
+  # The deletion is of the months that are too old to keep.
+  - {apiGroups: [gpucloud.dev], resources: [gpuaccounts], verbs: [get, list, create, update, deletecollection]}
   # The patch ends a finished job's pods and keeps their logs.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}
@@ -132,7 +134,7 @@ rules:
   - {apiGroups: [""], resources: [pods, events], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 ---
-# For a ClusterRoleBinding, as are the two below.
+# For a ClusterRoleBinding, as are those below.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -155,6 +157,17 @@ rules:
     resources: [gpuqueues, gputopologies]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
+# For `gpuctl report`. It shows every team's use, with the names of its users.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpujob-accounts-viewer
+  labels:
+    app.kubernetes.io/name: gpujob-operator
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - {apiGroups: [gpucloud.dev], resources: [gpuaccounts, gpuqueues], verbs: [get, list, watch]}
+---
 # All that gpuctl reads. It shows every pod's spec, with its environment.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -164,10 +177,9 @@ metadata:
     app.kubernetes.io/name: gpujob-operator
     app.kubernetes.io/version: "0.1.0"
 rules:
-  - {apiGroups: [gpucloud.dev], resources: [gpujobs, gpuqueues, gputopologies], verbs: [get, list, watch]}
-  - apiGroups: [""]
-    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
-    verbs: [get, list]
+  - {apiGroups: [gpucloud.dev], resources: [gpuaccounts, gpujobs, gpuqueues, gputopologies], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [namespaces, nodes, pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, list]}
   - {apiGroups: [storage.k8s.io], resources: [csidrivers, csinodes, csistoragecapacities, storageclasses], verbs: [get, list]}
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
@@ -191,7 +203,7 @@ rules:
   - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [get, list]}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [gpujobs.gpucloud.dev, gpuqueues.gpucloud.dev, gputopologies.gpucloud.dev]
+    resourceNames: [gpuaccounts.gpucloud.dev, gpujobs.gpucloud.dev, gpuqueues.gpucloud.dev, gputopologies.gpucloud.dev]
     verbs: [get]
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpujob-operator], verbs: [get, list]}
 ---
@@ -400,7 +412,7 @@ spec:
           namespaces: ["kube-system"]
           verbs: [get, create, update]
 ---
-# A new leader believes these annotations: which queue a pod is charged to, and whom it may preempt.
+# A new leader believes these annotations: which queue and user a pod is charged to, and whom it may preempt.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -421,7 +433,7 @@ spec:
     - name: changed
       expression: >-
         ["gpucloud.dev/admission", "gpucloud.dev/charged-to", "gpucloud.dev/placement",
-        "gpucloud.dev/reservation", "gpucloud.dev/adopted"].filter(key,
+        "gpucloud.dev/reservation", "gpucloud.dev/adopted", "gpucloud.dev/accounting"].filter(key,
         object.metadata.?annotations[?key].orValue("") !=
         (oldObject == null ? "" : oldObject.metadata.?annotations[?key].orValue("")))
   validations:
@@ -474,6 +486,40 @@ spec:
       reason: Forbidden
       message: "GPUs are handed out by queues here: remove spec.nodeName, and use a nodeSelector"
 ---
+# The accounts believe the annotation submitter.gpucloud.dev/KIND on an object of that kind.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpujob-submitter
+  labels:
+    app.kubernetes.io/name: gpujob-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods]}
+      - apiGroups: [apps, batch, batch.volcano.sh, gpucloud.dev, jobset.x-k8s.io, kubeflow.org,
+          leaderworkerset.x-k8s.io, ray.io, sparkoperator.k8s.io, trainer.kubeflow.org]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: ["*"]
+        scope: Namespaced
+  variables:
+    - name: key
+      expression: '"submitter.gpucloud.dev/" + request.kind.kind.lowerAscii()'
+    - name: user
+      expression: 'object.metadata.?annotations[?variables.key].orValue("")'
+  validations:
+    # The operator gives a sweep's jobs the name on the sweep, and an administrator restores backups.
+    - expression: >-
+        variables.user in ["", request.userInfo.username] ||
+        (oldObject != null && variables.user == oldObject.metadata.?annotations[?variables.key].orValue("")) ||
+        authorizer.group("").resource("pods").subresource("binding")
+        .namespace(request.namespace).check("create").allowed()
+      reason: Forbidden
+      messageExpression: '"the annotation " + variables.key + " says who submitted this, and can only be your own name: leave it as it is, and remove it from a copy"'
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -499,3 +545,14 @@ spec:
   matchResources:
     namespaceSelector:
       matchLabels: {gpucloud.dev/managed: "true"}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpujob-submitter
+  labels:
+    app.kubernetes.io/name: gpujob-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: gpujob-submitter
+  validationActions: [Deny]

@@ -44,10 +44,14 @@ userRoles:
   aggregate: true
 
 metrics:
-  # Needs the Prometheus Operator.
+  # These two need the Prometheus Operator. The rule has the alerts, such as that for idle cards.
   serviceMonitor: false
+  prometheusRule: false
+  # For both, those by which your Prometheus selects them, such as {release: kube-prometheus-stack}.
+  labels: {}
 
-# Only those who may bind pods may write the annotations in which the operator keeps its records.
+# Only those who may bind pods may write the annotations in which the operator keeps its records, or
+# name another user as a workload's submitter.
 protectPodRecords: true
 
 # Refuses GPU pods that would go round the queues. It always does in managed namespaces, and

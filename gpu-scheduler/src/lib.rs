@@ -86,7 +86,11 @@ pub use model::{
 };
 pub use quota::{ExcessGuarantee, QueueReport};
 pub use report::{
-    allocation::PendingClaim, binding::PendingVolumeClaim, hurry::MustHurry, needs::NodeNeeds,
+    allocation::PendingClaim,
+    binding::PendingVolumeClaim,
+    holdings::{GpuKind, PodGpus},
+    hurry::MustHurry,
+    needs::NodeNeeds,
     shortage::Shortfall,
 };
 pub use scheduler::Scheduler;

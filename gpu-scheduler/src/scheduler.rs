@@ -428,6 +428,17 @@ impl Scheduler {
         txn.cluster.stock()
     }
 
+    /// The GPUs that a bound pod has or had. `None` if it has none, is in no queue, or its node is gone.
+    pub fn gpus_of(&mut self, pod: &gpu_types::cluster::Pod) -> Option<crate::PodGpus> {
+        crate::report::holdings::gpus_of(&mut self.state, pod)
+    }
+
+    /// If a queue held these billionths of cards and no others, the part of each amount that would be
+    /// beyond its present guarantee, from 0 to 1.
+    pub fn borrowed_parts(&self, queue: &str, held: &[(crate::GpuKind, u128)]) -> Vec<f64> {
+        crate::report::holdings::borrowed_parts(&self.state, queue, held)
+    }
+
     /// The topology levels in use above the host, widest first.
     pub fn levels(&self) -> &[TopologyLevel] {
         self.state.cluster.topology.levels()

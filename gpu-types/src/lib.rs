@@ -3,6 +3,7 @@
 //! - [`GpuJob`] is a gang of workers, and [`GpuJob::worker_pod`] the pod that each runs in.
 //! - [`GpuQueue`] is a team's share of the cluster.
 //! - [`GpuTopology`] names the levels of a cluster's network, its classes of nodes, and signs of sick ones.
+//! - [`GpuAccount`] is what a queue used on one day.
 //! - [`crds`] gives the definitions to install.
 //! - [`cluster`] reads Nodes, Pods and volumes; [`manifest`] reads files of manifests.
 //!
@@ -16,6 +17,7 @@
 //! assert!(job.validate().is_ok());
 //! ```
 
+mod account;
 pub mod cluster;
 mod crd;
 mod health_rule;
@@ -28,6 +30,7 @@ mod queue;
 mod span;
 mod topology;
 
+pub use account::{AccountEntry, AccountKey, GpuAccount, GpuAccountSpec, Usage};
 pub use crd::crds;
 pub use health_rule::{HealthRule, Severity};
 pub use indexes::{Indexes, IndexesError};

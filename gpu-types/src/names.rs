@@ -84,6 +84,18 @@ pub const HOST_LEVEL: &str = "host";
 /// The label that names the queue of a pod, or of all jobs in a namespace that name none.
 pub const QUEUE_LABEL: &str = "gpucloud.dev/queue";
 
+/// The label that holds the month of a GpuAccount, such as `2027-01`.
+pub const MONTH_LABEL: &str = "gpucloud.dev/month";
+
+/// The start of every [`submitter_key`].
+pub const SUBMITTER_PREFIX: &str = "submitter.gpucloud.dev/";
+
+/// The annotation that names who created an object of this `kind`. Controllers copy annotations to
+/// objects of other kinds, where a key that names its kind means nothing and needs no guarding.
+pub fn submitter_key(kind: &str) -> String {
+    format!("{SUBMITTER_PREFIX}{}", kind.to_ascii_lowercase())
+}
+
 /// The label that pods of one gang share, in one namespace.
 pub const GANG_LABEL: &str = "gpucloud.dev/gang";
 
@@ -139,8 +151,9 @@ pub const JOB_TRACKING_FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 /// Whether a label or annotation tells this scheduler, or one that it stands in for, how to treat a
 /// workload. No other annotations are cached.
 pub fn is_for_schedulers(key: &str) -> bool {
-    const PREFIXES: [&str; 5] = [
+    const PREFIXES: [&str; 6] = [
         "gpucloud.dev/",
+        SUBMITTER_PREFIX,
         "kueue.x-k8s.io/",
         "kai.scheduler/",
         "scheduling.volcano.sh/",

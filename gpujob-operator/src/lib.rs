@@ -6,8 +6,8 @@
 //! | `scheduling` | Owns the scheduler: the cluster's changes in, decisions out |
 //! | `launcher` | Carries decisions out for every kind alike: record, create, check, bind, stop |
 //! | `owners`, `awaited` | Cache other projects' objects, and write what their controllers wait for |
-//! | `joining` | Brings pods to this scheduler that do not name it |
-//! | `queues`, `claims`, `autoscaling`, `forecasts`, `health`, `slow_pods`, `metrics` | Small controllers beside that path |
+//! | `joining` | Brings pods to this scheduler that do not name it, and records who submitted each workload |
+//! | `queues`, `accounting`, `claims`, `autoscaling`, `forecasts`, `health`, `slow_pods`, `metrics` | Small controllers beside that path |
 //!
 //! To follow a job from submission to binding, read `workloads/job/waiting.rs`, then
 //! `workloads/job/attempt.rs`, with `launcher/mod.rs` beside them. The stored formats are in
@@ -24,6 +24,7 @@
 //! # Ok(()) }
 //! ```
 
+mod accounting;
 mod autoscaling;
 mod awaited;
 mod caches;
@@ -73,6 +74,7 @@ pub fn install(manager: &mut Manager, settings: Settings) {
     let scheduler = Arc::new(SharedScheduler::default());
     let launcher = Arc::new(Launcher {
         short_of_nodes: autoscaling::ShortOfNodes::new(&caches, &settings),
+        meter: accounting::install(manager, caches.clone(), scheduler.clone()),
         scheduler: scheduler.clone(),
         caches: caches.clone(),
         client: manager.client(),

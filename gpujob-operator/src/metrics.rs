@@ -138,12 +138,13 @@ impl Collector for Metrics {
     }
 }
 
-struct Page<'a>(DescriptorEncoder<'a>);
+/// Writes families of series, with their labels' values escaped.
+pub(crate) struct Page<'a>(pub DescriptorEncoder<'a>);
 
 type Labels<'a, const N: usize> = [(&'static str, &'a str); N];
 
 impl Page<'_> {
-    fn family<'l, const N: usize>(
+    pub fn family<'l, const N: usize>(
         &mut self,
         (name, help): (&str, &str),
         kind: MetricType,
@@ -161,7 +162,7 @@ impl Page<'_> {
         })
     }
 
-    fn gauge<'l, const N: usize>(
+    pub fn gauge<'l, const N: usize>(
         &mut self,
         about: (&str, &str),
         samples: impl IntoIterator<Item = (Labels<'l, N>, f64)>,

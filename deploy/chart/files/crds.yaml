@@ -4492,10 +4492,13 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      description: Why it did.
+                      description: The same for people.
                       type: string
                     nodes:
                       description: Its first few nodes.
+                      type: string
+                    reason:
+                      description: Why it did, as one word such as Preempted or WorkerFailed.
                       type: string
                     startTime:
                       description: When its workers were bound, if that was recorded.
@@ -5074,5 +5077,125 @@ spec:
         x-kubernetes-validations:
         - message: "a cluster has one GpuTopology: name it default"
           rule: self.metadata.name == 'default'
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+  name: gpuaccounts.gpucloud.dev
+spec:
+  group: gpucloud.dev
+  names:
+    kind: GpuAccount
+    plural: gpuaccounts
+    singular: gpuaccount
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.queue
+      name: Queue
+      type: string
+    - jsonPath: .spec.day
+      name: Day
+      type: string
+    - jsonPath: .spec.until
+      name: Until
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: One queue's use of GPUs on one day. `gpuctl report` adds these up.
+        properties:
+          spec:
+            description: >-
+              What the workloads of one queue used on one day, in UTC. Only the operator
+              writes it.
+            properties:
+              borrowedByHour:
+                default: []
+                description: The GPU-milliseconds beyond the queue's guarantee in each hour.
+                items:
+                  format: int64
+                  type: integer
+                type: array
+              day:
+                description: The day, such as 2027-01-31.
+                type: string
+              entries:
+                default: []
+                description: >-
+                  One entry for each namespace, user and GPU type. Past 1,000, further namespaces
+                  and users are both written as (others).
+                items:
+                  description: What one user had of one GPU type in one namespace.
+                  properties:
+                    borrowed:
+                      description: GPU-milliseconds beyond it.
+                      format: int64
+                      type: integer
+                    guaranteed:
+                      description: GPU-milliseconds within the queue's guarantee.
+                      format: int64
+                      type: integer
+                    lostToFailure:
+                      description: The same for the failure of a worker or a node.
+                      format: int64
+                      type: integer
+                    lostToPreemption:
+                      description: >-
+                        GPU-milliseconds, of this day or earlier ones, whose work an eviction undid on
+                        this day.
+                      format: int64
+                      type: integer
+                    namespace:
+                      description: The namespace of the workloads.
+                      type: string
+                    starts:
+                      description: How often a workload left the pending queue and started.
+                      format: int64
+                      type: integer
+                    type:
+                      description: The type of the GPUs, or their vendor where a node names no type.
+                      type: string
+                    user:
+                      default: ""
+                      description: Who submitted them. It is empty where that was not recorded.
+                      type: string
+                    waitSeconds:
+                      description: How long those workloads had waited, in all.
+                      format: int64
+                      type: integer
+                  required:
+                  - namespace
+                  - type
+                  type: object
+                type: array
+              guaranteedByHour:
+                default: []
+                description: The GPU-milliseconds within the queue's guarantee in each hour, from midnight.
+                items:
+                  format: int64
+                  type: integer
+                type: array
+              queue:
+                description: The queue that was charged.
+                type: string
+              until:
+                description: All of the queue's use before this time is counted, and none after it.
+                format: date-time
+                type: string
+            required:
+            - day
+            - queue
+            - until
+            type: object
+        required:
+        - spec
+        title: GpuAccount
+        type: object
     served: true
     storage: true

@@ -20,6 +20,8 @@ rules:
   - {apiGroups: [gpucloud.dev], resources: [gpujobs/finalizers], verbs: [update]}
   - {apiGroups: [gpucloud.dev], resources: [gpuqueues, gputopologies], verbs: [list, watch]}
   - {apiGroups: [gpucloud.dev], resources: [gpuqueues/status], verbs: [patch]}
+  # The deletion is of the months that are too old to keep.
+  - {apiGroups: [gpucloud.dev], resources: [gpuaccounts], verbs: [get, list, create, update, deletecollection]}
   # The patch ends a finished job's pods and keeps their logs.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}

@@ -1,5 +1,5 @@
 {{- if .Values.protectPodRecords }}
-# A new leader believes these annotations: which queue a pod is charged to, and whom it may preempt.
+# A new leader believes these annotations: which queue and user a pod is charged to, and whom it may preempt.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -18,7 +18,7 @@ spec:
     - name: changed
       expression: >-
         ["gpucloud.dev/admission", "gpucloud.dev/charged-to", "gpucloud.dev/placement",
-        "gpucloud.dev/reservation", "gpucloud.dev/adopted"].filter(key,
+        "gpucloud.dev/reservation", "gpucloud.dev/adopted", "gpucloud.dev/accounting"].filter(key,
         object.metadata.?annotations[?key].orValue("") !=
         (oldObject == null ? "" : oldObject.metadata.?annotations[?key].orValue("")))
   validations:

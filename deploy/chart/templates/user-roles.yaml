@@ -33,7 +33,7 @@ rules:
   - {apiGroups: [""], resources: [pods, events], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 ---
-# For a ClusterRoleBinding, as are the two below.
+# For a ClusterRoleBinding, as are those below.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -52,6 +52,15 @@ rules:
     resources: [gpuqueues, gputopologies]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
+# For `gpuctl report`. It shows every team's use, with the names of its users.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpujob-accounts-viewer
+  labels: {{- include "gpujob.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [gpucloud.dev], resources: [gpuaccounts, gpuqueues], verbs: [get, list, watch]}
+---
 # All that gpuctl reads. It shows every pod's spec, with its environment.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -59,10 +68,9 @@ metadata:
   name: gpujob-cluster-viewer
   labels: {{- include "gpujob.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [gpucloud.dev], resources: [gpujobs, gpuqueues, gputopologies], verbs: [get, list, watch]}
-  - apiGroups: [""]
-    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
-    verbs: [get, list]
+  - {apiGroups: [gpucloud.dev], resources: [gpuaccounts, gpujobs, gpuqueues, gputopologies], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [namespaces, nodes, pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, list]}
   - {apiGroups: [storage.k8s.io], resources: [csidrivers, csinodes, csistoragecapacities, storageclasses], verbs: [get, list]}
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
@@ -86,6 +94,6 @@ rules:
   - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [get, list]}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [gpujobs.gpucloud.dev, gpuqueues.gpucloud.dev, gputopologies.gpucloud.dev]
+    resourceNames: [gpuaccounts.gpucloud.dev, gpujobs.gpucloud.dev, gpuqueues.gpucloud.dev, gputopologies.gpucloud.dev]
     verbs: [get]
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpujob-operator], verbs: [get, list]}

@@ -161,7 +161,7 @@ impl Columns {
         })
     }
 
-    fn add_gpus(
+    pub fn add_gpus(
         &self,
         sum: &mut Amounts,
         (product, class): (ProductId, Option<NodeClassId>),

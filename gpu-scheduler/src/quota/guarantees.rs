@@ -16,7 +16,7 @@ impl Queue {
         self.ties.covered(&self.guarantee, usage)
     }
 
-    pub(super) fn borrowed_gpus(&self, usage: impl Fn(Column) -> u128) -> u128 {
+    pub fn borrowed_gpus(&self, usage: impl Fn(Column) -> u128) -> u128 {
         usage(GPU).saturating_sub(self.guaranteed_gpus(&usage))
     }
 

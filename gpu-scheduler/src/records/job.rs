@@ -96,6 +96,9 @@ pub struct JobRecord {
     /// Set once the attempt has broken. The nodes are then kept for the next.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ending: Option<Ending>,
+    /// The seconds that the job waited for this placement. A restart in place has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waited: Option<u64>,
 }
 
 /// Why an attempt's workers are being stopped, and since when.
@@ -152,6 +155,7 @@ impl JobRecord {
             }),
             done: Vec::new(),
             ending: None,
+            waited: None,
         }
     }
 

@@ -10,12 +10,14 @@
 //! | Its `status.reservation`, or a pod's [`RESERVATION`] | The nodes kept for a waiting gang | [`decode_nomination`] |
 //! | A bound pod's [`ADMISSION`] and [`CHARGED_TO`] | What its queue granted | [`PodAdmission`] |
 //! | A bound pod's [`PLACEMENT`] | Where the pods that are bound with it go | [`PodPlacement`] |
+//! | A bound pod's [`ACCOUNTING`] | Whose use it is | [`PodAccounting`] |
 //! | Another workload's [`SUSPENDED`] | That it is to be resumed | [`Suspension`] |
 //! | A GpuQueue's `status.recentUse` | Its average usage | [`RecordedUse`] |
 //! | A Node's annotation `gpucloud.dev/suspect` | Why it is avoided, and until when | [`Suspicion`] |
 //!
 //! Every release must read what earlier ones wrote, so each format has a test with its stored text.
 
+mod accounting;
 mod job;
 mod nomination;
 mod owner;
@@ -24,6 +26,7 @@ mod queue;
 mod suspicion;
 mod values;
 
+pub use accounting::{ACCOUNTING, PodAccounting};
 pub use job::{
     Ending, EndingCause, JobRecord, OVERSTAYED, Unreadable, encode_succeeded_ranks, job_admission,
     job_bound_at, job_first_bound_at, job_preemptions, job_queued_at, job_succeeded_ranks,

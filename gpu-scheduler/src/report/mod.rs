@@ -2,6 +2,7 @@
 
 pub mod allocation;
 pub mod binding;
+pub mod holdings;
 pub mod hurry;
 pub mod needs;
 pub mod quantity;

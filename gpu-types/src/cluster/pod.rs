@@ -77,6 +77,10 @@ pub struct Pod {
     pub has_been_ready: bool,
     /// `status.startTime`: when its kubelet took it.
     pub start_time: Option<Timestamp>,
+    /// When its `PodScheduled` condition became true.
+    pub bound_at: Option<Timestamp>,
+    /// If it has ended: when its last container exited, or else when the cluster gave it up.
+    pub ended_at: Option<Timestamp>,
     /// Its `PodScheduled` condition, if that is false and its scheduler is ours.
     pub unscheduled: Option<Box<PodCondition>>,
     /// Its `DisruptionTarget` condition, if that is true.
@@ -99,6 +103,15 @@ impl Pod {
     /// Whether it has succeeded or failed, and so occupies nothing.
     pub fn has_ended(&self) -> bool {
         matches!(self.phase, PodPhase::Succeeded | PodPhase::Failed)
+    }
+
+    /// Whether it asks for GPUs, or for devices that may be some.
+    pub fn may_have_gpus(&self) -> bool {
+        let is_gpu = |(name, _): (&str, _)| super::Vendor::of_resource(name).is_some();
+        self.requests.others().any(is_gpu)
+            || !self.resource_claims.is_empty()
+            || !self.constraints.claims.is_empty()
+            || !self.constraints.extended.is_empty()
     }
 
     /// When its main container exited, if it has and its kubelet says when.
@@ -135,7 +148,7 @@ impl PartialEq for Pod {
             main_ready all_exited troubled_init resource_claims creation_timestamp priority
             grace_seconds deletion_grace_seconds unscheduled unresolved_class never_preempts
             generated_claims extended_containers scheduling_group job_tracking has_been_ready start_time
-            outcome_finalizer was_stopped
+            outcome_finalizer was_stopped bound_at ended_at
         }
     }
 }

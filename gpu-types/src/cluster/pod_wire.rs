@@ -192,6 +192,9 @@ impl From<WirePod> for Pod {
             resource_claims,
             has_been_ready: has_been_ready(&status),
             start_time: status.start_time.0,
+            bound_at: holds(&status.conditions, "PodScheduled")
+                .and_then(|it| it.last_transition_time.0),
+            ended_at: ended_at(&status),
             job_tracking: finalizer(JOB_TRACKING_FINALIZER),
             outcome_finalizer: finalizer(OUTCOME_FINALIZER),
             scheduling_group: spec.scheduling_group.take().or(spec.workload_ref.take()),
@@ -244,6 +247,16 @@ fn has_been_ready(status: &Status) -> bool {
     };
     let mut ready = status.conditions.iter().filter(|it| it.r#type == "Ready");
     ready.any(|it| it.status == "True" || has_changed(it))
+}
+
+fn ended_at(status: &Status) -> Option<jiff::Timestamp> {
+    matches!(status.phase, PodPhase::Succeeded | PodPhase::Failed).then_some(())?;
+    let containers = status.container_statuses.iter();
+    let exits = containers.filter_map(|it| it.state.terminated.as_ref()?.finished_at.0);
+    // Other conditions go on changing while the kubelet tears the pod down.
+    let conditions = status.conditions.iter();
+    let signs = conditions.filter(|it| ["Ready", "DisruptionTarget"].contains(&&*it.r#type));
+    (exits.max()).or_else(|| signs.filter_map(|it| it.last_transition_time.0).max())
 }
 
 fn unscheduled(spec: &Spec, status: &mut Status) -> Option<PodCondition> {

@@ -8,7 +8,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use kube::CustomResourceExt;
 
-use crate::{GpuJob, GpuQueue, GpuTopology};
+use crate::{GpuAccount, GpuJob, GpuQueue, GpuTopology};
 
 /// The definitions of all resources. Use these rather than `GpuJob::crd()`, which lacks the
 /// validation rules and is too large for `kubectl apply`.
@@ -23,6 +23,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
             rules::add_to_queue(root);
         }),
         edited(GpuTopology::crd(), rules::add_to_topology),
+        edited(GpuAccount::crd(), |_| ()),
     ]
 }
 

@@ -210,6 +210,12 @@ fn yes() -> bool {
 }
 
 impl GpuJob {
+    /// Who created it, if that was recorded.
+    pub fn submitter(&self) -> Option<&str> {
+        let annotations = self.metadata.annotations.as_ref()?;
+        Some(annotations.get(&crate::names::submitter_key("GpuJob"))?)
+    }
+
     /// The priority that it states, or else that which its status has from a PriorityClass, or else 0.
     pub fn priority(&self) -> i32 {
         let of_class = self.status.as_ref().and_then(|it| it.priority);

@@ -101,6 +101,8 @@ impl GpuJob {
         let mut member = Self::new(&self.member_name(index), spec);
         (member.annotations_mut())
             .insert(names::SWEEP_SPEC_ANNOTATION.into(), format!("{given:016x}"));
+        let submitter = self.submitter().map(String::from);
+        (member.annotations_mut()).extend(submitter.map(|it| (names::submitter_key("GpuJob"), it)));
         member.metadata.namespace = self.namespace();
         member.metadata.owner_references = self.as_owner();
         // Argo CD, Flux and Helm would take a job with their labels for one that has left their source.

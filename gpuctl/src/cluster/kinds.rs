@@ -19,6 +19,7 @@ impl Kind {
         JOB: "gpucloud.dev/v1" "GpuJob" "gpujobs";
         QUEUE: "gpucloud.dev/v1" "GpuQueue" "gpuqueues";
         TOPOLOGY: "gpucloud.dev/v1" "GpuTopology" "gputopologies";
+        ACCOUNT: "gpucloud.dev/v1" "GpuAccount" "gpuaccounts";
         NODE: "v1" "Node" "nodes";
         POD: "v1" "Pod" "pods";
         EVENT: "v1" "Event" "events";
@@ -41,6 +42,7 @@ impl Kind {
         DEFINITION: "apiextensions.k8s.io/v1" "CustomResourceDefinition" "customresourcedefinitions";
         ROLE_BINDING: "rbac.authorization.k8s.io/v1" "ClusterRoleBinding" "clusterrolebindings";
         ACCESS_REVIEW: "authorization.k8s.io/v1" "SubjectAccessReview" "subjectaccessreviews";
+        OWN_IDENTITY: "authentication.k8s.io/v1" "SelfSubjectReview" "selfsubjectreviews";
         OWN_ACCESS_REVIEW: "authorization.k8s.io/v1" "SelfSubjectAccessReview" "selfsubjectaccessreviews";
     }
 

@@ -24,7 +24,7 @@ pub(crate) fn install(manager: &mut Manager, settings: &Webhook) {
         Expression::NotIn("kubernetes.io/metadata.name".into(), spared),
     ]);
     // The API server passes the other pods over by itself, so they never depend on the operator.
-    let hook = (Hook::mutating(join).on([Operation::Create]).namespaces(namespaces))
+    let hook = (Hook::mutating(join).on([Operation::Create]).namespaces(namespaces.clone()))
         .when(format!(
             r#"object.spec.?schedulerName.orValue("") != "{SCHEDULER}" || object.spec.?nodeName.orValue("") != """#
         ))
@@ -34,7 +34,10 @@ pub(crate) fn install(manager: &mut Manager, settings: &Webhook) {
         .when(r#"!request.userInfo.username.startsWith("system:node:")"#)
         // Some controllers force their scheduler in a webhook of their own.
         .again_after_others();
-    manager.webhooks(webhooks.hook(hook));
+    let hooks = [hook]
+        .into_iter()
+        .chain(super::submitter::hooks(namespaces));
+    manager.webhooks(hooks.fold(webhooks, Webhooks::hook));
 }
 
 async fn join(review: Review<Pod>) -> Result<Pod> {

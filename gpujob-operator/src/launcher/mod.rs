@@ -10,6 +10,7 @@
 //! A workload's reconcile sees from the cluster which step is next. Each can be cut short anywhere
 //! and run again. A step that is refused, or fails for too long, abandons the placement and backs off.
 
+mod accounting;
 mod backoff;
 mod claims;
 mod workload;
@@ -25,9 +26,11 @@ use k8s_openapi::api::core::v1 as core;
 use kube::Client;
 use reconcile_core::Result;
 
+use self::accounting::Accounting;
 use self::backoff::MAX_STALL;
 pub(crate) use self::backoff::{LaunchState, MAX_BACKOFF};
 pub(crate) use self::workload::{FailedBinding, Workload};
+use crate::accounting::Meter;
 use crate::autoscaling::ShortOfNodes;
 use crate::caches::Caches;
 use crate::requests::{self, Evicted, Interrupted};
@@ -51,6 +54,7 @@ pub(crate) struct Launcher {
     pub scheduler: Arc<SharedScheduler>,
     pub caches: Arc<Caches>,
     pub client: Client,
+    pub meter: Arc<Meter>,
     pub short_of_nodes: Arc<ShortOfNodes>,
 }
 
@@ -184,19 +188,22 @@ impl Launcher {
         if let Some(outcome) = self.allocate(workload, gang, placement, &unbound).await? {
             return Ok(outcome);
         }
-        self.send_bindings(workload, &unbound).await
+        let accounting = Accounting::new(workload.accounting(gang), gang, pods);
+        self.send_bindings(workload, &unbound, &accounting).await
     }
 
     async fn send_bindings(
         &self,
         workload: &mut impl Workload,
         unbound: &[Unbound<'_>],
+        accounting: &Accounting<'_>,
     ) -> Result<Outcome> {
         workload.launch_state().has_sent_bindings = true;
         let first = workload.first_binding_annotation();
         let bind = |at: usize| {
             let (_, pod, node) = unbound[at];
             let mut annotations = workload.binding_annotations(pod);
+            annotations.extend(accounting.annotation(pod));
             annotations.extend(first.iter().filter(|_| at == 0).cloned());
             requests::bind(&self.client, pod, node, annotations)
         };
@@ -292,6 +299,7 @@ impl Launcher {
         if overrules_budget {
             let mut living = pods.to_vec();
             living.retain(|pod| !pod.has_ended());
+            self.meter.note_preempted(&living);
             requests::untrack(client, &living).await?;
             requests::delete_within(client, &living, grace).await?;
         } else if let Evicted::Refused(why) = requests::evict_gang(client, pods, grace).await? {

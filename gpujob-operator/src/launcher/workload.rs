@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gpu_scheduler::records::PodAccounting;
 use gpu_scheduler::workloads::Why;
 use gpu_scheduler::{Gang, Placement};
 use gpu_types::cluster::Pod;
@@ -29,6 +30,9 @@ pub(crate) trait Workload: Send + Sync {
 
     /// The annotations that a pod's Binding leaves on it.
     fn binding_annotations(&self, pod: &Pod) -> Vec<(&'static str, String)>;
+
+    /// Whose use the pods of `gang` are, and how long it waited.
+    fn accounting(&self, gang: &Gang) -> PodAccounting;
 
     /// A further annotation that must be stored before the other pods are bound, for a kind that has
     /// nowhere else to keep its placement. The first Binding carries it, and goes alone.

@@ -19,7 +19,7 @@ use self::counters::{Counters, QueueCounters};
 use self::events::Events;
 pub(crate) use self::events::reference;
 use self::transition::Transition;
-pub(crate) use self::transition::{is_admitted, waited};
+pub(crate) use self::transition::{is_admitted, wait_that_ends, waited};
 use crate::caches::Caches;
 
 /// The label of every queue that is no GpuQueue. A job can name any, so those names are unbounded.

@@ -58,8 +58,7 @@ impl<'a> Transition<'a> {
             Phase::Pending | Phase::Running => {}
         }
         if new.attempt > old.attempt {
-            let was_pending = !is_admitted(old) && reason(old) != Some(RELEASED);
-            return told(Kind::Placed(was_pending.then(|| waited(job))), "Admitted");
+            return told(Kind::Placed(wait_that_ends(job)), "Admitted");
         }
         let is_under_way =
             |status: &GpuJobStatus| is_admitted(status) && status.start_time.is_some();
@@ -72,6 +71,12 @@ impl<'a> Transition<'a> {
             false => told(Kind::Waiting, "Ready"),
         }
     }
+}
+
+/// How long a job that is placed now has waited. `None` if it keeps the nodes of its last attempt.
+pub(crate) fn wait_that_ends(job: &GpuJob) -> Option<Duration> {
+    let keeps_nodes = |old| is_admitted(old) || reason(old) == Some(RELEASED);
+    (!job.status.iter().any(keeps_nodes)).then(|| waited(job))
 }
 
 /// How long a job has been in the pending queue: since it was made, last lost its place, or was let in.

@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::authentication::v1::UserInfo;
 use kube_client::Resource;
-use kube_client::core::{ApiResource, Selector};
+use kube_client::core::{ApiResource, DynamicObject, Selector};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -104,6 +104,8 @@ type Decide = Box<dyn Fn(Request) -> BoxFuture<'static, Result<json_patch::Patch
 #[must_use]
 pub struct Hook {
     pub(super) resource: ApiResource,
+    /// Further kinds that it sees.
+    pub(super) others: Vec<ApiResource>,
     pub(super) mutates: bool,
     pub(super) operations: Vec<Operation>,
     pub(super) namespaces: Option<Selector>,
@@ -132,20 +134,23 @@ impl Hook {
         K: Resource<DynamicType = ()> + Serialize + DeserializeOwned + Send + 'static,
         F: Future<Output = Result<K>> + Send + 'static,
     {
-        let change = Arc::new(change);
-        let decide = move |request: Request| {
-            let change = change.clone();
-            async move {
-                let Some(review) = request.review::<K>()? else {
-                    return Ok(Default::default());
-                };
-                let before = serde_json::to_value(&review.object)?;
-                let after = serde_json::to_value(change(review).await?)?;
-                Ok(patch_between(&request.object, &before, after))
-            }
-            .boxed()
-        };
-        Self::new::<K>(true, Box::new(decide))
+        Self::new(ApiResource::erase::<K>(&()), true, changing(change))
+    }
+
+    /// As [`mutating`](Self::mutating), for kinds that have no Rust type, or for many at once. The hook is
+    /// named after the `first`. The `others` need not be installed, and their version may be `*`.
+    pub fn mutating_dynamic<F>(
+        first: ApiResource,
+        others: impl IntoIterator<Item = ApiResource>,
+        change: impl Fn(Review<DynamicObject>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<DynamicObject>> + Send + 'static,
+    {
+        Self {
+            others: others.into_iter().collect(),
+            ..Self::new(first, true, changing(change))
+        }
     }
 
     /// Allows what `check` does. An error or a panic refuses the request, with the error's text.
@@ -168,12 +173,13 @@ impl Hook {
             }
             .boxed()
         };
-        Self::new::<K>(false, Box::new(decide))
+        Self::new(ApiResource::erase::<K>(&()), false, Box::new(decide))
     }
 
-    fn new<K: Resource<DynamicType = ()>>(mutates: bool, decide: Decide) -> Self {
+    fn new(resource: ApiResource, mutates: bool, decide: Decide) -> Self {
         Self {
-            resource: ApiResource::erase::<K>(&()),
+            resource,
+            others: Vec::new(),
             mutates,
             operations: vec![Operation::Create, Operation::Update],
             namespaces: None,
@@ -263,6 +269,26 @@ impl Hook {
         response["warnings"] = json!(*warnings.lock());
         response
     }
+}
+
+fn changing<K, F>(change: impl Fn(Review<K>) -> F + Send + Sync + 'static) -> Decide
+where
+    K: Resource + Serialize + DeserializeOwned + Send + 'static,
+    F: Future<Output = Result<K>> + Send + 'static,
+{
+    let change = Arc::new(change);
+    Box::new(move |request: Request| {
+        let change = change.clone();
+        async move {
+            let Some(review) = request.review::<K>()? else {
+                return Ok(Default::default());
+            };
+            let before = serde_json::to_value(&review.object)?;
+            let after = serde_json::to_value(change(review).await?)?;
+            Ok(patch_between(&request.object, &before, after))
+        }
+        .boxed()
+    })
 }
 
 impl Request {

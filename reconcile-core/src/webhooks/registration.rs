@@ -72,8 +72,15 @@ impl Webhooks {
     }
 
     fn describe(&self, hook: &Hook, name: &str) -> Value {
-        let resource = &hook.resource;
-        let is_built_in = !resource.group.contains('.') || resource.group.ends_with(".k8s.io");
+        let resources = || [&hook.resource].into_iter().chain(&hook.others);
+        let rules = resources().map(|it| {
+            json!({
+                "apiGroups": [it.group], "apiVersions": [it.version],
+                "resources": [it.plural], "operations": hook.operations,
+            })
+        });
+        let is_built_in =
+            resources().any(|it| !it.group.contains('.') || it.group.ends_with(".k8s.io"));
         let usual = || match is_built_in {
             true => {
                 let spared = [self.namespace.clone(), "kube-system".into()].into();
@@ -84,10 +91,7 @@ impl Webhooks {
         let mut webhook = json!({
             "name": name,
             "clientConfig": self.client_config(name),
-            "rules": [{
-                "apiGroups": [resource.group], "apiVersions": [resource.version],
-                "resources": [resource.plural], "operations": hook.operations,
-            }],
+            "rules": Value::from_iter(rules),
             "namespaceSelector": LabelSelector::from(hook.namespaces.clone().unwrap_or_else(usual)),
             "objectSelector": LabelSelector::from(hook.objects.clone()),
             "failurePolicy": if hook.fails_open { "Ignore" } else { "Fail" },

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpu_types::cluster::Pod;
+use gpu_types::{cluster::Pod, names::submitter_key};
 use serde_json::Value;
 
 use super::{
@@ -228,6 +228,13 @@ impl Lineage {
             .iter()
             .filter(|it| it.kind.purpose != Purpose::Schedule);
         runs.next_back().or(self.pod_group.as_ref())
+    }
+
+    /// Who created the highest of the pod's owners that says so, or else the pod.
+    pub fn submitter<'a>(&'a self, pod: &'a Pod) -> Option<&'a str> {
+        let mut owners = self.owners.iter().rev();
+        (owners.find_map(|it| it.owner.words.get(&submitter_key(it.kind.kind))))
+            .or_else(|| pod.annotations.get(&submitter_key("Pod")))
     }
 
     /// What messages call its gang, such as `rayjob/tune`, if an owner or a PodGroup gives it one.

@@ -42,10 +42,10 @@ pub struct Arguments {
     output: Format,
 }
 
-type Row = [String; 13];
+type Row = [String; 14];
 
 impl Arguments {
-    fn heading(&self) -> [&'static str; 13] {
+    fn heading(&self) -> [&'static str; 14] {
         let first = if self.all_namespaces {
             "NAMESPACE"
         } else {
@@ -56,6 +56,7 @@ impl Arguments {
             "NAME",
             "PHASE",
             "QUEUE",
+            "USER",
             "WORKERS",
             "GPUS",
             "+TYPES",
@@ -193,6 +194,7 @@ fn row(job: &GpuJob, now: Timestamp) -> Row {
         job.name_any(),
         status.phase.to_string(),
         or_dash(status.queue.or(spec.queue.clone())),
+        or_dash(job.submitter().map(String::from)),
         workers,
         cards.join(","),
         or_dash(Some(types.join(","))),

@@ -96,7 +96,7 @@ fn labelled(
     Ok(labelled)
 }
 
-pub(super) fn row(it: &Summary, now: Timestamp) -> [String; 13] {
+pub(super) fn row(it: &Summary, now: Timestamp) -> [String; 14] {
     let pods = match it.pods - it.waiting_pods {
         bound if bound > 0 && bound < it.pods => format!("{bound}/{}", it.pods),
         _ => it.pods.to_string(),
@@ -112,6 +112,7 @@ pub(super) fn row(it: &Summary, now: Timestamp) -> [String; 13] {
         it.name.clone(),
         it.state(),
         or_dash(it.queue.clone()),
+        or_dash(it.user.clone()),
         pods,
         it.gpus_per_pod.to_string(),
         or_dash(None),

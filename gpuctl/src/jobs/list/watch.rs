@@ -26,7 +26,7 @@ const CLOCKS: [&str; 2] = ["+RAN", "AGE"];
 
 /// Positions in a [`Row`].
 const PHASE: usize = 2;
-const MESSAGE: usize = 12;
+const MESSAGE: usize = 13;
 
 struct Printer<'a> {
     arguments: &'a Arguments,

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use gpu_types::GpuJob;
+use gpu_types::{GpuJob, names::submitter_key};
 use kube::ResourceExt;
 use kube::api::GetParams;
 use kube::core::Request;
@@ -134,6 +134,21 @@ fn check(manifest: &Value) -> anyhow::Result<()> {
     })
 }
 
+/// Names the user as the submitter, as the operator's webhook does while it runs. A copy of another's
+/// job must not keep their name.
+fn sign(cluster: &Cluster, manifest: &mut Value) {
+    let kind = Kind::OWN_IDENTITY;
+    let question = json!({"apiVersion": kind.api_version, "kind": kind.kind});
+    let answer = cluster
+        .create(kind, None, &question, false)
+        .unwrap_or_default();
+    let (key, user) = (
+        submitter_key(Kind::JOB.kind),
+        &answer["status"]["userInfo"]["username"],
+    );
+    json_patch::merge(manifest, &json!({"metadata": {"annotations": {key: user}}}));
+}
+
 /// Creates a job, with its code if it has any.
 pub fn create(
     cluster: &Cluster,
@@ -141,6 +156,7 @@ pub fn create(
     archive: Option<&Archive>,
 ) -> anyhow::Result<Value> {
     let namespace = Some(cluster.namespace());
+    sign(cluster, &mut manifest);
     let Some(archive) = archive else {
         return Ok(cluster.create(Kind::JOB, namespace, &manifest, false)?);
     };
@@ -267,6 +283,7 @@ fn print(
     }
     if place == DryRun::Server {
         let cluster = connection.open()?;
+        sign(&cluster, &mut manifest);
         manifest = cluster.create(Kind::JOB, Some(cluster.namespace()), &manifest, true)?;
         cluster::drop_managed_fields(&mut manifest);
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpu_scheduler::records::{self, JobRecord, PodAdmission};
+use gpu_scheduler::records::{self, JobRecord, PodAccounting, PodAdmission};
 use gpu_scheduler::workloads::Why;
 use gpu_scheduler::workloads::job::{Job, attempt_of};
 use gpu_scheduler::{Attempt, AttemptPhase, Gang, Placement, Reason};
@@ -19,7 +19,7 @@ use super::status;
 use crate::clock;
 use crate::launcher::{self, FailedBinding, LaunchState, Launcher, Workload};
 use crate::scheduling::State;
-use crate::telemetry::Telemetry;
+use crate::telemetry::{self, Telemetry};
 
 /// How long past its grace period a pod on a node that is not ready counts as perhaps alive.
 const LOST_NODE_PATIENCE: Duration = Duration::from_secs(120);
@@ -168,7 +168,9 @@ impl Workload for Reconcile<'_> {
 
     /// The one write that begins an attempt. It fails if the job has changed since it was read.
     async fn record(&mut self, _: &Gang, placement: &Placement) -> Result<()> {
-        let status = status::placed(self.job, &JobRecord::new(&self.job.spec, placement));
+        let mut record = JobRecord::new(&self.job.spec, placement);
+        record.waited = telemetry::wait_that_ends(self.job).map(|it| it.as_secs());
+        let status = status::placed(self.job, &record);
         // Before the write, which may land though it fails.
         self.memory.attempt(status.attempt.unwrap_or(0)).is_ours = true;
         self.write(status).await?;
@@ -205,6 +207,12 @@ impl Workload for Reconcile<'_> {
             annotations.push((records::ADMISSION, record.encode()));
         }
         annotations
+    }
+
+    fn accounting(&self, gang: &Gang) -> PodAccounting {
+        let mut record = PodAccounting::new(self.job.submitter(), gang.terms());
+        record.waited = JobRecord::of(self.job).and_then(|it| it.ok()?.waited);
+        record
     }
 
     fn describe(&self, failure: &FailedBinding<'_>) -> String {

@@ -260,6 +260,8 @@ pub(super) fn add_past_attempt(job: &GpuJob, status: &mut GpuJobStatus) {
         Some(records::to_time(clock::now())),
         abridged(&status.message),
     );
+    let ready = conditions::find(&status.conditions, "Ready");
+    past.reason = ready.map(|it| it.reason.clone()).unwrap_or_default();
     let all = &mut status.past_attempts;
     all.push(past);
     all.drain(..all.len().saturating_sub(KEPT));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpu_scheduler::records::{self, PodAdmission, PodPlacement};
+use gpu_scheduler::records::{self, PodAccounting, PodAdmission, PodPlacement};
 use gpu_scheduler::workloads::{Why, pods::PodGroup};
 use gpu_scheduler::{Gang, Member, Placement};
 use gpu_types::cluster::Pod;
@@ -347,6 +347,23 @@ impl Workload for Reconcile<'_> {
             annotations.extend(unset.map(|&(key, value)| (key, value.into())));
         }
         annotations
+    }
+
+    fn accounting(&self, gang: &Gang) -> PodAccounting {
+        let (group, oldest) = (self.group, self.group.waiting.first());
+        let user = oldest.and_then(|pod| group.lineage.submitter(pod));
+        let mut record = PodAccounting::new(user, gang.terms());
+        let labelled = group.gang_name().filter(|it| !it.starts_with("owner/"));
+        let labelled = labelled.and_then(|it| Some(format!("gang/{}", it.split_once('=')?.1)));
+        record.workload = labelled.or_else(|| Some(group.lineage.workload()?.to_string()));
+        // Pods that join a running gang are no start of their own.
+        let since = oldest.filter(|_| group.running.is_empty());
+        record.waited = since.map(|it| {
+            clock::now()
+                .saturating_sub(records::created_at(it))
+                .as_secs()
+        });
+        record
     }
 
     fn first_binding_annotation(&self) -> Option<(&'static str, String)> {

@@ -1,0 +1,97 @@
+//! Whether the end of a pod undid its work, and what was to blame.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use gpu_scheduler::records::PodAdmission;
+use gpu_scheduler::workloads::job::{attempt_of, owner_of};
+use gpu_scheduler::workloads::owners::Lineage;
+use gpu_types::cluster::{Pod, PodPhase};
+use reconcile_core::Key;
+
+use super::{Second, meter::Reading};
+use crate::caches::{Caches, uid_of};
+
+/// A pod that is stopped this soon after another of its gang has failed goes because of that failure.
+const FOLLOWS_WITHIN: Second = 5 * 60;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Loss {
+    Preemption,
+    Failure,
+}
+
+pub(super) struct Losses {
+    caches: Arc<Caches>,
+    /// By namespace and name, when a pod of each gang that is no GpuJob's last failed.
+    failed_gangs: HashMap<(String, String), Second>,
+}
+
+impl Losses {
+    pub fn new(caches: Arc<Caches>) -> Self {
+        Self {
+            caches,
+            failed_gangs: HashMap::new(),
+        }
+    }
+
+    /// Sets the loss of a pod that has ended or is stopping. Its workload may tell only later, or be
+    /// gone by then, so this is asked at each change of the pod and once more when it is booked.
+    pub fn judge(&mut self, reading: &mut Reading) {
+        let (pod, Some(end)) = (&*reading.pod, reading.end) else {
+            return;
+        };
+        if pod.has_finished() {
+            reading.loss = None;
+        } else if reading.loss.is_none() {
+            reading.loss = match owner_of(pod) {
+                Some(_) => shown_by(pod).or_else(|| self.of_worker(pod)),
+                None => self.of_other(pod, reading.start, end),
+            };
+        }
+    }
+
+    /// A worker loses its work with its attempt, unless the job's user ended that.
+    fn of_worker(&self, pod: &Pod) -> Option<Loss> {
+        let owner = owner_of(pod)?;
+        let job = (self.caches.jobs).get(&Key::new(&pod.namespace, &owner.name));
+        let job = job.ok()?.filter(|it| uid_of(it) == owner.uid)?;
+        let mut past = job.status.as_ref()?.past_attempts.iter();
+        match &*past.find(|it| Some(it.attempt) == attempt_of(pod))?.reason {
+            "Preempted" | "Overstayed" | "Maintenance" => Some(Loss::Preemption),
+            "WorkerFailed" | "WorkerLost" | "WorkerRejected" | "NodeLost" | "NodeUnhealthy"
+            | "ReadyTimeout" => Some(Loss::Failure),
+            _ => None,
+        }
+    }
+
+    fn of_other(&mut self, pod: &Pod, start: Second, end: Second) -> Option<Loss> {
+        let gang = PodAdmission::of(pod).and_then(|it| Some((pod.namespace.clone(), it.gang?)));
+        if let Some(loss) = shown_by(pod) {
+            let failed = gang.filter(|_| loss == Loss::Failure);
+            self.failed_gangs.extend(failed.map(|it| (it, end)));
+            return Some(loss);
+        }
+        let lineage = Lineage::of_owners(pod, &self.caches.owners);
+        if (lineage.owners.iter()).any(|it| it.owner.recorded_suspension().is_some()) {
+            return Some(Loss::Preemption);
+        }
+        let failed = *self.failed_gangs.get(&gang?)?;
+        (start <= failed && end <= failed + FOLLOWS_WITHIN).then_some(Loss::Failure)
+    }
+
+    pub fn forget_old(&mut self, now: Second) {
+        self.failed_gangs
+            .retain(|_, at| *at + 2 * FOLLOWS_WITHIN > now);
+    }
+}
+
+/// What the pod itself says.
+fn shown_by(pod: &Pod) -> Option<Loss> {
+    match pod.disruption.as_ref().map(|it| &*it.reason) {
+        Some("EvictionByEvictionAPI" | "PreemptionByScheduler") => Some(Loss::Preemption),
+        Some(_) => Some(Loss::Failure),
+        None if pod.was_stopped || pod.reason == "DeadlineExceeded" => None,
+        None => (pod.phase == PodPhase::Failed).then_some(Loss::Failure),
+    }
+}
