@@ -1,4 +1,4 @@
-# Prometheus rules. For the Prometheus Operator, `groups` goes under the spec of a PrometheusRule.
+# Prometheus rules. The chart can install them for the Prometheus Operator, from a copy that scripts/generate makes.
 groups:
   - name: gpujob
     rules:
@@ -53,3 +53,28 @@ groups:
         annotations:
           summary: Over 30 gangs of queue {{ $labels.queue }} were preempted in an hour.
           description: Raise the queue's minRuntime or its guarantee.
+
+      # For each workload, the cards and MIG instances that NVIDIA's DCGM exporter finds idle. The exporter's
+      # pod labels have three spellings, and the last that is set wins. The join drops free cards, which
+      # Prometheus labels with the exporter's own pod.
+      - alert: GpuCardsAreIdle
+        expr: >-
+          sum by (workload_namespace, workload, queue, user) (
+            count by (workload_namespace, workload_pod) (max by (workload_namespace, workload_pod, gpu, GPU_I_ID) (
+              label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(
+                avg_over_time(DCGM_FI_DEV_GPU_UTIL{GPU_I_ID=""}[15m]) / 100
+                or ignoring (pod_uid) avg_over_time(dcgm_gpu_utilization{GPU_I_ID=""}[15m]) / 100
+                or ignoring (pod_uid) avg_over_time(DCGM_FI_PROF_GR_ENGINE_ACTIVE[15m])
+                or ignoring (pod_uid) avg_over_time(dcgm_fi_prof_gr_engine_active[15m]),
+                "workload_namespace", "$1", "namespace", "(.+)"), "workload_pod", "$1", "pod", "(.+)"),
+                "workload_namespace", "$1", "pod_namespace", "(.+)"), "workload_pod", "$1", "pod_name", "(.+)"),
+                "workload_namespace", "$1", "exported_namespace", "(.+)"), "workload_pod", "$1", "exported_pod", "(.+)")
+            ) < 0.05)
+            * on (workload_namespace, workload_pod) group_left (workload, queue, user)
+            topk by (workload_namespace, workload_pod) (1, max_over_time(gpujob_pod_gpus[5m]) > bool 0)
+          )
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.workload_namespace }}/{{ $labels.workload }} has held idle cards for an hour, now {{ $value }}."
+          description: They are under 5% busy. `gpuctl usage --prometheus ADDRESS` shows where. Ask its user to stop it, or to take fewer cards.

@@ -103,13 +103,12 @@ impl Origin<'_> {
     }
 
     fn pass_over(&self) {
-        let (file, what) = (
-            self.file,
-            self.entry.as_ref().map_or("a document", |it| it.key),
-        );
-        output::note(format_args!(
-            "{file}: {what} is for neither tool, and is not checked"
-        ));
+        if let Some(Entry { key, .. }) = self.entry {
+            let file = self.file;
+            output::note(format_args!(
+                "{file}: {key} is for neither tool, and is not checked"
+            ));
+        }
     }
 }
 
@@ -137,6 +136,8 @@ impl Checked {
         };
         self.configs(&origin, &bare);
         let mut passed_over = PassedOver::default();
+        let for_neither = bare.iter().filter(|it| Tool::of(it.value()).is_none());
+        for_neither.for_each(|it| passed_over.add(it));
         for object in &objects {
             let mut refuse = |field, problem: &str| {
                 self.add(&origin, object.line(field), Severity::Error, field, problem);
@@ -155,7 +156,7 @@ impl Checked {
                 "{file}: holds no config of NVIDIA's device plugin or MIG manager: give a file with `sharing`, `flags` or `mig-configs` at its top, or a ConfigMap of such files"
             );
         }
-        passed_over.note(&format!("what is no ConfigMap in {file}"));
+        passed_over.note(&format!("what is no config in {file}"));
         Ok(())
     }
 

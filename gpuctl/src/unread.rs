@@ -59,7 +59,10 @@ pub struct PassedOver(BTreeMap<String, usize>);
 
 impl PassedOver {
     pub fn add(&mut self, document: &Document) {
-        let kind = format!("{} {}", document.api_version(), document.kind());
+        let kind = match document.kind() {
+            "" => "with no kind".into(),
+            kind => format!("{} {kind}", document.api_version()),
+        };
         *self.0.entry(kind).or_default() += 1;
     }
 

@@ -19,6 +19,7 @@ metadata:
   name: gpujob-operator
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "gpujob.labels" . | nindent 4 }}
+    {{- with .Values.metrics.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
   selector:
     matchLabels: {{- include "gpujob.selector" . | nindent 6 }}

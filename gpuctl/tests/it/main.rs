@@ -1,5 +1,7 @@
 //! Runs the built `gpuctl` as a user would.
 
+#[cfg(unix)]
+mod idle;
 mod import;
 mod live;
 #[cfg(all(feature = "cuda", target_os = "linux"))]
@@ -17,6 +19,7 @@ use serde_json::Value;
 fn gpuctl(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_gpuctl"));
     command.args(arguments.split_whitespace());
+    command.env_remove("GPUCTL_PROMETHEUS");
     command
 }
 

@@ -42,12 +42,14 @@ fn served(page: &str) -> Served {
 
 /// The metrics and labels that a query names and that are not served.
 fn unserved(query: &str, served: &Served) -> Vec<String> {
-    let grouped = captures(r"\b(?:by|on) \(([^)]*)\)", query)
+    let grouped = captures(r"\b(?:by|on|group_left) \(([^)]*)\)", query)
         .into_iter()
         .collect::<Vec<_>>()
         .join(",");
     let labels = &captures(r"(\w+)", &grouped) | &captures(r#"(\w+)[=!]~?""#, query);
-    let bare = Regex::new(r"\{[^}]*\}|\[[^]]*\]|\b(by|on) \([^)]*\)|\w+\(|\b(sum|max|and|or)\b");
+    let bare = Regex::new(
+        r"\{[^}]*\}|\[[^]]*\]|\b(by|on|group_left) \([^)]*\)|\w+\(|\b(sum|max|topk|bool|and|or)\b",
+    );
     let metrics = captures(r"\b([a-z]\w*)", &bare.unwrap().replace_all(query, " "));
     assert!(!metrics.is_empty(), "{query}");
     let has = |label: &String| {
@@ -209,6 +211,11 @@ async fn the_leader_serves_what_the_dashboard_the_alerts_and_the_docs_name() {
     for (file, text) in files.iter().zip([DASHBOARD, ALERTS]) {
         assert!(queries(file).len() > 5);
         for query in queries(file) {
+            // Of a query that joins the DCGM exporter's metrics to ours, the join. gpuctl's tests run all of it.
+            let query = match query.split_once(" * on ") {
+                Some((cards, ours)) if cards.contains("DCGM_") => &format!("on {ours}"),
+                _ => query,
+            };
             assert_eq!(unserved(query, &served), [""; 0], "{query}");
         }
         // Also in variables and descriptions.

@@ -87,7 +87,7 @@ async fn each_fault_is_named_until_it_is_mended() {
             .iter()
             .filter(|it| it.contains(" unknown: "))
             .count(),
-        7
+        8
     );
 
     // The other tests share these two objects, so they are mended before anything is asserted.

@@ -2,6 +2,7 @@
 
 mod doctor;
 mod frameworks;
+mod guarantees;
 mod health;
 mod jobs;
 mod kubelet;

@@ -3,6 +3,7 @@
 mod check;
 mod live;
 mod plan;
+mod spelling;
 mod usage;
 
 use std::io::{Seek, Write};
@@ -13,14 +14,14 @@ use serde_json::{Map, Value, json};
 use crate::{Ran, gpuctl, left_out};
 
 /// Runs gpuctl with `input` as its standard input.
-fn run(arguments: &str, input: &str) -> Ran {
+pub fn run(arguments: &str, input: &str) -> Ran {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(input.as_bytes()).unwrap();
     file.rewind().unwrap();
     Ran::new(gpuctl(arguments).stdin(file))
 }
 
-fn dump(objects: &[Value]) -> String {
+pub fn dump(objects: &[Value]) -> String {
     json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()
 }
 
@@ -45,9 +46,9 @@ fn nvidia(pairs: &str) -> Map<String, Value> {
         .collect()
 }
 
-const H100: &str = "gpu.product=NVIDIA-H100-80GB-HBM3 gpu.memory=81559";
+pub const H100: &str = "gpu.product=NVIDIA-H100-80GB-HBM3 gpu.memory=81559";
 
-fn node(name: &str, labels: &str, allocatable: &str) -> Value {
+pub fn node(name: &str, labels: &str, allocatable: &str) -> Value {
     json!({
         "apiVersion": "v1", "kind": "Node",
         "metadata": {"name": name, "labels": nvidia(labels)},
@@ -56,7 +57,7 @@ fn node(name: &str, labels: &str, allocatable: &str) -> Value {
 }
 
 /// `name` is `NAMESPACE/NAME`. With an empty `node` it waits.
-fn pod(name: &str, node: &str, limits: &str) -> Value {
+pub fn pod(name: &str, node: &str, limits: &str) -> Value {
     let (namespace, name) = name.split_once('/').unwrap();
     json!({
         "apiVersion": "v1", "kind": "Pod",
@@ -73,7 +74,7 @@ fn job(name: &str, workers: u32, share: Value) -> Value {
     })
 }
 
-fn slice(node: &str, devices: &[Value]) -> Value {
+pub fn slice(node: &str, devices: &[Value]) -> Value {
     json!({
         "apiVersion": "resource.k8s.io/v1", "kind": "ResourceSlice",
         "metadata": {"name": node},
@@ -85,7 +86,7 @@ fn slice(node: &str, devices: &[Value]) -> Value {
 }
 
 /// A whole H100, or with a profile a MIG instance of one.
-fn device(name: &str, profile: Option<&str>) -> Value {
+pub fn device(name: &str, profile: Option<&str>) -> Value {
     let mut device = json!({
         "name": name,
         "attributes": {"type": {"string": "gpu"}, "productName": {"string": "NVIDIA H100 80GB HBM3"}},
@@ -98,7 +99,7 @@ fn device(name: &str, profile: Option<&str>) -> Value {
     device
 }
 
-fn claim(name: &str, node: &str, device: &str) -> Value {
+pub fn claim(name: &str, node: &str, device: &str) -> Value {
     let result =
         json!({"request": "gpu", "driver": "gpu.nvidia.com", "pool": node, "device": device});
     json!({
@@ -110,7 +111,7 @@ fn claim(name: &str, node: &str, device: &str) -> Value {
 }
 
 /// Each row of a usage report as its values under `keys`.
-fn rows(report: &Value, keys: &str) -> Vec<String> {
+pub fn rows(report: &Value, keys: &str) -> Vec<String> {
     let row = |row: &Value| {
         let cells = keys
             .split(' ')
