@@ -3,10 +3,12 @@
 //!
 //! ```text
 //! cargo run --example gpujob
+//! cargo run --example gpujob -- --dashboard
 //! cargo run --example gpujob -- -f my-jobs.yaml
 //! cargo run --example gpujob -- --kubeconfig ~/.kube/config -f my-jobs.yaml
 //! ```
 
+mod busy;
 mod cluster;
 mod follow;
 #[cfg(test)]
@@ -37,6 +39,14 @@ struct Arguments {
     /// jobs there for real.
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+
+    /// Show `gpuctl dashboard` on a busy simulated cluster, until Ctrl-C.
+    #[arg(long, conflicts_with_all = ["files", "kubeconfig"])]
+    dashboard: bool,
+
+    /// The dashboard's port on 127.0.0.1; 0 is any.
+    #[arg(long, requires = "dashboard")]
+    port: Option<u16>,
 }
 
 #[tokio::main]
@@ -64,6 +74,9 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments, out: &mut (impl Write + Send)) -> Result<()> {
+    if arguments.dashboard {
+        return busy::run(arguments.port, out, std::future::pending()).await;
+    }
     let (jobs, others): (Vec<_>, Vec<_>) = read(&arguments.files)?
         .into_iter()
         .partition(|document| document.kind() == "GpuJob");

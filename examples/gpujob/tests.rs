@@ -18,6 +18,7 @@ async fn with_file(text: &str, kubeconfig: Option<PathBuf>) -> (String, Result<(
     output(Arguments {
         files: vec![file.path().into()],
         kubeconfig,
+        ..Arguments::default()
     })
     .await
 }

@@ -1,6 +1,7 @@
 //! The command line of the GpuJob batch system.
 
 mod cluster;
+mod dashboard;
 mod doctor;
 mod import;
 mod jobs;
@@ -11,6 +12,7 @@ mod output;
 #[cfg(feature = "cuda")]
 mod probe;
 mod queues;
+mod report;
 mod sharing;
 mod simulate;
 mod snapshot;
@@ -26,6 +28,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::cluster::Connection;
+pub use crate::dashboard::Dashboard;
 
 /// Run, inspect and plan GPU batch work on Kubernetes.
 #[derive(Parser)]
@@ -63,10 +66,14 @@ enum Command {
     Resume(jobs::change::Arguments),
     /// Delete jobs, with their workers and logs
     Delete(jobs::change::Arguments),
+    /// Open a live page of the cluster's cards, queues, workloads and accounts
+    Dashboard(dashboard::Arguments),
     /// Show the tree of queues, with what each holds
     Queues(queues::Arguments),
     /// Show the topology, with used and free cards and the nodes that are in trouble
     Nodes(nodes::Arguments),
+    /// Show who used how many GPU-hours, and what they cost
+    Report(report::Arguments),
     /// Set, remove or list nodes' maintenance windows
     Maintenance(maintenance::Arguments),
     /// Check that the cluster is ready to run jobs
@@ -106,8 +113,10 @@ fn run(command: Command, connection: &Connection) -> anyhow::Result<ExitCode> {
         Command::Suspend(arguments) => jobs::change::set_suspended(true, &arguments, connection),
         Command::Resume(arguments) => jobs::change::set_suspended(false, &arguments, connection),
         Command::Delete(arguments) => jobs::change::delete(&arguments, connection),
+        Command::Dashboard(arguments) => dashboard::run(&arguments, connection),
         Command::Queues(arguments) => queues::run(&arguments, connection),
         Command::Nodes(arguments) => nodes::run(&arguments, connection),
+        Command::Report(arguments) => report::run(&arguments, connection),
         Command::Maintenance(arguments) => maintenance::run(&arguments, connection),
         Command::Doctor(arguments) => doctor::run(&arguments, connection),
         Command::Snapshot(arguments) => snapshot::run(&arguments, connection),

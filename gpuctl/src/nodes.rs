@@ -31,11 +31,19 @@ pub struct Arguments {
 /// The levels that the scheduler uses, and whether a GpuTopology declares them.
 pub fn levels(cluster: &Cluster, nodes: &[Node]) -> Result<(Vec<TopologyLevel>, bool), Failure> {
     let declared: Vec<GpuTopology> = cluster.list_if_served(Kind::TOPOLOGY)?;
+    let is_declared = (declared.iter()).any(|it| it.spec.declared_levels().is_some());
+    Ok((levels_of(&declared, nodes), is_declared))
+}
+
+/// The levels that the scheduler uses with these topologies and nodes.
+pub fn levels_of<'a>(
+    declared: &[GpuTopology],
+    nodes: impl IntoIterator<Item = &'a Node>,
+) -> Vec<TopologyLevel> {
     let mut scheduler = Scheduler::new();
     declared.iter().for_each(|it| scheduler.sync_object(it));
-    nodes.iter().for_each(|node| scheduler.set_node(node));
-    let is_declared = (declared.iter()).any(|it| it.spec.declared_levels().is_some());
-    Ok((scheduler.levels().to_vec(), is_declared))
+    nodes.into_iter().for_each(|node| scheduler.set_node(node));
+    scheduler.levels().to_vec()
 }
 
 pub fn domain<'a>(node: &NodeUsage<'a>, level: &TopologyLevel) -> Option<&'a str> {

@@ -4,6 +4,7 @@ mod connection;
 mod failure;
 mod kinds;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -28,20 +29,19 @@ const PAGE: u32 = 500;
 
 type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
+#[derive(Clone)]
 pub struct Cluster {
     client: kube::Client,
     server: String,
+    namespace: String,
     patience: Duration,
     /// `None` only while the `Cluster` is being dropped.
-    runtime: Option<Runtime>,
+    runtime: Option<Arc<Runtime>>,
 }
 
 impl Cluster {
     fn open(connection: &Connection) -> anyhow::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .context("cannot start the I/O runtime")?;
+        let runtime = runtime()?;
         let (client, server) = runtime.block_on(async {
             let config = connection.config().await?;
             let server = config.cluster_url.to_string();
@@ -53,25 +53,53 @@ impl Cluster {
                 .map_err(|error| anyhow!("cannot use the credentials for {server}: {error}"))?;
             anyhow::Ok((client, server))
         })?;
-        let mut cluster = Self {
+        let cluster = Self {
+            namespace: client.default_namespace().into(),
             client,
             server,
-            patience: connection.request_timeout.unwrap_or(FIRST_ANSWER),
+            patience: connection.request_timeout.unwrap_or(ANY_ANSWER),
             runtime: Some(runtime),
         };
-        let version = cluster.block_on(cluster.ask(None, cluster.client.apiserver_version()));
-        if let Err(failure) = version
-            && !failure.is_forbidden()
-        {
-            return Err(failure.into());
-        }
-        cluster.patience = connection.request_timeout.unwrap_or(ANY_ANSWER);
+        cluster.block_on(cluster.ping(connection.request_timeout.unwrap_or(FIRST_ANSWER)))?;
         Ok(cluster)
+    }
+
+    /// The cluster behind a client that another program has made. Messages call it `server`.
+    pub fn of_client(client: kube::Client, server: &str) -> anyhow::Result<Self> {
+        Ok(Self {
+            namespace: client.default_namespace().into(),
+            client,
+            server: server.into(),
+            patience: ANY_ANSWER,
+            runtime: Some(runtime()?),
+        })
+    }
+
+    /// The same connection, as if `-n` had given this [name](object_name).
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        let mut other = self.clone();
+        other.namespace = namespace.into();
+        other
     }
 
     /// The namespace of `-n`, or else of the context.
     pub fn namespace(&self) -> &str {
-        self.client.default_namespace()
+        &self.namespace
+    }
+
+    /// The API server's address.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// Whether the API server answers, in no more than `patience`.
+    pub async fn ping(&self, patience: Duration) -> Result<(), Failure> {
+        let mut hasty = self.clone();
+        hasty.patience = patience;
+        match hasty.ask(None, self.client.apiserver_version()).await {
+            Err(failure) if !failure.is_forbidden() => Err(failure),
+            _ => Ok(()),
+        }
     }
 
     pub fn client(&self) -> &kube::Client {
@@ -233,10 +261,16 @@ impl Cluster {
     }
 }
 
+fn runtime() -> anyhow::Result<Arc<Runtime>> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.enable_all().build();
+    Ok(runtime.context("cannot start the I/O runtime")?.into())
+}
+
 impl Drop for Cluster {
     fn drop(&mut self) {
         // A name lookup that hangs must not hold up the exit.
-        if let Some(runtime) = self.runtime.take() {
+        if let Some(runtime) = self.runtime.take().and_then(Arc::into_inner) {
             runtime.shutdown_background();
         }
     }

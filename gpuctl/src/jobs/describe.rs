@@ -1,5 +1,6 @@
 //! `gpuctl describe`: a job with its attempts, workers, last failure and Events, on one screen.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -10,6 +11,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use kube::ResourceExt;
 use kube::api::ListParams;
+use serde::Serialize;
 
 use super::{between, each, list, selection::Selection, status, workers};
 use crate::cluster::{Cluster, Connection, Kind};
@@ -46,7 +48,51 @@ pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<Exi
     })
 }
 
-fn time_of(event: &Event) -> Option<Timestamp> {
+/// One placement of a workload.
+#[derive(Serialize)]
+pub struct Attempt {
+    pub number: u32,
+    pub start: Option<Timestamp>,
+    pub end: Option<Timestamp>,
+    /// Its first few nodes.
+    pub nodes: String,
+    /// How it ended, or empty.
+    pub outcome: String,
+}
+
+/// The attempts that the job's status remembers, oldest first. `pods` are those of the latest.
+pub fn attempts(job: &GpuJob, pods: &[Pod]) -> Vec<Attempt> {
+    let status = status(job);
+    let past = status.past_attempts.iter().map(|it| Attempt {
+        number: it.attempt,
+        start: it.start_time.as_ref().map(|it| it.0),
+        end: it.end_time.as_ref().map(|it| it.0),
+        nodes: it.nodes.clone(),
+        outcome: it.message.clone(),
+    });
+    let last_past = status.past_attempts.last().map(|it| it.attempt);
+    let latest = status.attempt.filter(|_| status.attempt > last_past);
+    let latest = latest.map(|number| Attempt {
+        number,
+        start: status.start_time.as_ref().map(|it| it.0),
+        end: status.completion_time.as_ref().map(|it| it.0),
+        nodes: first_nodes(pods),
+        outcome: match status.phase.is_finished() {
+            true => status.phase.to_string().to_lowercase(),
+            false => String::new(),
+        },
+    });
+    past.chain(latest).collect()
+}
+
+/// The first few nodes of these pods.
+pub fn first_nodes<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> String {
+    let nodes = pods.into_iter().filter_map(|it| it.node_name.as_deref());
+    output::first_few(&Vec::from_iter(BTreeSet::from_iter(nodes)), 3)
+}
+
+/// When an Event last happened.
+pub fn time_of(event: &Event) -> Option<Timestamp> {
     let repeated = event
         .series
         .as_ref()
@@ -73,6 +119,14 @@ fn section<const N: usize>(
     text.lines().try_for_each(|line| writeln!(out, "  {line}"))
 }
 
+/// The name, workers, GPUs, types and image of each role, or of a job without roles.
+pub fn roles(spec: &GpuJobSpec) -> Vec<[String; 5]> {
+    let roles = spec.resolved_roles();
+    let roles = roles.iter().map(|it| role_row(&it.name, &it.spec));
+    let roles = roles.chain((!spec.has_roles()).then(|| role_row("-", spec)));
+    roles.collect()
+}
+
 fn role_row(name: &str, spec: &GpuJobSpec) -> [String; 5] {
     let workers = spec.min_workers.iter().chain([&spec.workers]);
     let container = spec
@@ -94,7 +148,8 @@ fn role_row(name: &str, spec: &GpuJobSpec) -> [String; 5] {
     ]
 }
 
-fn state_of(pod: &Pod) -> String {
+/// What a pod's main container does, in a word or three.
+pub fn state_of(pod: &Pod) -> String {
     match pod.main_container.as_deref() {
         _ if pod.deletion_timestamp.is_some() => "Stopping".into(),
         _ if pod.reason == "DeadlineExceeded" => "Stopped".into(),
@@ -144,14 +199,11 @@ impl Description {
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         self.write_summary(out)?;
         let (spec, status) = (&self.job.spec, status(&self.job));
-        let roles = spec.resolved_roles();
-        let roles = roles.iter().map(|it| role_row(&it.name, &it.spec));
-        let roles = roles.chain((!spec.has_roles()).then(|| role_row("-", spec)));
         section(
             out,
             "Asks for",
             ["ROLE", "WORKERS", "GPUS", "TYPES", "IMAGE"],
-            roles.collect(),
+            roles(spec),
         )?;
         section(
             out,
@@ -281,43 +333,16 @@ impl Description {
     }
 
     fn attempts(&self) -> Vec<[String; 5]> {
-        let status = status(&self.job);
-        let row =
-            |number: u32, [start, end]: [Option<Timestamp>; 2], nodes: String, message: String| {
-                let ran = start.map(|it| between(it, end.unwrap_or(self.now)));
-                [
-                    number.to_string(),
-                    self.ago(start),
-                    list::or_dash(ran),
-                    list::or_dash(Some(nodes)),
-                    message,
-                ]
-            };
-        let past = status.past_attempts.iter().map(|it| {
-            let times = [&it.start_time, &it.end_time].map(|it| Some(it.as_ref()?.0));
-            row(it.attempt, times, it.nodes.clone(), it.message.clone())
-        });
-        let last_past = status.past_attempts.last().map(|it| it.attempt);
-        let latest = status
-            .attempt
-            .filter(|_| status.attempt > last_past)
-            .map(|number| {
-                let nodes = std::collections::BTreeSet::from_iter(
-                    self.pods.iter().filter_map(|it| it.node_name.as_deref()),
-                );
-                let times =
-                    [&status.start_time, &status.completion_time].map(|it| Some(it.as_ref()?.0));
-                let end = status
-                    .phase
-                    .is_finished()
-                    .then(|| status.phase.to_string().to_lowercase());
-                row(
-                    number,
-                    times,
-                    output::first_few(&Vec::from_iter(nodes), 3),
-                    list::or_dash(end),
-                )
-            });
-        past.chain(latest).collect()
+        let row = |it: Attempt| {
+            let ran = (it.start).map(|start| between(start, it.end.unwrap_or(self.now)));
+            [
+                it.number.to_string(),
+                self.ago(it.start),
+                list::or_dash(ran),
+                list::or_dash(Some(it.nodes)),
+                list::or_dash(Some(it.outcome)),
+            ]
+        };
+        Vec::from_iter(attempts(&self.job, &self.pods).into_iter().map(row))
     }
 }

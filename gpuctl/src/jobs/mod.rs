@@ -10,7 +10,7 @@ pub mod selection;
 pub mod shell;
 pub mod submit;
 pub mod wait;
-mod workers;
+pub mod workers;
 
 use std::process::ExitCode;
 use std::time::Duration;

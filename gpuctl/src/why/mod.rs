@@ -40,7 +40,7 @@ pub struct Arguments {
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Report {
+pub struct Report {
     namespace: String,
     name: String,
     phase: Phase,
@@ -64,27 +64,28 @@ struct Report {
     state: String,
     /// What helps as a rule.
     #[serde(skip)]
-    advice: Option<&'static str>,
+    pub advice: Option<&'static str>,
 }
 
 pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<ExitCode> {
     let cluster = connection.open()?;
-    let report = |chosen: anyhow::Result<Chosen>| {
-        Ok(match chosen? {
-            Chosen::GpuJob(job) => of_gpujob(&cluster, &job),
-            Chosen::Other(named) => {
-                let namespace = Some(cluster.namespace());
-                let mut workloads = Workloads::read(&cluster, namespace)?;
-                let queues = Queues::read(&cluster, namespace, &mut workloads.owners);
-                of_other(&cluster, workloads.one(&cluster, &named, &queues)?)
-            }
-        })
-    };
     let mut is_first = true;
     jobs::each(arguments.workloads.find(&cluster)?, |chosen| {
-        let report: anyhow::Result<Report> = report(chosen);
-        let (report, follows) = (report?, !std::mem::take(&mut is_first));
+        let (report, follows) = (explain(&cluster, chosen?)?, !std::mem::take(&mut is_first));
         output::show_one_of(arguments.output, follows, &report, |out| report.write(out))
+    })
+}
+
+/// For a workload of the cluster's namespace. It blocks for as long as the replay takes.
+pub fn explain(cluster: &Cluster, chosen: Chosen) -> anyhow::Result<Report> {
+    Ok(match chosen {
+        Chosen::GpuJob(job) => of_gpujob(cluster, &job),
+        Chosen::Other(named) => {
+            let namespace = Some(cluster.namespace());
+            let mut workloads = Workloads::read(cluster, namespace)?;
+            let queues = Queues::read(cluster, namespace, &mut workloads.owners);
+            of_other(cluster, workloads.one(cluster, &named, &queues)?)
+        }
     })
 }
 

@@ -12,7 +12,7 @@ use gpu_types::cluster::{Pod, Vendor};
 use kube::api::ListParams;
 
 pub use self::names::Names;
-pub use self::owners::Owners;
+pub use self::owners::{Owners, lineage, versions};
 pub use self::summary::{Queues, Summary, UNSCHEDULABLE};
 pub use self::target::{Named, Target};
 use crate::cluster::{Cluster, Failure, Kind};

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use gpu_scheduler::workloads::owners::{Family, Found, Kind, Purpose};
+use gpu_scheduler::workloads::owners::{Directory, Family, Found, Kind, Purpose};
 use gpu_scheduler::workloads::pods::group_of;
 use gpu_types::cluster::Pod;
 
-use super::{Named, Owners};
+use super::{Named, lineage};
 
 /// It displays as `kind/name`.
 #[derive(Clone, PartialEq)]
@@ -56,8 +56,8 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn of(pod: &Pod, owners: &Owners) -> Self {
-        let (lineage, family) = (owners.lineage(pod), Family::of(pod));
+    pub fn of(pod: &Pod, owners: &dyn Directory) -> Self {
+        let (lineage, family) = (lineage(pod, owners), Family::of(pod));
         let family_key = family.map(|it| it.key());
         let key = group_of(pod, owners).filter(|it| Some(it) != family_key.as_ref());
         let labelled = key.as_deref().and_then(Name::of_gang);

@@ -28,7 +28,7 @@ pub struct Owners {
 }
 
 /// A kind in each version that a cluster may serve it in.
-pub(super) fn versions(kind: &Kind) -> impl Iterator<Item = cluster::Kind> {
+pub fn versions(kind: &Kind) -> impl Iterator<Item = cluster::Kind> {
     kind.versions.iter().map(|version| cluster::Kind {
         api_version: api_version(kind, version),
         kind: kind.kind,
@@ -54,6 +54,12 @@ fn api_version(kind: &Kind, version: &str) -> &'static str {
     found.expect("every kind is among KINDS")
 }
 
+/// What its owners say about one pod, of any scheduler.
+pub fn lineage(pod: &Pod, owners: &dyn Directory) -> Lineage {
+    let group = group_of(pod, owners).unwrap_or_else(|| pod.name.clone());
+    Lineage::of(&group, &[pod], owners)
+}
+
 impl Owners {
     /// Has the next [`load`](Self::load) list a kind, whether or not a pod leads to it.
     pub fn want(&self, kind: &'static Kind) {
@@ -69,7 +75,7 @@ impl Owners {
         mut see: impl FnMut(&'static Kind, Value),
     ) -> Result<(), Failure> {
         loop {
-            pods.iter().for_each(|pod| drop(self.lineage(pod)));
+            pods.iter().for_each(|pod| drop(lineage(pod, self)));
             let wanted = self
                 .wanted
                 .take()
@@ -123,12 +129,6 @@ impl Owners {
             }
         }
         Ok(None)
-    }
-
-    /// What its owners say about one pod, of any scheduler.
-    pub fn lineage(&self, pod: &Pod) -> Lineage {
-        let group = group_of(pod, self).unwrap_or_else(|| pod.name.clone());
-        Lineage::of(&group, &[pod], self)
     }
 
     /// The kinds that were read, each in the version that the cluster serves.

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use gpu_scheduler::Terms;
 use gpu_scheduler::records::{self, PodAdmission};
-use gpu_scheduler::workloads::owners::Found;
+use gpu_scheduler::workloads::owners::{Directory, Found};
 use gpu_scheduler::workloads::pods::{PodGroup, group_of};
 use gpu_types::cluster::{Namespace, Pod, PodPhase};
-use gpu_types::{GpuQueue, Phase, names::QUEUE_LABEL};
+use gpu_types::{GpuQueue, Phase, names::{QUEUE_LABEL, submitter_key}};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -20,6 +20,7 @@ use crate::output::first_few;
 pub const UNSCHEDULABLE: &str = "Unschedulable";
 
 /// The queue of each namespace that the user may read.
+#[derive(Default)]
 pub struct Queues(HashMap<String, String>);
 
 impl Queues {
@@ -32,15 +33,15 @@ impl Queues {
             Some(name) => cluster.get(Kind::NAMESPACE, None, name).map(|it| vec![it]),
             None => cluster.list::<Namespace>(Kind::NAMESPACE, None),
         };
-        let entry = |it: Namespace| {
-            let queue = it
-                .labels
-                .get(QUEUE_LABEL)
-                .unwrap_or(GpuQueue::DEFAULT)
-                .to_owned();
-            (it.name, queue)
-        };
-        Self(namespaces.into_iter().flatten().map(entry).collect())
+        let mut queues = Self::default();
+        (namespaces.iter().flatten()).for_each(|it| queues.insert(it));
+        queues
+    }
+
+    pub fn insert(&mut self, namespace: &Namespace) {
+        let queue = namespace.labels.get(QUEUE_LABEL);
+        let queue = queue.unwrap_or(GpuQueue::DEFAULT);
+        self.0.insert(namespace.name.clone(), queue.into());
     }
 }
 
@@ -52,6 +53,8 @@ pub struct Summary {
     pub name: String,
     pub phase: Phase,
     pub queue: Option<String>,
+    /// Who submitted it, if that was recorded.
+    pub user: Option<String>,
     /// Its pods that have not ended, or all of them once all have.
     pub pods: usize,
     pub waiting_pods: usize,
@@ -83,7 +86,7 @@ fn count(pods: usize) -> String {
 
 impl Summary {
     /// `pods` is not empty.
-    pub fn of(name: String, pods: &[&Pod], owners: &Owners, queues: &Queues) -> Self {
+    pub fn of(name: String, pods: &[&Pod], owners: &dyn Directory, queues: &Queues) -> Self {
         let mut live = Vec::from_iter(pods.iter().copied().filter(|it| !it.has_ended()));
         live.sort_by_key(|pod| (pod.creation_timestamp, &pod.name));
         let staying = live
@@ -107,6 +110,7 @@ impl Summary {
             queue: recorded
                 .or(asked)
                 .or_else(|| queues.0.get(&pods[0].namespace).cloned()),
+            user: gpu_scheduler::workloads::owners::Lineage::of_owners(counted[0], owners).submitter(counted[0]).map(String::from),
             pods: counted.len(),
             waiting_pods: waiting.len(),
             gpus: counted.iter().map(|pod| cards(pod)).sum(),
@@ -168,6 +172,7 @@ impl Summary {
         Self {
             namespace: owner.namespace.clone(),
             name: format!("{}/{}", kind.name, owner.name),
+            user: owner.words.get(&submitter_key(kind.kind)).map(String::from),
             reason: Some(reason.into()),
             message: message.into(),
             created: time(owner.created),
@@ -188,7 +193,7 @@ impl Summary {
 }
 
 /// What the gang of `pod` asks for.
-fn terms(pod: &Pod, pods: &[&Pod], owners: &Owners) -> Option<Terms> {
+fn terms(pod: &Pod, pods: &[&Pod], owners: &dyn Directory) -> Option<Terms> {
     let key = group_of(pod, owners)?;
     let group = PodGroup::read(&key, pods.iter().copied(), owners, |_| true);
     let gang = group.gang_of(&"".into(), &Vec::from_iter(group.active()));

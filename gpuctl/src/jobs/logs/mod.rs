@@ -20,6 +20,7 @@ use kube::api::{GetParams, LogParams};
 use kube::core::Request;
 use tokio::time::{sleep, timeout};
 
+pub use self::others::{main_container, natural_order};
 use super::OUTAGE;
 use super::selection::{Chosen, WorkloadSelection};
 use crate::cluster::{self, Cluster, Connection, Failure, Kind};

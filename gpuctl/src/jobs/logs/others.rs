@@ -60,7 +60,7 @@ pub(super) async fn look(cluster: &Cluster, named: &Named) -> Result<Sight, Fail
 }
 
 /// The API server wants a container's name if there are several.
-fn main_container(pod: &Value) -> Option<String> {
+pub fn main_container(pod: &Value) -> Option<String> {
     let annotations = &pod["metadata"]["annotations"];
     let names = [
         &annotations[WORKER_ANNOTATION],
@@ -71,7 +71,7 @@ fn main_container(pod: &Value) -> Option<String> {
 }
 
 /// Puts `worker-2` before `worker-10`.
-fn natural_order(name: &str) -> Vec<Result<u64, String>> {
+pub fn natural_order(name: &str) -> Vec<Result<u64, String>> {
     name.split('-')
         .map(|part| part.parse().map_err(|_| part.into()))
         .collect()
