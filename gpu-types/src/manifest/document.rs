@@ -1,86 +1,102 @@
 //! One object of a file, and its decoding into a type.
 
-use std::fmt::Display;
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Error;
-use super::lines::Source;
+use super::{Error, json};
+
+/// A file that documents came from, as JSON that has the file's own lines.
+pub(super) struct Source {
+    pub file: String,
+    pub json: String,
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Type {
+    pub api_version: String,
+    pub kind: String,
+}
 
 /// One object of a file, which remembers where it stood.
+///
+/// It is only a place in the file's text until [`value`](Self::value) is called. A reader of large
+/// files drops each document after that call, or keeps a [`compact`](Self::compact) copy.
 #[derive(Clone, Debug)]
 pub struct Document {
     source: Arc<Source>,
-    /// The path to it from the file: the document's number, then its place in a list.
-    path: String,
-    value: Value,
+    place: Range<usize>,
+    line: u64,
+    of: Arc<Type>,
+    value: OnceLock<Box<Value>>,
 }
 
 impl Document {
-    /// Adds the object `value` to `documents`, or its items if it is a list. With `any`, it
-    /// need not be an object.
-    pub(super) fn unpack(
-        source: &Arc<Source>,
-        path: String,
-        value: Value,
-        any: bool,
-        documents: &mut Vec<Self>,
-    ) -> Result<(), Error> {
-        let mut document = Self {
-            source: source.clone(),
-            path,
-            value,
-        };
-        if !any && (document.kind().is_empty() || document.api_version().is_empty()) {
-            let cause = "is not a Kubernetes object: each document needs `apiVersion` and `kind`";
-            return Err(Error::new(&source.file, source.line(&document.path), cause));
+    /// The text at `place` must have passed [`json::Size::of`].
+    pub(super) fn new(source: Arc<Source>, place: Range<usize>, line: u64, of: Arc<Type>) -> Self {
+        Self {
+            source,
+            place,
+            line,
+            of,
+            value: OnceLock::new(),
         }
-        let item_kind = document.kind().strip_suffix("List").map(str::to_owned);
-        let (Some(item_kind), Some(items)) = (item_kind, document.value.get_mut("items")) else {
-            documents.push(document);
-            return Ok(());
-        };
-        let items = match items.take() {
-            Value::Array(items) => items,
-            Value::Null => Vec::new(),
-            _ => return Err(document.error("items", "must be a list of objects")),
-        };
-        for (index, mut item) in items.into_iter().enumerate() {
-            // The API server leaves these out of the items of a NodeList or PodList.
-            if let (Some(fields), false) = (item.as_object_mut(), item_kind.is_empty()) {
-                fields
-                    .entry("kind")
-                    .or_insert_with(|| item_kind.as_str().into());
-                fields
-                    .entry("apiVersion")
-                    .or_insert_with(|| document.api_version().into());
-            }
-            Self::unpack(
-                source,
-                format!("{}.items[{index}]", document.path),
-                item,
-                any,
-                documents,
-            )?;
-        }
-        Ok(())
+    }
+
+    /// A copy that does not hold the [`value`](Self::value), until that is asked for again.
+    #[must_use]
+    pub fn compact(&self) -> Self {
+        let (source, of) = (self.source.clone(), self.of.clone());
+        Self::new(source, self.place.clone(), self.line, of)
     }
 
     /// Its `apiVersion`.
     pub fn api_version(&self) -> &str {
-        self.value["apiVersion"].as_str().unwrap_or_default()
+        &self.of.api_version
     }
 
     /// Its `kind`.
     pub fn kind(&self) -> &str {
-        self.value["kind"].as_str().unwrap_or_default()
+        &self.of.kind
     }
 
     /// The object as it was written.
     pub fn value(&self) -> &Value {
-        &self.value
+        self.value.get_or_init(|| Box::new(self.build()))
+    }
+
+    fn json(&self) -> &str {
+        &self.source.json[self.place.clone()]
+    }
+
+    fn build(&self) -> Value {
+        let mut value: Value = serde_json::from_str(self.json()).unwrap_or_default();
+        if let (Some(fields), false) = (value.as_object_mut(), self.kind().is_empty()) {
+            for (field, implied) in [("kind", self.kind()), ("apiVersion", self.api_version())] {
+                if !implied.is_empty() && !fields.contains_key(field) {
+                    fields.insert(field.into(), implied.into());
+                }
+            }
+        }
+        value
+    }
+
+    /// The value, without keeping it.
+    fn peek(&self) -> Cow<'_, Value> {
+        match self.value.get() {
+            Some(value) => Cow::Borrowed(value),
+            None => Cow::Owned(self.build()),
+        }
     }
 
     /// Decodes it, passing over fields that `T` does not know.
@@ -89,7 +105,7 @@ impl Document {
     ///
     /// If a field is missing or has the wrong type.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        serde_path_to_error::deserialize(&self.value).map_err(|error| self.type_error(&error))
+        serde_path_to_error::deserialize(&*self.peek()).map_err(|error| self.type_error(&error))
     }
 
     /// Decodes it, refusing fields that `T` does not know.
@@ -107,7 +123,7 @@ impl Document {
             }
         };
         let decoded = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(
-            &self.value,
+            &*self.peek(),
             &mut note,
         ));
         // A misspelt field first: it is the likely cause of a missing one.
@@ -122,14 +138,16 @@ impl Document {
 
     /// The line of `field`, a path such as `spec.env[0].name`, or of as much of it as is there.
     pub fn line(&self, field: &str) -> Option<u64> {
-        self.source.line(&format!("{}.{field}", self.path))
+        let json = self.json();
+        let offset = json::offset(json, json::find(json, field));
+        Some(self.line + json::line_ends(&json[..offset]))
     }
 
     /// An error that names the file, the line of `field` (a path such as `spec.env[0].name`, or
     /// empty for the whole object), this object, and `problem`.
     pub fn error(&self, field: &str, problem: impl Display) -> Error {
         let line = self.line(field);
-        let name = self.value["metadata"]["name"]
+        let name = self.peek()["metadata"]["name"]
             .as_str()
             .map(|name| format!(" {}", name.escape_debug()));
         let field = if field.is_empty() {

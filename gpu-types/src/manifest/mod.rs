@@ -11,23 +11,19 @@
 //! ```
 
 mod document;
-mod lines;
+mod json;
+mod limits;
+mod split;
+mod yaml;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
 
-use serde_json::Value;
+use serde::de::IgnoredAny;
 
 pub use document::Document;
-use lines::Source;
-
-/// The largest file that is read.
-const MAX_BYTES: usize = 256 << 20;
-
-/// The deepest nesting of maps and lists.
-const MAX_DEPTH: usize = 64;
+use limits::Limit;
 
 /// A file that cannot be read: its name, the line where one is known, and the cause.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -74,21 +70,15 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
     };
     let mut bytes = Vec::new();
     input
-        .take(MAX_BYTES as u64 + 1)
+        .take(Limit::Bytes.max() as u64 + 1)
         .read_to_end(&mut bytes)
         .map_err(unreadable)?;
-    if bytes.len() > MAX_BYTES {
-        return Err(Error::new(
-            &name,
-            None,
-            format!("is larger than {} MiB: split it", MAX_BYTES >> 20),
-        ));
-    }
+    (Limit::Bytes.check(bytes.len())).map_err(|it| Error::new(&name, None, it.to_string()))?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if malformed {
         let line = text
             .find('\u{fffd}')
-            .map(|offset| lines::line_of(&text, offset));
+            .map(|offset| json::line_ends(&text[..offset]) + 1);
         return Err(Error::new(
             &name,
             line,
@@ -103,8 +93,9 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
 ///
 /// # Errors
 ///
-/// If the text is not YAML or JSON, nests deeper than 64 levels, or holds something that is not
-/// an object with `apiVersion` and `kind`.
+/// If the text is not YAML or JSON, holds something that is not an object with `apiVersion` and
+/// `kind`, or is past a limit: 1,500,000 objects, with 5,000,000 entries in all their lists, and
+/// 250,000 values and 64 levels in one object.
 pub fn parse(file: &str, text: &str) -> Result<Vec<Document>, Error> {
     parse_with(file, text, false)
 }
@@ -113,67 +104,22 @@ pub fn parse(file: &str, text: &str) -> Result<Vec<Document>, Error> {
 ///
 /// # Errors
 ///
-/// If the text is not YAML or JSON, or nests deeper than 64 levels.
+/// If the text is not YAML or JSON, or is past a limit.
 pub fn parse_any(file: &str, text: &str) -> Result<Vec<Document>, Error> {
     parse_with(file, text, true)
 }
 
 fn parse_with(file: &str, text: &str, any: bool) -> Result<Vec<Document>, Error> {
     let text = text.trim_start_matches('\u{feff}');
-    let values = match json(text) {
-        Some(values) => values,
-        None => {
-            serde_saphyr::from_multiple_with_options(text, yaml_options()).map_err(|error| {
-                let line = error.location().map(|location| location.line());
-                Error::new(
-                    file,
-                    line,
-                    format!("is not valid YAML or JSON: {}", error.without_snippet()),
-                )
-            })?
+    // JSON is YAML too, but only a JSON parser reads several objects with nothing between them.
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let json = match values.find_map(Result::err) {
+        None => text.to_owned(),
+        Some(error) if error.is_eof() && text.trim_start().starts_with(['{', '[']) => {
+            let cause = "is not valid YAML or JSON: it ends inside an object; save it again, whole";
+            return Err(Error::new(file, Some(error.line() as u64), cause));
         }
+        Some(_) => yaml::to_json(file, text)?,
     };
-    let source = Arc::new(Source::new(file, text));
-    let mut documents = Vec::new();
-    for (index, value) in values
-        .into_iter()
-        .filter(|value| !value.is_null())
-        .enumerate()
-    {
-        Document::unpack(&source, index.to_string(), value, any, &mut documents)?;
-    }
-    Ok(documents)
-}
-
-/// JSON is YAML too, but only a JSON parser reads several objects with nothing between them.
-fn json(text: &str) -> Option<Vec<Value>> {
-    fn depth(value: &Value) -> usize {
-        match value {
-            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-            Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-            _ => 0,
-        }
-    }
-    let values = serde_json::Deserializer::from_str(text).into_iter();
-    values
-        .map(|value| value.ok().filter(|value| depth(value) <= MAX_DEPTH))
-        .collect()
-}
-
-/// The default limits suit configuration files, not the dump of a cluster. The file's size bounds
-/// what is written out in it; the limits on expanding aliases stay.
-fn yaml_options() -> serde_saphyr::Options {
-    serde_saphyr::options! {
-        with_snippet: false,
-        // As kubectl reads `defaultMode: 0644`.
-        legacy_octal_numbers: true,
-        budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH,
-            max_documents: usize::MAX,
-            max_events: usize::MAX,
-            max_nodes: usize::MAX,
-            max_total_scalar_bytes: MAX_BYTES,
-            enforce_alias_anchor_ratio: false,
-        },
-    }
+    split::split(file, json, any)
 }

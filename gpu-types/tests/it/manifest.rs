@@ -112,3 +112,58 @@ fn file_modes_are_octal_as_for_kubectl() {
     let documents = manifest::parse("f", "apiVersion: v1\nkind: X\nmode: 0644\n").unwrap();
     assert_eq!(documents[0].value()["mode"], 0o644);
 }
+
+#[test]
+fn lines_stay_true_in_lists_after_aliases_and_in_json() {
+    let yaml = "apiVersion: v1\nitems:\n- metadata: &shared\n    labels:\n      a.b: c\n    name: a\n\n\
+                - metadata: *shared\n  note: |\n    two\n    lines\n  spec:\n    list:\n    - 1\n    -\n      deep: 2\n\
+                kind: PodList\n";
+    let documents = manifest::parse("f", yaml).unwrap();
+    assert_eq!(documents[0].line("metadata.labels.a.b"), Some(5));
+    assert_eq!(documents[1].value()["metadata"]["name"], "a");
+    let fields = [
+        "",
+        "metadata.name",
+        "note",
+        "spec.list[0]",
+        "spec.list[1].deep",
+        "spec.absent",
+    ];
+    let lines = fields.map(|field| documents[1].line(field).unwrap());
+    assert_eq!(lines, [8, 8, 9, 14, 16, 12]);
+
+    let json = "{\"apiVersion\": \"v1\", \"kind\": \"X\"}\n{\"apiVersion\": \"v1\", \"kind\": \"X\",\n\"a\": [\n1,\n2]}";
+    assert_eq!(manifest::parse("f", json).unwrap()[1].line("a[1]"), Some(5));
+}
+
+#[test]
+fn only_a_list_is_unpacked() {
+    let documents = manifest::parse("f", "apiVersion: v1\nitems: [1]\nkind: X\n").unwrap();
+    assert_eq!(documents[0].value()["items"][0], 1);
+    assert!(
+        error("apiVersion: v1\nkind: List\nitems: 1\n")
+            .starts_with("f:3: List: items: must be a list")
+    );
+}
+
+#[test]
+fn json_that_cannot_be_built_is_refused_with_the_cause() {
+    let start = r#"{"apiVersion": "v1", "kind": "X", "a": "#;
+    for (rest, cause) in [
+        (
+            "[1,\n2".into(),
+            "f:2: is not valid YAML or JSON: it ends inside an object",
+        ),
+        (
+            "1e999}".into(),
+            "f:1: is not valid JSON: number out of range",
+        ),
+        (
+            format!("{}{}}}", "[".repeat(64), "]".repeat(64)),
+            "f:1: an object nests at most 64 levels",
+        ),
+    ] {
+        let error = error(&format!("{start}{rest}"));
+        assert!(error.starts_with(cause), "{error}");
+    }
+}
