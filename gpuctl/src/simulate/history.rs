@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gpu_scheduler::{Placement, workloads::Why};
 use serde::{Serialize, Serializer};
 
-use super::scenario::{Job, Scenario};
+use super::scenario::{Job, Scenario, SlurmJob};
 use super::time::Time;
 
 pub struct History<'a> {
@@ -66,6 +66,8 @@ pub struct JobHistory<'a> {
     /// Whether its first attempt began before the run.
     pub resumed: bool,
     pub attempts: Vec<Attempt>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slurm: Option<&'a SlurmJob>,
 }
 
 impl<'a> JobHistory<'a> {
@@ -73,7 +75,7 @@ impl<'a> JobHistory<'a> {
         Self {
             namespace: &job.namespace,
             name: &job.name,
-            queue: scenario.queue_of(job).into(),
+            queue: scenario.queue_of(job),
             gpus: job.gpus,
             submitted: job.submit_at,
             state: if job.finished {
@@ -85,6 +87,7 @@ impl<'a> JobHistory<'a> {
             reason: None,
             resumed: false,
             attempts: Vec::new(),
+            slurm: job.slurm.as_deref(),
         }
     }
 

@@ -6,6 +6,7 @@ mod input;
 mod pods;
 mod report;
 mod scenario;
+mod stored;
 mod summary;
 mod time;
 
@@ -25,7 +26,7 @@ use time::Time;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Manifests (YAML or JSON), or a table of nodes or tasks; - is standard input
+    /// Manifests (YAML or JSON), a table of nodes or tasks, or the output of sacct or sinfo; - is standard input
     #[arg(short, long = "filename", value_name = "FILE", required = true, num_args = 1..)]
     files: Vec<PathBuf>,
     /// Ignore all times: jobs arrive in file order, never leave, and are placed or dropped

@@ -1,5 +1,6 @@
 //! What the input files describe: a cluster, and jobs with their scripts.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -11,9 +12,10 @@ use gpu_types::cluster::{
 };
 use gpu_types::names::QUEUE_LABEL;
 use gpu_types::{GpuJob, GpuQueue, GpuTopology, Span};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::pods::Pods;
+use super::stored::StoredJob;
 use super::time::Time;
 
 /// The namespace of an object that names none.
@@ -83,7 +85,11 @@ impl Scenario {
             .filter_map(|it| length(it.spec.max_time_limit.as_ref()?));
         let of_queues = of_queues.min();
         for job in self.jobs.iter().filter(|it| !it.finished) {
-            let spec = job.manifest().map(|it| &it.spec).filter(|it| it.requeues());
+            let manifest = job.manifest();
+            let spec = manifest
+                .as_ref()
+                .map(|it| &it.spec)
+                .filter(|it| it.requeues());
             let limit = spec.and_then(|it| it.time_limit.as_ref().and_then(length).or(of_queues));
             let end = job.runs_for.into_iter().chain(until).min();
             anyhow::ensure!(
@@ -106,9 +112,10 @@ impl Scenario {
 
     /// The queue that a job or else its namespace names. Unlike the scheduler, this also answers for
     /// a job that is invalid, finished or not yet submitted.
-    pub fn queue_of<'a>(&'a self, job: &'a Job) -> &'a str {
+    pub fn queue_of(&self, job: &Job) -> String {
+        let manifest = job.manifest();
         let named = match &job.workload {
-            Workload::Manifest(job) => job.spec.queue.as_deref(),
+            Workload::Manifest(_) => manifest.as_ref().and_then(|it| it.spec.queue.as_deref()),
             Workload::Task(_) => None,
             Workload::Pods(it) => match &it.terms {
                 Ok(terms) => terms.queue.as_deref(),
@@ -121,7 +128,10 @@ impl Scenario {
                 .binary_search_by(|one| one.name.cmp(&job.namespace));
             self.namespaces[at.ok()?].labels.get(QUEUE_LABEL)
         };
-        named.or_else(of_namespace).unwrap_or(GpuQueue::DEFAULT)
+        named
+            .or_else(of_namespace)
+            .unwrap_or(GpuQueue::DEFAULT)
+            .into()
     }
 }
 
@@ -177,11 +187,22 @@ pub struct Job {
     pub created: Option<Duration>,
     /// Its pods that have a node in the input. Unless it goes on running, they are gone at time 0.
     pub bound_pods: Vec<Pod>,
+    pub slurm: Option<Box<SlurmJob>>,
+}
+
+/// What really became of a job from a Slurm site's history. The field names are those of `-o json`.
+#[derive(Serialize)]
+pub struct SlurmJob {
+    pub name: Box<str>,
+    pub partition: Box<str>,
+    pub state: Box<str>,
+    /// From when it became eligible until it started.
+    pub wait: Time,
 }
 
 /// A GpuJob with `spec.array`. It is not among the jobs, but those that it stands for are.
 pub struct Sweep {
-    pub manifest: GpuJob,
+    pub manifest: StoredJob,
     pub submit_at: Time,
     /// The positions in [`Scenario::jobs`] of those that have not finished.
     pub members: Vec<usize>,
@@ -201,7 +222,7 @@ pub enum Start {
 }
 
 pub enum Workload {
-    Manifest(Box<GpuJob>),
+    Manifest(StoredJob),
     Task(Task),
     Pods(Box<Pods>),
 }
@@ -222,6 +243,7 @@ impl Job {
             finished: false,
             created: None,
             bound_pods: Vec::new(),
+            slurm: None,
         }
     }
 
@@ -229,9 +251,9 @@ impl Job {
         format!("{}/{}", self.namespace, self.name)
     }
 
-    pub fn manifest(&self) -> Option<&GpuJob> {
+    pub fn manifest(&self) -> Option<Cow<'_, GpuJob>> {
         match &self.workload {
-            Workload::Manifest(job) => Some(job),
+            Workload::Manifest(job) => Some(job.get()),
             _ => None,
         }
     }
@@ -261,8 +283,10 @@ impl Job {
     pub fn gang(&self, scheduler: &Scheduler, kept: Option<&HashSet<String>>) -> Result<Gang, Why> {
         let id = &*self.id();
         match &self.workload {
-            Workload::Manifest(job) => Gang::from_job(id, job, self.admitted_worker().as_ref())
-                .map_err(|it| Why::from(&it)),
+            Workload::Manifest(job) => {
+                Gang::from_job(id, &job.get(), self.admitted_worker().as_ref())
+                    .map_err(|it| Why::from(&it))
+            }
             Workload::Task(task) => Ok(Gang::from_task(id, task)),
             Workload::Pods(pods) => pods.gang(id, scheduler, |pod| {
                 kept.is_none_or(|it| it.contains(&pod.uid))
@@ -274,7 +298,8 @@ impl Job {
     pub fn running_gang(&self) -> Option<Gang> {
         let created = self.created.filter(|_| !self.bound_pods.is_empty())?;
         let (id, pods) = (self.id(), Vec::from_iter(&self.bound_pods));
-        let gang = match self.manifest().map(|it| job::Job::new(&id, it, &pods)) {
+        let manifest = self.manifest();
+        let gang = match manifest.as_ref().map(|it| job::Job::new(&id, it, &pods)) {
             Some(job) if job.workers().contains(&None) => None,
             Some(job) => job.bound_gang().ok(),
             None => match &self.workload {
@@ -287,7 +312,7 @@ impl Job {
 
     pub fn workers(&self) -> u32 {
         match &self.workload {
-            Workload::Manifest(job) => job.spec.total_workers(),
+            Workload::Manifest(job) => job.get().spec.total_workers(),
             Workload::Task(_) => 1,
             Workload::Pods(it) => it.pods.len() as u32,
         }

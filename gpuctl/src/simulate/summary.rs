@@ -65,6 +65,9 @@ pub struct Tally {
     pub useful_gpu_hours: f64,
     /// The waits of the jobs that started, if any did.
     pub waits: Option<Waits>,
+    /// The real waits of the jobs from a Slurm site's history that were submitted, if there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slurm_waits: Option<Waits>,
 }
 
 #[derive(Serialize)]
@@ -134,6 +137,7 @@ impl Tally {
         let gpu_hours = |time: &dyn Fn(&Attempt) -> Time| {
             attempts().fold(0.0, |sum, a| sum + a.gpus * time(a).seconds()) / 3600.0
         };
+        let submitted = jobs.iter().filter(|job| job.state != State::NotSubmitted);
         Self {
             jobs: jobs.len(),
             succeeded: count(State::Succeeded),
@@ -150,6 +154,7 @@ impl Tally {
                 a.saved.map_or(length(a), |saved| saved.min(length(a)))
             }),
             waits: Waits::of(jobs.iter().filter_map(|job| job.wait()).collect()),
+            slurm_waits: Waits::of(submitted.filter_map(|job| Some(job.slurm?.wait)).collect()),
         }
     }
 }

@@ -48,14 +48,16 @@ impl<'a> Run<'a> {
                 .unwrap_or(u16::MAX);
             (0..cards).map(|card| (&*node.name, card))
         });
-        let statuses = self
+        let jobs = self
             .scenario
             .jobs
             .iter()
-            .map(|it| it.manifest()?.status.as_ref());
-        let jobs = statuses
             .enumerate()
-            .filter_map(|(job, it)| Some((job, (it?.failed_nodes.clone(), it?.restarts?))));
+            .filter_map(|(at, job)| {
+                let manifest = job.manifest()?;
+                let status = manifest.status.as_ref()?;
+                Some((at, (status.failed_nodes.clone(), status.restarts?)))
+            });
         self.bad_cards = Some(BadCards {
             breakage,
             random: fastrand::Rng::with_seed(breakage.seed),

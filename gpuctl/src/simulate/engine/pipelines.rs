@@ -1,5 +1,6 @@
 //! The jobs that are kept out of their queues for a while: those that wait for others, and those of sweeps.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use gpu_scheduler::workloads::{Why, job::dependencies};
@@ -50,15 +51,15 @@ impl Pipelines {
         let jobs = scenario.jobs.iter().enumerate();
         let jobs = jobs.filter_map(|(at, job)| Some((Stage::Job(at), job.manifest()?)));
         let sweeps = scenario.sweeps.iter().enumerate();
-        let stages = jobs.chain(sweeps.map(|(at, it)| (Stage::Sweep(at), &it.manifest)));
+        let stages = jobs.chain(sweeps.map(|(at, it)| (Stage::Sweep(at), it.manifest.get())));
         for (stage, job) in stages.clone() {
-            for dependency in dependencies::open(job) {
-                let dependents = all.dependents.entry(id_in(job, &dependency.job));
+            for dependency in dependencies::open(&job) {
+                let dependents = all.dependents.entry(id_in(&job, &dependency.job));
                 dependents.or_default().push(stage);
             }
         }
         if !all.dependents.is_empty() {
-            (all.stages).extend(stages.map(|(stage, job)| (id_in(job, &job.name_any()), stage)));
+            (all.stages).extend(stages.map(|(stage, job)| (id_in(&job, &job.name_any()), stage)));
         }
         for (at, sweep) in scenario.sweeps.iter().enumerate() {
             all.sweep_of
@@ -66,11 +67,8 @@ impl Pipelines {
             let members = sweep.members.iter().copied();
             let (uncreated, listed): (Vec<_>, Vec<_>) =
                 members.partition(|job| scenario.jobs[*job].start == Start::InSweep);
-            let stored = sweep
-                .manifest
-                .status
-                .as_ref()
-                .and_then(|it| it.array.as_ref());
+            let manifest = sweep.manifest.get();
+            let stored = manifest.status.as_ref().and_then(|it| it.array.as_ref());
             all.sweeps.push(Progress {
                 is_open: false,
                 uncreated: uncreated.into(),
@@ -85,16 +83,16 @@ impl Pipelines {
 }
 
 impl<'a> Run<'a> {
-    fn manifest_of(&self, stage: Stage) -> Option<&'a GpuJob> {
+    fn manifest_of(&self, stage: Stage) -> Option<Cow<'a, GpuJob>> {
         match stage {
             Stage::Job(job) => self.scenario.jobs[job].manifest(),
-            Stage::Sweep(sweep) => Some(&self.scenario.sweeps[sweep].manifest),
+            Stage::Sweep(sweep) => Some(self.scenario.sweeps[sweep].manifest.get()),
         }
     }
 
     /// A stage's manifest with the phase that it has now.
     fn as_it_is(&self, stage: Stage) -> Option<GpuJob> {
-        let mut job = self.manifest_of(stage)?.clone();
+        let mut job = self.manifest_of(stage)?.into_owned();
         let status = job.status.get_or_insert_default();
         (status.phase, status.message) = match stage {
             Stage::Job(at) => match self.jobs[at].state {
@@ -115,11 +113,15 @@ impl<'a> Run<'a> {
     }
 
     fn hold(&self, stage: Stage) -> Option<Why> {
+        // Without dependencies in the input, no manifest needs to be decoded for this.
+        if self.pipelines.dependents.is_empty() {
+            return None;
+        }
         let job = self
             .manifest_of(stage)
             .filter(|it| !it.spec.after.is_empty())?;
-        let find = |name: &str| self.as_it_is(*self.pipelines.stages.get(&id_in(job, name))?);
-        dependencies::judge(job, find).hold
+        let find = |name: &str| self.as_it_is(*self.pipelines.stages.get(&id_in(&job, name))?);
+        dependencies::judge(&job, find).hold
     }
 
     /// Lets a stage into its queue, unless it has to wait for others.
@@ -154,10 +156,8 @@ impl<'a> Run<'a> {
 
     /// Submits as many of a sweep's jobs as may wait or run.
     fn refill(&mut self, sweep: usize) {
-        let (spec, it) = (
-            &self.scenario.sweeps[sweep].manifest.spec,
-            &mut self.pipelines.sweeps[sweep],
-        );
+        let manifest = self.scenario.sweeps[sweep].manifest.get();
+        let (spec, it) = (&manifest.spec, &mut self.pipelines.sweeps[sweep]);
         let array = spec.array.as_ref().filter(|_| it.is_open && !spec.suspend);
         let waiting = it.waiting.len();
         let vacancies = array.map_or(0, |array| array.vacancies(it.unfinished - waiting, waiting));
@@ -191,11 +191,12 @@ impl<'a> Run<'a> {
     }
 
     fn release_dependents(&mut self, ended: Stage) {
-        let job = self
-            .manifest_of(ended)
-            .filter(|_| !self.pipelines.held.is_empty());
+        if self.pipelines.held.is_empty() {
+            return;
+        }
+        let job = self.manifest_of(ended);
         let dependents =
-            job.and_then(|it| self.pipelines.dependents.get(&id_in(it, &it.name_any())));
+            job.and_then(|it| self.pipelines.dependents.get(&id_in(&it, &it.name_any())));
         let held = dependents
             .into_iter()
             .flatten()

@@ -39,7 +39,7 @@ impl Replay {
     /// A replay for the GpuJob `id`, which is `namespace/name`.
     pub fn new(snapshot: &Value, id: &str) -> anyhow::Result<Self> {
         let scenario = input::read_snapshot(snapshot)?;
-        let is_it = |job: &Job| job.manifest().is_some() && job.id() == id;
+        let is_it = |job: &Job| job.id() == id && job.manifest().is_some();
         let job = scenario
             .jobs
             .iter()
@@ -90,7 +90,7 @@ impl Replay {
     /// The job's spec, as the next [`outlook`](Self::outlook) takes it.
     pub fn spec(&mut self) -> &mut GpuJobSpec {
         match &mut self.scenario.jobs[self.job].workload {
-            Workload::Manifest(job) => &mut job.spec,
+            Workload::Manifest(job) => &mut job.get_mut().spec,
             _ => unreachable!("`new` chose a GpuJob"),
         }
     }

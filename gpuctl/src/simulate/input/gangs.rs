@@ -25,7 +25,7 @@ pub(super) struct Origin {
 impl Origin {
     pub fn of(reader: &Reader, document: &Document) -> Self {
         Self {
-            document: document.clone(),
+            document: document.compact(),
             position: (reader.scenario.jobs.len(), reader.origins.len()),
             in_snapshot: reader.in_snapshot,
             manifest: None,

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 
 use super::script::{self, JOB_SCRIPT, NODE_SCRIPT};
-use super::{API_VERSION, Reader, gangs, metadata, namespace, owners, sweeps};
+use super::{API_VERSION, Reader, gangs, kinds, metadata, namespace, owners, sweeps};
 use crate::simulate::scenario::{Job, Scenario, ScriptedNode, Workload};
 
 const GROUP: &str = "gpucloud.dev";
@@ -27,6 +27,7 @@ pub(super) fn add(reader: &mut Reader, document: &Document) -> Result<(), Error>
         (_, "GpuJob" | "GpuQueue" | "GpuTopology") => {
             return Err(document.error("apiVersion", format!("must be {API_VERSION}")));
         }
+        (API_VERSION, "GpuAccount") => reader.pass_over("GpuAccount"),
         _ if ours => {
             let problem =
                 format!("unknown kind: {API_VERSION} has GpuJob, GpuQueue and GpuTopology");
@@ -77,7 +78,7 @@ pub(super) fn add(reader: &mut Reader, document: &Document) -> Result<(), Error>
         {
             owners::add_runtime(reader, document)?
         }
-        _ => reader.pass_over(&format!("{version} {kind}")),
+        _ => kinds::pass_over(reader, document)?,
     }
     script::read(document, []).map(|[]| ())
 }
@@ -144,19 +145,17 @@ fn job(reader: &mut Reader, document: &Document) -> Result<(), Error> {
         sweeps::add(reader, job, script)
     } else {
         let created = reader.created(records::job_queued_at(&job));
-        let mut job = Job {
-            finished,
-            created: created.filter(|_| !finished),
-            ..scripted(job)
-        };
-        script::apply(&mut job, script);
-        reader.add_job(job)
+        scripted(reader, job).and_then(|mut job| {
+            (job.finished, job.created) = (finished, created.filter(|_| !finished));
+            script::apply(&mut job, script);
+            reader.add_job(job)
+        })
     };
     added.map_err(|why| document.error("", why))
 }
 
 /// The job of a manifest that has a name and a namespace, before its script is applied.
-pub(super) fn scripted(job: GpuJob) -> Job {
+pub(super) fn scripted(reader: &mut Reader, job: GpuJob) -> Result<Job, String> {
     let gpus = |spec: &GpuJobSpec| {
         let part = (spec.share.as_ref()).map_or(1.0, |share| share.fraction.unwrap_or_default());
         part * f64::from(spec.gpus) * f64::from(spec.workers)
@@ -171,10 +170,14 @@ pub(super) fn scripted(job: GpuJob) -> Job {
         false => gpus(&job.spec),
     };
     let (namespace, name) = (job.namespace().unwrap_or_default(), job.name_any());
-    Job {
+    Ok(Job {
         gpus,
-        ..Job::new(&namespace, &name, Workload::Manifest(Box::new(job)))
-    }
+        ..Job::new(
+            &namespace,
+            &name,
+            Workload::Manifest(reader.store.keep(job)?),
+        )
+    })
 }
 
 fn queue(reader: &mut Reader, document: &Document) -> Result<(), Error> {

@@ -3,6 +3,7 @@
 mod cells;
 mod defaults;
 mod gangs;
+mod kinds;
 mod limits;
 mod manifests;
 mod owners;
@@ -10,6 +11,7 @@ mod pod_jobs;
 mod priorities;
 mod rows;
 mod script;
+mod slurm;
 mod snapshot;
 mod sweeps;
 mod table;
@@ -26,6 +28,7 @@ use gpu_types::cluster::Pod;
 use gpu_types::manifest::{self, Document};
 
 use super::scenario::{DEFAULT, Job, PriorityClass, Scenario, ScriptedNode};
+use super::stored::Store;
 use limits::{JOBS, MAX_WORKERS, NODES};
 use table::Table;
 
@@ -60,6 +63,7 @@ fn gather(files: &[File], progress: impl Fn(&str)) -> anyhow::Result<(Scenario, 
         let before = reader.objects_seen();
         match input.table() {
             Some(table) => rows::read(&mut reader, &table)?,
+            None if input.is_slurms() => slurm::read(&mut reader, input)?,
             None if matches!(&*input.extension, "csv" | "tsv") => {
                 bail!("{file}:1: {}", table::no_header());
             }
@@ -69,9 +73,10 @@ fn gather(files: &[File], progress: impl Fn(&str)) -> anyhow::Result<(Scenario, 
                 let types = documents.iter().map(|one| (one.api_version(), one.kind()));
                 limits::count_objects(file, &Vec::from_iter(types), &reader.scenario)?;
                 let replaced = snapshot::open(&mut reader, &documents, &files[at + 1..])?;
-                for document in &documents {
-                    if !snapshot::skips(&mut reader, document, &replaced)? {
-                        manifests::add(&mut reader, document)?;
+                // Each document is dropped once it is read, and its value with it.
+                for document in documents {
+                    if !snapshot::skips(&mut reader, &document, &replaced)? {
+                        manifests::add(&mut reader, &document)?;
                     }
                 }
             }
@@ -116,6 +121,11 @@ impl File {
         })
     }
 
+    /// Whether it is the output of `sacct` or `sinfo`.
+    fn is_slurms(&self) -> bool {
+        !matches!(&*self.extension, "yaml" | "yml") && slurm::is_output(&self.text)
+    }
+
     fn table(&self) -> Option<Table<'_>> {
         match &*self.extension {
             "yaml" | "yml" | "json" => None,
@@ -127,6 +137,8 @@ impl File {
 #[derive(Default)]
 struct Reader {
     scenario: Scenario,
+    store: Store,
+    slurm: slurm::Records,
     /// The file being read.
     file: Rc<str>,
     /// Whether that file is the snapshot.
@@ -208,12 +220,13 @@ impl Reader {
     }
 
     fn objects_seen(&self) -> usize {
-        self.origins.len() + self.passed_over.values().sum::<usize>()
+        self.origins.len() + self.slurm.seen + self.passed_over.values().sum::<usize>()
     }
 
     fn finish(mut self) -> anyhow::Result<(Scenario, Vec<String>)> {
         sweeps::finish(&mut self)?;
         owners::finish(&mut self)?;
+        slurm::finish(&mut self)?;
         priorities::apply(&mut self);
         pod_jobs::add(&mut self)?;
         workers::assign(&mut self);

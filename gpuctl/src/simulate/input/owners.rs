@@ -25,7 +25,7 @@ struct Entry {
     kind: &'static Kind,
     owner: Owner,
     /// Set for one that may be expanded. A snapshot's owners have all the pods that they need.
-    manifest: Option<(Value, Origin)>,
+    manifest: Option<Origin>,
 }
 
 #[derive(Default)]
@@ -35,7 +35,7 @@ pub(super) struct Owners {
     entries: Vec<Entry>,
     scripts: HashMap<Key, JobScript>,
     /// Kubeflow Trainer's runtimes, by namespace and name. Those of the cluster have no namespace.
-    runtimes: HashMap<(String, String), Value>,
+    runtimes: HashMap<(String, String), Document>,
     /// A pod of each controller that has some in the input, by the controller's UID and name.
     pods: HashMap<(String, String, String), Pod>,
 }
@@ -88,7 +88,7 @@ impl Owners {
         }
     }
 
-    fn runtime(&self, object: &Value, namespace: &str) -> Option<&Value> {
+    fn runtime(&self, object: &Value, namespace: &str) -> Option<Value> {
         let reference = &object["spec"]["runtimeRef"];
         let namespace = if reference["kind"] == "TrainingRuntime" {
             namespace
@@ -97,6 +97,7 @@ impl Owners {
         };
         self.runtimes
             .get(&(namespace.into(), reference["name"].as_str()?.into()))
+            .map(without_nulls)
     }
 }
 
@@ -123,8 +124,7 @@ pub(super) fn add(
     } else {
         ""
     };
-    let mut object = without_nulls(document);
-    (object["metadata"]["name"], object["metadata"]["namespace"]) = (json!(name), json!(namespace));
+    let object = named(document, namespace, &name);
     let owner =
         Owner::deserialize(&object).map_err(|why| unreadable(document, &why.to_string()))?;
     let registered = reader.register(kind.name, format!("{namespace}/{name}"));
@@ -135,8 +135,7 @@ pub(super) fn add(
             .scripts
             .insert(key(kind, namespace, &name), script);
     }
-    let manifest =
-        (makes_pods && !reader.in_snapshot).then(|| (object, Origin::of(reader, document)));
+    let manifest = (makes_pods && !reader.in_snapshot).then(|| Origin::of(reader, document));
     reader.owners.entries.push(Entry {
         kind,
         owner,
@@ -157,8 +156,14 @@ pub(super) fn add_runtime(reader: &mut Reader, document: &Document) -> Result<()
     reader
         .owners
         .runtimes
-        .insert((namespace.into(), name.into()), without_nulls(document));
+        .insert((namespace.into(), name.into()), document.compact());
     Ok(())
+}
+
+fn named(document: &Document, namespace: &str, name: &str) -> Value {
+    let mut object = without_nulls(document);
+    (object["metadata"]["name"], object["metadata"]["namespace"]) = (json!(name), json!(namespace));
+    object
 }
 
 /// The object as an API server stores it, which drops the fields that are left empty.
@@ -173,7 +178,7 @@ fn without_nulls(document: &Document) -> Value {
             _ => {}
         }
     }
-    let mut object = document.value().clone();
+    let mut object = document.compact().value().clone();
     prune(&mut object);
     object
 }
@@ -272,16 +277,17 @@ pub(super) fn finish(reader: &mut Reader) -> Result<(), Error> {
         });
         let has_pods = with_pods.contains(&key(kind, &owner.namespace, &owner.name))
             || is_named_by_pods(kind, &owner, &families, &keys);
-        let Some((mut object, origin)) = manifest.filter(|_| !is_part && !has_pods) else {
+        let Some(origin) = manifest.filter(|_| !is_part && !has_pods) else {
             continue;
         };
         if owner.finished {
             reader.pass_over(&format!("{} that has finished", kind.kind));
             continue;
         }
+        let mut object = named(&origin.document, &owner.namespace, &owner.name);
         object["metadata"]["uid"] = json!(owner.uid);
         let runtime = reader.owners.runtime(&object, &owner.namespace);
-        let expansion = Expansion::of(kind, &object, runtime)
+        let expansion = Expansion::of(kind, &object, runtime.as_ref())
             .map_err(|why| unreadable(&origin.document, &why))?;
         if let Some(why) = &expansion.unknown {
             reader.pass_over(&format!("{}/{} ({why})", kind.name, owner.name));

@@ -34,7 +34,7 @@ pub(super) fn apply(reader: &mut Reader) {
     };
     for job in &mut reader.scenario.jobs {
         if let Workload::Manifest(manifest) = &job.workload {
-            job.class = find(manifest.spec.priority_class().unwrap_or_default());
+            job.class = find(manifest.get().spec.priority_class().unwrap_or_default());
         }
     }
     for Member { pod, .. } in &mut reader.members {

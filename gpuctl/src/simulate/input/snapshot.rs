@@ -52,9 +52,12 @@ pub(super) fn open(
         reader.scenario.taken_at = Some(taken_at.as_duration().try_into().unwrap_or_default());
         reader.in_snapshot = true;
         // A file that cannot be parsed is refused later, when it is read.
-        for file in later.iter().filter(|file| file.table().is_none()) {
+        for file in later
+            .iter()
+            .filter(|file| file.table().is_none() && !file.is_slurms())
+        {
             let documents = manifest::parse(&file.name, &file.text).unwrap_or_default();
-            replaced.extend(documents.iter().filter_map(key));
+            replaced.extend(documents.into_iter().filter_map(|it| key(&it)));
         }
     }
     Ok(replaced)

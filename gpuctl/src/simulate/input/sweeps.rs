@@ -17,6 +17,7 @@ pub(super) fn add(reader: &mut Reader, manifest: GpuJob, script: JobScript) -> R
     );
     reader.register("job", id)?;
     let at = reader.scenario.sweeps.len();
+    let manifest = reader.store.keep(manifest)?;
     reader.scenario.sweeps.push(Sweep {
         submit_at: script[0].unwrap_or_default(),
         members: Vec::new(),
@@ -30,7 +31,7 @@ pub(super) fn add(reader: &mut Reader, manifest: GpuJob, script: JobScript) -> R
 }
 
 fn expand(reader: &mut Reader, at: usize, script: JobScript) -> Refusal {
-    let sweep = reader.scenario.sweeps[at].manifest.clone();
+    let sweep = reader.scenario.sweeps[at].manifest.get().into_owned();
     let stored = sweep.status.as_ref().and_then(|it| it.array.as_ref());
     let created = Indexes::from_stored(stored.and_then(|it| it.created.as_deref()));
     let all = sweep.spec.array.as_ref().and_then(|it| it.parsed().ok());
@@ -39,7 +40,7 @@ fn expand(reader: &mut Reader, at: usize, script: JobScript) -> Refusal {
         .flat_map(Indexes::iter)
         .filter(|it| !created.contains(*it))
     {
-        let mut job = manifests::scripted(sweep.member(index));
+        let mut job = manifests::scripted(reader, sweep.member(index))?;
         let is_listed = reader.origins.contains_key(&("job", job.id()));
         if !is_listed || reader.scenario.taken_at.is_none() {
             script::apply(&mut job, script);
@@ -54,11 +55,17 @@ fn expand(reader: &mut Reader, at: usize, script: JobScript) -> Refusal {
 /// Gives each sweep its jobs: those that were made for it, and those that the input lists.
 pub(super) fn finish(reader: &mut Reader) -> anyhow::Result<()> {
     for (at, script) in std::mem::take(&mut reader.unexpanded) {
-        let name = reader.scenario.sweeps[at].manifest.name_any();
+        let name = reader.scenario.sweeps[at].manifest.get().name_any();
         expand(reader, at, script).map_err(|why| anyhow::anyhow!("GpuJob {name}: {why}"))?;
     }
+    if reader.scenario.sweeps.is_empty() {
+        return Ok(());
+    }
     let (jobs, sweeps) = (&reader.scenario.jobs, &mut reader.scenario.sweeps);
-    let key = |(at, it): (usize, &Sweep)| ((it.manifest.namespace(), it.manifest.label()), at);
+    let key = |(at, it): (usize, &Sweep)| {
+        let manifest = it.manifest.get();
+        ((manifest.namespace(), manifest.label()), at)
+    };
     let by_label = std::collections::HashMap::<_, _>::from_iter(sweeps.iter().enumerate().map(key));
     for (at, job) in jobs.iter().enumerate().filter(|it| !it.1.finished) {
         let sweep = job

@@ -58,7 +58,8 @@ const instant = (x) => (filled ? number(Math.floor(x)) : duration(x, 4));
 // The figures at the top.
 
 function showSummary() {
-  const waits = (tally, key) => (tally.waits ? duration(tally.waits[key]) : "–");
+  const inSlurm = (tally, key) => (tally.slurmWaits ? ` (Slurm: ${duration(tally.slurmWaits[key])})` : "");
+  const waits = (tally, key) => (tally.waits ? duration(tally.waits[key]) : "–") + inSlurm(tally, key);
   const cluster = [["Nodes", number(summary.nodes)], ["GPUs", number(summary.gpus)]];
   const figures = filled
     ? [["Placed", number(summary.running)], ["Dropped", number(summary.waiting)],
@@ -273,7 +274,7 @@ function filter() {
   const words = byId("search").value.trim().toLowerCase();
   const state = byId("state").value;
   const has = (text) => text?.toLowerCase().includes(words);
-  const mentions = ({ id, job }) => has(id) || has(job.waiting) ||
+  const mentions = ({ id, job }) => has(id) || has(job.waiting) || has(job.slurm?.name) ||
     job.attempts.some((attempt) => attempt.workers.some((worker) => has(worker.node)));
   const inState = ({ job, life }) => job.state === state || (CUT_SHORT.includes(state) && life.some(([kind]) => kind === state));
   const inView = ({ life }) => byId("reset").disabled || life.some(([, from, to]) => from <= view[1] && to >= view[0]);
@@ -321,6 +322,11 @@ function showDetail({ id, job }) {
     element("h3", "", id),
     element("p", "", `${LABELS[job.state]}. GPUs: ${number(job.gpus)}. Queue: ${job.queue}.${submitted}`),
   ];
+  if (job.slurm) {
+    const { name, partition, state, wait } = job.slurm;
+    const facts = [name, partition && `partition ${partition}`, `waited ${duration(wait)}`, state];
+    parts.push(element("p", "", `In Slurm: ${facts.filter(Boolean).join(", ")}.`));
+  }
   if (job.waiting) parts.push(element("p", "", `Reason: ${job.waiting}`));
   job.attempts.forEach(({ start, end, outcome, cause, workers }, index) => {
     const span = end === null ? `from ${instant(start)}, still running` : `${instant(start)} to ${instant(end)}, ${cause ?? LABELS[outcome].toLowerCase()}`;

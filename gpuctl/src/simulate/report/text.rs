@@ -54,17 +54,19 @@ pub fn text(
             out,
             "Allocation  mean {mean:.1}%, peak {peak:.1}%, at the end {last:.1}%"
         )?;
-        if let Some(Waits {
-            mean,
-            median,
-            p95,
-            max,
-        }) = all.waits
-        {
-            writeln!(
-                out,
-                "Waits       mean {mean}, median {median}, p95 {p95}, longest {max}"
-            )?;
+        for (title, waits) in [("Waits", &all.waits), ("In Slurm", &all.slurm_waits)] {
+            if let Some(Waits {
+                mean,
+                median,
+                p95,
+                max,
+            }) = waits
+            {
+                writeln!(
+                    out,
+                    "{title:<12}mean {mean}, median {median}, p95 {p95}, longest {max}"
+                )?;
+            }
         }
         let (preempted, lost) = (all.preemptions, all.evictions - all.preemptions);
         writeln!(
@@ -120,10 +122,48 @@ fn queues(format: Format, out: &mut dyn Write, summary: &Summary) -> io::Result<
         "+FAIR SHARE",
     ];
     table_for(format, out, heading, rows)?;
+    if summary.all.slurm_waits.is_some() {
+        beside_slurm(out, summary)?;
+    }
     if format == Format::Wide {
         resources(out, summary)?;
     }
     Ok(())
+}
+
+/// Each queue's waits, beside those that its jobs really had.
+fn beside_slurm(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
+    let rows = summary
+        .queues
+        .iter()
+        .filter_map(|(name, Queue { tally, .. })| {
+            let real = tally.slurm_waits.as_ref()?;
+            let simulated = |of: fn(&Waits) -> Time| or_dash(tally.waits.as_ref().map(of));
+            Some([
+                name.to_string(),
+                simulated(|it| it.mean),
+                real.mean.to_string(),
+                simulated(|it| it.median),
+                real.median.to_string(),
+                simulated(|it| it.p95),
+                real.p95.to_string(),
+            ])
+        });
+    writeln!(out)?;
+    let slurm = "IN SLURM";
+    table(
+        out,
+        [
+            "QUEUE",
+            "MEAN WAIT",
+            slurm,
+            "MEDIAN WAIT",
+            slurm,
+            "P95 WAIT",
+            slurm,
+        ],
+        rows,
+    )
 }
 
 /// What the queues use at the end of the keys other than `gpu`, if quota counts any.

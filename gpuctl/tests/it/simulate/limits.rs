@@ -45,3 +45,10 @@ fn too_many_objects_in_plain_yaml_are_refused_before_it_is_parsed() {
     let text = "}\n".to_owned() + &"---\napiVersion: v1\nkind: Node\n".repeat(100_001);
     simulate(&[("n.yaml", text)], "").fails_with(&["n.yaml: ", "100001 nodes"]);
 }
+
+#[test]
+fn one_object_of_very_many_values_is_refused() {
+    let values = "0,".repeat(250_000);
+    let text = format!("\n{{\"apiVersion\": \"v1\", \"kind\": \"Node\", \"a\": [{values}0]}}");
+    simulate(&[("n.json", text)], "").fails_with(&["n.json:2: ", "at most 250000 values"]);
+}

@@ -288,3 +288,30 @@ volumeBindingMode: WaitForFirstConsumer
         assert_eq!(attempts(&simulate_yaml(&documents, "").json(0)), [attempt]);
     }
 }
+
+#[test]
+fn an_object_whose_kind_is_misspelt_is_refused() {
+    for (version, kind, remedy) in [
+        ("v1", "Nod", "kind: unknown kind: write Node"),
+        ("v1", "pod", "kind: unknown kind: write Pod"),
+        (
+            "apps/v1",
+            "Deploymnet",
+            "kind: unknown kind: write Deployment",
+        ),
+        (
+            "apps/v1",
+            "Job",
+            "apiVersion: unknown for this kind: write batch/v1",
+        ),
+        (
+            "gpuclod.dev/v1",
+            "GPUJob",
+            "kind: unknown kind: write GpuJob",
+        ),
+        ("v1", "Lsit", "kind: unknown kind of list: write List"),
+    ] {
+        let object = format!("apiVersion: {version}\nkind: {kind}\nitems: []\n");
+        simulate_yaml(&[node("a", ""), object], "").fails_with(&["in.yaml:", remedy]);
+    }
+}

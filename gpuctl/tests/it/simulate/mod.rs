@@ -11,6 +11,7 @@ mod queues;
 mod reports;
 mod scenarios;
 mod settling;
+mod slurm;
 mod snapshots;
 mod tables;
 mod timing;
