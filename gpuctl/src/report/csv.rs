@@ -17,12 +17,28 @@ const COLUMNS: [Column; 8] = [
     ("meanWaitSeconds", |it| Some(it.mean_wait_seconds? as f64)),
 ];
 const WITH_PRICES: [Column; 2] = [("cost", |it| it.cost), ("lostCost", |it| it.lost_cost)];
+const WITH_REAL_USE: [Column; 4] = [
+    ("busyGpuHours", |it| it.real?.busy_gpu_hours),
+    ("idleGpuHours", |it| it.real?.idle_gpu_hours),
+    ("notMeasuredGpuHours", |it| {
+        Some(it.real?.not_measured_gpu_hours)
+    }),
+    ("busyPercent", |it| it.real?.busy_percent),
+];
+const WITH_BOTH: Column = ("idleCost", |it| it.real?.idle_cost?);
 
 impl Report {
     /// One line for each row, and none for the total, so that a column can be summed.
     pub fn write_csv(&self, out: &mut dyn Write) -> io::Result<()> {
         let priced = WITH_PRICES.iter().filter(|_| self.total.cost.is_some());
-        let columns = Vec::from_iter(COLUMNS.iter().chain(priced));
+        let mut columns = Vec::from_iter(COLUMNS.iter().chain(priced));
+        if let Some(real) = self.total.real {
+            columns.extend(
+                WITH_REAL_USE
+                    .iter()
+                    .chain(real.idle_cost.and(Some(&WITH_BOTH))),
+            );
+        }
         let mut text = Vec::new();
         let mut csv = csv::Writer::from_writer(&mut text);
         csv.write_record(

@@ -4,6 +4,7 @@ mod csv;
 mod hourly;
 mod period;
 mod prices;
+mod real_use;
 mod rows;
 mod table;
 
@@ -21,6 +22,7 @@ pub use self::prices::Price;
 pub use self::rows::{Dimension, Filter, Report};
 use crate::cluster::{Cluster, Connection, Failure, Kind};
 use crate::output::{self, BadUsage};
+use crate::utilization;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -45,6 +47,8 @@ pub struct Arguments {
     /// What an hour of a type of GPU costs, such as H100=2.50. A bare number is for all other types
     #[arg(long, value_name = "[TYPE=]PRICE")]
     price: Vec<Price>,
+    #[command(flatten)]
+    utilization: utilization::Arguments,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
 }
@@ -89,7 +93,10 @@ pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<Exi
         user: arguments.submitter.clone(),
     };
     let report = Report::of(&accounts, period, &arguments.by, &filter, &arguments.price);
-    let report = report.map_err(BadUsage)?;
+    let mut report = report.map_err(BadUsage)?;
+    (arguments.utilization).ask(connection, async |prometheus| {
+        (report.add_real_use(prometheus, &filter, &arguments.price)).await
+    })?;
     if report.rows.is_empty() {
         output::note(format_args!("no use is on record {period}"));
     }

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::period::Period;
 use super::prices::{Price, per_hour};
+use super::real_use::{Idle, RealFigures};
 
 const MILLISECONDS_IN_HOUR: f64 = 3_600_000.0;
 
@@ -74,6 +75,9 @@ pub struct Report {
     /// In the order of their groups.
     pub rows: Vec<Row>,
     pub total: Figures,
+    /// Only with a Prometheus.
+    #[serde(flatten)]
+    pub idle: Option<Idle>,
 }
 
 #[derive(Serialize)]
@@ -103,6 +107,9 @@ pub struct Figures {
     pub cost: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost_cost: Option<f64>,
+    /// Only with a Prometheus.
+    #[serde(flatten)]
+    pub real: Option<RealFigures>,
 }
 
 #[derive(Default)]
@@ -117,7 +124,7 @@ fn hours(milliseconds: u64) -> f64 {
 }
 
 /// To a millionth, which keeps the noise of floats out of the output.
-fn rounded(value: f64) -> f64 {
+pub(super) fn rounded(value: f64) -> f64 {
     (value * 1e6).round() / 1e6
 }
 
@@ -142,6 +149,7 @@ impl Sum {
             mean_wait_seconds: usage.wait_seconds.checked_div(usage.starts),
             cost: has_prices.then(|| rounded(self.cost)),
             lost_cost: has_prices.then(|| rounded(self.lost_cost)),
+            real: None,
         }
     }
 }
@@ -187,6 +195,7 @@ impl Report {
             counted_until: accounts.map(|it| it.until.0).max(),
             rows: sums.into_iter().map(row).collect(),
             total: total.figures(has_prices),
+            idle: None,
             by,
         })
     }

@@ -38,6 +38,7 @@ fn cells(it: &Figures) -> Vec<(&'static str, String)> {
     ];
     cells.extend(it.cost.map(|it| ("COST", format!("{it:.2}"))));
     cells.extend(it.lost_cost.map(|it| ("LOST-COST", format!("{it:.2}"))));
+    cells.extend(it.real.iter().flat_map(|it| it.cells()));
     cells
 }
 
@@ -85,5 +86,5 @@ pub(super) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
             });
         writeln!(out, "{}", Vec::from_iter(padded).join("  "))?;
     }
-    Ok(())
+    report.idle.iter().try_for_each(|it| it.write(out))
 }

@@ -65,14 +65,15 @@ impl Prometheus {
         period: &Range<i64>,
         now: i64,
     ) -> anyhow::Result<(Vec<Series>, Vec<Series>)> {
-        // `topk` takes one series of a pod that two leaders report. The last sample would count for
-        // five minutes of the future. The offset puts each minute into one hour, both where ranges
-        // include their start and where, as in Prometheus 3, they do not.
+        // Each minute has one series of a pod, also while two leaders report it.
+        let once = "max by(workload_namespace,workload_pod,workload,queue,user,type)\
+                    (topk by(workload_namespace,workload_pod)(1,gpujob_pod_gpus))";
+        // The pod's GPUs become a label. With `by`, Prometheus 2.34 would drop labels here.
+        let labelled = format!(r#"count_values without()("gpus",{once})"#);
+        // The last sample would count for five minutes of the future. The offset puts each minute into
+        // one hour, both where ranges include their start and where, as in Prometheus 3, they do not.
         let pods = format!(
-            "count_over_time((\
-             count_values by(workload_namespace,workload_pod,workload,queue,user,type)\
-             (\"gpus\",topk by(workload_namespace,workload_pod)(1,gpujob_pod_gpus)) \
-             and on() vector(time()) < {now})[1h:1m] offset 1s)"
+            "count_over_time(({labelled} and on() vector(time()) < {now})[1h:1m] offset 1s)"
         );
         let cards =
             dcgm::query(|metric, scale| format!("avg_over_time({metric}[1h] offset 1ms)/{scale}"));

@@ -17,7 +17,6 @@ use std::time::Duration;
 use anyhow::Context;
 
 use self::address::Address;
-pub use self::history::{Holding, WorkloadDay};
 pub use self::now::{CardUse, Readings};
 pub use self::prometheus::Prometheus;
 pub use self::real_use::RealUse;

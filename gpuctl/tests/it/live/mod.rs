@@ -8,6 +8,8 @@ mod jobs;
 mod kubelet;
 mod logs;
 mod offline;
+#[cfg(unix)]
+mod real_use;
 mod submit;
 mod verbs;
 mod views;
