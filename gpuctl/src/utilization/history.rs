@@ -7,22 +7,11 @@ use std::ops::{Range, RangeInclusive};
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 
 use super::dcgm::{self, Subject};
+use super::pod_hours::{HOUR, Holding, PodHour, PodHours};
 use super::prometheus::{Series, TooLarge};
 use super::{Prometheus, RealUse};
 
-const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
-
-/// A workload on one type of card, as the operator's `gpujob_pod_gpus` labels it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Holding {
-    pub namespace: String,
-    /// A GpuJob's name, or else `kind/name`.
-    pub workload: String,
-    pub queue: String,
-    pub user: String,
-    pub r#type: String,
-}
 
 /// What became of a holding on one day.
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,33 +48,28 @@ impl Prometheus {
         Ok(history)
     }
 
-    /// At the end of each hour: the minutes for which each pod held GPUs, and each card's activity.
+    /// For each hour, the pods that held GPUs and each card's mean activity.
     async fn read_period(
         &self,
         period: &Range<i64>,
         now: i64,
-    ) -> anyhow::Result<(Vec<Series>, Vec<Series>)> {
-        // Each minute has one series of a pod, also while two leaders report it.
-        let once = "max by(workload_namespace,workload_pod,workload,queue,user,type)\
-                    (topk by(workload_namespace,workload_pod)(1,gpujob_pod_gpus))";
-        // The pod's GPUs become a label. With `by`, Prometheus 2.34 would drop labels here.
-        let labelled = format!(r#"count_values without()("gpus",{once})"#);
-        // The last sample would count for five minutes of the future. The offset puts each minute into
-        // one hour, both where ranges include their start and where, as in Prometheus 3, they do not.
-        let pods = format!(
-            "count_over_time(({labelled} and on() vector(time()) < {now})[1h:1m] offset 1s)"
-        );
+    ) -> anyhow::Result<(Vec<PodHours>, Vec<Series>)> {
         let cards =
             dcgm::query(|metric, scale| format!("avg_over_time({metric}[1h] offset 1ms)/{scale}"));
         let ends = period.start + HOUR..=period.end;
-        let pods = self.query_range(&pods, ends.clone(), HOUR).await?;
+        let pods = self.pod_hours(ends.clone(), now).await?;
         if pods.is_empty() {
             return Ok(Default::default());
         }
         Ok((pods, self.query_range(&cards, ends, HOUR).await?))
     }
 
-    fn join(&self, pods: &[Series], cards: &[Series], history: &mut History) -> anyhow::Result<()> {
+    fn join(
+        &self,
+        pods: &[PodHours],
+        cards: &[Series],
+        history: &mut History,
+    ) -> anyhow::Result<()> {
         let cards = Vec::from_iter(cards.iter().filter_map(|it| Some((Subject::of(it)?, it))));
         let mut hours = HashMap::<_, Vec<_>>::new();
         for (subject, series) in &cards {
@@ -103,28 +87,15 @@ impl Prometheus {
         }
 
         let mut by_hour = BTreeMap::<_, BTreeMap<_, WorkloadDay>>::new();
-        for series in pods {
-            let label = |name: &str| series.labels.get(name).map_or("", |it| it);
-            let (namespace, pod) = (label("workload_namespace"), label("workload_pod"));
-            let gpus = label("gpus").parse().ok();
-            let Some(gpus) = gpus.filter(|it: &f64| it.is_finite() && *it > 0.0) else {
-                continue;
-            };
-            let holding = Holding {
-                namespace: namespace.into(),
-                workload: label("workload").into(),
-                queue: label("queue").into(),
-                user: label("user").into(),
-                r#type: label("type").into(),
-            };
-            let hours = by_hour.entry(holding).or_default();
-            for (end, minutes) in series.samples() {
-                let devices = devices_of.get(&(end, namespace, pod));
+        for it in pods {
+            let hours = by_hour.entry(&it.holding).or_default();
+            for &PodHour { end, gpus, part } in &it.hours {
+                let devices = devices_of.get(&(end, &*it.holding.namespace, &*it.pod));
                 let real = RealUse::of(gpus, devices.map_or(&[], |it| it));
                 let hour = hours.entry(end).or_default();
-                hour.real += real.times(minutes / 60.0);
+                hour.real += real.times(part);
                 if real.idle > 0.0 {
-                    hour.idle_time = hour.idle_time.max(minutes / 60.0);
+                    hour.idle_time = hour.idle_time.max(part);
                 }
             }
         }

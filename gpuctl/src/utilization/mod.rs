@@ -8,6 +8,7 @@ mod address;
 mod dcgm;
 mod history;
 mod now;
+mod pod_hours;
 mod prometheus;
 mod real_use;
 
