@@ -42,7 +42,7 @@ fn use_in(team: &Team, hour: i64, seconds: i64) -> impl Iterator<Item = (Account
     let mood = team.mood(hour as f64 / 24.0 * TAU) * team.mood(hour as f64 / 90.0).sqrt();
     let cards = f64::from(team.demand)
         * mood
-        * (if is_weekend { 0.65 } else { 0.9 } + fastrand::f64() / 12.0);
+        * (if is_weekend { 0.58 } else { 0.8 } + fastrand::f64() / 12.0);
     let own = cards.min(team.guarantee.into());
     let weights = (1..=team.users.len()).sum::<usize>() as f64;
     team.users.iter().rev().zip(1..).map(move |(user, weight)| {

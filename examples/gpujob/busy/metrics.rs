@@ -1,5 +1,7 @@
 //! Stands in for a Prometheus that scrapes NVIDIA's DCGM exporter. Notebooks' cards are idle, and all others busy.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use gpu_types::cluster::Pod;
 use http_body_util::Full;
@@ -13,6 +15,9 @@ use serde_json::json;
 use tokio::net::TcpListener;
 
 use super::teams::NOTEBOOK;
+
+/// Fewer pods than this run only while the example starts.
+const FIRST_PODS: usize = 40;
 
 /// Its URL on loopback, and what serves it.
 pub async fn serve(client: Client) -> Result<(String, impl Future<Output = Result<()>>)> {
@@ -32,7 +37,12 @@ pub async fn serve(client: Client) -> Result<(String, impl Future<Output = Resul
 async fn answer(client: Client) -> Result<http::Response<Full<Bytes>>> {
     let running = ListParams::default().fields("status.phase=Running");
     let mut series = Vec::new();
-    for pod in Api::<core::Pod>::all(client).list(&running).await? {
+    let pods = Api::<core::Pod>::all(client);
+    // An empty answer would say that no exporter is scraped, so the first waits for the first jobs.
+    while pods.list(&running).await?.items.len() < FIRST_PODS {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    for pod in pods.list(&running).await? {
         let pod: Pod = serde_json::from_value(json!(pod))?;
         let busy = match pod.name.starts_with(NOTEBOOK) {
             true => 0.01,

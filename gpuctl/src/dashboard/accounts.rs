@@ -48,7 +48,7 @@ fn prices(shared: &Shared, query: &Query) -> Result<Vec<Price>, String> {
     };
     match query.get("price") {
         Some(_) => query.all("price").map(parse).collect(),
-        None => Ok(shared.prices.clone()),
+        None => shared.prices.iter().map(|it| parse(it)).collect(),
     }
 }
 
@@ -68,7 +68,9 @@ pub fn report(shared: &Shared, query: &Query) -> anyhow::Result<Value> {
             it.figures.gpu_hours,
         )
     });
-    Ok(json!({"report": report, "daily": Vec::from_iter(daily), "priceProblem": problem}))
+    Ok(
+        json!({"report": report, "daily": Vec::from_iter(daily), "usualPrices": shared.prices, "priceProblem": problem}),
+    )
 }
 
 /// A name for the file, and what `gpuctl report -o csv` prints.

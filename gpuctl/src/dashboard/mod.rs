@@ -44,10 +44,14 @@ pub struct Arguments {
     #[arg(long)]
     no_open: bool,
     /// What an hour of a type of GPU costs in the report, such as H100=2.50. A bare number is for all other types
-    #[arg(long, value_name = "[TYPE=]PRICE")]
-    price: Vec<Price>,
+    #[arg(long, value_name = "[TYPE=]PRICE", value_parser = price)]
+    price: Vec<String>,
     #[command(flatten)]
     utilization: utilization::Arguments,
+}
+
+fn price(text: &str) -> Result<String, String> {
+    text.parse::<Price>().map(|_| text.into())
 }
 
 pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<ExitCode> {
@@ -73,7 +77,8 @@ struct Shared {
     guard: Guard,
     model: Mutex<Model>,
     tables: Tables,
-    prices: Vec<Price>,
+    /// As they were typed, which is how the page shows them.
+    prices: Vec<String>,
     /// A replay holds a copy of the whole cluster, so only one runs at a time.
     replays: Arc<Semaphore>,
 }
@@ -123,9 +128,13 @@ impl Dashboard {
 
     /// The page's address, with its token.
     pub fn link(&self) -> String {
+        self.guard.link() + &self.first_view()
+    }
+
+    fn first_view(&self) -> String {
         let namespace = self.connection.namespace.as_ref();
         let view = namespace.map(|it| format!("#/workloads?namespace={it}"));
-        self.guard.link() + &view.unwrap_or_default()
+        view.unwrap_or_default()
     }
 
     /// Blocks, and serves the page `until` that is ready. From a terminal it opens a browser.
@@ -138,7 +147,8 @@ impl Dashboard {
         let prometheus: Option<Prometheus> = self.cluster.block_on(opened)?;
         if !self.arguments.no_open
             && io::stdout().is_terminal()
-            && let Err(error) = open::that_detached(self.link())
+            && let Err(error) =
+                open::that_detached(self.guard.one_time_link()? + &self.first_view())
         {
             output::note(format_args!(
                 "open the link yourself, since no browser starts: {error}"

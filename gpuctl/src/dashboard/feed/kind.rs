@@ -93,14 +93,16 @@ impl Feed {
     /// Lists, watches for as long as that works, and waits until the next list is due.
     async fn round(&mut self) {
         let began = Instant::now();
-        let (access, position) = (self.list_permitted().await)
-            .unwrap_or_else(|failure| (Access::Failing(failure.to_string()), None));
+        let (access, position) = match self.list_permitted().await {
+            Ok((access, position)) => (Ok(access), position),
+            Err(failure) => (Err(failure.to_string()), None),
+        };
         let pause = match access {
-            Access::Forbidden | Access::Unserved => RETRY,
+            Ok(Access::Forbidden | Access::Unserved) => RETRY,
             _ => PAUSE.max(began.elapsed() * REST).min(RETRY),
         };
         let rested = sleep(pause);
-        _ = self.updates.send(Update::Access(self.source, access)).await;
+        _ = self.updates.send(Update::Listed(self.source, access)).await;
         if let Some(mut position) = position {
             let longest = Duration::from_secs(u64::from(WATCH_SECONDS) + 30);
             loop {
@@ -123,7 +125,7 @@ impl Feed {
         for kind in kinds {
             for (namespace, access) in &scopes[..1 + usize::from(has_namespaces)] {
                 match self.list(kind, kind.path(*namespace)).await {
-                    Ok(position) => return Ok((access.clone(), Some(position))),
+                    Ok(position) => return Ok((*access, Some(position))),
                     Err(failure) if failure.is_forbidden() => refusal = Access::Forbidden,
                     Err(failure) if failure.is_unserved() => break,
                     Err(failure) => return Err(failure),

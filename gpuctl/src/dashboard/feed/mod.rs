@@ -51,6 +51,15 @@ impl Source {
         Self::Claims,
     ];
 
+    /// What the page calls it. No two have the same name.
+    pub fn name(self) -> String {
+        let kind = self.kinds().0[0];
+        match (self, kind.api_version.split_once('/')) {
+            (Self::Owners(_), Some((group, _))) => format!("{}.{group}", kind.plural),
+            _ => kind.plural.into(),
+        }
+    }
+
     /// The kind in each version that a cluster may serve it in, and whether it has namespaces.
     pub fn kinds(self) -> (Vec<Kind>, bool) {
         match self {
@@ -71,8 +80,8 @@ impl Source {
 }
 
 /// How much of a kind the user gets.
-#[derive(Clone, PartialEq, Serialize)]
-#[serde(tag = "access", content = "cause", rename_all = "camelCase")]
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Access {
     Loading,
     All,
@@ -80,8 +89,6 @@ pub enum Access {
     Namespace,
     Forbidden,
     Unserved,
-    /// What was read before is kept, and grows old.
-    Failing(String),
 }
 
 /// An object's namespace, which may be empty, and its name.
@@ -90,8 +97,8 @@ pub type Key = (String, String);
 pub enum Update {
     /// An object as it now is. `None` if it is gone.
     Object(Source, Key, Option<Box<RawValue>>),
-    /// Follows the objects of the list that it tells of.
-    Access(Source, Access),
+    /// Follows the objects of a list. After a failure, what was read before is kept, and grows old.
+    Listed(Source, Result<Access, String>),
     /// Why the cluster does not answer, if it does not. It comes every few seconds.
     Pulse(Option<String>),
     /// The cards' real use, or why it is not known.
@@ -152,8 +159,9 @@ async fn measure(prometheus: Prometheus, updates: mpsc::Sender<Update>) {
             Ok(readings) if readings.is_empty() => Err(prometheus.has_no_cards()),
             read => read.map_err(|error| format!("{error:#}")),
         };
+        let pause = if readings.is_ok() { MEASURE } else { SILENCE };
         _ = updates.send(Update::Readings(readings)).await;
-        tokio::time::sleep(MEASURE).await;
+        tokio::time::sleep(pause).await;
     }
 }
 

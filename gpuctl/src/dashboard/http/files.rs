@@ -7,8 +7,8 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files! {
     "icon.svg" "base.css" "views.css"
     "app.js" "api.js" "chart.js" "colours.js" "dom.js" "format.js" "notices.js" "route.js" "store.js" "table.js"
-    "map/view.js" "map/canvas.js" "map/cards.js" "map/layout.js" "map/node.js" "map/paint.js"
-    "queues.js" "report.js"
+    "map/view.js" "map/canvas.js" "map/cards.js" "map/layout.js" "map/node.js" "map/paint.js" "map/summary.js"
+    "queues/view.js" "queues/history.js" "queues/tree.js" "report/view.js" "report/figures.js"
     "workloads/list.js" "workloads/detail.js" "workloads/logs.js" "workloads/why.js"
 };
 

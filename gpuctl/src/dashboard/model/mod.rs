@@ -42,11 +42,13 @@ pub struct Model {
     server: String,
     namespace: String,
     access: BTreeMap<Source, Access>,
+    /// Why the last list of a kind has failed.
+    failures: BTreeMap<Source, String>,
     /// Since when the cluster has not answered, and why.
     lost: Option<(Timestamp, String)>,
     /// `None` without a Prometheus.
     idle_rule: Option<IdleRule>,
-    /// Why the cards' real use is not known, if it is not.
+    /// Why Prometheus has given no readings.
     unmeasured: Option<String>,
     nodes: Nodes,
     queues: Queues,
@@ -89,9 +91,10 @@ impl Model {
             server: cluster.server().into(),
             namespace: cluster.namespace().into(),
             access: Source::FIRST.map(|it| (it, Access::Loading)).into(),
+            failures: BTreeMap::new(),
             lost: None,
             idle_rule,
-            unmeasured: Some("Prometheus has not answered yet".into()),
+            unmeasured: None,
             nodes: Nodes::default(),
             queues: Queues::default(),
             others: Others::default(),
@@ -107,7 +110,11 @@ impl Model {
     fn update(&mut self, update: Update) {
         match update {
             Update::Object(source, key, object) => self.set(source, key, object.as_deref()),
-            Update::Access(source, access) => _ = self.access.insert(source, access),
+            Update::Listed(source, Ok(access)) => {
+                self.access.insert(source, access);
+                self.failures.remove(&source);
+            }
+            Update::Listed(source, Err(cause)) => _ = self.failures.insert(source, cause),
             Update::Readings(readings) => {
                 self.unmeasured = readings.as_ref().err().cloned();
                 self.nodes.set_readings(readings.ok());
@@ -168,19 +175,16 @@ impl Model {
     }
 
     fn status(&self) -> Value {
-        let kinds = self.access.iter().map(|(source, access)| match source {
-            Source::Owners(name) => (*name, access),
-            _ => (source.kinds().0[0].plural, access),
-        });
         let real_use = self.idle_rule.map(|rule| {
-            json!({"problem": self.unmeasured, "idleBelow": rule.below, "idleFor": rule.lasting.as_secs()})
+            json!({"isMeasured": self.nodes.has_readings(), "problem": self.unmeasured, "idleBelow": rule.below, "idleFor": rule.lasting.as_secs()})
         });
         json!({
             "realUse": real_use,
             "server": self.server,
             "namespace": self.namespace,
             "lost": self.lost.as_ref().map(|(since, cause)| json!({"since": since, "cause": cause})),
-            "kinds": BTreeMap::from_iter(kinds),
+            "kinds": BTreeMap::from_iter(self.access.iter().map(|(source, it)| (source.name(), it))),
+            "failures": BTreeMap::from_iter(self.failures.iter().map(|(source, it)| (source.name(), it))),
             "levels": self.nodes.level_names(),
         })
     }

@@ -92,6 +92,10 @@ impl Nodes {
         (self.stale).extend(self.pods.values().filter_map(|it| it.node_name.clone()));
     }
 
+    pub fn has_readings(&self) -> bool {
+        self.readings.is_some()
+    }
+
     /// Maintenance windows open and suspicions lapse with no change to the node.
     pub fn time_has_passed(&mut self) {
         let timed =
@@ -164,6 +168,7 @@ impl Nodes {
             "cards": usage.figures.cards,
             "used": usage.figures.used,
             "free": usage.figures.free,
+            "hasSlices": usage.has_slices,
             "problem": usage.problem,
             "troubles": usage.troubles,
             "holdings": Vec::from_iter(holdings),

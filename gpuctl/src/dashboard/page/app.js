@@ -3,8 +3,8 @@
 import { h, show } from "./dom.js";
 import { clusterView } from "./map/view.js";
 import { connection, hidden } from "./notices.js";
-import { queuesView } from "./queues.js";
-import { reportView } from "./report.js";
+import { queuesView } from "./queues/view.js";
+import { reportView } from "./report/view.js";
 import { currentView, link } from "./route.js";
 import { access, follow, store } from "./store.js";
 import { workloadView } from "./workloads/detail.js";

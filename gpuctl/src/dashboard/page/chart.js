@@ -98,17 +98,16 @@ export class Chart {
   update(plot) {
     if (plot === this.#plot) return;
     this.#plot = plot;
-    const { times, series, line, tick, hasBars } = plot;
+    const { times, series, line, tick } = plot;
     const step = roundStep(highest(plot));
     const levels = Math.ceil(highest(plot) / step);
     const grid = Array.from({ length: levels + 1 }, (_, at) =>
       h("div", { class: "level", style: `bottom: ${(100 * at) / levels}%` }, h("span", {}, number(at * step))),
     );
-    const every = Math.ceil(times.length / 6);
+    const every = Math.ceil(times.length / 8);
+    const left = (/** @type {number} */ at) => `left: ${(100 * (at + 0.5)) / times.length}%`;
     const ticks = times.map(
-      (time, at) =>
-        at % every === 0 &&
-        h("span", { class: "tick", style: `left: ${(100 * (at + (hasBars ? 0.5 : 0))) / times.length}%` }, tick(time)),
+      (time, at) => at % every === 0 && h("span", { class: "tick", style: left(at) }, tick(time)),
     );
     show(this.#drawing, grid, shapes(plot, step * levels), ticks);
     show(

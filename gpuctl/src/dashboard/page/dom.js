@@ -95,7 +95,7 @@ export function select(key, label, resets = {}) {
   const element = h("label", { class: "field" }, h("span", {}, label), input);
   input.addEventListener("change", () => choose({ ...resets, [key]: input.value }));
   /**
-   * @param {(string | [value: string, text: string])[]} options
+   * @param {(string | string[])[]} options Each a value, or a value and its text.
    * @param {string} chosen
    */
   const update = (options, chosen = choice(key)) => {
@@ -175,6 +175,17 @@ export function figure(label, value, remark) {
  */
 export function empty(title, text = "") {
   return h("div", { class: "empty" }, h("strong", {}, title), h("p", {}, text));
+}
+
+/**
+ * A bar of several parts, each with its class in views.css.
+ * @param {Record<string, number>} parts
+ * @param {number} whole The amount that fills it.
+ */
+export function meter(parts, whole) {
+  const shown = Object.entries(parts).filter(([, amount]) => amount > 0);
+  const boxes = shown.map(([kind, amount]) => h("i", { class: kind, style: `width: ${(100 * amount) / whole}%` }));
+  return h("span", { class: "meter", "aria-hidden": true }, boxes);
 }
 
 /** @param {string} colour */

@@ -21,16 +21,15 @@ export function connection() {
       alert: `Lost the cluster at ${since}, so this may be out of date. Trying again. ${sentence(status.lost.cause)}`,
     };
   }
-  const kinds = Object.entries(status?.kinds ?? {});
-  const failing = kinds.filter(([, it]) => it.access === "failing");
+  const failing = Object.entries(status?.failures ?? {});
   if (failing.length) {
     const names = failing.map(([name]) => name).join(", ");
     return {
       state: "Out of date",
-      alert: `Cannot read ${names}, so they may be out of date. Trying again. ${sentence(failing[0][1].cause ?? "")}`,
+      alert: `Cannot read ${names}, so they may be out of date. Trying again. ${sentence(failing[0][1])}`,
     };
   }
-  return { state: !status || kinds.some(([, it]) => it.access === "loading") ? "Loading" : "Live" };
+  return { state: !status || Object.values(status.kinds).includes("loading") ? "Loading" : "Live" };
 }
 
 /** @param {string[]} names */
@@ -39,8 +38,7 @@ const list = (names) => new Intl.ListFormat("en").format(names);
 /** What is hidden from this user, or nothing. */
 export function hidden() {
   const kinds = Object.entries(store.status?.kinds ?? {});
-  const having = (/** @type {Access["access"]} */ wanted) =>
-    kinds.filter(([, it]) => it.access === wanted).map(([name]) => name);
+  const having = (/** @type {Access} */ wanted) => kinds.filter(([, it]) => it === wanted).map(([name]) => name);
   const [forbidden, confined] = [having("forbidden"), having("namespace")];
   if (access("gpujobs") === "unserved")
     return h("p", { class: "notice" }, "This cluster has no GpuJob resource: install the gpujob chart.");

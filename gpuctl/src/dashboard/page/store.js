@@ -28,7 +28,7 @@ export const store = {
  * @param {string} plural
  */
 export function access(plural) {
-  return store.status?.kinds[plural]?.access ?? "loading";
+  return store.status?.kinds[plural] ?? "loading";
 }
 
 /**

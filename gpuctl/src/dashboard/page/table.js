@@ -1,6 +1,6 @@
 // A table that makes elements only for the rows in sight, and that the arrow keys move through.
 
-import { h, show } from "./dom.js";
+import { h, show, swatch } from "./dom.js";
 import { choice, linkWith } from "./route.js";
 
 /** In pixels, as in base.css. The heading is as high. */
@@ -10,6 +10,7 @@ const ROW = 36;
  * @template T
  * @typedef {object} Column
  * @property {string} title
+ * @property {string} [colour] That of its part of a bar in the same row.
  * @property {string} width A track of a CSS grid.
  * @property {(row: T) => import("./dom.js").Child | import("./dom.js").Child[]} cell
  * @property {(row: T) => string | number} [order] What the column sorts by.
@@ -83,13 +84,18 @@ export class Table {
   }
 
   /** @param {Column<T>} column */
-  #heading({ title, order, isNumber }) {
+  #heading({ title, colour, order, isNumber }) {
     const [rising, falling, chosen] = [title, `-${title}`, choice("sort")];
     const [first, second] = isNumber ? [falling, rising] : [rising, falling];
     const next = chosen === first ? second : chosen === second ? "" : first;
     const direction = chosen === rising ? "ascending" : chosen === falling && "descending";
     const content = order ? h("a", { href: linkWith({ sort: next }) }, title) : title;
-    return h("span", { role: "columnheader", class: isNumber && "number", "aria-sort": order && direction }, content);
+    return h(
+      "span",
+      { role: "columnheader", class: isNumber && "number", "aria-sort": order && direction },
+      colour && swatch(colour),
+      content,
+    );
   }
 
   /** @param {number} at */

@@ -1,9 +1,6 @@
 // What the program sends, as the files in ../model, ../workload.rs and ../accounts.rs write it.
 
-interface Access {
-  access: "loading" | "all" | "namespace" | "forbidden" | "unserved" | "failing";
-  cause?: string;
-}
+type Access = "loading" | "all" | "namespace" | "forbidden" | "unserved";
 
 interface Status {
   server: string;
@@ -11,9 +8,10 @@ interface Status {
   lost: { since: string; cause: string } | null;
   /** By each kind's plural. */
   kinds: Record<string, Access>;
+  failures: Record<string, string>;
   levels: string[];
   /** Null without a Prometheus. */
-  realUse: { problem: string | null; idleBelow: number; idleFor: number } | null;
+  realUse: { isMeasured: boolean; problem: string | null; idleBelow: number; idleFor: number } | null;
 }
 
 interface Holding {
@@ -35,6 +33,7 @@ interface GpuNode {
   cards: number;
   used: number;
   free: number;
+  hasSlices: boolean;
   problem: string | null;
   troubles: { state: string; cause: string }[];
   holdings: Holding[];
@@ -161,6 +160,7 @@ type Row = Figures & Partial<Record<Grouping, string>>;
 interface Accounts {
   report: { since: string; until: string; countedUntil: string | null; by: Grouping[]; rows: Row[]; total: Figures };
   daily: [day: string, name: string, gpuHours: number][];
+  usualPrices: string[];
   priceProblem: string | null;
 }
 

@@ -37,10 +37,9 @@ const sortedNames = cached((/** @type {string} */ names) => (names ? names.split
  * @param {GpuNode} node
  * @param {Dimension} dimension
  * @param {Workload[]} reservedFor
- * @param {boolean} seesAllPods
  * @returns {Site}
  */
-function site(node, dimension, reservedFor, seesAllPods) {
+function site(node, dimension, reservedFor) {
   const totals = { used: node.used, idle: 0, free: 0, unhealthy: 0, closed: 0, hidden: 0, reserved: 0 };
   /** @type {Run[]} */
   const runs = [];
@@ -57,9 +56,11 @@ function site(node, dimension, reservedFor, seesAllPods) {
 
   const isShort = node.troubles.some((it) => it.state === "ShortOfCards");
   const isUnhealthy = isShort || (node.problem !== null && !PLANNED.includes(node.problem));
+  const seesAll = (/** @type {string} */ kind) => !["namespace", "forbidden"].includes(access(kind));
+  const isKnown = seesAll("pods") && (!node.hasSlices || seesAll("resourceclaims"));
   /** @type {[Run["kind"], number][]} */
   const rest = [
-    [seesAllPods ? "free" : "hidden", node.free],
+    [isKnown ? "free" : "hidden", node.free],
     [isUnhealthy ? "unhealthy" : "closed", node.cards - node.used - node.free],
   ];
   for (const [kind, cards] of rest.filter((it) => it[1] > 1e-4)) {
@@ -91,9 +92,8 @@ export function survey(dimension) {
       reservations.set(name, [...(reservations.get(name) ?? []), workload]);
     }
   }
-  const seesAllPods = !["namespace", "forbidden"].includes(access("pods"));
   const nodes = sortedNames([...store.nodes.keys()].join("\n")).flatMap((name) => store.nodes.get(name) ?? []);
-  const sites = nodes.map((node) => site(node, dimension, reservations.get(node.name) ?? [], seesAllPods));
+  const sites = nodes.map((node) => site(node, dimension, reservations.get(node.name) ?? []));
 
   const totals = { cards: 0, used: 0, idle: 0, free: 0, unhealthy: 0, closed: 0, hidden: 0, reserved: 0 };
   const kinds = /** @type {const} */ (["used", "idle", "free", "unhealthy", "closed", "hidden", "reserved"]);

@@ -4,11 +4,11 @@ import { byName } from "../format.js";
 
 /** @typedef {import("./cards.js").Site} Site */
 
-/** In pixels: a cell, the gap after it, a row, a tile's padding and heading, and the gap between tiles. */
+/** In pixels: a cell's height and least width, the gap after it, a row, a tile's padding and heading, and the gap between tiles. */
 export const SCALES = {
-  large: { cell: 14, gap: 2, row: 19, padding: 10, heading: 24, between: 10 },
-  medium: { cell: 8, gap: 1, row: 10, padding: 7, heading: 20, between: 8 },
-  small: { cell: 3, gap: 0, row: 3, padding: 2, heading: 0, between: 3 },
+  large: { cell: 14, narrowest: 12, gap: 2, row: 19, padding: 10, heading: 24, between: 10 },
+  medium: { cell: 8, narrowest: 8, gap: 1, row: 10, padding: 7, heading: 20, between: 8 },
+  small: { cell: 3, narrowest: 3, gap: 0, row: 3, padding: 2, heading: 0, between: 3 },
 };
 
 /** A row has at most this many cells. A node with more has narrower ones. */
@@ -65,31 +65,17 @@ function group(sites, levels, level) {
  */
 export function layOut(sites, levels, level, size, room) {
   const scale = SCALES[size];
-  const { cell, gap, row, padding, heading, between } = scale;
-  const most = (/** @type {(node: GpuNode) => number} */ amount) =>
-    sites.reduce((max, it) => Math.max(max, amount(it.node)), 1);
-  const label =
-    size === "large"
-      ? Math.ceil(
-          Math.min(
-            most((it) => it.name.length),
-            MAX_LETTERS,
-          ) * LETTER,
-        ) + 8
-      : 0;
-  const cells = (/** @type {number} */ cards) => Math.min(cards, MAX_CELLS) * (cell + gap) - gap;
-  const column =
-    label +
-    cells(
-      Math.max(
-        most((it) => it.cards),
-        heading ? 8 : 1,
-      ),
-    ) +
-    padding;
-  // Tiles are whole multiples of one width, so that they line up and fill the room.
-  const across = Math.max(1, Math.floor((room + between) / (column + padding + between)));
-  const pitch = size === "small" ? column + padding + between : (room + between) / across;
+  const { cell, narrowest, gap, row, padding, heading, between } = scale;
+  const letters = sites.reduce((most, it) => Math.max(most, it.node.name.length), 1);
+  const label = size === "large" ? Math.ceil(Math.min(letters, MAX_LETTERS) * LETTER) + 8 : 0;
+  const cards = sites.reduce((most, it) => Math.max(most, it.node.cards), heading ? 8 : 1);
+  const cells = Math.min(cards, MAX_CELLS);
+  const frame = label + 2 * padding + between - gap;
+  // Tiles are whole multiples of one width, so that they line up. Cells widen to fill the room.
+  const across = Math.max(1, Math.floor((room + between) / (frame + cells * (narrowest + gap))));
+  const pitch = Math.floor((room + between) / across);
+  const step = Math.max(1, Math.floor((pitch - frame) / cells));
+  const indent = Math.floor((pitch - frame - cells * step) / (label ? 1 : 2));
 
   /** @type {Tile[]} */
   const tiles = [];
@@ -98,21 +84,20 @@ export function layOut(sites, levels, level, size, room) {
     const columns = Math.min(across, Math.ceil(members.length / MAX_ROWS));
     const rows = Math.ceil(members.length / columns);
     if (taken + columns > across) [taken, top] = [0, bottom + between];
-    const [x, width] = [Math.round(taken * pitch), Math.round(columns * pitch) - between];
+    const [x, width] = [taken * pitch, columns * pitch - between];
     /** @type {Tile} */
     const tile = { name, above, x, y: top, width, height: heading + (rows - 1) * row + cell + 2 * padding, spots: [] };
     tile.spots = members.map((site, at) => ({
       site,
       tile,
-      x: x + Math.round(Math.floor(at / rows) * pitch + pitch) - between - column + label,
+      x: x + Math.floor(at / rows) * pitch + padding + label + indent,
       y: top + padding + heading + (at % rows) * row,
-      width: cells(Math.max(site.node.cards, 1)),
+      width: Math.min(site.node.cards || 1, cells) * step - gap,
       height: cell,
     }));
     tiles.push(tile);
     [taken, bottom] = [taken + columns, Math.max(bottom, top + tile.height)];
   }
-  const indent = size === "small" ? 0 : Math.floor(pitch) - between - padding - column;
   return { scale, label: label && label + indent, tiles, height: bottom };
 }
 

@@ -101,11 +101,11 @@ export class Painter {
     const sum = (/** @type {"used" | "cards"} */ key) => spots.reduce((all, it) => all + it.site.node[key], 0);
     const [line, room] = [y + padding + 11, width - 2 * padding - (label ? 36 : 0)];
     const title = endOf(name, room);
-    Object.assign(pen, { fillStyle: ink.text, font: `600 ${label ? 12 : 11}px system-ui, sans-serif` });
+    Object.assign(pen, { fillStyle: ink.text, font: `600 ${label ? 12 : 11}px Inter, system-ui, sans-serif` });
     pen.fillText(title, x + padding, line, room);
     if (!label) return;
     const taken = pen.measureText(title).width + 6;
-    Object.assign(pen, { fillStyle: ink.faint, font: "11px system-ui, sans-serif" });
+    Object.assign(pen, { fillStyle: ink.faint, font: "11px Inter, system-ui, sans-serif" });
     if (room - taken > 4 * LETTER) pen.fillText(endOf(above, room - taken), x + padding + taken, line);
     const share = percent(sum("used"), sum("cards"));
     pen.fillText(share, x + width - padding - pen.measureText(share).width, line);
