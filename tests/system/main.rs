@@ -1,5 +1,6 @@
 //! The whole system: the operator, an API server and simulated kubelets.
 
+mod accounts;
 mod admission;
 mod autoscalers;
 mod barriers;
@@ -36,6 +37,7 @@ mod queues;
 mod repair;
 mod roles;
 mod stage;
+mod submitter;
 mod success;
 mod sweeps;
 mod training;

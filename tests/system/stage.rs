@@ -1,9 +1,10 @@
 //! An in-process server with an operator that is replaced whenever it is cut off.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::{LazyLock, Once};
 use std::time::Duration;
 
+use gpujob_testkit::checker::Outages;
 use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaim, ResourceSlice};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use reconcile_core::{Manager, RunError};
@@ -26,6 +27,8 @@ thread_local! {
 
 pub struct Stage {
     pub server: ApiServer,
+    /// What has kept its operators from seeing all.
+    pub outages: RefCell<Outages>,
     replica: Cell<usize>,
     _log: tracing::subscriber::DefaultGuard,
 }
@@ -64,8 +67,14 @@ impl Stage {
             server.serve::<ResourceClaim>();
             server.serve::<DeviceClass>();
         }
+        // The server's calendar starts now, and the operator's when the runtime's clock was paused.
+        let skew = Instant::now().into_std().elapsed() + Duration::from_secs(1);
         Self {
             server,
+            outages: RefCell::new(Outages {
+                skew,
+                ..Outages::default()
+            }),
             replica: Cell::new(1),
             _log: tracing::subscriber::set_default(log),
         }
@@ -96,8 +105,17 @@ impl Stage {
             let connection = self.connection();
             let mut manager = Manager::new(gpujob_operator::NAME, connection.client());
             gpujob_operator::install(&mut manager, Default::default());
+            let monitor = manager.monitor();
+            let note_takeover = async {
+                while monitor.readiness().is_err() {
+                    sleep(Duration::from_millis(500)).await;
+                }
+                self.outages.borrow_mut().takeovers.push(Instant::now());
+                std::future::pending().await
+            };
             tokio::select! {
                 biased;
+                () = note_takeover => {}
                 () = connection.partitioned() => {}
                 end = manager.run_until(std::future::pending()) => {
                     // The program then exits, and its kubelet starts it again.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use gpu_scheduler::PodGpus;
-use gpu_scheduler::records::{self, PodAccounting};
+use gpu_scheduler::records::PodAccounting;
 use gpu_types::{AccountKey, cluster::Pod, names::SCHEDULER};
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
@@ -19,6 +19,9 @@ use crate::caches::Caches;
 const STANDBY_KEEPS: Second = 15 * 60;
 /// How long a leader does, while it cannot write the accounts.
 const LEADER_KEEPS: Second = DAY;
+
+/// How far ahead of this replica's clock those of the API server and the nodes may be.
+const MAX_SKEW: Second = 60;
 
 pub(crate) struct Meter {
     pub(super) readings: Mutex<Readings>,
@@ -68,13 +71,19 @@ fn is_metered(pod: &Pod) -> bool {
     pod.node_name.is_some() && pod.scheduler_name == SCHEDULER && pod.may_have_gpus()
 }
 
+/// A time on a pod, unless it is so far ahead that a clock must be wrong. Going by the stamps, and not by
+/// when it learns of them, every leader books the same.
+fn stamped(time: Option<Timestamp>, now: Second) -> Option<Second> {
+    time.map(second).filter(|it| *it <= now + MAX_SKEW)
+}
+
 /// When a pod gave its GPUs back, or will have to. Where the pod does not say, that is `unstated`.
 fn end_of(pod: &Pod, unstated: Second, now: Second) -> Option<Second> {
     let deadline = pod.deletion_timestamp.map(second);
     if pod.has_ended() {
         // A kubelet's last deletion moves the deadline back to when the grace period began.
-        let latest = deadline.map_or(now, |it| now.min(it + Second::from(pod.grace_seconds)));
-        return Some(pod.ended_at.map_or(unstated, second).min(latest));
+        let latest = deadline.map_or(Second::MAX, |it| it + Second::from(pod.grace_seconds));
+        return Some(stamped(pod.ended_at, now).unwrap_or(unstated).min(latest));
     }
     // Past its grace period a pod runs no more, though a dead node never says so.
     deadline.map(|it| it.max(unstated))
@@ -82,10 +91,7 @@ fn end_of(pod: &Pod, unstated: Second, now: Second) -> Option<Second> {
 
 impl Reading {
     fn new(pod: Arc<Pod>, now: Second) -> Self {
-        let bound = pod.bound_at.map(second);
-        let start = bound
-            .unwrap_or(records::created_at(&pod).as_secs())
-            .min(now);
+        let start = stamped(pod.bound_at.or(pod.creation_timestamp), now).unwrap_or(now);
         Self {
             record: PodAccounting::of(&pod),
             end: end_of(&pod, start, now),
@@ -186,7 +192,8 @@ impl Readings {
             return;
         };
         reading.gone_at = is_gone.then_some(now);
-        let ends = [reading.end, end_of(&pod, now, now), reading.gone_at];
+        let left = reading.gone_at.filter(|_| !pod.has_ended());
+        let ends = [reading.end, end_of(&pod, now, now), left];
         (reading.end, reading.pod) = (ends.into_iter().flatten().min(), pod);
         self.losses.judge(reading);
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::accounts::Ledger;
 use super::facts::{Claim, Fact, Job, Node, Pod, Queue, Service, Slice};
 use super::log::Change;
 
@@ -17,6 +18,7 @@ pub struct Books {
     pub now: Instant,
     pub fouls: Vec<String>,
     pub bindings: Bindings,
+    pub ledger: Ledger,
     pub nodes: BTreeMap<String, Past<Node>>,
     pub queues: BTreeMap<String, Past<Queue>>,
     /// When a queue last moved or went.
@@ -54,9 +56,9 @@ pub struct Resident {
     pub bound: Option<Instant>,
     /// The queue that it was bound under.
     pub queue: Option<String>,
-    deleted: Option<Instant>,
+    pub deleted: Option<Instant>,
     node_faltered: bool,
-    node_went: bool,
+    pub node_went: bool,
 }
 
 pub struct Life {
@@ -155,6 +157,7 @@ impl Books {
             now: Instant::now(),
             fouls: Vec::new(),
             bindings: Bindings::default(),
+            ledger: Ledger::new(),
             nodes: BTreeMap::new(),
             queues: BTreeMap::new(),
             tree_changed: None,
@@ -240,6 +243,7 @@ impl Books {
             } += 1;
         }
         self.pods.insert(uid.clone(), new);
+        self.meter(&uid);
         let mut fouls = self.follow_worker(&uid, is_binding);
         // Whoever creates a pod with its node has passed the scheduler by.
         if is_binding && was_unbound {
@@ -314,14 +318,19 @@ impl Books {
             }
             Some(Fact::Service(service)) => drop(self.services.insert(uid, service)),
             Some(Fact::Slice(slice)) => drop(self.slices.insert(uid, slice)),
+            Some(Fact::Account(account)) => self.ledger.enter(uid, account, now),
             _ => self.remove(&uid),
         }
     }
 
     fn remove(&mut self, uid: &str) {
         self.pods.remove(uid);
+        self.meter(uid);
         if let Some(node) = end(&mut self.nodes, uid, self.now) {
             self.residents_of(&node).for_each(|it| it.node_went = true);
+            Vec::from_iter(self.pods.keys().cloned())
+                .iter()
+                .for_each(|pod| self.meter(pod));
         }
         if end(&mut self.queues, uid, self.now).is_some() {
             self.tree_changed = Some(self.now);

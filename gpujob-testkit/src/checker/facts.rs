@@ -1,7 +1,9 @@
 //! What the checker needs of each object, read from its JSON by the documented names alone.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 pub type Amounts = BTreeMap<String, f64>;
@@ -17,10 +19,11 @@ const fn kind(path: &'static str, read: fn(&Value) -> Fact) -> Kind {
     Kind { path, read }
 }
 
-pub const KINDS: [Kind; 7] = [
+pub const KINDS: [Kind; 8] = [
     kind("/api/v1/nodes", node),
     kind("/api/v1/pods", pod),
     kind("/api/v1/services", service),
+    kind("/apis/gpucloud.dev/v1/gpuaccounts", account),
     kind("/apis/gpucloud.dev/v1/gpujobs", job),
     kind("/apis/gpucloud.dev/v1/gpuqueues", queue),
     kind("/apis/resource.k8s.io/v1/resourceclaims", claim),
@@ -35,6 +38,14 @@ pub enum Fact {
     Queue(Queue),
     Claim(Claim),
     Slice(Slice),
+    Account(Account),
+}
+
+pub struct Account {
+    pub queue: String,
+    /// Since the Unix epoch.
+    pub until: Duration,
+    pub gpu_seconds: f64,
 }
 
 pub struct Node {
@@ -58,6 +69,10 @@ pub struct Pod {
     pub claims: Vec<String>,
     pub has_ended: bool,
     pub is_deleting: bool,
+    /// How long it may run on once it is deleted.
+    pub grace: Duration,
+    /// From its binding until its last container exited, by the times that it states.
+    pub ran_for: Option<Duration>,
     /// Whether its deciding container succeeded, once it has an outcome that is its own doing.
     pub succeeded: Option<bool>,
     pub has_failed: bool,
@@ -225,6 +240,17 @@ fn job_of(object: &Value) -> Option<String> {
     string(&owners.find(|owner| owner["kind"] == "GpuJob")?["uid"])
 }
 
+fn account(account: &Value) -> Fact {
+    let spec = &account["spec"];
+    let held = |it: &Value| quantity(&it["guaranteed"]) + quantity(&it["borrowed"]);
+    let until: Timestamp = text(&spec["until"]).parse().expect("a time");
+    Fact::Account(Account {
+        queue: text(&spec["queue"]).into(),
+        until: until.as_duration().unsigned_abs(),
+        gpu_seconds: items(&spec["entries"]).iter().map(held).sum::<f64>() / 1000.0,
+    })
+}
+
 fn node(node: &Value) -> Fact {
     let conditions = items(&node["status"]["conditions"]);
     let ready = (conditions.iter()).any(|it| it["type"] == "Ready" && it["status"] == "True");
@@ -290,6 +316,13 @@ fn pod(pod: &Value) -> Fact {
     let was_rejected = reason.starts_with("OutOf") || reason == "UnexpectedAdmissionError";
     let is_deleting = metadata["deletionTimestamp"].is_string();
     let failed = exit.is_some() || status["phase"] == "Failed";
+    let time = |it: &Value| text(it).parse::<Timestamp>().ok();
+    let scheduled = (items(&status["conditions"]).iter()).find(|it| it["type"] == "PodScheduled");
+    let exits = items(&status["containerStatuses"]).iter();
+    let exited = exits
+        .filter_map(|it| time(&it["state"]["terminated"]["finishedAt"]))
+        .max();
+    let times = exited.zip(scheduled.and_then(|it| time(&it["lastTransitionTime"])));
     let claims = items(&spec["resourceClaims"]).iter();
     let narrowing = "affinity nodeSelector resourceClaims schedulingGates volumes";
     Fact::Pod(Pod {
@@ -301,6 +334,8 @@ fn pod(pod: &Value) -> Fact {
         claims: (claims.filter_map(|it| string(&it["resourceClaimName"]))).collect(),
         has_ended: matches!(text(&status["phase"]), "Succeeded" | "Failed"),
         is_deleting,
+        ran_for: times.map(|(end, start)| end.duration_since(start).try_into().unwrap_or_default()),
+        grace: Duration::from_secs(metadata["deletionGracePeriodSeconds"].as_u64().unwrap_or(0)),
         succeeded: match exit == Some(0) || status["phase"] == "Succeeded" {
             true => Some(true),
             false => (failed && !is_deleting && !was_rejected).then_some(false),

@@ -7,8 +7,10 @@
 //! | `books` | Replays the changes |
 //! | `room`, `conduct` | What must hold at every moment |
 //! | `pipelines` | The same for sweeps and dependencies |
+//! | `accounts` | The GPU time that the operator must have booked |
 //! | `rest` | What must hold once nothing disturbs the cluster |
 
+mod accounts;
 mod books;
 mod conduct;
 mod facts;
@@ -22,6 +24,7 @@ use std::time::Duration;
 use kube::Client;
 use tokio::time::{Instant, sleep};
 
+pub use self::accounts::Outages;
 pub use self::books::Bindings;
 use self::books::Books;
 use self::log::Log;
@@ -72,6 +75,15 @@ impl Checker {
             assert!(waited < patience, "after {waited:?}: {unfinished:#?}");
             sleep(waited.clamp(Duration::from_secs(2), Duration::from_secs(600))).await;
         }
+    }
+
+    /// Waits until the operator has had time to book every pod that has ended, and panics if its accounts
+    /// differ from what the pods add up to. No pod may still have GPUs.
+    pub async fn check_accounts(&mut self, outages: &Outages) {
+        // A write that has failed is tried again after a minute, and midnight takes one more.
+        sleep(Duration::from_secs(200)).await;
+        self.catch_up().await;
+        assert_eq!(self.books.judge_accounts(outages), [""; 0]);
     }
 
     /// As of the last judgement.

@@ -120,7 +120,7 @@ impl Books {
     }
 
     /// A bound pod's requests, with all its cards and parts of cards as `gpu`.
-    fn charge(&self, resident: &Resident) -> Amounts {
+    pub fn charge(&self, resident: &Resident) -> Amounts {
         let pod = &resident.pod;
         let node = pod.node.as_ref().and_then(|name| self.node(name));
         let part = |resource: &str| match resource.strip_prefix("nvidia.com/mig-") {

@@ -64,6 +64,7 @@ async fn live_through(climate: Climate, seed: u64) {
             }
             weather.clear();
             story.end(&mut checker, PATIENCE).await;
+            checker.check_accounts(&stage.outages.take()).await;
         })
         .await;
     assert_eq!(checker.bindings().missed, 0);

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use reconcile_testkit::{Chaos, Fault, Injection, Match, Verb, WatchFault};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::stage::Stage;
 
-const WRITTEN: [&str; 9] = [
+const WRITTEN: [&str; 10] = [
+    "gpuaccounts",
     "gpujobs/status",
     "gpujobs/status",
     "pods",
@@ -28,6 +29,10 @@ const WATCHED: [&str; 7] = [
     "services",
     "resourceclaims",
 ];
+
+const LONGEST_SPELL: Duration = Duration::from_secs(30);
+/// How long an informer may pause before it tries again.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Climate {
@@ -79,7 +84,7 @@ impl<'a> Weather<'a> {
                     false => self.spoil_writes(),
                 }
             }
-            let longest = self.pick([3_000, 10_000, 30_000]);
+            let longest = self.pick([3_000, 10_000, LONGEST_SPELL.as_millis() as u64]);
             sleep(Duration::from_millis(self.random.u64(..longest))).await;
             self.clear();
         }
@@ -103,6 +108,12 @@ impl<'a> Weather<'a> {
         tracing::info!("weather: {fault:?} {times} times on {on:?}");
         let on = on.client(&self.stage.operator_name());
         (self.lasting).push(self.stage.server.inject_next(times, on, fault));
+    }
+
+    /// Notes that the operator may not see what becomes of pods.
+    fn blind_for(&self, time: Duration) {
+        let (blind, now) = (&mut self.stage.outages.borrow_mut().blind, Instant::now());
+        blind.push(now..now + time);
     }
 
     fn spoil_writes(&mut self) {
@@ -139,6 +150,9 @@ impl<'a> Weather<'a> {
         let one = all.clone().resource(resource);
         let kind = self.random.u32(..8);
         tracing::info!("weather: storm {kind} on {resource}");
+        if resource == "pods" || matches!(kind, 0 | 1 | 5 | 6) {
+            self.blind_for(LONGEST_SPELL + LONGEST_BACKOFF);
+        }
         match kind {
             0 | 1 => (self.stage.connection()).chaos(Chaos::new(self.random.u64(..))),
             2 => self.lasting.push(server.stall_watches(one)),
@@ -148,7 +162,11 @@ impl<'a> Weather<'a> {
             }
             4 => {
                 use WatchFault::{Close, Drop, Expire, Hang};
-                server.break_watches(one, self.pick([Close, Drop, Expire, Hang]));
+                let fault = self.pick([Close, Drop, Expire, Hang]);
+                if resource == "pods" && matches!(fault, Hang) {
+                    self.blind_for(self.climate.lag());
+                }
+                server.break_watches(one, fault);
             }
             5 => {
                 // A partition that the operator outlives.

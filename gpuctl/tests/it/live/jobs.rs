@@ -32,9 +32,9 @@ async fn a_user_submits_lists_suspends_resumes_and_deletes() {
     user("submit train --image i").fails_with(&["already exists"]);
     site.until("train", "Ready");
     let table = rows(&user("list -l team=a -q default").stdout);
-    assert_eq!(table[0], "NAME PHASE QUEUE WORKERS GPUS AGE MESSAGE");
+    assert_eq!(table[0], "NAME PHASE QUEUE USER WORKERS GPUS AGE MESSAGE");
     assert!(
-        table[1].starts_with("train Running default 2 4 "),
+        table[1].starts_with("train Running default member 2 4 "),
         "{table:?}"
     );
     assert_eq!(

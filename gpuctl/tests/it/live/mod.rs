@@ -1,5 +1,7 @@
 //! The commands that talk to a cluster, against the real API server and the real operator.
 
+#[cfg(unix)]
+mod dashboard;
 mod doctor;
 mod frameworks;
 mod guarantees;
@@ -10,6 +12,7 @@ mod logs;
 mod offline;
 #[cfg(unix)]
 mod real_use;
+mod report;
 mod submit;
 mod verbs;
 mod views;
