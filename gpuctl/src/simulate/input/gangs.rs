@@ -111,7 +111,8 @@ pub(super) fn groups(reader: &mut Reader) -> Result<Vec<Group>, Error> {
             .entry((pod.namespace.clone(), key.clone(), round))
             .or_insert(groups.len());
         if at == groups.len() {
-            let (name, pods, lineage) = Default::default();
+            // Most groups are one pod, and the first push would make room for four.
+            let (pods, (name, lineage)) = (Vec::with_capacity(1), Default::default());
             groups.push(Group {
                 key,
                 name,

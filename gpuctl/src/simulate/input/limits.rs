@@ -6,11 +6,10 @@ use std::fmt;
 
 use anyhow::bail;
 
-use super::API_VERSION;
 use super::table::Table;
-use crate::simulate::scenario::Scenario;
+use super::{API_VERSION, Reader, Refusal};
 
-/// The most nodes or jobs that a run takes. It displays as the error for exceeding it.
+/// The most objects of one sort that a run takes. It displays as the error for exceeding it.
 pub(super) struct Limit {
     pub max: usize,
     of: &'static str,
@@ -24,8 +23,28 @@ pub(super) const JOBS: Limit = Limit {
     max: 1_000_000,
     of: "jobs",
 };
+/// Twice what a Kubernetes cluster is meant to hold.
+pub(super) const PODS: Limit = Limit {
+    max: 300_000,
+    of: "pods",
+};
+pub(super) const OTHERS: Limit = Limit {
+    max: 300_000,
+    of: "queues, owners, claims and other objects that it reads",
+};
 /// The most workers of all jobs together. A short file can ask for more placements than fit in memory.
 pub(super) const MAX_WORKERS: u64 = 10_000_000;
+
+impl Limit {
+    /// Counts one more, unless that is too many.
+    pub fn add_to(&self, count: &mut usize) -> Refusal {
+        *count += 1;
+        match *count > self.max {
+            true => Err(self.to_string()),
+            false => Ok(()),
+        }
+    }
+}
 
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -80,11 +99,12 @@ pub(super) fn skim(text: &str) -> Vec<(&str, &str)> {
 pub(super) fn count_objects(
     file: &str,
     types: &[(&str, &str)],
-    so_far: &Scenario,
+    so_far: &Reader,
 ) -> anyhow::Result<()> {
     for (version, kind, before, limit) in [
-        ("v1", "Node", so_far.nodes.len(), NODES),
-        (API_VERSION, "GpuJob", so_far.jobs.len(), JOBS),
+        ("v1", "Node", so_far.scenario.nodes.len(), NODES),
+        (API_VERSION, "GpuJob", so_far.scenario.jobs.len(), JOBS),
+        ("v1", "Pod", so_far.pods, PODS),
     ] {
         let count = before + types.iter().filter(|one| **one == (version, kind)).count();
         if count > limit.max {

@@ -7,6 +7,7 @@ use gpu_types::{Framework, GpuJob, GpuJobSpec, GpuQueue, GpuTopology, Invalid};
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 
+use super::limits::PODS;
 use super::script::{self, JOB_SCRIPT, NODE_SCRIPT};
 use super::{API_VERSION, Reader, gangs, kinds, metadata, namespace, owners, sweeps};
 use crate::simulate::scenario::{Job, Scenario, ScriptedNode, Workload};
@@ -84,6 +85,7 @@ pub(super) fn add(reader: &mut Reader, document: &Document) -> Result<(), Error>
 }
 
 fn pod(reader: &mut Reader, document: &Document) -> Result<(), Error> {
+    (PODS.add_to(&mut reader.pods)).map_err(|why| document.error("", why))?;
     let pod: Pod = document.decode()?;
     reader.owners.note_pod(&pod);
     if gangs::is_member(reader, &pod) {

@@ -29,7 +29,7 @@ use gpu_types::manifest::{self, Document};
 
 use super::scenario::{DEFAULT, Job, PriorityClass, Scenario, ScriptedNode};
 use super::stored::Store;
-use limits::{JOBS, MAX_WORKERS, NODES};
+use limits::{JOBS, MAX_WORKERS, NODES, OTHERS};
 use table::Table;
 
 const API_VERSION: &str = "gpucloud.dev/v1";
@@ -68,10 +68,10 @@ fn gather(files: &[File], progress: impl Fn(&str)) -> anyhow::Result<(Scenario, 
                 bail!("{file}:1: {}", table::no_header());
             }
             None => {
-                limits::count_objects(file, &limits::skim(&input.text), &reader.scenario)?;
+                limits::count_objects(file, &limits::skim(&input.text), &reader)?;
                 let documents = manifest::parse(file, &input.text)?;
                 let types = documents.iter().map(|one| (one.api_version(), one.kind()));
-                limits::count_objects(file, &Vec::from_iter(types), &reader.scenario)?;
+                limits::count_objects(file, &Vec::from_iter(types), &reader)?;
                 let replaced = snapshot::open(&mut reader, &documents, &files[at + 1..])?;
                 // Each document is dropped once it is read, and its value with it.
                 for document in documents {
@@ -156,6 +156,9 @@ struct Reader {
     owners: owners::Owners,
     priority_classes: BTreeMap<String, PriorityClass>,
     workers: u64,
+    /// How many objects count towards the limits of these names.
+    pods: usize,
+    others: usize,
     /// How many of each sort of object play no part.
     passed_over: BTreeMap<String, usize>,
     notes: Vec<String>,
@@ -201,6 +204,9 @@ impl Reader {
 
     /// Notes which file an object comes from, and refuses a second of its kind and name.
     fn register(&mut self, kind: &'static str, name: String) -> Refusal {
+        if !matches!(kind, "node" | "job" | "pod") {
+            OTHERS.add_to(&mut self.others)?;
+        }
         match self.origins.insert((kind, name), self.file.clone()) {
             Some(file) => Err(format!(
                 "{file} already has a {kind} of this name: rename or remove one"

@@ -43,6 +43,9 @@ pub(super) struct Owners {
 impl Owners {
     /// Notes that a pod's owners are not to be expanded, whatever becomes of the pod.
     pub fn note_pod(&mut self, pod: &Pod) {
+        if pod.owner.is_none() && Family::of(pod).is_none() {
+            return;
+        }
         let of = pod
             .owner
             .as_deref()

@@ -36,13 +36,15 @@ pub(super) fn read(reader: &mut Reader, table: &Table) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A row's name. A spreadsheet's row of sums is refused, or it would pass for one huge node or task.
+/// Whether a name is that of a spreadsheet's row of sums, which would pass for one huge node or task.
+pub(super) fn is_total(name: &str) -> bool {
+    let totals = ["total", "totals", "subtotal", "grand total"];
+    totals.iter().any(|total| names(name, total))
+}
+
 fn name<'a>(row: &'a Row, column: &str) -> Result<&'a str, String> {
     let name = row.required(column)?;
-    if ["total", "totals", "subtotal", "grand total"]
-        .iter()
-        .any(|total| names(name, total))
-    {
+    if is_total(name) {
         return Err(format!(
             "{name:?} looks like a row of sums: remove it, or change its {column}"
         ));

@@ -38,6 +38,9 @@ fn too_many_manifests_are_refused_before_any_is_decoded() {
     let items = vec!["{}"; 100_001].join(",");
     let list = format!(r#"{{"apiVersion": "v1", "kind": "NodeList", "items": [{items}]}}"#);
     simulate(&[("n.json", list)], "").fails_with(&["n.json: ", "100001 nodes", "at most 100000"]);
+    let items = vec!["{}"; 300_001].join(",");
+    let list = format!(r#"{{"apiVersion": "v1", "kind": "PodList", "items": [{items}]}}"#);
+    simulate(&[("p.json", list)], "").fails_with(&["p.json: ", "at most 300000 pods"]);
 }
 
 #[test]

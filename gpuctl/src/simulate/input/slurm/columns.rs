@@ -120,6 +120,8 @@ impl Column {
             }
             State => !cell.contains(' ') || cell.starts_with("CANCELLED by "),
             User | Account | Partition | Cluster => !cell.contains([' ', '=', '/']),
+            TimelimitRaw => times::length(cell, Some(60)).is_some(),
+            Other => !cell.contains(' '),
             _ => true,
         }
     }

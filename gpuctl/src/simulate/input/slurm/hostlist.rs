@@ -39,7 +39,7 @@ pub(super) fn expand(list: &str) -> Result<Vec<String>, String> {
             }
             names = longer;
         }
-        if names[0].is_empty() || names[0].contains([']', ' ']) {
+        if names[0].is_empty() || names[0].contains(|c: char| c == ']' || !c.is_ascii_graphic()) {
             return Err(malformed());
         }
         all.append(&mut names);

@@ -5,7 +5,7 @@ use super::layout::Layout;
 use super::records::{NodeRecord, NodeState, Records};
 use super::table::{Row, require};
 use super::{hostlist, tres};
-use crate::simulate::input::Refusal;
+use crate::simulate::input::{Refusal, rows::is_total};
 
 pub(super) fn check(layout: &Layout) -> Refusal {
     require(
@@ -19,16 +19,29 @@ pub(super) fn check(layout: &Layout) -> Refusal {
     )
 }
 
+/// A whole number, as `sinfo` or a spreadsheet writes it. `64.000` is none, since it reads in two ways.
+fn number(text: &str) -> Option<u64> {
+    let is_clear = text.split_once('.').is_none_or(|it| it.1.len() != 3);
+    let number: f64 = text.parse().ok().filter(|_| is_clear)?;
+    let is_whole = number.fract() == 0.0 && (0.0..=u32::MAX.into()).contains(&number);
+    is_whole.then_some(number as u64)
+}
+
 pub(super) fn read(row: &Row, records: &mut Records) -> Refusal {
-    let list = row.text(NodeList)?.or(row.text(Hostnames)?);
+    let list = row
+        .text(NodeList)?
+        .or(row.text(Hostnames)?)
+        .unwrap_or_default();
     // A partition with no nodes has a row too.
-    let Some(list) = list.filter(|it| !it.is_empty()) else {
+    if list.is_empty() && row.raw(Memory) == Some("0") {
         return Ok(());
-    };
+    }
+    if is_total(list) {
+        return Err(format!("{list:?} looks like a row of sums"));
+    }
     let names = hostlist::expand(list).map_err(|why| format!("{list:?} {why}"))?;
     // A `+` follows the least of several nodes' amounts.
     let exact = "one whole number for each of these nodes";
-    let number = |text: &str| text.parse::<u32>().ok().map(u64::from);
     let cpus = match row.get(Cpus, exact, number)? {
         Some(cpus) => Some(cpus),
         None => row.get(CpusByState, exact, |text| {

@@ -88,7 +88,7 @@ pub(super) fn read(records: &mut Records, text: &str) -> anyhow::Result<()> {
             continue;
         }
         let Some(layout) = &mut current else { continue };
-        let is_remark = line.trim_start_matches([' ', '"']).starts_with('#');
+        let is_remark = line.trim_start_matches([' ', '"']).starts_with(['#', '`']);
         if is_remark
             || line.starts_with("CLUSTER: ")
             || layout.is_blank(line)

@@ -43,7 +43,7 @@ pub(super) fn instant(text: &str) -> Option<Option<Instant>> {
     {
         return Some(None);
     }
-    if let Ok(seconds) = text.parse::<u64>() {
+    if let Ok(seconds) = text.strip_suffix(".0").unwrap_or(text).parse::<u64>() {
         return (seconds <= NO_VALUE + 1).then(|| Instant::of_unix(seconds));
     }
     // A date alone would pass for its midnight.

@@ -46,6 +46,13 @@ fn every_whole_form_of_sacct_gives_the_same_run() {
         ".json",
     ] {
         let ran = run(&saved(&format!("sacct{form}")), &nodes);
+        // This release's JSON names no user for a job that has no account.
+        let user = if form == ".json" {
+            "default"
+        } else {
+            "bob-smith"
+        };
+        let expected = Vec::from_iter(expected.iter().map(|it| it.replace("bob-smith", user)));
         assert_eq!(facts(&ran), expected, "{form}");
         assert_notes(&ran, &["ended before starting (1)", "yet to start (5)"]);
     }
@@ -123,6 +130,14 @@ fn output_that_lacks_something_is_refused_with_the_command_to_run() {
             "2: GRES is \"gpu:a100:4\", which is cut",
         ),
         (NODES.replace("|32|", "|32+|"), "2: CPUS is \"32+\""),
+        (
+            format!("{NODES}Total||64|512000|"),
+            "3: \"Total\" looks like a row of sums",
+        ),
+        (
+            NODES.replace("256000", "256.000"),
+            "2: MEMORY is \"256.000\"",
+        ),
         (NODES.replace("1-2]", "1-2"), "is no list of nodes"),
         (
             format!("{NODES}gpu1|debug|8|1|(null)"),
@@ -191,6 +206,7 @@ fn times_are_read_in_any_format_that_has_one_reading() {
             "2027-03-28T03:01:00+0200",
             "2027-03-28T03:31:00+0200",
         ],
+        ["1800000000.0", "1800000120.0", "1800001920.0"],
         // Summer time ends while it runs.
         [
             "2027-10-31T02:48:00",
@@ -280,7 +296,7 @@ fn lists_of_nodes_and_of_their_resources_are_expanded() {
 NODELIST CPUS MEMORY GRES STATE
 r[1-2]n[08-10],x[1,3]b 8 9000 gpu:2,bandwidth:lustre:no_consume:4G mix-
 mixed 8 9000 gpu:a100:3(S:0,2),gpu:v100:1(S:1),mps:400 idle~
-later 8 9000 gpu:8 futr
+later 8.0 9E+03 gpu:8 futr
 ";
     let ran = run(
         &(HEADER.to_owned() + &row("1", [0, 0, 9], "cpu=9,gres/gpu=16,node=8")),
