@@ -44,9 +44,9 @@ pub fn query(of: impl Fn(&str, u32) -> String) -> String {
 /// A card, or a MIG instance of one.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Device {
-    pub node: String,
-    pub index: u32,
-    pub instance: Option<u32>,
+    node: String,
+    index: u32,
+    instance: Option<u32>,
     uuid: String,
 }
 
@@ -93,45 +93,28 @@ impl Activity {
     pub fn mean(self) -> f64 {
         self.sum / self.weight
     }
-
-    fn add(&mut self, mean: f64, weight: f64) {
-        // DCGM reports a little over 1 for some MIG instances.
-        self.sum += mean.clamp(0.0, 1.0) * weight;
-        self.weight += weight;
-    }
 }
 
-/// One device over one stretch of time.
-#[derive(Default)]
-pub struct DeviceActivity<'a> {
-    pub whole: Activity,
-    pub pods: BTreeMap<&'a PodName, Activity>,
-}
-
-/// Joins the series of one stretch of time, each given with its mean and a weight above 0. A device
-/// has several when pods share it or follow each other, or the exporter restarts.
-pub fn by_device<'a>(
+/// Each pod's activity on each device, from the series of one stretch of time, each given with its mean
+/// and a weight above 0. A pod has several on one device if the exporter restarts.
+pub fn activities<'a>(
     series: &[(&'a Subject, f64, f64)],
-) -> BTreeMap<&'a Device, DeviceActivity<'a>> {
+) -> BTreeMap<(&'a PodName, &'a Device), Activity> {
     let unshared = series.iter().filter(|it| !it.0.is_replica);
     let unshared = HashSet::<_>::from_iter(unshared.map(|it| &it.0.device));
-    let mut devices = BTreeMap::<_, DeviceActivity>::new();
+    let mut all = BTreeMap::<_, Activity>::new();
     for &(subject, mean, weight) in series {
-        let device = devices.entry(&subject.device).or_default();
+        let Some(pod) = &subject.pod else { continue };
+        let activity = all.entry((pod, &subject.device)).or_default();
+        // DCGM reports a little over 1 for some MIG instances.
+        activity.sum += mean.clamp(0.0, 1.0) * weight;
+        activity.weight += weight;
         // An exporter that measures each replica's processes keeps the card's own series beside
         // theirs. One that cannot gives every replica a copy of it instead.
-        let is_own = subject.is_replica
+        activity.is_own |= subject.is_replica
             && subject.has_pod_uid
             && subject.device.instance.is_none()
             && unshared.contains(&subject.device);
-        if !is_own {
-            device.whole.add(mean, weight);
-        }
-        if let Some(pod) = &subject.pod {
-            let activity = device.pods.entry(pod).or_default();
-            activity.add(mean, weight);
-            activity.is_own |= is_own;
-        }
     }
-    devices
+    all
 }

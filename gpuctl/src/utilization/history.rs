@@ -79,8 +79,7 @@ impl Prometheus {
         }
         let mut devices_of = HashMap::<_, Vec<_>>::new();
         for (end, series) in &hours {
-            let devices = dcgm::by_device(series).into_values();
-            for ((namespace, pod), activity) in devices.flat_map(|it| it.pods) {
+            for (((namespace, pod), _), activity) in dcgm::activities(series) {
                 let devices = devices_of.entry((*end, &**namespace, &**pod)).or_default();
                 devices.push((activity, activity.mean() < self.rule.below));
             }

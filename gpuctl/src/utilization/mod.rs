@@ -18,7 +18,7 @@ use std::time::Duration;
 use anyhow::Context;
 
 use self::address::Address;
-pub use self::now::{CardUse, Readings};
+pub use self::now::Readings;
 pub use self::prometheus::Prometheus;
 pub use self::real_use::RealUse;
 use crate::cluster::{self, Connection};

@@ -8,35 +8,9 @@ use super::{Prometheus, RealUse};
 
 /// What the exporter says of the devices that it reports on now. Any other is not measured.
 pub struct Readings {
-    /// Each with the part of the time that it was busy.
-    devices: BTreeMap<Device, f64>,
+    is_empty: bool,
     /// The devices that name each pod now, each with whether it has been idle in that pod's hands.
     pods: BTreeMap<PodName, BTreeMap<Device, (Activity, bool)>>,
-}
-
-/// A card or a MIG instance that is measured.
-#[derive(Clone, Debug, PartialEq)]
-pub struct CardUse {
-    /// Empty if the exporter does not say.
-    pub node: String,
-    /// The card's index on its node, as in `nvidia-smi`.
-    pub index: u32,
-    /// The id of the MIG instance. A card has one `CardUse` for each of its instances.
-    pub instance: Option<u32>,
-    /// The part of the time, from 0 to 1, in which it ran kernels.
-    pub busy: f64,
-    /// Whether it has holders, and has been idle in the hands of each.
-    pub is_idle: bool,
-    pub holders: Vec<Holder>,
-}
-
-/// A pod that holds a card, or a part of it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Holder {
-    pub namespace: String,
-    pub pod: String,
-    pub workload: String,
-    pub is_idle: bool,
 }
 
 impl Prometheus {
@@ -59,25 +33,24 @@ impl Prometheus {
                 Some((Subject::of(it)?, value(it)?, (*counts.get(&it.labels)?)?))
             }));
         let means = Vec::from_iter(means.iter().map(|(it, mean, count)| (it, *mean, *count)));
-        let recent = dcgm::by_device(&means);
+        let recent = dcgm::activities(&means);
         let earlier = earlier.iter().filter_map(Subject::of);
         let earlier = HashSet::<_>::from_iter(earlier.filter_map(|it| Some((it.pod?, it.device))));
 
-        let (mut devices, mut pods) = (BTreeMap::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
-        for Subject { device, pod, .. } in present.iter().filter_map(Subject::of) {
-            let Some(recent) = recent.get(&device) else {
+        let mut pods = BTreeMap::<_, BTreeMap<_, _>>::new();
+        let named = present.iter().filter_map(Subject::of);
+        for (pod, device) in named.filter_map(|it| Some((it.pod?, it.device))) {
+            let Some(&activity) = recent.get(&(&pod, &device)) else {
                 continue;
             };
-            devices.insert(device.clone(), recent.whole.mean());
-            if let Some((pod, &activity)) = pod.and_then(|it| recent.pods.get_key_value(&it)) {
-                // A pod that got the device less than that time ago may still be starting.
-                let is_idle = activity.mean() < self.rule.below
-                    && earlier.contains(&((*pod).clone(), device.clone()));
-                let held = pods.entry((*pod).clone()).or_default();
-                held.insert(device, (activity, is_idle));
-            }
+            // A pod that got the device less than that time ago may still be starting.
+            let is_idle = activity.mean() < self.rule.below
+                && earlier.contains(&(pod.clone(), device.clone()));
+            let held = pods.entry(pod).or_default();
+            held.insert(device, (activity, is_idle));
         }
-        Ok(Readings { devices, pods })
+        let is_empty = present.is_empty();
+        Ok(Readings { is_empty, pods })
     }
 
     /// What to tell a user when no card is measured.
@@ -87,41 +60,9 @@ impl Prometheus {
 }
 
 impl Readings {
+    /// Whether the exporter reports on no card at all.
     pub fn is_empty(&self) -> bool {
-        self.devices.is_empty()
-    }
-
-    /// Every card that is measured, by node and index.
-    ///
-    /// `workload_of` is given a pod's namespace and name. It must answer `None` for a pod that holds
-    /// no GPU, since Prometheus labels a free card with the exporter's own pod.
-    pub fn cards(&self, workload_of: impl Fn(&str, &str) -> Option<String>) -> Vec<CardUse> {
-        let mut holders = HashMap::<_, Vec<_>>::new();
-        for ((namespace, pod), devices) in &self.pods {
-            let Some(workload) = workload_of(namespace, pod) else {
-                continue;
-            };
-            for (device, (_, is_idle)) in devices {
-                holders.entry(device).or_default().push(Holder {
-                    namespace: namespace.clone(),
-                    pod: pod.clone(),
-                    workload: workload.clone(),
-                    is_idle: *is_idle,
-                });
-            }
-        }
-        let cards = self.devices.iter().map(|(device, &busy)| {
-            let holders = holders.remove(device).unwrap_or_default();
-            CardUse {
-                node: device.node.clone(),
-                index: device.index,
-                instance: device.instance,
-                busy,
-                is_idle: !holders.is_empty() && holders.iter().all(|it| it.is_idle),
-                holders,
-            }
-        });
-        cards.collect()
+        self.is_empty
     }
 
     /// The real use of so many cards, which one pod holds, or several through one claim.

@@ -187,7 +187,9 @@ async fn the_leader_serves_what_the_dashboard_the_alerts_and_the_docs_name() {
     cluster.apply(LONE_POD).await.unwrap();
 
     let is_settled = |page: &String| {
-        page.contains("reason=\"QueueNotFound\"} 2") && page.contains("state=\"running\"} 1")
+        page.contains("reason=\"QueueNotFound\"} 2")
+            && page.contains("state=\"running\"} 1")
+            && page.contains("workload=\"reclaims\"")
     };
     let page = eventually("the metrics", async || scrape(&address).filter(is_settled)).await;
     for sample in SAMPLES.trim().lines() {
