@@ -54,7 +54,7 @@ impl JobRecord {
         };
         self.tres = match requested {
             Some(requested) if self.tres == Tres::default() => requested,
-            Some(requested) => self.tres.as_asked(&requested),
+            Some(requested) => self.tres.with_types_of(&requested),
             None => self.tres,
         };
         let slack = if self.submit.is_local { SET_BACK } else { 0 };

@@ -143,7 +143,7 @@ impl Tres {
 
     /// What a job was given, less the types of card that it did not ask for. A MIG instance stays one,
     /// since a whole card would be much more.
-    pub fn as_asked(mut self, requested: &Self) -> Self {
+    pub fn with_types_of(mut self, requested: &Self) -> Self {
         for mut gpus in std::mem::take(&mut self.gres.gpus) {
             let is_asked = requested.gres.gpus.iter().any(|it| it.kind == gpus.kind);
             if !is_asked && gpus.mig().is_none() {
