@@ -75,7 +75,8 @@ async fn main() -> ExitCode {
 
 async fn run(arguments: Arguments, out: &mut (impl Write + Send)) -> Result<()> {
     if arguments.dashboard {
-        return busy::run(arguments.port, out, std::future::pending()).await;
+        let port = arguments.port.map(|it| format!("--port={it}"));
+        return busy::run(port.as_deref().as_slice(), out, std::future::pending()).await;
     }
     let (jobs, others): (Vec<_>, Vec<_>) = read(&arguments.files)?
         .into_iter()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reconcile_testkit::{ControlPlane, Kubelets, NodeBuilder, Run};
+use reconcile_testkit::{ControlPlane, Kubelets, NodeBuilder, Run, eventually};
 
 use super::*;
 
@@ -120,4 +120,59 @@ async fn with_a_kubeconfig_the_jobs_run_on_that_cluster() {
         .await
         .unwrap();
     assert_eq!(stored.status.unwrap().phase, gpu_types::Phase::Succeeded);
+}
+
+/// What the dashboard at this link answers.
+async fn ask(link: &str, path: &str) -> serde_json::Value {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let (host, token) = link["http://".len()..].split_once("/?token=").unwrap();
+    let mut socket = tokio::net::TcpStream::connect(host).await.unwrap();
+    let request = format!("GET /{token}/{path} HTTP/1.0\r\nhost: {host}\r\n\r\n");
+    socket.write_all(request.as_bytes()).await.unwrap();
+    let mut answer = String::new();
+    socket.read_to_string(&mut answer).await.unwrap();
+    serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn the_dashboard_has_a_busy_cluster_with_logs_and_a_past() {
+    let printed = tempfile::NamedTempFile::new().unwrap();
+    let look = async {
+        let text = std::fs::read_to_string(printed.path()).unwrap();
+        let link = text.lines().last().unwrap();
+        let measured = async || {
+            let rows = ask(link, "changes?since=0").await;
+            let nodes = rows["changes"]
+                .as_array()?
+                .iter()
+                .map(|it| &it[2]["holdings"][0]);
+            nodes
+                .into_iter()
+                .find(|it| it["busy"].as_f64() > Some(0.5))
+                .cloned()
+        };
+        let holding = eventually("a busy card", measured).await;
+        let (namespace, pod) = (
+            holding["namespace"].as_str().unwrap(),
+            holding["pod"].as_str().unwrap(),
+        );
+        let path = format!("log?namespace={namespace}&pod={pod}");
+        let has_log = async || ask(link, &path).await["text"].as_str()?.find("loss");
+        eventually("a log", has_log).await;
+        let report = ask(link, "report?since=30d&by=queue").await;
+        assert_eq!(
+            report["daily"].as_array().unwrap().len(),
+            30 * 6,
+            "{report}"
+        );
+        assert!(
+            report["report"]["total"]["cost"].as_f64() > Some(0.0),
+            "{report}"
+        );
+    };
+    let flags = ["--port=0", "--no-open"];
+    busy::run(&flags, &mut printed.as_file(), look)
+        .await
+        .unwrap();
 }

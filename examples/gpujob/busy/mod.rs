@@ -26,7 +26,7 @@ const KEEP_EVENTS: SignedDuration = SignedDuration::from_mins(30);
 
 /// Prints the page's link, and serves it `until` that is ready.
 pub async fn run(
-    port: Option<u16>,
+    dashboard_flags: &[&str],
     out: &mut impl Write,
     until: impl Future<Output = ()> + Send,
 ) -> Result<()> {
@@ -41,14 +41,13 @@ pub async fn run(
     let _kubelets = Kubelets::start(client.clone(), teams::script).await?;
     let (prometheus, metrics) = metrics::serve(client.clone()).await?;
 
-    let port = port.map(|it| format!("--port={it}"));
     let mut flags = vec![
         "--prometheus",
         &prometheus,
         "--price=H100=2.50",
         "--price=A100=1.30",
     ];
-    flags.extend(port.as_deref());
+    flags.extend(dashboard_flags);
     let dashboard = Dashboard::new(
         logs::added_to(client.clone()),
         "a simulated cluster",

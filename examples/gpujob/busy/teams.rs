@@ -27,13 +27,13 @@ pub struct Team {
 
 #[rustfmt::skip]
 pub const TEAMS: [Team; 6] = [
-    Team { name: "language", parent: "research", guarantee: 224, demand: 330, users: &["ada", "bo", "chen"], gpu_type: H100,
+    Team { name: "language", parent: "research", guarantee: 224, demand: 290, users: &["ada", "bo", "chen"], gpu_type: H100,
         jobs: &[("pretrain", 6, 8), ("pretrain", 12, 8), ("finetune", 2, 8), ("distill", 3, 8)] },
     Team { name: "vision", parent: "research", guarantee: 112, demand: 140, users: &["dana", "eli"], gpu_type: H100,
         jobs: &[("diffusion", 4, 8), ("segment", 1, 8), ("detect", 1, 4)] },
     Team { name: "speech", parent: "research", guarantee: 96, demand: 56, users: &["femi", "gus"], gpu_type: H100,
         jobs: &[("transcribe", 1, 4), ("vocoder", 1, 8), ("align", 1, 2)] },
-    Team { name: "ranking", parent: "product", guarantee: 96, demand: 140, users: &["hana", "ivo"], gpu_type: A100,
+    Team { name: "ranking", parent: "product", guarantee: 96, demand: 110, users: &["hana", "ivo"], gpu_type: A100,
         jobs: &[("retrain", 2, 8), ("embed", 1, 4), ("backfill", 3, 8)] },
     Team { name: "safety", parent: "product", guarantee: 80, demand: 52, users: &["jun"], gpu_type: A100,
         jobs: &[("evaluate", 1, 2), ("classifier", 1, 8), ("annotate", 1, 4)] },

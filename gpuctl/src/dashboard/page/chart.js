@@ -10,6 +10,7 @@ import { number } from "./format.js";
  * @property {{name: string, value: number}} [line]
  * @property {boolean} [hasBars]
  * @property {(time: number) => string} tick
+ * @property {number} [stepsToTick]
  * @property {(time: number) => string} heading
  */
 
@@ -104,7 +105,7 @@ export class Chart {
     const grid = Array.from({ length: levels + 1 }, (_, at) =>
       h("div", { class: "level", style: `bottom: ${(100 * at) / levels}%` }, h("span", {}, number(at * step))),
     );
-    const every = Math.ceil(times.length / 8);
+    const every = plot.stepsToTick ?? Math.ceil(times.length / 8);
     const left = (/** @type {number} */ at) => `left: ${(100 * (at + 0.5)) / times.length}%`;
     const ticks = times.map(
       (time, at) => at % every === 0 && h("span", { class: "tick", style: left(at) }, tick(time)),

@@ -39,7 +39,7 @@ export function colour(dimension, name) {
     for (const next of [...leaves.sort(byName), name]) {
       const at = colours.size;
       if (!colours.has(next))
-        colours.set(next, PALETTE[at] ?? `hsl(${80 + ((at * 97) % 250)} 50% ${42 + (at % 3) * 11}%)`);
+        colours.set(next, PALETTE[at] ?? `hsl(${80 + ((at * 97) % 230)} 50% ${42 + (at % 3) * 11}%)`);
     }
   }
   return /** @type {string} */ (colours.get(name));

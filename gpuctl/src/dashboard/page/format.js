@@ -69,13 +69,16 @@ const timeFormat = (options) => {
 export const clock = timeFormat({ hour: "numeric", minute: "2-digit" });
 export const exactClock = timeFormat({ timeStyle: "medium" });
 export const moment = timeFormat({ month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+export const localDay = timeFormat({ weekday: "short", month: "short", day: "numeric" });
 /** The accounts' days are UTC's. */
 export const day = timeFormat({ month: "short", day: "numeric", timeZone: "UTC" });
 
 /**
- * A message as a sentence.
+ * A message as a sentence. One that starts with a name or an address keeps its first letter.
  * @param {string} message
  */
 export function sentence(message) {
-  return message.charAt(0).toUpperCase() + message.slice(1) + (/[.!?]$/.test(message) ? "" : ".");
+  return (
+    message.replace(/^(?!gpuctl )[a-z](?=[a-z]*( |$))/, (it) => it.toUpperCase()) + (/[.!?]$/.test(message) ? "" : ".")
+  );
 }

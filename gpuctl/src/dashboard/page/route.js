@@ -1,11 +1,14 @@
 // The link's fragment, `#/VIEW?KEY=VALUE`. It holds all that the user has chosen, so any state can be bookmarked.
 
+import { cached } from "./store.js";
+
 /** @typedef {Record<string, string | null | undefined>} Choices An empty one is left out of the link. */
 
-function parts() {
-  const [view, ...query] = location.hash.replace(/^#\/?/, "").split("?");
+const parse = cached((/** @type {string} */ fragment) => {
+  const [view, ...query] = fragment.replace(/^#\/?/, "").split("?");
   return { view, choices: new URLSearchParams(query.join("?")) };
-}
+});
+const parts = () => parse(location.hash);
 
 export function currentView() {
   return parts().view;

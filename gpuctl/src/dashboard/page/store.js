@@ -49,12 +49,18 @@ export function cached(compute) {
 
 /** @param {Changes} answer */
 function apply({ isWhole, changes }) {
+  if (isWhole) for (const row of store.workloads.values()) row.revision = 0;
   for (const table of isWhole ? /** @type {const} */ (["nodes", "queues", "workloads"]) : []) {
     store[table].clear();
     store.revisions[table]++;
   }
   for (const [table, key, row] of changes) {
     store.revisions[table]++;
+    if (table === "workloads") {
+      const old = store.workloads.get(key);
+      if (old) old.revision = 0;
+      if (row) row.revision = store.revisions.workloads;
+    }
     if (table === "status") store.status = row;
     else if (row) /** @type {Map<string, unknown>} */ (store[table]).set(key, row);
     else store[table].delete(key);

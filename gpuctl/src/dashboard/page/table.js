@@ -18,19 +18,20 @@ const ROW = 36;
  */
 
 /** Quicker than a collator by far, which matters for 50,000 rows. */
-const compare = (/** @type {string | number} */ a, /** @type {string | number} */ b) => (a < b ? -1 : a > b ? 1 : 0);
+export const compare = (/** @type {string | number} */ a, /** @type {string | number} */ b) =>
+  a < b ? -1 : a > b ? 1 : 0;
 
 /**
- * Sorts rows in place by the link's choice `sort`: a column's title, with `-` before it for falling order.
+ * Compares rows as the link's choice `sort` says: a column's title, with `-` before it for falling order.
  * @template T
- * @param {T[]} rows
  * @param {Column<T>[]} columns
  * @param {string} chosen
+ * @returns {(a: T, b: T) => number}
  */
-export function sort(rows, columns, chosen) {
+export function comparison(columns, chosen) {
   const order = columns.find((it) => it.title === chosen.replace(/^-/, ""))?.order;
   const sign = chosen.startsWith("-") ? -1 : 1;
-  return order ? rows.sort((a, b) => sign * compare(order(a), order(b))) : rows;
+  return order ? (a, b) => sign * compare(order(a), order(b)) : () => 0;
 }
 
 /** @template T */

@@ -76,6 +76,8 @@ interface Workload {
   reservation?: { nodes: Record<string, number>; preempts: boolean };
   sweep?: string;
   isSweep?: true;
+  /** The page adds this: the table's revision when this row came, or 0 once it has been replaced or removed. */
+  revision: number;
 }
 
 interface Changes {

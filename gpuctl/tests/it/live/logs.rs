@@ -16,6 +16,20 @@ use crate::into_closed_pipe;
 /// Gives the node `a` a log endpoint, and returns the requests that it gets. It answers with a log of
 /// two lines, and closes; a request that resumes gets a third line too, which has no end.
 pub(super) fn serve_logs(site: &Site) -> Arc<Mutex<Vec<String>>> {
+    serve_logs_with(site, |request| {
+        let log = "2026-01-31T12:00:00.100000000Z one\n2026-01-31T12:00:00.200000000Z two words\n";
+        match request.contains("sinceTime=") {
+            true => format!("{log}2026-01-31T12:00:00.300000000Z three"),
+            false => log.into(),
+        }
+    })
+}
+
+/// The same with the log that `answer` makes of a request's first line.
+pub(super) fn serve_logs_with(
+    site: &Site,
+    answer: impl Fn(&str) -> String + Send + 'static,
+) -> Arc<Mutex<Vec<String>>> {
     // The API server does not check a kubelet's certificate, so its own will do.
     let file = |name| site.plane.kubeconfig().with_file_name(name);
     let certificate = CertificateDer::from_pem_file(file("apiserver.crt")).unwrap();
@@ -47,12 +61,7 @@ pub(super) fn serve_logs(site: &Site) -> Arc<Mutex<Vec<String>>> {
             let Some(request) = head.first() else {
                 continue;
             };
-            let mut log =
-                "2026-01-31T12:00:00.100000000Z one\n2026-01-31T12:00:00.200000000Z two words\n"
-                    .to_owned();
-            if request.contains("sinceTime=") {
-                log += "2026-01-31T12:00:00.300000000Z three";
-            }
+            let log = answer(request);
             seen.lock().unwrap().push(request.clone());
             let length = log.len();
             write!(

@@ -65,7 +65,8 @@ export function nodeTip(site, dimension) {
     .slice(0, MAX_HOLDERS)
     .map((it) => h("div", { class: "pair" }, swatch(it.colour), h("span", {}, it.name), h("b", {}, number(it.cards))));
   const more = all.length > MAX_HOLDERS && h("p", {}, `and ${all.length - MAX_HOLDERS} more`);
-  return [h("strong", {}, site.node.name), h("p", {}, describe(site)), ...lines, more];
+  const reserved = site.reservedFor.map((it) => h("p", {}, `Reserved for ${it.namespace}/${it.name}`));
+  return [h("strong", {}, site.node.name), h("p", {}, describe(site)), ...lines, more, ...reserved];
 }
 
 /**
@@ -74,9 +75,10 @@ export function nodeTip(site, dimension) {
  */
 export function nodePanel(site, dimension) {
   const { node, reservedFor } = site;
-  const place = (store.status?.levels ?? []).flatMap((level, at) =>
-    node.domains[at] ? `${level} ${node.domains[at]}` : [],
-  );
+  const place = (store.status?.levels ?? []).flatMap((level, at) => {
+    const domain = node.domains[at];
+    return domain ? (domain.startsWith(level) ? domain : `${level} ${domain}`) : [];
+  });
   const held = holders(site, dimension).map(({ name, workload, colour, cards, idle, busy }) => {
     const facts = [
       workload?.queue ?? "in no queue",

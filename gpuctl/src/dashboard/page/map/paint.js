@@ -143,6 +143,8 @@ export class Painter {
       const reserved = Math.ceil(site.totals.reserved) * pitch - gap;
       Object.assign(pen, { strokeStyle: ink.warn, lineWidth: label ? 2 : 1 });
       const margin = label ? 1 : gap - 0.5;
+      pen.fillStyle = ink.warn;
+      if (!label) pen.fillRect(x + width, y - gap, 3, height + 2 * gap);
       pen.strokeRect(x + width - reserved - margin, y - margin, reserved + 2 * margin, height + 2 * margin);
     }
     pen.fillStyle = site.isUnhealthy ? ink.bad : ink.faint;

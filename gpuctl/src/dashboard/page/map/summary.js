@@ -47,9 +47,9 @@ export function figures({ sites, totals, waiting }) {
       `${number(down)} of ${count(sites.length, "node")} affected`,
     ),
     figure(
-      "Waiting",
+      "Waiting workloads",
       h("a", { href: link("workloads", { state: "Waiting" }) }, number(waiting.workloads)),
-      `${waiting.workloads === 1 ? "workload" : "workloads"}, for ${count(waiting.gpus, "GPU")}`,
+      `for ${count(waiting.gpus, "GPU")}`,
     ),
   ];
 }
@@ -80,12 +80,12 @@ export function legend({ teams, totals }, dimension) {
   return h(
     "section",
     { class: "keys", "aria-label": "Legend" },
+    h("h3", {}, "Marks"),
+    marks.map((it) => entry("mark", it, h("i", { class: `swatch ${it}` }), MARKS[it], amount(it))),
+    h("p", { class: realUse?.problem ? "notice bad" : "faint", id: "idle" }, idle),
     teams.length > 0 && h("h3", {}, `GPUs by ${dimension}`),
     teams.map(([team, cards]) =>
       entry("team", team || NO_TEAM, swatch(colour(dimension, team)), team || `No ${dimension}`, number(cards)),
     ),
-    h("h3", {}, "Marks"),
-    marks.map((it) => entry("mark", it, h("i", { class: `swatch ${it}` }), MARKS[it], amount(it))),
-    h("p", { class: realUse?.problem ? "notice bad" : "faint", id: "idle" }, idle),
   );
 }

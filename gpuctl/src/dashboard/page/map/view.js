@@ -4,7 +4,7 @@ import { empty, h, matcher, search, segments, select, show } from "../dom.js";
 import { obstacle } from "../notices.js";
 import { choice, choiceOf, linkWith } from "../route.js";
 import { cached, store } from "../store.js";
-import { sort, Table } from "../table.js";
+import { comparison, Table } from "../table.js";
 import { MapCanvas } from "./canvas.js";
 import { survey } from "./cards.js";
 import { layOut, rackLevel } from "./layout.js";
@@ -28,12 +28,16 @@ function emphasise(dimension, team, mark, query) {
   /** @type {import("./paint.js").Emphasis["includes"]} */
   const hasMark = (site, run) =>
     mark === "reserved" ? site.totals.reserved > 0 : mark === "unhealthy" ? site.isUnhealthy : run.kind === mark;
+  /** @type {import("./paint.js").Emphasis["includes"]} */
+  const isFound = ({ node }, { holding }) =>
+    // A workload's whole name must not find those whose names are longer.
+    store.workloads.has(query)
+      ? holding?.workload === query
+      : matches(() => [node.name, node.type, ...node.domains, holding?.workload].join(" "));
   return {
     dimension,
     includes: (site, run) =>
-      (!team || run.team === (team === NO_TEAM ? "" : team)) &&
-      (!mark || hasMark(site, run)) &&
-      matches(() => [site.node.name, site.node.type, ...site.node.domains, run.holding?.workload].join(" ")),
+      (!team || run.team === (team === NO_TEAM ? "" : team)) && (!mark || hasMark(site, run)) && isFound(site, run),
   };
 }
 
@@ -93,7 +97,8 @@ export function clusterView() {
     const all = surveyed(dimension, [nodes, workloads, status].join());
     const emphasis = emphasised(dimension, choice("team"), choice("mark"), choice("q"));
     const level = choiceOf("group", [rackOf(all.sites, levels) ?? "GPU type", ...levels, "GPU type"]);
-    const chosen = all.sites.find((it) => it.node.name === choice("node"));
+    const node = store.nodes.get(choice("node"));
+    const chosen = node && all.sites.find((it) => it.node === node);
     finder.update();
     colours.update(Object.entries(DIMENSIONS), dimension);
     groups.update([...levels, "GPU type"], level);
@@ -108,7 +113,7 @@ export function clusterView() {
     show(sizes, segments("size", "Size", Object.entries(SIZES), size));
     if (size === "table") {
       const isShown = (/** @type {Site} */ site) => site.runs.some((run) => emphasis.includes(site, run));
-      table.update(sort(all.sites.filter(isShown), NODE_COLUMNS, choice("sort")));
+      table.update(all.sites.filter(isShown).sort(comparison(NODE_COLUMNS, choice("sort"))));
     } else {
       map.update(laidOut(all.sites, levels, level, size, width), emphasis);
     }

@@ -3,7 +3,7 @@
 import { Remote } from "../api.js";
 import { Chart } from "../chart.js";
 import { empty, h, segments, show } from "../dom.js";
-import { clock, count, exactClock, moment, seconds, sentence } from "../format.js";
+import { clock, count, exactClock, localDay, moment, seconds, sentence } from "../format.js";
 import { obstacle } from "../notices.js";
 import { choice, choiceOf, link, linkWith } from "../route.js";
 import { cached, store } from "../store.js";
@@ -90,9 +90,16 @@ export function queuesView() {
       remark,
       notices.map((it) => it && h("p", { class: "notice" }, sentence(it))),
     );
-    const [tick, heading] = isLive ? [exactClock, exactClock] : [period === "24h" ? clock : moment, moment];
+    const [tick, heading] = isLive ? [exactClock, exactClock] : [period === "24h" ? clock : localDay, moment];
     const plotted = sum(history, chosen?.names ?? history.names, guarantee);
-    chart.update({ times: history.times, hasBars: true, tick, heading, ...plotted });
+    chart.update({
+      times: history.times,
+      hasBars: true,
+      stepsToTick: isLive || period === "24h" ? undefined : 8,
+      tick,
+      heading,
+      ...plotted,
+    });
     table.update(branches, columns(branches, history));
     return chosen?.queue.name ?? "Queues";
   }

@@ -4,7 +4,7 @@ import { colour, NEUTRAL } from "../colours.js";
 import { figure, h, meter, swatch } from "../dom.js";
 import { count, day, duration, number, percent, seconds } from "../format.js";
 import { choice } from "../route.js";
-import { sort } from "../table.js";
+import { comparison } from "../table.js";
 
 const DAY = 86_400;
 /** The chart by day adds any further names up as others. */
@@ -112,12 +112,6 @@ export function breakdown({ by, rows, total }) {
     ),
     ...(total.cost === undefined ? [] : [amount("Cost", (it) => it.cost ?? 0, money)]),
   ];
-  return {
-    columns,
-    rows: sort(
-      rows.toSorted((a, b) => b.gpuHours - a.gpuHours),
-      columns,
-      choice("sort"),
-    ),
-  };
+  const chosen = comparison(columns, choice("sort"));
+  return { columns, rows: rows.toSorted((a, b) => chosen(a, b) || b.gpuHours - a.gpuHours) };
 }

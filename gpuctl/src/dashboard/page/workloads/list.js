@@ -3,11 +3,14 @@
 import { colour } from "../colours.js";
 import { badge, empty, h, matcher, search, segments, select, show, swatch } from "../dom.js";
 import { byName, count, duration, moment, number, seconds } from "../format.js";
+import { workloadOf } from "../map/cards.js";
 import { obstacle } from "../notices.js";
 import { choice, link, linkWith, workloadLink } from "../route.js";
 import { access, cached, store } from "../store.js";
-import { sort, Table } from "../table.js";
+import { compare, comparison, Table } from "../table.js";
 
+/** With this many workloads, the filters' values are renewed only every few seconds. */
+const MANY = 5000;
 /** In the order of the list, unless the user sorts it. */
 const STATES = ["Running", "Starting", "Waiting", "Suspended", "Failed", "Succeeded"];
 const RANKS = Object.fromEntries(STATES.map((state, at) => [state, Math.min(at, STATES.indexOf("Failed"))]));
@@ -27,15 +30,17 @@ const idleCards = cached((/** @type {number} */ _revision) => {
   /** @type {Map<string, number>} */
   const all = new Map();
   for (const node of store.nodes.values()) {
-    for (const { workload, idle } of node.holdings)
+    for (const { workload, idle } of node.holdings) {
       if (workload && idle) all.set(workload, (all.get(workload) ?? 0) + idle);
+    }
   }
   return all;
 });
 
 /** @param {Workload} workload */
 export function idleOf({ namespace, name, state }) {
-  return state === "Running" ? (idleCards(store.revisions.nodes).get(`${namespace}/${name}`) ?? 0) : 0;
+  const isMeasured = state === "Running" && store.status?.realUse;
+  return isMeasured ? (idleCards(store.revisions.nodes).get(`${namespace}/${name}`) ?? 0) : 0;
 }
 
 /** What each filter compares. */
@@ -101,38 +106,50 @@ function branch(name) {
   return names;
 }
 
-/** The rows that the link's choices leave, how many each state would have, and the values for each filter. */
+/** All workloads in the list's order, as of a revision. */
+const ordered = { rows: /** @type {Workload[]} */ ([]), revision: 0 };
+
+/**
+ * Starts from the last order, since rows that are nearly sorted take a tenth of the time.
+ * @param {string} order
+ */
+function inOrder(order) {
+  const rows = ordered.rows.filter((it) => it.revision);
+  for (const it of store.workloads.values()) if (it.revision > ordered.revision) rows.push(it);
+  const chosen = comparison(COLUMNS, order);
+  rows.sort(
+    (a, b) => chosen(a, b) || RANKS[a.state] - RANKS[b.state] || b.created - a.created || compare(a.name, b.name),
+  );
+  Object.assign(ordered, { rows, revision: store.revisions.workloads });
+  return rows;
+}
+
+/** The rows that the link's choices leave, and how many each state would have. */
 function filter() {
   const [matches, state, sweep, node] = [matcher(choice("q")), choice("state"), choice("sweep"), choice("node")];
-  const onNode = new Set(store.nodes.get(node)?.holdings.map((it) => it.workload));
-  const facets = KEYS.map((key) => {
-    const chosen = choice(key);
-    return {
-      of: FACETS[key],
-      seen: new Set(),
-      allowed: chosen && (key === "queue" ? branch(chosen) : new Set([chosen])),
-    };
+  const onNode = new Set(store.nodes.get(node)?.holdings.map(workloadOf));
+  const tests = KEYS.filter(choice).map((key) => {
+    const allowed = key === "queue" ? branch(choice(key)) : new Set([choice(key)]);
+    return (/** @type {Workload} */ it) => allowed.has(FACETS[key](it) ?? "");
   });
+  if (sweep) tests.push((it) => it.sweep === sweep);
+  if (node) tests.push((it) => onNode.has(it));
+  if (choice("q"))
+    tests.push((it) =>
+      matches(() => [`${it.namespace}/${it.name}`, it.queue, it.user, it.reason, it.message].join(" ")),
+    );
+  const found = tests.reduce((rows, test) => rows.filter(test), inOrder(choice("sort")));
+  const idle = found.filter((it) => idleOf(it) > 0);
   /** @type {Record<string, number>} */
-  const counts = Object.fromEntries(["", ...STATES, "Idle"].map((it) => [it, 0]));
-  const rows = [];
-  for (const [key, it] of store.workloads) {
-    let isIn = (!sweep || it.sweep === sweep) && (!node || onNode.has(key));
-    for (const { of, seen, allowed } of facets) {
-      const value = of(it) ?? "";
-      seen.add(value);
-      isIn &&= !allowed || allowed.has(value);
-    }
-    if (!isIn || !matches(() => `${key} ${it.queue ?? ""} ${it.user ?? ""} ${it.reason ?? ""} ${it.message}`)) continue;
-    const isIdle = idleOf(it) > 0;
-    counts[""]++;
-    counts[it.state]++;
-    if (isIdle) counts.Idle++;
-    if (!state || state === it.state || (state === "Idle" && isIdle)) rows.push(it);
-  }
-  rows.sort((a, b) => RANKS[a.state] - RANKS[b.state] || b.created - a.created);
-  const values = facets.map(({ seen }) => /** @type {string[]} */ ([...seen].filter(Boolean)).sort(byName));
-  return { rows: sort(rows, COLUMNS, choice("sort")), counts, values };
+  const counts = { "": found.length, ...Object.fromEntries(STATES.map((it) => [it, 0])), Idle: idle.length };
+  for (const it of found) counts[it.state]++;
+  return { rows: !state ? found : state === "Idle" ? idle : found.filter((it) => it.state === state), counts };
+}
+
+/** The values that each filter offers. */
+function facets() {
+  const all = [...store.workloads.values()];
+  return KEYS.map((key) => [...new Set(all.map(FACETS[key]))].flatMap((it) => it || []).sort(byName));
 }
 
 /** @returns {View} */
@@ -151,10 +168,12 @@ export function workloadsView() {
     filters.map((it) => it.element),
   );
   const filtered = cached((/** @type {string} */ _inputs) => filter());
+  const facetsAt = cached((/** @type {number} */ _time) => facets());
 
   function update() {
     const { workloads, nodes, queues } = store.revisions;
-    const { rows, counts, values } = filtered([workloads, nodes, queues, location.hash].join());
+    const { rows, counts } = filtered([workloads, nodes, queues, location.hash].join());
+    const values = facetsAt(store.workloads.size < MANY ? workloads : Math.floor(seconds() / 3));
     finder.update();
     filters.forEach((it, at) => it.update([["", "All"], ...values[at]]));
     const shown = Object.entries(counts).filter(

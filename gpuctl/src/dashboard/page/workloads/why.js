@@ -4,6 +4,9 @@ import { Remote } from "../api.js";
 import { h, show } from "../dom.js";
 import { duration, moment, seconds, sentence } from "../format.js";
 
+/** Someone who comes back after this many seconds gets a new answer. */
+const ABSENCE = 60;
+
 /** @param {Why} why */
 function start({ expectedStart, reserved, remedies }) {
   if (!expectedStart) return remedies ? "Not known: no time limit that is set lets it start." : "Not known.";
@@ -52,10 +55,14 @@ export function whyCard() {
     dispatchEvent(new Event("refresh"));
   });
 
+  let lastShown = 0;
+
   /** @param {Workload} workload */
   function update({ namespace, name, waits, reason, message, created }) {
     element.hidden = !waits;
     if (!waits) return;
+    if (seconds() - lastShown > ABSENCE) remote.expire();
+    lastShown = seconds();
     remote.want({ namespace, name, state: `${created} ${reason}` });
     const why = remote.value;
     const place = why?.place ?? why?.placeInNamespace;
@@ -63,7 +70,7 @@ export function whyCard() {
     /** @type {(term: string, text: import("../dom.js").Child | import("../dom.js").Child[]) => Node[]} */
     const fact = (term, text) => [h("dt", {}, term), h("dd", {}, text)];
     const cure = why && (why.remedies || why.advice || why.note) ? fact("Runs now", remedies(why)) : [];
-    show(again, remote.isLoading ? "Replaying the cluster…" : "Check again");
+    show(again, remote.isLoading ? "Checking…" : "Check again");
     show(
       body,
       fact("Blocked by", [
@@ -72,6 +79,9 @@ export function whyCard() {
       ]),
       place ? fact("In the queue", `Number ${place}${among} in ${why?.queue ?? "its queue"}.`) : [],
       why?.isWaiting ? [...fact("Starts", start(why)), ...cure] : [],
+      !why && !remote.error
+        ? fact("Runs now", h("span", { class: "faint" }, "Trying changes on a copy of the cluster…"))
+        : [],
       remote.error ? fact("Not tried", sentence(remote.error)) : [],
     );
   }
