@@ -157,7 +157,8 @@ impl Dashboard {
         let (feeds, inbox) = feed::Feeds::new(&self.cluster);
         let shared = Arc::new(Shared {
             model: Mutex::new(Model::new(
-                &self.cluster,
+                self.cluster.server(),
+                self.cluster.namespace(),
                 prometheus.as_ref().map(|it| it.rule),
             )),
             cluster: self.cluster.clone(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::AsyncReadExt;
 use gpu_scheduler::records::{self, PodAdmission};
-use gpu_scheduler::workloads::job::attempt_of;
+use gpu_scheduler::workloads::{job::attempt_of, owners};
 use gpu_types::cluster::{Pod, PodPhase};
 use gpu_types::{GpuJob, names};
 use k8s_openapi::api::core::v1::Event;
@@ -28,17 +28,12 @@ const MAX_LOG_BYTES: usize = 1 << 20;
 const LOG_PATIENCE: Duration = Duration::from_secs(20);
 const MAX_EVENTS: usize = 50;
 
-fn find(shared: &Shared, query: &Query) -> anyhow::Result<(Cluster, Chosen)> {
+pub fn why(shared: &Shared, query: &Query) -> anyhow::Result<Value> {
     let cluster = shared.cluster.in_namespace(&query.name("namespace")?);
     let chosen = match query.parsed("name", Target::parse)? {
         Target::GpuJob(name) => Chosen::GpuJob(jobs::get(&cluster, &name)?.into()),
         Target::Other(named) => Chosen::Other(named),
     };
-    Ok((cluster, chosen))
-}
-
-pub fn why(shared: &Shared, query: &Query) -> anyhow::Result<Value> {
-    let (cluster, chosen) = find(shared, query)?;
     let report = crate::why::explain(&cluster, chosen)?;
     let mut data = json!(report);
     data["advice"] = report.advice.into();
@@ -46,23 +41,22 @@ pub fn why(shared: &Shared, query: &Query) -> anyhow::Result<Value> {
 }
 
 pub fn detail(shared: &Shared, query: &Query) -> anyhow::Result<Value> {
-    let (cluster, chosen) = find(shared, query)?;
-    let (mut data, pods, involved) = match chosen {
-        Chosen::GpuJob(job) => {
-            let pods = cluster.block_on(workers::of(&cluster, &job))?;
-            let involved = job.uid().map(|it| format!("involvedObject.uid={it}"));
-            (of_job(&job, &pods), pods, involved)
-        }
-        Chosen::Other(named) => {
-            let model = shared.model.lock().expect("it outlives no panic");
-            let name = query.get("name").unwrap_or_default();
-            let mut pods = model.pods_of(cluster.namespace(), name);
-            pods.sort_by_cached_key(|it| logs::natural_order(&it.name));
-            // A gang is no object, and its name is a label's value.
-            let involved = (!name.starts_with("gang/")).then_some(named.name);
-            let involved = involved.map(|it| format!("involvedObject.name={it}"));
-            (json!({"attempts": attempts_of(&pods)}), pods, involved)
-        }
+    let cluster = shared.cluster.in_namespace(&query.name("namespace")?);
+    let name = query.get("name").unwrap_or_default();
+    let (mut data, pods, involved) = if let Some((kind, own)) = name.split_once('/') {
+        let model = shared.model.lock().expect("its thread has not panicked");
+        let mut pods = model.pods_of(cluster.namespace(), name);
+        pods.sort_by_cached_key(|it| logs::natural_order(&it.name));
+        (
+            json!({"attempts": attempts_of(&pods)}),
+            pods,
+            involving(kind, own),
+        )
+    } else {
+        let job = jobs::get(&cluster, &query.name("name")?)?;
+        let pods = cluster.block_on(workers::of(&cluster, &job))?;
+        let involved = job.uid().map(|it| format!("involvedObject.uid={it}"));
+        (of_job(&job, &pods), pods, involved)
     };
     data["pods"] = pods.iter().map(pod_row).collect();
     // A pod's own Events say why it does not start, as when a Secret is missing.
@@ -70,6 +64,19 @@ pub fn detail(shared: &Shared, query: &Query) -> anyhow::Result<Value> {
     let late = late.map(|it| format!("involvedObject.uid={},type=Warning", it.uid));
     data["events"] = events(&cluster, involved.into_iter().chain(late))?.into();
     Ok(data)
+}
+
+/// The field selector for the Events of a workload that is no GpuJob. A gang is no object, and an
+/// owner's name is whatever text a pod gives.
+fn involving(kind: &str, name: &str) -> Option<String> {
+    let name = object_name(name).ok().filter(|_| kind != "gang")?;
+    let known = owners::Kind::named(kind).map(|it| it.kind);
+    let kind = known.or((kind == "pod").then_some(Kind::POD.kind));
+    let kind = kind.map(|it| format!(",involvedObject.kind={it}"));
+    Some(format!(
+        "involvedObject.name={name}{}",
+        kind.unwrap_or_default()
+    ))
 }
 
 fn of_job(job: &GpuJob, pods: &[Pod]) -> Value {

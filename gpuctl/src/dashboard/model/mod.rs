@@ -4,6 +4,8 @@ mod grouped;
 mod nodes;
 mod others;
 mod queues;
+#[cfg(test)]
+mod tests;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -22,7 +24,6 @@ use self::queues::Queues;
 use self::workload::Row;
 use super::feed::{Access, Inbox, Key, Source, Update};
 use super::tables::{Batch, Table, Tables};
-use crate::cluster::Cluster;
 use crate::output;
 use crate::utilization::IdleRule;
 
@@ -86,10 +87,10 @@ fn id(namespace: &str, name: &str) -> String {
 }
 
 impl Model {
-    pub fn new(cluster: &Cluster, idle_rule: Option<IdleRule>) -> Self {
+    pub fn new(server: &str, namespace: &str, idle_rule: Option<IdleRule>) -> Self {
         Self {
-            server: cluster.server().into(),
-            namespace: cluster.namespace().into(),
+            server: server.into(),
+            namespace: namespace.into(),
             access: Source::FIRST.map(|it| (it, Access::Loading)).into(),
             failures: BTreeMap::new(),
             lost: None,

@@ -121,5 +121,18 @@ async fn every_workload_is_found_and_shows_its_attempts_its_reason_and_its_logs(
     site.apply(&json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "odd"}, "involvedObject": about, "reason": "Odd", "message": MARKUP}).to_string());
     browser.until_text("#events", &format!("Odd {MARKUP}"));
     browser.errors();
+
+    // A pod may call its owner anything, and that is its workload's name.
+    let owner = json!({"apiVersion": "example.com/v1", "kind": "Study", "name": MARKUP, "uid": "1", "controller": true});
+    let metadata = json!({"name": "odd", "labels": {"gpucloud.dev/queue": "vision"}, "ownerReferences": [owner]});
+    let spec = json!({"schedulerName": "gpujob", "containers": [{"name": "main", "image": "i"}]});
+    site.apply(
+        &json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}).to_string(),
+    );
+    browser.click("nav a[href='#/workloads']");
+    browser.until_text("[role=rowgroup]", &format!("study/{MARKUP} Running"));
+    browser.click("[role=row][href*=study]");
+    browser.until_text("#logs pre", "/odd/main?");
+    assert_eq!(browser.text("h1"), format!("study/{MARKUP}"));
     assert_sound(&browser);
 }
