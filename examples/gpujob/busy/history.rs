@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::f64::consts::TAU;
 
 use anyhow::Result;
-use gpu_types::{AccountKey, GpuAccount, Usage};
+use gpu_types::{AccountKey, GpuAccount, Usage, cluster::GpuType};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::PostParams;
 use kube::{Api, Client};
@@ -55,7 +55,7 @@ fn use_in(team: &Team, hour: i64, seconds: i64) -> impl Iterator<Item = (Account
         let key = AccountKey {
             namespace: team.name.into(),
             user: (*user).into(),
-            gpu_type: team.gpu_type.into(),
+            gpu_type: GpuType::new(team.gpu_type).to_string(),
         };
         (key, usage)
     })

@@ -58,7 +58,7 @@ export function hidden() {
     isConfined && h("strong", {}, `You see only the namespace ${namespace}. `),
     seesNothing &&
       h("strong", {}, `You may not read the namespace ${namespace}: name yours with gpuctl dashboard -n. `),
-    `Hidden from you: ${list([...(isConfined ? ["other namespaces' workloads"] : []), ...names])}. The role gpujob-cluster-viewer shows everything.`,
+    `Hidden from you: ${list(isConfined ? [...names, "other namespaces' workloads"] : names)}. The role gpujob-cluster-viewer shows them.`,
   );
 }
 

@@ -107,8 +107,12 @@ export class Table {
   #draw() {
     const first = Math.max(0, Math.floor(this.element.scrollTop / ROW) - 4);
     const rows = this.#rows.slice(first, first + Math.ceil(this.element.clientHeight / ROW) + 8);
-    const cell = (/** @type {T} */ row) => (/** @type {Column<T>} */ it) =>
-      h("span", { role: "gridcell", class: it.isNumber && "number" }, it.cell(row));
+    const cell = (/** @type {T} */ row) => (/** @type {Column<T>} */ column) => {
+      const content = column.cell(row);
+      // Text that is too long ends in an ellipsis, and shows whole under the pointer.
+      const shown = typeof content === "string" ? h("span", { title: content }, content) : content;
+      return h("span", { role: "gridcell", class: column.isNumber && "number" }, shown);
+    };
     this.#body.style.paddingTop = `${first * ROW}px`;
     show(
       this.#body,

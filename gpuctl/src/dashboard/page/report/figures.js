@@ -88,7 +88,7 @@ export function breakdown({ by, rows, total }) {
   const columns = [
     ...by.map((key, at) => ({
       title: TITLES[key],
-      width: "minmax(130px, 1.2fr)",
+      width: "minmax(130px, 1.6fr)",
       cell: (/** @type {Row} */ it) => [
         at === 0 && swatch(colour(key, it[key])),
         h(at ? "span" : "b", { title: it[key] }, named(it[key])),

@@ -52,9 +52,6 @@ const FACETS = /** @type {const} */ ({
 });
 const KEYS = /** @type {(keyof FACETS)[]} */ (Object.keys(FACETS));
 
-/** @param {string | undefined} text */
-const titled = (text) => h("span", { title: text }, text ?? "–");
-
 /** @type {import("../table.js").Column<Workload>[]} */
 const COLUMNS = [
   {
@@ -64,14 +61,14 @@ const COLUMNS = [
     order: (it) => it.name,
   },
   { title: "State", width: "108px", cell: (it) => badge(it.state), order: (it) => it.state },
-  { title: "Namespace", width: "minmax(100px, 1fr)", cell: (it) => titled(it.namespace), order: (it) => it.namespace },
+  { title: "Namespace", width: "minmax(100px, 1fr)", cell: (it) => it.namespace, order: (it) => it.namespace },
   {
     title: "Queue",
     width: "minmax(100px, 1.1fr)",
-    cell: (it) => [it.queue && swatch(colour("queue", it.queue)), titled(it.queue)],
+    cell: (it) => [it.queue && swatch(colour("queue", it.queue)), h("span", { title: it.queue }, it.queue ?? "–")],
     order: (it) => it.queue ?? "",
   },
-  { title: "User", width: "minmax(80px, 1fr)", cell: (it) => titled(it.user), order: (it) => it.user ?? "" },
+  { title: "User", width: "minmax(80px, 1fr)", cell: (it) => it.user ?? "–", order: (it) => it.user ?? "" },
   {
     title: "GPUs",
     width: "76px",

@@ -19,7 +19,7 @@ async fn a_user_of_one_namespace_sees_it_and_is_told_what_is_hidden() {
     let served = site.dashboard("--as member");
     browser.open(&served.link);
     let told = format!(
-        "You see only the namespace {}. Hidden from you: other namespaces' workloads, queues, and nodes.",
+        "You see only the namespace {}. Hidden from you: queues, nodes, and other namespaces' workloads.",
         site.namespace
     );
     browser.until_text("#hidden", &told);
