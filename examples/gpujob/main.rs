@@ -76,7 +76,7 @@ async fn main() -> ExitCode {
 async fn run(arguments: Arguments, out: &mut (impl Write + Send)) -> Result<()> {
     if arguments.dashboard {
         let port = arguments.port.map(|it| format!("--port={it}"));
-        return busy::run(port.as_deref().as_slice(), out, std::future::pending()).await;
+        return busy::run(port.as_deref().as_slice(), out).await;
     }
     let (jobs, others): (Vec<_>, Vec<_>) = read(&arguments.files)?
         .into_iter()

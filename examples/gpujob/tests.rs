@@ -139,8 +139,11 @@ async fn ask(link: &str, path: &str) -> serde_json::Value {
 async fn the_dashboard_has_a_busy_cluster_with_logs_and_a_past() {
     let printed = tempfile::NamedTempFile::new().unwrap();
     let look = async {
-        let text = std::fs::read_to_string(printed.path()).unwrap();
-        let link = text.lines().last().unwrap();
+        let printed_link = async || {
+            let text = std::fs::read_to_string(printed.path()).unwrap();
+            Some(text.lines().find(|it| it.contains("token="))?.to_owned())
+        };
+        let link = &eventually("the link", printed_link).await;
         let measured = async || {
             let rows = ask(link, "changes?since=0").await;
             let nodes = rows["changes"]
@@ -171,8 +174,9 @@ async fn the_dashboard_has_a_busy_cluster_with_logs_and_a_past() {
             "{report}"
         );
     };
-    let flags = ["--port=0", "--no-open"];
-    busy::run(&flags, &mut printed.as_file(), look)
-        .await
-        .unwrap();
+    let mut out = printed.as_file();
+    tokio::select! {
+        ended = busy::run(&["--port=0", "--no-open"], &mut out) => panic!("{ended:?}"),
+        () = look => {}
+    }
 }

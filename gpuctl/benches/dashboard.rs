@@ -205,9 +205,6 @@ fn main() {
         })
     };
     row("A node's change on the map", (0..RUNS).map(cordon));
-    if let Some(path) = std::env::var_os("SHOT") {
-        browser.shot(path.to_str().unwrap())
-    }
     browser.open(&format!("{link}#/cluster?size=medium"));
     pause();
     row("A frame while the map scrolls", frames(&browser, ".map"));

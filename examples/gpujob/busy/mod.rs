@@ -24,12 +24,8 @@ No image is run: the logs, the cards' activity and the accounts from before this
 
 const KEEP_EVENTS: SignedDuration = SignedDuration::from_mins(30);
 
-/// Prints the page's link, and serves it `until` that is ready.
-pub async fn run(
-    dashboard_flags: &[&str],
-    out: &mut impl Write,
-    until: impl Future<Output = ()> + Send,
-) -> Result<()> {
+/// Prints the page's link, and serves it for as long as this is polled.
+pub async fn run(dashboard_flags: &[&str], out: &mut impl Write) -> Result<()> {
     let server = ApiServer::new();
     let client = server.client();
     for crd in gpu_types::crds() {
@@ -63,7 +59,6 @@ pub async fn run(
     let mut result = Ok(());
     let story = async {
         result = tokio::select! {
-            () = until => Ok(()),
             served = served => served.unwrap_or_else(|panic| Err(panic.into())),
             failed = teams::work(&client) => failed,
             failed = machines::wear(&client) => failed,

@@ -241,17 +241,6 @@ impl Browser {
         assert!(reached, "Tab does not reach {selector}");
     }
 
-    pub fn shot(&self, path: &str) {
-        std::fs::write(
-            path,
-            self.send("GET", "/screenshot", &json!({}))
-                .unwrap()
-                .as_str()
-                .unwrap(),
-        )
-        .unwrap();
-    }
-
     /// The errors in the console since the last call, such as exceptions and what the page's policy has refused.
     pub fn errors(&self) -> Vec<String> {
         let entries = self
