@@ -46,12 +46,6 @@ const QUEUE_AMOUNTS: Table<fn(&QueueReport) -> &Amounts, 3> = [
 ];
 
 #[rustfmt::skip]
-const QUEUE_QUOTAS: Table<fn(&GpuQueueSpec) -> &Quota, 2> = [
-    ("gpujob_queue_guarantee", "A queue's guarantee", |it| &it.guarantee),
-    ("gpujob_queue_limit", "A queue's limit", |it| &it.limit),
-];
-
-#[rustfmt::skip]
 const QUEUE_COUNTS: Table<fn(&QueueReport) -> usize, 2> = [
     ("gpujob_queue_running_jobs", "Placed gangs of a queue and its children", |it| it.running),
     ("gpujob_queue_problems", "Problems that a queue's status reports", |it| it.problems.len()),
@@ -61,6 +55,8 @@ const QUEUE_COUNTS: Table<fn(&QueueReport) -> usize, 2> = [
 struct Figures {
     stock: BTreeMap<String, GpuStock>,
     queues: BTreeMap<String, QueueReport>,
+    /// By queue, with what it is guaranteed by type and by class.
+    guaranteed_gpus: Amounts,
     /// How many gangs wait, by queue and reason.
     waiting: BTreeMap<(Option<Arc<str>>, &'static str), u64>,
     /// The groups of other pods, by their labels: how many, and their longest wait.
@@ -90,6 +86,7 @@ impl Figures {
         let report = |name: &String| Some((name.clone(), scheduler.queue_report(name)?));
         Self {
             queues: queues.iter().filter_map(report).collect(),
+            guaranteed_gpus: scheduler.guarantees("gpu"),
             stock: scheduler.stock(),
             waiting,
             groups,
@@ -130,7 +127,7 @@ impl Collector for Metrics {
                 samples.map(|(of, it)| ([("type", &**of)], read(it))),
             )?;
         }
-        page.queues(&figures.queues, &queues)?;
+        page.queues(&figures, &queues)?;
         page.waiting(&self.telemetry, &figures)?;
         page.other_gangs(&self.telemetry, &figures)?;
         page.longest_waits(&self.caches.jobs.list(), &figures, &names)?;
@@ -182,11 +179,8 @@ impl Page<'_> {
         self.family(about, Counter, samples)
     }
 
-    fn queues(
-        &mut self,
-        reports: &BTreeMap<String, QueueReport>,
-        queues: &[Arc<GpuQueue>],
-    ) -> fmt::Result {
+    fn queues(&mut self, figures: &Figures, queues: &[Arc<GpuQueue>]) -> fmt::Result {
+        let reports = &figures.queues;
         let sample = |queue, key, billionths: u128| {
             let labels = [("queue", queue), ("resource", key)];
             (labels, billionths as f64 / BILLION)
@@ -199,16 +193,26 @@ impl Page<'_> {
             });
             self.gauge((name, help), samples)?;
         }
-        for (name, help, read) in QUEUE_QUOTAS {
-            let samples = queues.iter().flat_map(|queue| {
+        let stated = |read: fn(&GpuQueueSpec) -> &Quota| {
+            queues.iter().flat_map(move |queue| {
                 let name = queue.metadata.name.as_deref().unwrap_or_default();
                 read(&queue.spec).iter().filter_map(move |(key, amount)| {
                     let amount: Quantity = amount.0.parse().ok()?;
                     Some(sample(name, key, amount.billionths()))
                 })
-            });
-            self.gauge((name, help), samples)?;
-        }
+            })
+        };
+        let of_cards =
+            (figures.guaranteed_gpus.iter()).map(|(queue, it)| sample(queue, "gpu", *it));
+        let guarantees = BTreeMap::from_iter(stated(|it| &it.guarantee).chain(of_cards));
+        self.gauge(
+            ("gpujob_queue_guarantee", "A queue's guarantee"),
+            guarantees,
+        )?;
+        self.gauge(
+            ("gpujob_queue_limit", "A queue's limit"),
+            stated(|it| &it.limit),
+        )?;
         for (name, help, read) in QUEUE_COUNTS {
             let samples = (reports.iter()).map(|(of, it)| ([("queue", &**of)], read(it) as f64));
             self.gauge((name, help), samples)?;

@@ -111,6 +111,10 @@ async fn a_guarantee_by_type_covers_only_that_type_and_the_counters_agree() {
         ),
         2.0
     );
+    assert_eq!(
+        sum_of(&monitor, "gpujob_queue_guarantee", r#"resource="gpu""#),
+        4.0
+    );
     pass(1200).await;
     sleep(BOOKED_WITHIN).await;
 

@@ -127,6 +127,7 @@ fn replace(
         bail!("it is one of the sweep {sweep}: use --failed on that, or leave out --replace");
     }
     // What the server would refuse must not cost the old job.
+    submit::sign(cluster, &mut manifest);
     cluster.create(Kind::JOB, namespace, &manifest, true)?;
     (cluster.delete(Kind::JOB, namespace, &name)).map_err(|it| about(cluster, &name, it))?;
     let mut named = manifest.clone();

@@ -103,7 +103,10 @@ impl Inventory {
                     meta("namespace").or(Some("default")),
                     meta("name"),
                 ];
-                documents.insert((key.map(|part| part.map(String::from)), unnamed), document);
+                documents.insert(
+                    (key.map(|part| part.map(String::from)), unnamed),
+                    document.compact(),
+                );
             }
         }
         let (mut all, mut passed_over) = (Self::default(), PassedOver::default());

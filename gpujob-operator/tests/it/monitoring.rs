@@ -13,7 +13,10 @@ use crate::cluster::{Cluster, Operator, program};
 
 const DASHBOARD: &str = include_str!("../../../deploy/monitoring/dashboard.json");
 const ALERTS: &str = include_str!("../../../deploy/monitoring/alerts.yaml");
-const DOCS: &str = include_str!("../../../docs/monitoring.md");
+const DOCS: &str = concat!(
+    include_str!("../../../docs/monitoring.md"),
+    include_str!("../../../docs/accounting.md")
+);
 
 /// The labels of each metric that has a sample.
 type Served = BTreeMap<String, BTreeSet<String>>;

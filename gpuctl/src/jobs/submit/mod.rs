@@ -136,7 +136,7 @@ fn check(manifest: &Value) -> anyhow::Result<()> {
 
 /// Names the user as the submitter, as the operator's webhook does while it runs. A copy of another's
 /// job must not keep their name.
-fn sign(cluster: &Cluster, manifest: &mut Value) {
+pub fn sign(cluster: &Cluster, manifest: &mut Value) {
     let kind = Kind::OWN_IDENTITY;
     let question = json!({"apiVersion": kind.api_version, "kind": kind.kind});
     let answer = cluster

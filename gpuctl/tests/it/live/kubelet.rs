@@ -255,7 +255,7 @@ async fn a_terminal_reaches_a_workers_shell_its_log_and_its_port() {
     let new = format!("shell --image {IMAGE} --gpus 2");
     let mut shell = site.in_terminal(&new);
     shell.until("# ");
-    assert!(rows(&site.says("list"))[1].contains(" Running default 1 2 "));
+    assert!(rows(&site.says("list"))[1].contains(" Running default member 1 2 "));
     shell.press("exit\n");
     assert_eq!(shell.exit_code(), Some(0));
     site.until_no_jobs().await;

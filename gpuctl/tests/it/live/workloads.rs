@@ -143,13 +143,13 @@ async fn every_workload_is_listed_once_under_its_kind_and_name() {
     site.kubectl("run others --image i");
 
     let lines = [
-        "train Running default 1 1 ",
-        "rayjob/tune Running default 3 2 ",
-        "job/nightly-1 Pending default 1 9 ",
-        "deployment/web Running default 2 1 ",
-        "experiment/e Running default 1 0 ",
-        "gang/G Pending default 1 0 ",
-        "pod/alone Running default 1 0 ",
+        "train Running default admin 1 1 ",
+        "rayjob/tune Running default - 3 2 ",
+        "job/nightly-1 Pending default - 1 9 ",
+        "deployment/web Running default - 2 1 ",
+        "experiment/e Running default - 1 0 ",
+        "gang/G Pending default - 1 0 ",
+        "pod/alone Running default - 1 0 ",
         "9 GPUs",
         "gpucloud.dev/gang-size",
     ];
