@@ -1,6 +1,6 @@
 //! Which requests the dashboard answers.
 
-use std::net::TcpStream;
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
@@ -17,7 +17,8 @@ async fn only_reads_from_its_own_page_with_the_token_are_answered() {
     let served = site.dashboard("");
     let (port, token) = (served.port, &served.token);
     assert_ne!(*token, site.dashboard("").token);
-    assert!(TcpStream::connect(("127.0.0.2", port)).is_err());
+    // Had it listened on every address, this one would be taken. Only Linux has it.
+    assert!(TcpListener::bind(("127.0.0.2", port)).is_ok() || !cfg!(target_os = "linux"));
     let taken = site.run(&format!("dashboard --port {port}"));
     taken.fails_with(&["cannot listen on 127.0.0.1:", "--port"]);
 
