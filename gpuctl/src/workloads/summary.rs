@@ -8,7 +8,10 @@ use gpu_scheduler::records::{self, PodAdmission};
 use gpu_scheduler::workloads::owners::{Directory, Found};
 use gpu_scheduler::workloads::pods::{PodGroup, group_of};
 use gpu_types::cluster::{Namespace, Pod, PodPhase};
-use gpu_types::{GpuQueue, Phase, names::{QUEUE_LABEL, submitter_key}};
+use gpu_types::{
+    GpuQueue, Phase,
+    names::{QUEUE_LABEL, submitter_key},
+};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -110,7 +113,9 @@ impl Summary {
             queue: recorded
                 .or(asked)
                 .or_else(|| queues.0.get(&pods[0].namespace).cloned()),
-            user: gpu_scheduler::workloads::owners::Lineage::of_owners(counted[0], owners).submitter(counted[0]).map(String::from),
+            user: gpu_scheduler::workloads::owners::Lineage::of_owners(counted[0], owners)
+                .submitter(counted[0])
+                .map(String::from),
             pods: counted.len(),
             waiting_pods: waiting.len(),
             gpus: counted.iter().map(|pod| cards(pod)).sum(),
