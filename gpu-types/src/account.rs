@@ -74,7 +74,7 @@ pub struct AccountEntry {
 pub struct AccountKey {
     /// The namespace of the workloads.
     pub namespace: String,
-    /// Who submitted them. It is empty where that was not recorded.
+    /// Who submitted the workloads. It is empty where that was not recorded.
     #[serde(default)]
     pub user: String,
     /// The type of the GPUs, or their vendor where a node names no type.
@@ -91,7 +91,7 @@ pub struct Usage {
     #[serde(default, skip_serializing_if = "is_zero")]
     #[schemars(with = "Option<i64>")]
     pub guaranteed: u64,
-    /// GPU-milliseconds beyond it.
+    /// GPU-milliseconds beyond the queue's guarantee.
     #[serde(default, skip_serializing_if = "is_zero")]
     #[schemars(with = "Option<i64>")]
     pub borrowed: u64,
@@ -99,7 +99,7 @@ pub struct Usage {
     #[serde(default, skip_serializing_if = "is_zero")]
     #[schemars(with = "Option<i64>")]
     pub lost_to_preemption: u64,
-    /// The same for the failure of a worker or a node.
+    /// GPU-milliseconds whose work the failure of a worker or a node undid on this day.
     #[serde(default, skip_serializing_if = "is_zero")]
     #[schemars(with = "Option<i64>")]
     pub lost_to_failure: u64,
@@ -107,7 +107,7 @@ pub struct Usage {
     #[serde(default, skip_serializing_if = "is_zero")]
     #[schemars(with = "Option<i64>")]
     pub starts: u64,
-    /// How long those workloads had waited, in all.
+    /// How long the workloads that started had waited, in all.
     #[serde(default, skip_serializing_if = "is_zero")]
     #[schemars(with = "Option<i64>")]
     pub wait_seconds: u64,

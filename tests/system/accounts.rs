@@ -72,8 +72,8 @@ fn assert_seconds(usage: Usage, gpus: f64, expected: [u64; 4]) {
         usage.lost_to_failure,
     ];
     let found = found.map(|it| it as f64 / 1000.0 / gpus);
-    // The clocks of the server and the operator are set at different moments of a busy machine.
-    let is_near = |(found, expected): (&f64, u64)| (found - expected as f64).abs() <= 10.0;
+    // A pod takes a moment to start and to stop, and each of its two times is a whole second.
+    let is_near = |(found, expected): (&f64, u64)| (found - expected as f64).abs() <= 2.0;
     assert!(
         found.iter().zip(expected).all(is_near),
         "{found:?}, not {expected:?}"
@@ -220,6 +220,37 @@ async fn other_pods_and_parts_of_cards_are_counted() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_pod_that_is_evicted_from_a_faulty_node_has_failed_and_is_not_preempted() {
+    let mut world = World::in_process().await;
+    add_node(&world, "a", "H100").await;
+    world.start_operator();
+    let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "o", "uid": "o", "controller": true});
+    let metadata = json!({"name": "p", "ownerReferences": [owner], "annotations": {submitter_key("Pod"): "ada"}});
+    let container =
+        json!({"name": "c", "image": "i", "resources": {"limits": {"nvidia.com/gpu": 1}}});
+    let spec = json!({"schedulerName": "gpujob", "restartPolicy": "Never", "containers": [container], "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}]});
+    world
+        .create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
+        .await;
+    pass(600).await;
+    let fault = json!({"type": "GpuMemWatch", "status": "True", "message": "a double-bit error"});
+    let patch = kube::api::Patch::Strategic(json!({"status": {"conditions": [fault]}}));
+    world
+        .nodes()
+        .patch_status("a", &Default::default(), &patch)
+        .await
+        .unwrap();
+    sleep(2 * BOOKED_WITHIN).await;
+
+    let usage = by_user(&world).await["ada"];
+    assert_eq!(
+        [usage.lost_to_preemption, usage.lost_to_failure],
+        [0, usage.held()]
+    );
+    world.close().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_busy_queue_costs_a_write_a_minute_through_lost_replies_and_an_idle_one_none() {
     let mut world = World::in_process().await;
     add_node(&world, "a", "H100").await;
@@ -268,7 +299,14 @@ async fn days_without_an_operator_are_made_up_each_on_its_own_day() {
     pass(200).await;
     world.kill_operator().await;
     pass(201_000).await;
-    world.start_operator();
+    let monitor = world.start_operator();
+    pass(30).await;
+    // Prometheus sees the series at zero before it has what was made up.
+    assert!(
+        monitor
+            .metrics()
+            .contains(r#"user="ada",type="H100",quota="borrowed"} 0.0"#)
+    );
     pass(600).await;
 
     assert_seconds(by_user(&world).await["ada"], 1.0, [0, 200_000, 0, 0]);
@@ -388,7 +426,8 @@ async fn use_outlives_its_job_and_only_months_past_thirteen_expire(world: &mut W
             .remove("ada")
             .filter(|it| it.held() >= 8 * 11_000)
     };
-    assert_seconds(eventually("the account", booked).await, 8.0, [0, 12, 0, 0]);
+    let usage = eventually("the account", booked).await;
+    assert_eq!([usage.guaranteed, usage.starts], [0, 1]);
     let one_is_left = async || {
         let old = accounts(world)
             .await

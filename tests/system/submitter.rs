@@ -27,6 +27,17 @@ fn manifest(resource: &ApiResource, name: &str, claims_to_be: Option<&str>) -> D
     object
 }
 
+fn renamed(kind: &ApiResource, name: Value) -> Patch<Value> {
+    Patch::Merge(json!({"metadata": {"annotations": {submitter_key(&kind.kind): name}}}))
+}
+
+#[test]
+fn a_label_is_not_taken_for_the_name() {
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"labels": {submitter_key("Job"): "bo"}}});
+    let owner: gpu_scheduler::workloads::owners::Owner = serde_json::from_value(job).unwrap();
+    assert_eq!(owner.words.get(&submitter_key("Job")), None);
+}
+
 fn submitter(object: &DynamicObject) -> Option<&str> {
     Some(
         object
@@ -91,12 +102,29 @@ async fn the_creator_is_recorded_and_no_other_name_gets_in_with_or_without_the_o
             .await
             .unwrap();
         assert_eq!(submitter(&copy), Some("ada"));
-        let rename =
-            Patch::Merge(json!({"metadata": {"annotations": {submitter_key(&kind.kind): "bo"}}}));
-        assert!(is_refused(
-            api(kind).patch("copy", &Default::default(), &rename).await
-        ));
+        let is_kept = async |name: Value| {
+            let answer = api(kind)
+                .patch("copy", &Default::default(), &renamed(kind, name))
+                .await;
+            answer.ok().filter(|it| submitter(it) == Some("ada"))
+        };
+        eventually("the name to be kept", async || is_kept("bo".into()).await).await;
+        assert!(is_kept(Value::Null).await.is_some());
     }
+
+    // Naming another's object as the owner does not charge them.
+    world
+        .create(json!(manifest(&kinds[1], "theirs", None)))
+        .await;
+    let theirs = api(&kinds[1]).get("theirs").await.unwrap();
+    let mut parasite = manifest(&kinds[2], "parasite", None);
+    parasite.metadata.owner_references = Some(Vec::from_iter(
+        kube::Resource::controller_owner_ref(&theirs, &kinds[1]),
+    ));
+    parasite
+        .labels_mut()
+        .insert("batch.kubernetes.io/job-name".into(), "theirs".into());
+    api(&kinds[2]).create(&real, &parasite).await.unwrap();
 
     // The name reaches a sweep's jobs, and a pod that another controller makes for its owner.
     let mut owned = manifest(&kinds[2], "owned", None);
@@ -107,7 +135,9 @@ async fn the_creator_is_recorded_and_no_other_name_gets_in_with_or_without_the_o
     owned
         .labels_mut()
         .insert("batch.kubernetes.io/job-name".into(), "copy".into());
-    world.create(json!(owned)).await;
+    let controller = gpujob_testkit::chart::operator_client(&plane);
+    let pods = Api::<DynamicObject>::namespaced_with(controller, &namespace, &kinds[2]);
+    assert_eq!(submitter(&pods.create(&real, &owned).await.unwrap()), None);
     eventually("the sweep's job", async || {
         world.api::<GpuJob>().get("copy-0").await.ok()
     })
@@ -117,6 +147,7 @@ async fn the_creator_is_recorded_and_no_other_name_gets_in_with_or_without_the_o
         world.pods("copy-0").await[0].name_any(),
         "copy".into(),
         "owned".into(),
+        "parasite".into(),
     ] {
         let record = async || {
             world
@@ -133,6 +164,13 @@ async fn the_creator_is_recorded_and_no_other_name_gets_in_with_or_without_the_o
     }
 
     world.kill_operator().await;
+    for kind in &kinds {
+        assert!(is_refused(
+            api(kind)
+                .patch("copy", &Default::default(), &renamed(kind, "bo".into()))
+                .await
+        ));
+    }
     let unsigned = api(&kinds[0])
         .create(&real, &manifest(&kinds[0], "later", None))
         .await

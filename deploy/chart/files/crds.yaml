@@ -4492,13 +4492,13 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      description: The same for people.
+                      description: Why it ended, in words for people.
                       type: string
                     nodes:
                       description: Its first few nodes.
                       type: string
                     reason:
-                      description: Why it did, as one word such as Preempted or WorkerFailed.
+                      description: Why it ended, as one word such as Preempted or WorkerFailed.
                       type: string
                     startTime:
                       description: When its workers were bound, if that was recorded.
@@ -5134,7 +5134,7 @@ spec:
                   description: What one user had of one GPU type in one namespace.
                   properties:
                     borrowed:
-                      description: GPU-milliseconds beyond it.
+                      description: GPU-milliseconds beyond the queue's guarantee.
                       format: int64
                       type: integer
                     guaranteed:
@@ -5142,7 +5142,7 @@ spec:
                       format: int64
                       type: integer
                     lostToFailure:
-                      description: The same for the failure of a worker or a node.
+                      description: GPU-milliseconds whose work the failure of a worker or a node undid on this day.
                       format: int64
                       type: integer
                     lostToPreemption:
@@ -5163,10 +5163,10 @@ spec:
                       type: string
                     user:
                       default: ""
-                      description: Who submitted them. It is empty where that was not recorded.
+                      description: Who submitted the workloads. It is empty where that was not recorded.
                       type: string
                     waitSeconds:
-                      description: How long those workloads had waited, in all.
+                      description: How long the workloads that started had waited, in all.
                       format: int64
                       type: integer
                   required:

@@ -142,10 +142,10 @@ pub struct PastAttempt {
     /// When it ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub end_time: Option<Time>,
-    /// Why it did, as one word such as Preempted or WorkerFailed.
+    /// Why it ended, as one word such as Preempted or WorkerFailed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reason: String,
-    /// The same for people.
+    /// Why it ended, in words for people.
     pub message: String,
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use gpu_scheduler::{GpuKind, records};
-use gpu_types::GpuAccount;
+use gpu_types::{GpuAccount, Usage};
 use k8s_openapi::jiff::{Timestamp, civil::Date};
 use kube::Client;
 use parking_lot::Mutex;
@@ -143,7 +143,12 @@ impl Bookkeeper {
                     match state.scheduler_for_reports().gpus_of(&reading.pod) {
                         Some(gpus) => {
                             if !has_ended && reading.gpus.as_ref() != Some(&gpus) {
-                                self.counters.open(&gpus.queue, reading.key(&gpus), now);
+                                self.counters.count(
+                                    &gpus.queue,
+                                    reading.key(&gpus),
+                                    Usage::default(),
+                                    now,
+                                );
                             }
                             reading.gpus = Some(gpus);
                         }

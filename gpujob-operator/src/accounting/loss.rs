@@ -21,6 +21,18 @@ pub(super) enum Loss {
     Failure,
 }
 
+impl Loss {
+    /// What a gang loses that is stopped for the reason of this name.
+    pub fn for_reason(reason: &str) -> Option<Self> {
+        match reason {
+            "Preempted" | "Overstayed" | "Maintenance" => Some(Self::Preemption),
+            "WorkerFailed" | "WorkerLost" | "WorkerRejected" | "NodeLost" | "NodeUnhealthy"
+            | "ReadyTimeout" | "GangReleased" => Some(Self::Failure),
+            _ => None,
+        }
+    }
+}
+
 pub(super) struct Losses {
     caches: Arc<Caches>,
     /// By namespace and name, when a pod of each gang that is no GpuJob's last failed.
@@ -57,12 +69,7 @@ impl Losses {
         let job = (self.caches.jobs).get(&Key::new(&pod.namespace, &owner.name));
         let job = job.ok()?.filter(|it| uid_of(it) == owner.uid)?;
         let mut past = job.status.as_ref()?.past_attempts.iter();
-        match &*past.find(|it| Some(it.attempt) == attempt_of(pod))?.reason {
-            "Preempted" | "Overstayed" | "Maintenance" => Some(Loss::Preemption),
-            "WorkerFailed" | "WorkerLost" | "WorkerRejected" | "NodeLost" | "NodeUnhealthy"
-            | "ReadyTimeout" => Some(Loss::Failure),
-            _ => None,
-        }
+        Loss::for_reason(&past.find(|it| Some(it.attempt) == attempt_of(pod))?.reason)
     }
 
     fn of_other(&mut self, pod: &Pod, start: Second, end: Second) -> Option<Loss> {

@@ -138,12 +138,12 @@ impl Meter {
         }
     }
 
-    /// Notes that these pods are deleted for another gang, which they would not show.
-    pub fn note_preempted(&self, pods: &[&Pod]) {
+    /// Notes the `reason` for which the operator has stopped pods that are no GpuJob's. They would not show it.
+    pub fn note_stopped(&self, pods: &[&Pod], reason: &str) {
         let mut readings = self.readings.lock();
         for pod in pods {
             if let Some(reading) = readings.pods.get_mut(&pod.uid) {
-                reading.loss = Some(Loss::Preemption);
+                reading.loss = Loss::for_reason(reason).or(reading.loss);
             }
         }
     }

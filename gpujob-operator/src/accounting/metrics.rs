@@ -15,14 +15,33 @@ use super::meter::{Meter, Reading};
 use super::{DAY, Second, now};
 use crate::metrics::Page;
 
-/// What this leader has added to the accounts, by queue and key, and when it last did.
+/// A series stays at zero for this long. Prometheus takes no account of a counter's first value, and a new
+/// leader's first write can hold hours.
+const ZERO_FOR: Second = 60;
+
+/// What this leader has added to the accounts, by queue and key.
 #[derive(Default)]
-pub(super) struct Counters(Mutex<BTreeMap<(String, AccountKey), (Usage, Second)>>);
+pub(super) struct Counters(Mutex<BTreeMap<(String, AccountKey), Series>>);
+
+#[derive(Clone)]
+struct Series {
+    usage: Usage,
+    opened: Second,
+    changed: Second,
+}
 
 impl Counters {
-    /// Starts a series at zero. Prometheus takes no account of a counter's first value.
-    pub fn open(&self, queue: &str, key: AccountKey, now: Second) {
-        self.0.lock().entry((queue.into(), key)).or_default().1 = now;
+    /// Adds to a series, which starts if need be.
+    pub fn count(&self, queue: &str, key: AccountKey, more: Usage, now: Second) {
+        let new = Series {
+            usage: Usage::default(),
+            opened: now,
+            changed: now,
+        };
+        let mut all = self.0.lock();
+        let series = all.entry((queue.into(), key)).or_insert(new);
+        series.usage += more;
+        series.changed = now;
     }
 
     /// Adds what an account has gained since the queue's latest was `before`.
@@ -34,22 +53,19 @@ impl Counters {
             .flat_map(|it| &it.spec.entries)
             .map(|it| (&it.key, it.usage)))
         .collect();
-        let mut all = self.0.lock();
         for entry in &after.spec.entries {
             let more = entry
                 .usage
                 .since(before.get(&entry.key).copied().unwrap_or_default());
             if more != Usage::default() {
-                let (usage, at) = all.entry((queue.into(), entry.key.clone())).or_default();
-                *usage += more;
-                *at = now;
+                self.count(queue, entry.key.clone(), more, now);
             }
         }
     }
 
     /// Ends the series that have not changed for a day.
     pub fn close_unused(&self, now: Second) {
-        self.0.lock().retain(|_, (_, at)| *at + DAY > now);
+        self.0.lock().retain(|_, it| it.changed + DAY > now);
     }
 }
 
@@ -104,11 +120,21 @@ impl collector::Collector for Collector {
             return Ok(());
         };
         let (mut page, all) = (Page(encoder), self.counters.0.lock().clone());
-        let each = || (all.iter()).map(|((queue, key), (usage, _))| (labels(queue, key), usage));
+        let now = now();
+        let shown = |it: &Series| {
+            Some(it.usage)
+                .filter(|_| it.opened + ZERO_FOR <= now)
+                .unwrap_or_default()
+        };
+        let each = || (all.iter()).map(|((queue, key), it)| (labels(queue, key), shown(it)));
         for (name, help, splits) in GPU_SECONDS {
             let samples = each().flat_map(|([a, b, c, d], usage)| {
-                splits
-                    .map(|(e, read)| ([a, b, c, d, e], ConstCounter::new(read(usage) as f64 / 1e3)))
+                splits.map(|(e, read)| {
+                    (
+                        [a, b, c, d, e],
+                        ConstCounter::new(read(&usage) as f64 / 1e3),
+                    )
+                })
             });
             page.family((name, help), Counter, samples)?;
         }
@@ -120,12 +146,14 @@ impl collector::Collector for Collector {
         )?;
         let waits = each().map(|(labels, it)| (labels, ConstCounter::new(it.wait_seconds)));
         page.family(
-            ("gpujob_waited_seconds", "How long those had waited"),
+            (
+                "gpujob_waited_seconds",
+                "How long workloads with GPUs had waited when they started",
+            ),
             Counter,
             waits,
         )?;
 
-        let now = now();
         let running = |it: &Reading| {
             let gpus = it
                 .gpus

@@ -7,15 +7,14 @@ use gpu_scheduler::records::{ACCOUNTING, PodAccounting};
 use gpu_types::cluster::Pod;
 
 pub(super) struct Accounting<'a> {
-    /// The UID of the pod that carries the gang's wait, so that this counts once. A second try at
-    /// binding the gang chooses the same.
+    /// The UID of the pod that carries the gang's wait, so that this counts once.
     first: Option<&'a str>,
     with_wait: String,
     without: String,
 }
 
 impl<'a> Accounting<'a> {
-    /// `pods` has all of the gang's, bound or not, and may have others.
+    /// `pods` has those of the gang's that may carry its wait, bound or not, and may have others.
     pub fn new(mut record: PodAccounting, gang: &Gang, pods: &[&'a Pod]) -> Self {
         let members = HashSet::<_>::from_iter(gang.members().iter().map(|it| it.uid()));
         let with_gpus = (pods.iter()).filter(|it| it.may_have_gpus() && members.contains(&*it.uid));

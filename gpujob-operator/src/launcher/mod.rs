@@ -299,7 +299,6 @@ impl Launcher {
         if overrules_budget {
             let mut living = pods.to_vec();
             living.retain(|pod| !pod.has_ended());
-            self.meter.note_preempted(&living);
             requests::untrack(client, &living).await?;
             requests::delete_within(client, &living, grace).await?;
         } else if let Evicted::Refused(why) = requests::evict_gang(client, pods, grace).await? {

@@ -1,6 +1,6 @@
 //! Adds up the time that pods have had on GPUs, and compares that with the operator's accounts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
@@ -27,6 +27,13 @@ pub struct Outages {
 /// One pod's time on GPUs.
 struct Spell {
     queue: String,
+    /// Its namespace and its user.
+    whose: [String; 2],
+    /// The job and the attempt that it is a worker of, or else its own UID.
+    attempt: (String, u64),
+    has_crashed: bool,
+    /// Whether it succeeded with nobody stopping it.
+    has_finished: bool,
     gpus: f64,
     start: Instant,
     end: Option<Instant>,
@@ -40,8 +47,8 @@ pub struct Ledger {
     /// One moment on both clocks.
     origin: (Instant, Duration),
     spells: BTreeMap<String, Spell>,
-    /// The GPU-seconds of each GpuAccount, by its UID, with its queue.
-    accounts: BTreeMap<String, (String, f64)>,
+    /// By UID.
+    accounts: BTreeMap<String, Account>,
     /// Each write: its queue, when it was seen, and up to when it has counted.
     writes: Vec<(String, Instant, Instant)>,
 }
@@ -59,8 +66,7 @@ impl Ledger {
     pub fn enter(&mut self, uid: String, account: Account, at: Instant) {
         let until = self.origin.0 + account.until.saturating_sub(self.origin.1);
         self.writes.push((account.queue.clone(), at, until));
-        self.accounts
-            .insert(uid, (account.queue, account.gpu_seconds));
+        self.accounts.insert(uid, account);
     }
 
     /// The least and the most GPU-seconds that the accounts may have for a pod.
@@ -108,7 +114,14 @@ impl Books {
         if let Some(it) = resident.filter(|it| it.pod.is_ours && it.bound.is_some())
             && !self.ledger.spells.contains_key(uid)
         {
+            let worker = it.pod.worker.as_ref();
+            let job = worker.and_then(|it| self.jobs.get(&it.job));
+            let user = job.map_or(&it.pod.submitter, |it| &it.job.submitter);
             let spell = Spell {
+                whose: [it.pod.namespace.clone(), user.clone()],
+                attempt: worker.map_or((uid.into(), 0), |it| (it.job.clone(), it.attempt)),
+                has_crashed: false,
+                has_finished: false,
                 queue: it.queue.clone().unwrap_or_else(|| "default".into()),
                 gpus: amount(&self.charge(it), "gpu"),
                 start: now,
@@ -127,6 +140,9 @@ impl Books {
             .map(|it| it.max(now));
         if is_over && spell.end.is_none_or(|it| it > now) {
             spell.stated = resident.and_then(|it| it.pod.ran_for);
+            spell.has_crashed = resident.is_some_and(|it| it.pod.has_crashed);
+            spell.has_finished =
+                resident.is_some_and(|it| it.pod.succeeded == Some(true) && !it.pod.is_deleting);
         }
         spell.end = [spell.end, is_over.then_some(now), deadline]
             .into_iter()
@@ -137,25 +153,36 @@ impl Books {
         }
     }
 
-    /// The queues whose accounts differ from their pods by more than `outages` explain.
+    /// Where the accounts of a queue, a namespace and a user differ from their pods by more than `outages` explain.
     pub fn judge_accounts(&self, outages: &Outages) -> Vec<String> {
-        let mut queues = BTreeMap::<&str, [f64; 3]>::new();
-        for spell in self.ledger.spells.values() {
+        // For each figure: the least that it may be, what is booked, and the most.
+        let mut all = BTreeMap::<_, [[f64; 3]; 3]>::new();
+        let mut attempts = BTreeSet::new();
+        for spell in self.ledger.spells.values().filter(|it| it.gpus > 0.0) {
             let [least, most] = self.ledger.bounds(spell, Instant::now(), outages);
-            let sums = queues.entry(&spell.queue).or_default();
-            (sums[0], sums[2]) = (sums[0] + least, sums[2] + most);
+            let [held, lost, starts] = all.entry((&spell.queue, &spell.whose)).or_default();
+            (held[0], held[2]) = (held[0] + least, held[2] + most);
+            lost[0] += least * f64::from(spell.has_crashed && least == most);
+            lost[2] += most * f64::from(!spell.has_finished || least < most);
+            starts[2] += f64::from(attempts.insert(&spell.attempt));
         }
-        for (queue, gpu_seconds) in self.ledger.accounts.values() {
-            queues.entry(queue).or_default()[1] += gpu_seconds;
+        for account in self.ledger.accounts.values() {
+            for (whose, booked) in &account.entries {
+                let figures = all.entry((&account.queue, whose)).or_default();
+                (figures.iter_mut().zip(booked)).for_each(|(it, more)| it[1] += more);
+            }
         }
-        tracing::info!("checker: least, booked and most GPU-seconds are {queues:.0?}");
-        let wrong = queues.iter().filter(|(_, [least, booked, most])| {
-            // Each write is rounded to a millisecond.
-            *booked < least - 0.1 || *booked > most + 0.1
-        });
-        let mut fouls = Vec::from_iter(wrong.map(|(queue, [least, booked, most])| {
-            format!("the accounts of queue {queue} have {booked} GPU-seconds, and its pods {least} to {most}")
-        }));
+        let mut fouls = Vec::new();
+        for (whose, figures) in all {
+            tracing::info!("checker: least, booked and most of {whose:?} are {figures:.0?}");
+            let names = ["GPU-seconds", "lost GPU-seconds", "starts"];
+            for (name, [least, booked, most]) in names.into_iter().zip(figures) {
+                // Each write is rounded to a millisecond.
+                if booked < least - 0.1 || booked > most + 0.1 {
+                    fouls.push(format!("the accounts of {whose:?} have {booked} {name}, and the pods {least} to {most}"));
+                }
+            }
+        }
         let mut latest = BTreeMap::new();
         for (queue, _, until) in &self.ledger.writes {
             if latest

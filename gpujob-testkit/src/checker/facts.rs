@@ -45,7 +45,8 @@ pub struct Account {
     pub queue: String,
     /// Since the Unix epoch.
     pub until: Duration,
-    pub gpu_seconds: f64,
+    /// Each entry's namespace and user, with its GPU-seconds, those that were lost, and its starts.
+    pub entries: Vec<([String; 2], [f64; 3])>,
 }
 
 pub struct Node {
@@ -76,6 +77,9 @@ pub struct Pod {
     /// Whether its deciding container succeeded, once it has an outcome that is its own doing.
     pub succeeded: Option<bool>,
     pub has_failed: bool,
+    /// It has failed with nobody stopping it.
+    pub has_crashed: bool,
+    pub submitter: String,
     pub worker: Option<Worker>,
     /// The UID of the job that it is a placeholder for.
     pub stands_for: Option<String>,
@@ -110,6 +114,7 @@ pub struct Service {
 }
 
 pub struct Job {
+    pub submitter: String,
     pub name: String,
     pub namespace: String,
     /// The role that decides its success, if one does.
@@ -242,12 +247,23 @@ fn job_of(object: &Value) -> Option<String> {
 
 fn account(account: &Value) -> Fact {
     let spec = &account["spec"];
-    let held = |it: &Value| quantity(&it["guaranteed"]) + quantity(&it["borrowed"]);
+    let entry = |it: &Value| {
+        let seconds =
+            |keys: [&str; 2]| keys.iter().map(|key| quantity(&it[key])).sum::<f64>() / 1000.0;
+        let (held, lost) = (
+            seconds(["guaranteed", "borrowed"]),
+            seconds(["lostToPreemption", "lostToFailure"]),
+        );
+        (
+            ["namespace", "user"].map(|key| text(&it[key]).into()),
+            [held, lost, quantity(&it["starts"])],
+        )
+    };
     let until: Timestamp = text(&spec["until"]).parse().expect("a time");
     Fact::Account(Account {
         queue: text(&spec["queue"]).into(),
         until: until.as_duration().unsigned_abs(),
-        gpu_seconds: items(&spec["entries"]).iter().map(held).sum::<f64>() / 1000.0,
+        entries: items(&spec["entries"]).iter().map(entry).collect(),
     })
 }
 
@@ -341,6 +357,8 @@ fn pod(pod: &Value) -> Fact {
             false => (failed && !is_deleting && !was_rejected).then_some(false),
         },
         has_failed: status["phase"] == "Failed",
+        has_crashed: exit.is_some_and(|it| it != 0) && !is_deleting && reason.is_empty(),
+        submitter: text(&metadata["annotations"]["submitter.gpucloud.dev/pod"]).into(),
         worker: worker(),
         stands_for: label("stands-for"),
         gang: gang(),
@@ -385,6 +403,7 @@ fn job(job: &Value) -> Fact {
     });
     let launcher = (spec["framework"] == "MPI").then(|| "launcher".into());
     Fact::Job(Job {
+        submitter: text(&metadata["annotations"]["submitter.gpucloud.dev/gpujob"]).into(),
         namespace: text(&metadata["namespace"]).into(),
         deciding_role: launcher.or(string(&spec["completesWith"])),
         ends_with_leader: spec["framework"] == "Ray",

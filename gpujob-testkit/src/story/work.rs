@@ -120,7 +120,9 @@ impl Story {
 
     pub(super) async fn submit_as(&mut self, name: String, spec: Value) {
         tracing::info!("story: submits {name}: {spec}");
-        let metadata = json!({"name": name});
+        // Each workload has a user of its own, so that its accounts can be checked by themselves.
+        let metadata =
+            json!({"name": name, "annotations": {"submitter.gpucloud.dev/gpujob": name}});
         let job = json!({"apiVersion": "gpucloud.dev/v1", "kind": "GpuJob", "metadata": metadata, "spec": spec});
         if self.create("gpujobs", &job).await.is_some() {
             self.jobs.insert(name, spec);
@@ -216,6 +218,7 @@ impl Story {
             pod["metadata"]["labels"]["gpucloud.dev/queue"] = json!(team);
         }
         let notes = &mut pod["metadata"]["annotations"];
+        notes["submitter.gpucloud.dev/pod"] = json!(name);
         notes["gpucloud.dev/gang-size"] = json!(size.to_string());
         notes["gpucloud.dev/priority"] = json!(self.pick(["0", "1", "2"]));
         tracing::info!("story: starts {name}: {pod}");

@@ -25,7 +25,10 @@ impl Owner {
     ) -> Result<Self, D::Error> {
         let mut object = Object::deserialize(deserializer)?;
         let metadata = &mut object.metadata;
-        let words = metadata.labels.iter().chain(metadata.annotations.iter());
+        // Only the annotation of a submitter is guarded, so a label of that name must not pass for it.
+        let labels = (metadata.labels.iter())
+            .filter(|(key, _)| !key.starts_with(gpu_types::names::SUBMITTER_PREFIX));
+        let words = labels.chain(metadata.annotations.iter());
         let created = metadata.creation_timestamp.as_ref();
         let owner = Self {
             words: words.filter(|(key, _)| is_for_schedulers(key)).collect(),

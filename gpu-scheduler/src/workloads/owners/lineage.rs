@@ -230,11 +230,17 @@ impl Lineage {
         runs.next_back().or(self.pod_group.as_ref())
     }
 
-    /// Who created the highest of the pod's owners that says so, or else the pod.
+    /// Who submitted a pod: the nearest person among the creators of the pod and its owners, since anyone
+    /// can name another's object as an owner. If all are programs, the creator of the highest owner.
     pub fn submitter<'a>(&'a self, pod: &'a Pod) -> Option<&'a str> {
-        let mut owners = self.owners.iter().rev();
-        (owners.find_map(|it| it.owner.words.get(&submitter_key(it.kind.kind))))
-            .or_else(|| pod.annotations.get(&submitter_key("Pod")))
+        let owners = self.owners.iter();
+        let of_owners = owners.filter_map(|it| it.owner.words.get(&submitter_key(it.kind.kind)));
+        let names = (pod.annotations.get(&submitter_key("Pod")).into_iter()).chain(of_owners);
+        let mut names = names.filter(|it| !it.is_empty());
+        names
+            .clone()
+            .find(|it| !it.starts_with("system:"))
+            .or(names.next_back())
     }
 
     /// What messages call its gang, such as `rayjob/tune`, if an owner or a PodGroup gives it one.

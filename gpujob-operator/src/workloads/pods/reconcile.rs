@@ -356,8 +356,10 @@ impl Workload for Reconcile<'_> {
         let labelled = group.gang_name().filter(|it| !it.starts_with("owner/"));
         let labelled = labelled.and_then(|it| Some(format!("gang/{}", it.split_once('=')?.1)));
         record.workload = labelled.or_else(|| Some(group.lineage.workload()?.to_string()));
-        // Pods that join a running gang are no start of their own.
-        let since = oldest.filter(|_| group.running.is_empty());
+        // Pods that join a gang whose wait is on record are no start of their own.
+        let mut running = group.running.iter();
+        let is_counted = running.any(|it| PodAccounting::of(it).waited.is_some());
+        let since = oldest.filter(|_| !is_counted);
         record.waited = since.map(|it| {
             clock::now()
                 .saturating_sub(records::created_at(it))

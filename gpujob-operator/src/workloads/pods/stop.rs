@@ -7,6 +7,7 @@ use gpu_scheduler::workloads::Why;
 use gpu_scheduler::workloads::owners::{Family, Found, Lineage, Owner};
 use gpu_scheduler::workloads::pods::PodGroup;
 use gpu_scheduler::{GangId, Stop};
+use gpu_types::cluster::Pod;
 use reconcile_core::{Key, Result};
 use serde_json::Value;
 use tokio::time::Instant;
@@ -58,7 +59,7 @@ impl Stopper<'_> {
             return Ok(Some(RETRY_AFTER));
         }
         let reports = &self.controller.reports;
-        reports.stopped(group, &pods, &why);
+        self.stopped(&pods, &why);
         if overrules_budget(order) {
             reports.stopped(
                 group,
@@ -84,7 +85,7 @@ impl Stopper<'_> {
             requests::evict_gang(&self.controller.launcher.client, &pods, Duration::MAX).await?;
         let is_done = matches!(evicted, Evicted::All);
         if is_done {
-            self.controller.reports.stopped(self.group, &pods, why);
+            self.stopped(&pods, why);
         }
         Ok(is_done)
     }
@@ -113,7 +114,7 @@ impl Stopper<'_> {
                     return Ok(None);
                 }
             }
-            self.controller.reports.stopped(group, &group.running, why);
+            self.stopped(&group.running, why);
         }
         Ok(clock::left_until(
             *self.suspended_at.get_or_insert(now) + CONTROLLER_ACTS_WITHIN,
@@ -149,6 +150,15 @@ impl Stopper<'_> {
             }
             other => Ok(other?),
         }
+    }
+
+    /// Tells the pods' user and the accounts why they were stopped.
+    fn stopped(&self, pods: &[&Pod], why: &Why) {
+        self.controller.reports.stopped(self.group, pods, why);
+        self.controller
+            .launcher
+            .meter
+            .note_stopped(pods, why.reason);
     }
 
     fn not_stopped(&self, found: &Found, cause: &str) {
