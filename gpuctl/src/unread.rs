@@ -9,6 +9,11 @@ use crate::output;
 
 /// How many letters of a kind or of an API group may be wrong for it to count as misspelt.
 const MAX_SLIPS: usize = 2;
+/// Kinds of earlier releases, with their groups, that are that near to one of today's.
+const REAL: [(&str, &str); 2] = [
+    ("kubeflow.org", "MXJob"),
+    ("resource.k8s.io", "ResourceClass"),
+];
 
 /// What is wrong with an object that was meant to be read.
 pub struct Misspelling {
@@ -19,6 +24,9 @@ pub struct Misspelling {
 /// The misspelling in an object that is of none of the kinds that are `read`, if it has one.
 pub fn misspelling(document: &Document, read: &[Kind]) -> Option<Misspelling> {
     let (its_group, its_kind) = (group(document.api_version()), document.kind());
+    if REAL.contains(&(its_group, its_kind)) {
+        return None;
+    }
     let wrong = |field, problem| Some(Misspelling { field, problem });
     let slips =
         |a: &str, b: &str| strsim::damerau_levenshtein(&a.to_lowercase(), &b.to_lowercase());

@@ -22,6 +22,16 @@ pub struct History<'a> {
     pub filled: bool,
 }
 
+impl History<'_> {
+    /// How many jobs from Slurm were submitted and never started.
+    pub fn unstarted_from_slurm(&self) -> usize {
+        let waiting = self.jobs.iter().filter(|it| it.state == State::Waiting);
+        waiting
+            .filter(|it| it.slurm.is_some() && it.attempts.is_empty())
+            .count()
+    }
+}
+
 #[derive(Clone, Serialize)]
 pub struct QueueState<'a> {
     pub parent: Option<&'a str>,

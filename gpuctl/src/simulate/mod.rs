@@ -205,6 +205,12 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
             output::note(format_args!("GpuQueue {name}: {problem}"));
         }
     }
+    match history.unstarted_from_slurm() {
+        0 => {}
+        count => output::note(format_args!(
+            "the waits, here and in Slurm, leave out the jobs that ran in Slurm and never start here ({count}): -o json says why each waits"
+        )),
+    }
     let (jobs, summary) = (&history.jobs, &Summary::of(&history));
     let data = report::Json { jobs, summary };
 

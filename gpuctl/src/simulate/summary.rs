@@ -63,9 +63,9 @@ pub struct Tally {
     pub gpu_hours: f64,
     /// Those whose work was not lost when an attempt was cut short.
     pub useful_gpu_hours: f64,
-    /// The waits of the jobs that started, if any did.
+    /// The waits of the jobs that started, if any did. With `slurm_waits`, those of the same jobs.
     pub waits: Option<Waits>,
-    /// The real waits of the jobs from a Slurm site's history that were submitted, if there are any.
+    /// The real waits of the jobs from a Slurm site's history that started in the run, if any did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slurm_waits: Option<Waits>,
 }
@@ -137,7 +137,11 @@ impl Tally {
         let gpu_hours = |time: &dyn Fn(&Attempt) -> Time| {
             attempts().fold(0.0, |sum, a| sum + a.gpus * time(a).seconds()) / 3600.0
         };
-        let submitted = jobs.iter().filter(|job| job.state != State::NotSubmitted);
+        let both = |job: &&JobHistory| Some((job.wait()?, job.slurm?.wait));
+        let (mut waits, real): (Vec<_>, Vec<_>) = jobs.iter().filter_map(both).unzip();
+        if real.is_empty() {
+            waits.extend(jobs.iter().filter_map(|job| job.wait()));
+        }
         Self {
             jobs: jobs.len(),
             succeeded: count(State::Succeeded),
@@ -153,8 +157,8 @@ impl Tally {
             useful_gpu_hours: gpu_hours(&|a| {
                 a.saved.map_or(length(a), |saved| saved.min(length(a)))
             }),
-            waits: Waits::of(jobs.iter().filter_map(|job| job.wait()).collect()),
-            slurm_waits: Waits::of(submitted.filter_map(|job| Some(job.slurm?.wait)).collect()),
+            waits: Waits::of(waits),
+            slurm_waits: Waits::of(real),
         }
     }
 }

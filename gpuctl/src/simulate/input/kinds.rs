@@ -42,8 +42,7 @@ static READ: LazyLock<Vec<Kind>> = LazyLock::new(|| {
 /// Counts an object of a kind that no run reads, or refuses it if it was meant to be of one.
 pub(super) fn pass_over(reader: &mut Reader, document: &Document) -> Result<(), Error> {
     let sort = format!("{} {}", document.api_version(), document.kind());
-    // Kubeflow once had this kind, which is two letters from its others.
-    let is_known = reader.passed_over.contains_key(&sort) || document.kind() == "MXJob";
+    let is_known = reader.passed_over.contains_key(&sort);
     if !is_known && let Some(it) = unread::misspelling(document, &READ) {
         return Err(document.error(it.field, it.problem));
     }

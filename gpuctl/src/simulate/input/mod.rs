@@ -2,6 +2,7 @@
 
 mod cells;
 mod defaults;
+mod file;
 mod gangs;
 mod kinds;
 mod limits;
@@ -18,7 +19,7 @@ mod table;
 mod workers;
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -29,8 +30,8 @@ use gpu_types::manifest::{self, Document};
 
 use super::scenario::{DEFAULT, Job, PriorityClass, Scenario, ScriptedNode};
 use super::stored::Store;
+use file::File;
 use limits::{JOBS, MAX_WORKERS, NODES, OTHERS};
-use table::Table;
 
 const API_VERSION: &str = "gpucloud.dev/v1";
 
@@ -97,41 +98,6 @@ fn metadata<'a>(document: &'a Document, field: &str) -> Option<&'a str> {
 
 fn namespace(document: &Document) -> &str {
     metadata(document, "namespace").unwrap_or(DEFAULT)
-}
-
-struct File {
-    name: Rc<str>,
-    /// The name's extension, in lower case.
-    extension: String,
-    text: String,
-}
-
-impl File {
-    fn read(path: &Path, progress: impl Fn(&str)) -> Result<Self, manifest::Error> {
-        let name: Rc<str> = match path.to_string_lossy() {
-            name if name == "-" => "standard input".into(),
-            name => name.into(),
-        };
-        progress(&name);
-        let extension = path.extension().unwrap_or_default();
-        Ok(Self {
-            name,
-            extension: extension.to_string_lossy().to_ascii_lowercase(),
-            text: manifest::read_text(path)?,
-        })
-    }
-
-    /// Whether it is the output of `sacct` or `sinfo`.
-    fn is_slurms(&self) -> bool {
-        !matches!(&*self.extension, "yaml" | "yml") && slurm::is_output(&self.text)
-    }
-
-    fn table(&self) -> Option<Table<'_>> {
-        match &*self.extension {
-            "yaml" | "yml" | "json" => None,
-            _ => Table::find(&self.name, &self.text),
-        }
-    }
 }
 
 #[derive(Default)]

@@ -28,6 +28,7 @@ pub(super) fn add(
     let namespaces = names::labels(started.iter().map(|it| &*it.user));
     let seconds = |count: i64| Time(Duration::from_secs(count.max(0) as u64));
     let (mut replayed, mut running, mut again) = (0, 0, 0);
+    let mut changed = BTreeMap::<&str, u64>::new();
     for (name, components) in runs(&started) {
         let first = components[0];
         let arrival = components
@@ -40,7 +41,8 @@ pub(super) fn add(
                 .unwrap_or((saved_at - it.start.unwrap_or(saved_at)).max(0) as u64)
         };
         let ran = components.iter().map(ran).max().unwrap_or(0);
-        let manifest = spec::of(&components, site).and_then(|mut spec| {
+        let mut changes = spec::Changes::new();
+        let manifest = spec::of(&components, site, &mut changes).and_then(|mut spec| {
             spec.queue = Some(queues[&*first.account].clone());
             // Slurm lets a job run somewhat past its limit, and the replay keeps its real length.
             let limit = first
@@ -61,6 +63,9 @@ pub(super) fn add(
             }
         };
         replayed += 1;
+        for sort in changes {
+            *changed.entry(sort).or_default() += 1;
+        }
         running += u64::from(
             matches!(&*first.state, "RUNNING" | "SUSPENDED")
                 || first.end.is_none() && first.elapsed.is_none(),
@@ -89,7 +94,7 @@ pub(super) fn add(
     };
     let among = [
         (running, "jobs that had not ended, as far as they had run"),
-        (again, "later runs of requeued jobs"),
+        (again, "later runs of resized or requeued jobs"),
     ];
     let among = match sorts(&among) {
         among if among.is_empty() => among,
@@ -108,6 +113,11 @@ pub(super) fn add(
     reader
         .notes
         .extend((!left_out.is_empty()).then(|| format!("sacct: left out {left_out}")));
+    for (sort, count) in changed {
+        reader
+            .notes
+            .push(format!("sacct: replaying {sort} ({count})"));
+    }
     note_mismatches(reader, site, &started);
     Ok(())
 }

@@ -88,6 +88,19 @@ impl<'a> Layout<'a> {
         self.delimiter != " " && count < self.columns.len() && self.columns[count - 1].is_text()
     }
 
+    /// Whether `line` begins no row, and so is more of the free text that the row before it ends in.
+    pub fn is_more_text(&self, line: &str) -> bool {
+        let ends_in_text = self.columns.last().is_some_and(|it| it.is_text());
+        let begins_row = || {
+            let first = line
+                .split_once(self.delimiter)
+                .map(|it| it.0.trim_matches([' ', '"']));
+            first.is_some_and(|it| self.columns[0].fits(it))
+                || line.matches(self.delimiter).count() + 1 >= self.columns.len()
+        };
+        self.program == Program::Sacct && self.delimiter != " " && ends_in_text && !begins_row()
+    }
+
     /// Whether Slurm may have cut the cell at `at` to the width of its column.
     pub fn is_cut(&self, at: usize, cell: &str) -> bool {
         if let Some(spans) = &self.spans {

@@ -5,6 +5,7 @@
 
 mod columns;
 mod hostlist;
+mod hosts;
 mod jobs;
 mod json;
 mod layout;
@@ -42,6 +43,7 @@ pub(super) fn read(reader: &mut Reader, file: &File) -> anyhow::Result<()> {
 /// Adds what the records stand for to the scenario, and notes what is left out or changed.
 pub(super) fn finish(reader: &mut Reader) -> anyhow::Result<()> {
     let mut records = std::mem::take(&mut reader.slurm);
+    records.join_runs();
     reader.notes.append(&mut records.notes);
     let (has_nodes, has_jobs) = (!records.nodes.is_empty(), !records.jobs.is_empty());
     if has_nodes {

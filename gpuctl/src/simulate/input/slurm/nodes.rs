@@ -1,17 +1,23 @@
 //! Turns the records of `sinfo` into nodes, and keeps what the jobs need to know of them.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::anyhow;
 use gpu_types::GpuJobSpec;
 use gpu_types::cluster::Node;
 
+use super::hosts::{Host, Hosts, Part};
 use super::records::{JobRecord, NodeRecord, NodeState};
 use super::tres::{Gpus, Sharing};
 use super::{counted, hostlist, names};
 use crate::output::first_few;
 use crate::simulate::input::Reader;
 use crate::simulate::scenario::ScriptedNode;
+
+/// The memory in MiB of a node whose `RealMemory` is not configured.
+const UNKNOWN_MEMORY: u64 = 1;
+/// What such a node has in the replay: so much that its memory holds no job back.
+const AMPLE_MEMORY: u64 = 1 << 25;
 
 /// What `sinfo` says of the cluster. It is empty if the nodes come from other files.
 #[derive(Default)]
@@ -21,12 +27,25 @@ pub(super) struct Site {
     pub whole: Partition,
     /// The types of whole cards.
     pub kinds: HashSet<Box<str>>,
+    hosts: HashMap<String, Host>,
+}
+
+impl Site {
+    /// The nodes that a job ran on, if its record names them and `sinfo` has them all.
+    pub fn hosts_of(&self, job: &JobRecord) -> Option<Hosts> {
+        let mut hosts = Hosts::default();
+        for name in hostlist::expand(job.hostlist.as_deref()?).ok()? {
+            hosts.add(self.hosts.get(&name)?);
+        }
+        Some(hosts)
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Partition {
     /// The label that its nodes have.
     pub label: String,
+    pub hosts: Hosts,
     pub has_cards: bool,
     pub has_instances: bool,
     /// For each way of sharing, a type of card that is shared so, and the shares of one card.
@@ -34,7 +53,8 @@ pub(super) struct Partition {
 }
 
 impl Partition {
-    fn include(&mut self, node: &NodeRecord) {
+    fn include(&mut self, node: &NodeRecord, host: &Host) {
+        self.hosts.add(host);
         self.has_cards |= node.gres.gpus.iter().any(|it| it.mig().is_none());
         self.has_instances |= node.gres.gpus.iter().any(|it| it.mig().is_some());
         if let (Some((sharing, shares)), Some(cards)) = (node.gres.shares, node.gres.gpus.first())
@@ -91,6 +111,17 @@ pub(super) fn add(
         mixed.map(|it| &**it.0).collect(),
         "split {} into one for each type of card",
     );
+    let mut unknown = Vec::new();
+    for (name, record) in &mut records {
+        if record.memory_mib == UNKNOWN_MEMORY {
+            record.memory_mib = AMPLE_MEMORY;
+            unknown.push(&**name);
+        }
+    }
+    note(
+        unknown,
+        "set no limit on the memory of {} whose MEMORY is 1, Slurm's default",
+    );
 
     let mut site = Site::default();
     let partitions = records
@@ -107,15 +138,6 @@ pub(super) fn add(
         );
     }
     for (name, record) in &records {
-        let mut labels = BTreeSet::new();
-        site.whole.include(record);
-        site.kinds.extend(cards(record).map(|it| it.kind.clone()));
-        for partition in &record.partitions {
-            if let Some(partition) = site.partitions.get_mut(&**partition) {
-                partition.include(record);
-                labels.insert(partition.label.clone());
-            }
-        }
         let refuse = |why| anyhow!("the node {name:?} of sinfo: {why}");
         if record.gres.total() > GpuJobSpec::MAX_GPUS.into() {
             return Err(refuse(format!(
@@ -123,7 +145,16 @@ pub(super) fn add(
                 GpuJobSpec::MAX_GPUS
             )));
         }
-        for mut node in nodes(name, record) {
+        let (host, mut labels) = (Host::of(record), BTreeSet::new());
+        site.whole.include(record, &host);
+        site.kinds.extend(cards(record).map(|it| it.kind.clone()));
+        for partition in &record.partitions {
+            if let Some(partition) = site.partitions.get_mut(&**partition) {
+                partition.include(record, &host);
+                labels.insert(partition.label.clone());
+            }
+        }
+        for mut node in nodes(name, &host) {
             node.labels = node
                 .labels
                 .iter()
@@ -136,6 +167,7 @@ pub(super) fn add(
             };
             reader.add_node(node).map_err(refuse)?;
         }
+        site.hosts.insert(name.clone(), host);
     }
     Ok(site)
 }
@@ -162,34 +194,27 @@ fn cards(record: &NodeRecord) -> impl Iterator<Item = &Gpus> {
     record.gres.gpus.iter().filter(|it| it.mig().is_none())
 }
 
-/// A node has one type of card here, as under NVIDIA's device plugin. So one with several becomes several,
-/// which divide its CPUs and memory as they do its cards. Its MIG instances go with the first.
-fn nodes(name: &str, record: &NodeRecord) -> Vec<Node> {
-    let instances = record
-        .gres
-        .gpus
-        .iter()
-        .filter_map(|it| Some((it.mig()?, it.count)));
-    let (cpu_millis, memory) = (record.cpus * 1000, record.memory_mib << 20);
-    let all: u64 = cards(record).map(|it| it.count).sum();
-    let mut nodes = Vec::from_iter(cards(record).map(|Gpus { kind, count }| {
-        let name = if *count == all {
-            name.into()
-        } else {
-            format!("{name}/{kind}")
+/// A node has one type of card here, as under NVIDIA's device plugin. So one with several becomes several.
+fn nodes(name: &str, host: &Host) -> Vec<Node> {
+    let node = |part: &Part| {
+        let Gpus { kind, count } = &part.cards;
+        let name = match host.parts.len() {
+            1 => name.into(),
+            _ => format!("{name}/{kind}"),
         };
         Node::from_table(
             &name,
-            cpu_millis * count / all,
-            memory * count / all,
+            part.cpu_millis,
+            part.memory_mib << 20,
             *count as u32,
             kind,
         )
-    }));
-    if nodes.is_empty() {
-        let kind = instances.clone().next().map_or("", |((kind, _), _)| kind);
-        nodes.push(Node::from_table(name, cpu_millis, memory, 0, kind));
-    }
+    };
+    let mut nodes = Vec::from_iter(host.parts.iter().map(node));
+    let instances = host
+        .instances
+        .iter()
+        .filter_map(|it| Some((it.mig()?, it.count)));
     for ((_, profile), count) in instances {
         let (resource, has) = (
             format!("nvidia.com/mig-{profile}"),

@@ -125,14 +125,17 @@ pub(super) struct Skipped {
     pub repeats: u64,
 }
 
+/// A cluster, an id, the time of submission, which a requeue renews, and the start, which a resize renews.
+type Run = (Box<str>, Box<str>, i64, Option<i64>);
+
 /// The records of all files.
 #[derive(Default)]
 pub(in crate::simulate::input) struct Records {
     /// The file being read.
     pub(super) file: Rc<str>,
     pub(super) jobs: Vec<JobRecord>,
-    /// Positions in `jobs`, by cluster, id and time of submission, which a requeue renews.
-    runs: HashMap<(Box<str>, Box<str>, i64), usize>,
+    /// Positions in `jobs`, by run.
+    runs: HashMap<Run, usize>,
     pub(super) skipped: Skipped,
     pub(super) nodes: BTreeMap<String, NodeRecord>,
     pub(super) notes: Vec<String>,
@@ -148,7 +151,12 @@ impl Records {
                 "some jobs' times are local and others' are not: save all files with `{SACCT}`"
             ));
         }
-        let key = (job.cluster.clone(), job.id.clone(), job.submit.seconds);
+        let key = (
+            job.cluster.clone(),
+            job.id.clone(),
+            job.submit.seconds,
+            job.start,
+        );
         let at = *self.runs.entry(key).or_insert(self.jobs.len());
         let Some(known) = self.jobs.get_mut(at) else {
             self.jobs.push(job);
@@ -158,11 +166,34 @@ impl Records {
             };
         };
         self.skipped.repeats += 1;
-        let progress = |it: &JobRecord| (it.end.is_some(), it.start.is_some(), it.last_seen());
+        let progress = |it: &JobRecord| (it.end.is_some(), it.last_seen());
         if progress(&job) > progress(known) {
             *known = job;
         }
         Ok(())
+    }
+
+    /// Relates the records of one submission, once all are read. That of a job that still waited gives way to
+    /// its run, and a run after a resize arrives when the one before it ended.
+    pub(super) fn join_runs(&mut self) {
+        fn submission(it: &JobRecord) -> (&str, &str, i64) {
+            (&it.cluster, &it.id, it.submit.seconds)
+        }
+        self.runs = HashMap::new();
+        self.jobs
+            .sort_unstable_by(|a, b| (submission(a), a.start).cmp(&(submission(b), b.start)));
+        self.jobs.dedup_by(|later, earlier| {
+            if submission(later) != submission(earlier) {
+                return false;
+            }
+            if earlier.start.is_some() {
+                later.eligible = later.eligible.max(Some(earlier.last_seen()));
+                return false;
+            }
+            std::mem::swap(later, earlier);
+            self.skipped.repeats += 1;
+            true
+        });
     }
 
     /// `sinfo` lists a node once for each of its partitions.

@@ -78,9 +78,11 @@ pub(super) fn read(row: &Row, records: &mut Records) -> Refusal {
         Ok(row.get(column, expected, times::instant)?.flatten())
     };
     let length = |column, raw, unit| -> Result<Option<u64>, String> {
-        let written = row.get(column, "a length such as 1-12:00:00", |it| {
-            times::length(it, None)
-        })?;
+        let expected = match row.raw(column).map(|it| it.matches(':').count()) {
+            Some(1) => "Slurm's but a spreadsheet's, and may mean hours or minutes",
+            _ => "a length such as 1-12:00:00",
+        };
+        let written = row.get(column, expected, |it| times::length(it, None))?;
         let counted = row.get(raw, "a whole number", |it| times::length(it, Some(unit)))?;
         Ok(written.or(counted).flatten())
     };

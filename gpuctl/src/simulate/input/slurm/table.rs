@@ -16,7 +16,7 @@ const PREAMBLE: usize = 50;
 const MAX_CELL_LINES: usize = 1000;
 
 /// Each line's number, where it starts, and its text.
-fn lines(text: &str) -> impl Iterator<Item = (usize, usize, &str)> {
+fn lines(text: &str) -> impl Iterator<Item = (usize, usize, &str)> + Clone {
     let head = &text.as_bytes()[..text.len().min(1 << 16)];
     let ending = if head.contains(&b'\n') { '\n' } else { '\r' };
     let mut end = 0;
@@ -27,12 +27,31 @@ fn lines(text: &str) -> impl Iterator<Item = (usize, usize, &str)> {
     })
 }
 
+fn is_remark(line: &str) -> bool {
+    line.trim_start_matches([' ', '"']).starts_with(['#', '`'])
+}
+
+/// The layout that the `line` at `start` begins. A comment may be prose with the words of a header, so it is one
+/// only if a row of its own follows.
+fn header<'a>(text: &str, start: usize, line: &'a str) -> Option<Layout<'a>> {
+    let mut layout = Layout::of(line)?;
+    if !is_remark(line) {
+        return Some(layout);
+    }
+    let mut after = lines(&text[start..]).take(PREAMBLE).map(|it| it.2);
+    let next = after.find(|it| !it.trim().is_empty() && !is_remark(it))?;
+    let first_word = next.split_whitespace().next()?;
+    let is_yaml = first_word.ends_with(':') || first_word.starts_with(['{', '[', '-', '%']);
+    let is_row = !is_yaml && Layout::of(next).is_none() && layout.cells(next).is_ok();
+    (is_row || first_word != "---" && layout.take_dashes(next)).then_some(layout)
+}
+
 fn first_header(text: &str) -> Option<usize> {
     let lines = lines(text).filter(|it| !it.2.trim().is_empty());
     // A manifest may quote Slurm's output further down.
     let is_manifest = |line: &str| line.contains("apiVersion") || line.starts_with("kind:");
     let mut early = lines.take(PREAMBLE).take_while(|it| !is_manifest(it.2));
-    Some(early.find(|it| Layout::of(it.2).is_some())?.0)
+    Some(early.find(|it| header(text, it.1, it.2).is_some())?.0)
 }
 
 /// The program whose row the first line looks like, as after `--noheader`.
@@ -78,7 +97,7 @@ pub(super) fn read(records: &mut Records, text: &str) -> anyhow::Result<()> {
     };
     let (mut lines, mut current) = (lines(text).skip(first - 1), None);
     while let Some((number, start, mut line)) = lines.next() {
-        if let Some(layout) = Layout::of(line) {
+        if let Some(layout) = header(text, start, line) {
             match layout.program {
                 Program::Sacct => sacct::check(&layout, records),
                 Program::Sinfo => sinfo::check(&layout),
@@ -88,12 +107,7 @@ pub(super) fn read(records: &mut Records, text: &str) -> anyhow::Result<()> {
             continue;
         }
         let Some(layout) = &mut current else { continue };
-        let is_remark = line.trim_start_matches([' ', '"']).starts_with(['#', '`']);
-        if is_remark
-            || line.starts_with("CLUSTER: ")
-            || layout.is_blank(line)
-            || layout.take_dashes(line)
-        {
+        if is_filler(layout, line) || layout.take_dashes(line) {
             continue;
         }
         for _ in 0..MAX_CELL_LINES {
@@ -101,6 +115,17 @@ pub(super) fn read(records: &mut Records, text: &str) -> anyhow::Result<()> {
                 break;
             };
             line = &text[start..at + more.len()];
+        }
+        let mut ahead = lines.clone();
+        for _ in 0..MAX_CELL_LINES {
+            match ahead.next() {
+                Some((_, _, more)) if is_filler(layout, more) => {}
+                Some((_, at, more)) if layout.is_more_text(more) && Layout::of(more).is_none() => {
+                    line = &text[start..at + more.len()];
+                    lines = ahead.clone();
+                }
+                _ => break,
+            }
         }
         let read = layout.cells(line).and_then(|cells| {
             let row = Row { layout, cells };
@@ -112,6 +137,11 @@ pub(super) fn read(records: &mut Records, text: &str) -> anyhow::Result<()> {
         read.map_err(|why| error(number, layout.program, &why))?;
     }
     Ok(())
+}
+
+/// Whether a line among the rows holds no record.
+fn is_filler(layout: &Layout, line: &str) -> bool {
+    is_remark(line) || line.starts_with("CLUSTER: ") || layout.is_blank(line)
 }
 
 /// Refuses a header that has no column of one of the `needs`, which are named as the first can be asked for.

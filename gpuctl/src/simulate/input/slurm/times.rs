@@ -78,7 +78,8 @@ pub(super) fn length(text: &str, unit: Option<u64>) -> Option<Option<u64>> {
         let parts: Vec<_> = rest.split(':').map(number).collect::<Option<_>>()?;
         match parts[..] {
             [h, m, s] => number(days)? * 86_400 + h * 3600 + m * 60 + s,
-            [m, s] if rest == text => m * 60 + s,
+            // Slurm pads to two digits. `1:30` is a spreadsheet's, which may mean hours and minutes.
+            [m, s] if rest == text && text.len() == "MM:SS".len() => m * 60 + s,
             _ => return None,
         }
     };

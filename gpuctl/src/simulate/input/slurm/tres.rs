@@ -4,6 +4,8 @@ use std::collections::HashSet;
 
 /// Beyond any machine, and small enough that sums cannot overflow.
 const MAX_AMOUNT: f64 = 1e11;
+/// What releases before 20.11 may print for `gpu`: a number that they derive from the name.
+const GPU_ID: &str = "7696487";
 
 /// Cards, or MIG instances, of one type. The type is empty if Slurm names none.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,7 +49,7 @@ pub(super) struct Gres {
 }
 
 impl Gres {
-    /// Reads `gpu:a100:4(S:0-1),shard:16`.
+    /// Reads `gpu:a100:4(S:0-1),shard:16`. An entry without a count has one.
     pub fn parse(text: &str) -> Option<Self> {
         let (mut gres, mut depth) = (Self::default(), 0);
         let bare = String::from_iter(text.chars().filter(|c| {
@@ -56,20 +58,32 @@ impl Gres {
         }));
         (depth == 0).then_some(())?;
         for entry in bare.split(',').map(str::trim).filter(|it| !it.is_empty()) {
-            let (entry, count) = entry.rsplit_once(':')?;
             let mut words = entry.split(':').filter(|it| *it != "no_consume");
-            let (name, kind) = (words.next()?, words.next().unwrap_or_default());
-            gres.add(name, kind, amount(count, 1.0)?);
+            let name = words.next()?;
+            let is_word = |it: &str| it.contains(char::is_alphabetic) && !it.contains([' ', '=']);
+            if !["gpu", GPU_ID, "shard", "mps"].contains(&name) {
+                (is_word(name) || entry.contains(':')).then_some(())?;
+                continue;
+            }
+            let (kind, count) = match Vec::from_iter(words)[..] {
+                [] => ("", 1),
+                [word] => match amount(word, 1.0) {
+                    Some(count) => ("", count),
+                    None => (is_word(word).then_some(word)?, 1),
+                },
+                [kind, count] => (kind, amount(count, 1.0)?),
+                _ => return None,
+            };
+            gres.add(name, kind, count);
         }
         gres.gpus.sort();
         Some(gres)
     }
 
-    fn add(&mut self, name: &str, kind: &str, count: u64) {
+    pub fn add(&mut self, name: &str, kind: &str, count: u64) {
         let sharing = match name {
             _ if count == 0 => return,
-            // Releases before 20.11 may print the number that they derive from the name.
-            "gpu" | "7696487" => {
+            "gpu" | GPU_ID => {
                 let kind = kind.to_lowercase().into();
                 match self.gpus.iter_mut().find(|it| it.kind == kind) {
                     Some(known) => known.count += count,

@@ -1,7 +1,9 @@
 //! A Slurm site's history. The files in `saved/` and in the example are what Slurm 22.05.8 printed for one
 //! small cluster with made-up GPUs; in the JSON, spaces, a folder and the kernel's name are taken out.
 
+mod fit;
 mod forms;
+mod oddities;
 mod replay;
 
 use std::fs;
