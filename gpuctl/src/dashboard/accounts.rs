@@ -52,14 +52,37 @@ fn prices(shared: &Shared, query: &Query) -> Result<Vec<Price>, String> {
     }
 }
 
-/// The report, and the same by day for its first dimension. Bad prices leave out only the costs.
+/// Adds real use as the command does, if there is a Prometheus and the page asks for it.
+fn add_real_use(
+    shared: &Shared,
+    query: &Query,
+    report: &mut Report,
+    prices: &[Price],
+) -> anyhow::Result<Option<String>> {
+    match (&shared.prometheus, query.get("realUse")) {
+        (Some(prometheus), Some("true")) => {
+            shared
+                .cluster
+                .block_on(report.add_real_use(prometheus, &Filter::default(), prices))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// The report, and the same by day for its first dimension. Bad prices leave out only the costs, and a
+/// Prometheus that fails only the real use.
 pub fn report(shared: &Shared, query: &Query) -> anyhow::Result<Value> {
     let (period, by) = terms(query)?;
     let accounts = read(shared, period)?;
     let of = |by: &[_], prices: &[_]| Report::of(&accounts, period, by, &Filter::default(), prices);
-    let priced = prices(shared, query).and_then(|it| of(&by, &it));
+    let priced = prices(shared, query).and_then(|it| Ok((of(&by, &it)?, it)));
     let problem = priced.as_ref().err().cloned();
-    let report = priced.or_else(|_| of(&by, &[])).map_err(BadUsage)?;
+    let (mut report, prices) = match priced {
+        Ok(priced) => priced,
+        Err(_) => (of(&by, &[]).map_err(BadUsage)?, Vec::new()),
+    };
+    let unmeasured = add_real_use(shared, query, &mut report, &prices)
+        .unwrap_or_else(|error| Some(format!("{error:#}")));
     let daily = of(&[Dimension::Day, by[0]], &[]).map_err(BadUsage)?.rows;
     let daily = daily.iter().map(|it| {
         (
@@ -69,7 +92,8 @@ pub fn report(shared: &Shared, query: &Query) -> anyhow::Result<Value> {
         )
     });
     Ok(
-        json!({"report": report, "daily": Vec::from_iter(daily), "usualPrices": shared.prices, "priceProblem": problem}),
+        json!({"report": report, "daily": Vec::from_iter(daily), "usualPrices": shared.prices, "priceProblem": problem,
+            "realUseProblem": unmeasured}),
     )
 }
 
@@ -83,8 +107,9 @@ pub fn csv(shared: &Shared, query: &Query) -> anyhow::Result<(String, Vec<u8>)> 
         &Filter::default(),
         &prices,
     );
-    let mut text = Vec::new();
-    report.map_err(BadUsage)?.write_csv(&mut text)?;
+    let (mut report, mut text) = (report.map_err(BadUsage)?, Vec::new());
+    add_real_use(shared, query, &mut report, &prices)?;
+    report.write_csv(&mut text)?;
     Ok((
         format!("gpu-hours-{}-to-{}.csv", period.since, period.until),
         text,

@@ -9,6 +9,7 @@
 //! logs, is read in `workload` when a page asks, and the report in `accounts`.
 
 mod accounts;
+mod browser;
 mod feed;
 mod http;
 mod model;
@@ -22,7 +23,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 use clap::Parser;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 
 use self::http::Guard;
 use self::model::Model;
@@ -75,6 +76,9 @@ pub struct Dashboard {
 struct Shared {
     cluster: Cluster,
     guard: Guard,
+    /// Told when a browser has got the page.
+    visited: Notify,
+    prometheus: Option<Prometheus>,
     model: Mutex<Model>,
     tables: Tables,
     /// As they were typed, which is how the page shows them.
@@ -128,16 +132,13 @@ impl Dashboard {
 
     /// The page's address, with its token.
     pub fn link(&self) -> String {
-        self.guard.link() + &self.first_view()
-    }
-
-    fn first_view(&self) -> String {
         let namespace = self.connection.namespace.as_ref();
         let view = namespace.map(|it| format!("#/workloads?namespace={it}"));
-        view.unwrap_or_default()
+        self.guard.link() + &view.unwrap_or_default()
     }
 
-    /// Blocks, and serves the page `until` that is ready. From a terminal it opens a browser.
+    /// Blocks, and serves the page `until` that is ready. From a terminal it opens a browser, and a
+    /// signal such as Ctrl-C ends it too.
     ///
     /// # Errors
     ///
@@ -145,15 +146,8 @@ impl Dashboard {
     pub fn serve(self, until: impl Future<Output = ()>) -> anyhow::Result<()> {
         let opened = self.arguments.utilization.open(&self.connection);
         let prometheus: Option<Prometheus> = self.cluster.block_on(opened)?;
-        if !self.arguments.no_open
-            && io::stdout().is_terminal()
-            && let Err(error) =
-                open::that_detached(self.guard.one_time_link()? + &self.first_view())
-        {
-            output::note(format_args!(
-                "open the link yourself, since no browser starts: {error}"
-            ));
-        }
+        let opens = !self.arguments.no_open && io::stdout().is_terminal();
+        let link = self.link();
         let (feeds, inbox) = feed::Feeds::new(&self.cluster);
         let shared = Arc::new(Shared {
             model: Mutex::new(Model::new(
@@ -163,6 +157,8 @@ impl Dashboard {
             )),
             cluster: self.cluster.clone(),
             guard: self.guard,
+            visited: Notify::new(),
+            prometheus: prometheus.clone(),
             tables: Tables::default(),
             prices: self.arguments.price,
             replays: Semaphore::new(1).into(),
@@ -171,7 +167,8 @@ impl Dashboard {
         std::thread::spawn(move || model::keep_current(&kept.model, &kept.tables, inbox));
         self.cluster.block_on(async {
             tokio::select! {
-                served = http::serve(self.listener, shared) => served,
+                served = http::serve(self.listener, shared.clone()) => served,
+                ended = browser::open_until_signal(&link, &shared.visited), if opens => ended,
                 () = feeds.run(prometheus) => anyhow::bail!("the dashboard has stopped following the cluster"),
                 () = until => Ok(()),
             }

@@ -94,9 +94,12 @@ pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<Exi
     };
     let report = Report::of(&accounts, period, &arguments.by, &filter, &arguments.price);
     let mut report = report.map_err(BadUsage)?;
-    (arguments.utilization).ask(connection, async |prometheus| {
+    let lack = (arguments.utilization).ask(connection, async |prometheus| {
         (report.add_real_use(prometheus, &filter, &arguments.price)).await
     })?;
+    if let Some(lack) = lack.flatten() {
+        output::note(lack);
+    }
     if report.rows.is_empty() {
         output::note(format_args!("no use is on record {period}"));
     }

@@ -86,22 +86,25 @@ impl Sum {
 }
 
 impl Report {
-    /// `filter` and `prices` are those that the report was made with.
+    /// `filter` and `prices` are those that the report was made with. Returns why nothing is measured,
+    /// if Prometheus lacks the series. After an error the report is as it was.
     pub async fn add_real_use(
         &mut self,
         prometheus: &Prometheus,
         filter: &Filter,
         prices: &[Price],
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Option<String>> {
         let history = (prometheus.history(self.period.since..=self.period.until)).await?;
-        if history.is_empty() && !self.rows.is_empty() {
-            output::note(format_args!(
+        let lack = if history.is_empty() && !self.rows.is_empty() {
+            Some(format!(
                 "{prometheus} has no gpujob_pod_gpus {}: have it scrape the operator, as with the chart's metrics.serviceMonitor",
                 self.period
-            ));
+            ))
         } else if !history.is_empty() && history.values().all(|it| it.real.measured == 0.0) {
-            output::note(prometheus.has_no_cards());
-        }
+            Some(prometheus.has_no_cards())
+        } else {
+            None
+        };
         let rows = self.rows.iter().enumerate();
         let rows = rows.map(|(at, row)| {
             (
@@ -166,7 +169,7 @@ impl Report {
         }));
         workloads.sort_by(|a, b| b.idle_gpu_hours.total_cmp(&a.idle_gpu_hours));
         self.idle = Some(Idle { workloads, rule });
-        Ok(())
+        Ok(lack)
     }
 }
 

@@ -1,7 +1,6 @@
 //! Decides which requests are the user's own: other sites' pages and other users' programs reach loopback too.
 
 use std::hint::black_box;
-use std::sync::Mutex;
 
 use anyhow::anyhow;
 use http::{Method, StatusCode, header, request::Parts};
@@ -13,8 +12,6 @@ const HOSTS: [&str; 2] = ["127.0.0.1", "localhost"];
 pub struct Guard {
     port: u16,
     token: String,
-    /// The token of the [link that works once](Self::one_time_link), until it is used.
-    one_time: Mutex<Option<String>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -60,30 +57,11 @@ impl Guard {
         Ok(Self {
             port,
             token: secret()?,
-            one_time: Mutex::default(),
         })
     }
 
     pub fn link(&self) -> String {
-        self.link_with(&self.token)
-    }
-
-    /// For a browser's command line, which the machine's other users can read.
-    pub fn one_time_link(&self) -> anyhow::Result<String> {
-        let mut one_time = self.one_time.lock().expect("no holder panics");
-        Ok(self.link_with(one_time.insert(secret()?)))
-    }
-
-    /// Whether a request has the token of that link, which it then uses up.
-    pub fn redeem(&self, request: &Parts) -> bool {
-        let mut one_time = self.one_time.lock().expect("no holder panics");
-        let query = Query::of(&request.uri);
-        let given = query.get("token").unwrap_or_default();
-        one_time.take_if(|it| is_same(given, it)).is_some()
-    }
-
-    fn link_with(&self, token: &str) -> String {
-        format!("http://{}:{}/?token={token}", HOSTS[0], self.port)
+        format!("http://{}:{}/?token={}", HOSTS[0], self.port, self.token)
     }
 
     pub fn token(&self) -> &str {

@@ -58,7 +58,6 @@ pub async fn serve(listener: std::net::TcpListener, shared: Arc<Shared>) -> anyh
 async fn answer(shared: Arc<Shared>, request: &Parts) -> Response {
     let answered = match shared.guard.admit(request) {
         Ok(path) => route(shared, path, Query::of(&request.uri)).await,
-        Err(Refusal::Token) if shared.guard.redeem(request) => redirect(&shared.guard.link()),
         Err(Refusal::Token) if request.uri.path() == "/" => refuse_page(),
         Err(refusal) => {
             let (status, text) = refusal.explain();
@@ -74,7 +73,10 @@ async fn answer(shared: Arc<Shared>, request: &Parts) -> Response {
 async fn route(shared: Arc<Shared>, path: &str, query: Query) -> anyhow::Result<Response> {
     let data = |value: Value| respond(JSON, value.to_string());
     Ok(match path {
-        "" => respond(HTML, files::page(shared.guard.token())),
+        "" => {
+            shared.visited.notify_one();
+            respond(HTML, files::page(shared.guard.token()))
+        }
         "changes" => {
             let since = query.parsed("since", |it| {
                 it.parse().map_err(|_| "it is a number".into())
@@ -117,13 +119,6 @@ fn refuse_page() -> anyhow::Result<Response> {
     *response.status_mut() = StatusCode::FORBIDDEN;
     let policy = POLICY.replace("-src 'self'", &format!("-src 'nonce-{nonce}'"));
     (response.headers_mut()).insert(header::CONTENT_SECURITY_POLICY, policy.try_into()?);
-    Ok(response)
-}
-
-fn redirect(link: &str) -> anyhow::Result<Response> {
-    let mut response = respond(HTML, "");
-    *response.status_mut() = StatusCode::SEE_OTHER;
-    (response.headers_mut()).insert(header::LOCATION, link.try_into()?);
     Ok(response)
 }
 

@@ -36,6 +36,8 @@ export class Remote {
   value;
   /** @type {string | undefined} */
   error;
+  /** The Unix time at which the value came. */
+  time = 0;
   /** @type {AbortController | undefined} */
   #request;
   #asked = "";
@@ -79,6 +81,7 @@ export class Remote {
     const settle = (value, error) => {
       if (request !== this.#request) return;
       [this.value, this.error, this.#request] = [value, error, undefined];
+      if (!error) this.time = Date.now() / 1000;
       this.#due = Date.now() + (error ? RETRY : this.#lifetime);
       dispatchEvent(new Event("refresh"));
     };

@@ -154,6 +154,12 @@ interface Figures {
   meanWaitSeconds: number | null;
   cost?: number;
   lostCost?: number;
+  /** These come from a Prometheus. Null if none of the hours is measured. */
+  busyGpuHours?: number | null;
+  idleGpuHours?: number | null;
+  notMeasuredGpuHours?: number;
+  busyPercent?: number | null;
+  idleCost?: number | null;
 }
 
 type Grouping = "queue" | "namespace" | "user" | "type" | "day" | "month";
@@ -164,6 +170,7 @@ interface Accounts {
   daily: [day: string, name: string, gpuHours: number][];
   usualPrices: string[];
   priceProblem: string | null;
+  realUseProblem: string | null;
 }
 
 /** One of the page's views. */

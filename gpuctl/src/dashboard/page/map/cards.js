@@ -31,6 +31,15 @@ export function workloadOf(holding) {
   return holding.workload === null ? undefined : store.workloads.get(holding.workload);
 }
 
+/**
+ * A part that is given in bytes or as a MIG profile is not among a workload's `gpus`, and takes up to a card.
+ * @param {Workload} workload
+ */
+function cardsOfWorker({ gpus, workers, share }) {
+  if (gpus > 0) return gpus / workers;
+  return share ? 1 : 0;
+}
+
 const sortedNames = cached((/** @type {string} */ names) => (names ? names.split("\n").sort(byName) : []));
 
 /**
@@ -67,10 +76,7 @@ function site(node, dimension, reservedFor) {
     runs.push({ kind, cards });
     totals[kind] = cards;
   }
-  const wanted = reservedFor.reduce(
-    (sum, it) => sum + (it.reservation?.nodes[node.name] ?? 0) * (it.gpus / it.workers || 1),
-    0,
-  );
+  const wanted = reservedFor.reduce((sum, it) => sum + (it.reservation?.nodes[node.name] ?? 0) * cardsOfWorker(it), 0);
   totals.reserved = Math.min(node.cards, wanted);
   return { node, runs, totals, reservedFor, isUnhealthy };
 }

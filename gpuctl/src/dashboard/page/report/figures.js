@@ -76,14 +76,32 @@ export function byDay({ report, daily }) {
 /** @param {Accounts["report"]} report */
 export function breakdown({ by, rows, total }) {
   const most = rows.reduce((max, it) => Math.max(max, it.gpuHours), 0) || 1;
+  const hours = most < 100 ? fewHours : wholeHours;
   /** @type {(title: string, of: (row: Row) => number, format?: (value: number) => string) => import("../table.js").Column<Row>} */
-  const amount = (title, of, format = most < 100 ? fewHours : wholeHours) => ({
+  const amount = (title, of, format = hours) => ({
     title,
     width: "112px",
     isNumber: true,
     cell: (it) => format(of(it)),
     order: of,
   });
+  /** @type {(title: string, of: (row: Row) => number | null | undefined, format?: (value: number) => string) => import("../table.js").Column<Row>} */
+  const ifKnown = (title, of, format = hours) =>
+    amount(
+      title,
+      (it) => of(it) ?? -1,
+      (it) => (it < 0 ? "–" : format(it)),
+    );
+  const realUse = [
+    ifKnown("Busy", (it) => it.busyGpuHours),
+    ifKnown("Idle", (it) => it.idleGpuHours),
+    ifKnown("Not measured", (it) => it.notMeasuredGpuHours),
+    ifKnown(
+      "Real use",
+      (it) => it.busyPercent,
+      (it) => percent(it, 100),
+    ),
+  ];
   /** @type {import("../table.js").Column<Row>[]} */
   const columns = [
     ...by.map((key, at) => ({
@@ -105,12 +123,10 @@ export function breakdown({ by, rows, total }) {
     { ...amount("Borrowed", (it) => it.borrowedGpuHours), colour: "var(--borrowed)" },
     amount("Preempted", (it) => it.preemptedGpuHours),
     amount("Failed", (it) => it.failedGpuHours),
-    amount(
-      "Mean wait",
-      (it) => it.meanWaitSeconds ?? -1,
-      (it) => (it < 0 ? "–" : duration(it)),
-    ),
+    ifKnown("Mean wait", (it) => it.meanWaitSeconds, duration),
     ...(total.cost === undefined ? [] : [amount("Cost", (it) => it.cost ?? 0, money)]),
+    ...(total.notMeasuredGpuHours === undefined ? [] : realUse),
+    ...(total.idleCost === undefined ? [] : [ifKnown("Idle cost", (it) => it.idleCost, money)]),
   ];
   const chosen = comparison(columns, choice("sort"));
   return { columns, rows: rows.toSorted((a, b) => chosen(a, b) || b.gpuHours - a.gpuHours) };

@@ -5,7 +5,7 @@ import { Chart } from "../chart.js";
 import { empty, h, select, show } from "../dom.js";
 import { moment, seconds, sentence } from "../format.js";
 import { choice, choiceOf, choose } from "../route.js";
-import { cached } from "../store.js";
+import { cached, store } from "../store.js";
 import { Table } from "../table.js";
 import { breakdown, byDay, DIMENSIONS, figures, TITLES } from "./figures.js";
 
@@ -47,7 +47,12 @@ function parameters(period, by, prices) {
 /** @returns {View} */
 export function reportView() {
   /** @type {Remote<Accounts>} */
-  const remote = new Remote("report", 60_000);
+  const plain = new Remote("report", 60_000);
+  /**
+   * The same with real use. Prometheus may be slow or silent, so `plain` is shown until this has come.
+   * @type {Remote<Accounts>}
+   */
+  const measured = new Remote("report", 300_000);
   const [periodList, byList, thenList] = [
     select("period", "Period"),
     select("by", "By", { sort: null }),
@@ -95,8 +100,11 @@ export function reportView() {
     thenList.update([["", "Nothing else"], ...others.map((it) => [it, TITLES[it]])], then);
 
     const asked = parameters(period, then ? [by, then] : [by], choice("prices"));
-    remote.want(asked);
-    const { value: accounts, error } = remote;
+    const [hasPrometheus, withRealUse] = [Boolean(store.status?.realUse), [...asked, ["realUse", "true"]]];
+    if (hasPrometheus) measured.want(withRealUse);
+    if (!measured.value) plain.want(asked);
+    const { value: accounts, error } = measured.value ? measured : plain;
+    const hasFailed = Boolean(accounts?.realUseProblem) && accounts?.report.total.notMeasuredGpuHours === undefined;
     if (document.activeElement !== prices) prices.value = choice("prices") || (accounts?.usualPrices.join(" ") ?? "");
     const problem = error ?? accounts?.priceProblem;
     content.hidden = !accounts?.report.rows.length;
@@ -104,7 +112,11 @@ export function reportView() {
       download,
       accounts &&
         !problem &&
-        h("a", { class: "button", href: address("report.csv", asked), download: "" }, "Download CSV"),
+        h(
+          "a",
+          { class: "button", href: address("report.csv", hasFailed ? asked : withRealUse), download: "" },
+          hasFailed ? "Download CSV without real use" : "Download CSV",
+        ),
     );
     const absence = () =>
       error
@@ -115,7 +127,13 @@ export function reportView() {
               "The operator writes the accounts once a minute, while GPUs are in use.",
             )
           : empty("Reading the accounts…");
-    show(remark, content.hidden ? absence() : problem && h("p", { class: "notice bad" }, sentence(problem)));
+    const unmeasured = accounts?.realUseProblem;
+    const notices = [
+      problem && h("p", { class: "notice bad" }, sentence(problem)),
+      unmeasured && h("p", { class: "notice" }, `Real use is not known. ${sentence(unmeasured)}`),
+      hasPrometheus && !measured.value && h("p", { class: "faint" }, "Reading real use from Prometheus…"),
+    ];
+    show(remark, content.hidden ? absence() : notices);
     if (!accounts || content.hidden) return "Report";
 
     const { total, countedUntil } = accounts.report;

@@ -2,15 +2,18 @@
 
 import { Remote } from "../api.js";
 import { h, show } from "../dom.js";
-import { duration, moment, seconds, sentence } from "../format.js";
+import { ago, duration, moment, seconds, sentence } from "../format.js";
 
 /** Someone who comes back after this many seconds gets a new answer. */
 const ABSENCE = 60;
+/** After one renewal, a start must be this many seconds ahead to cause another: one that is always near would loop. */
+const MIN_LEAD = 60;
 
 /** @param {Why} why */
 function start({ expectedStart, reserved, remedies }) {
   if (!expectedStart) return remedies ? "Not known: no time limit that is set lets it start." : "Not known.";
   const time = seconds(expectedStart);
+  if (time <= seconds()) return `It was expected by ${moment(time)}, which has passed.`;
   const proviso = reserved
     ? "Nodes are reserved for it."
     : "That is if jobs run to their time limits, and none goes before it.";
@@ -39,15 +42,16 @@ function remedies({ remedies, advice, note }) {
 
 export function whyCard() {
   /**
-   * A replay reads the whole cluster, so it is repeated only for a new reason, or on request.
+   * A replay reads the whole cluster, so it is repeated only for a new reason, a start that has passed, or on request.
    * @type {Remote<Why>}
    */
   const remote = new Remote("why", Infinity);
   const [body, again] = [h("dl", { class: "facts" }), h("button", { class: "end" })];
+  const age = h("span", { class: "faint" });
   const element = h(
     "section",
     { class: "card why", id: "why" },
-    h("div", { class: "title" }, h("h2", {}, "Why it waits"), again),
+    h("div", { class: "title" }, h("h2", {}, "Why it waits"), age, again),
     body,
   );
   again.addEventListener("click", () => {
@@ -56,6 +60,18 @@ export function whyCard() {
   });
 
   let lastShown = 0;
+  /** @type {Why | undefined} The last answer that was renewed because its start had passed. */
+  let outdated;
+
+  function renewIfStartHasPassed() {
+    const why = remote.value;
+    if (!why) outdated = undefined;
+    if (!why?.expectedStart || why === outdated) return;
+    const time = seconds(why.expectedStart);
+    if (time > seconds() || time - remote.time <= (outdated ? MIN_LEAD : 0)) return;
+    outdated = why;
+    remote.expire();
+  }
 
   /** @param {Workload} workload */
   function update({ namespace, name, waits, reason, message, created }) {
@@ -63,6 +79,7 @@ export function whyCard() {
     if (!waits) return;
     if (seconds() - lastShown > ABSENCE) remote.expire();
     lastShown = seconds();
+    renewIfStartHasPassed();
     remote.want({ namespace, name, state: `${created} ${reason}` });
     const why = remote.value;
     const place = why?.place ?? why?.placeInNamespace;
@@ -70,6 +87,7 @@ export function whyCard() {
     /** @type {(term: string, text: import("../dom.js").Child | import("../dom.js").Child[]) => Node[]} */
     const fact = (term, text) => [h("dt", {}, term), h("dd", {}, text)];
     const cure = why && (why.remedies || why.advice || why.note) ? fact("Runs now", remedies(why)) : [];
+    show(age, why && `Worked out ${ago(remote.time)}`);
     show(again, remote.isLoading ? "Checking…" : "Check again");
     show(
       body,

@@ -1,13 +1,15 @@
 //! Which requests the dashboard answers.
 
+use std::io::Write;
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use reconcile_testkit::eventually;
 
 use super::browser::exchange;
-use super::{Served, Site};
+use super::{Served, Site, browser};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn only_reads_from_its_own_page_with_the_token_are_answered() {
@@ -80,8 +82,8 @@ async fn only_reads_from_its_own_page_with_the_token_are_answered() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[cfg(target_os = "linux")]
-async fn from_a_terminal_a_browser_is_opened_with_a_link_that_works_once() {
-    let Some(site) = Site::empty().await else {
+async fn from_a_terminal_a_browser_is_opened_on_a_private_file_that_is_soon_deleted() {
+    let Some((site, browser)) = Site::empty().await.zip(browser()) else {
         return;
     };
     let folder = tempfile::tempdir().unwrap();
@@ -95,50 +97,57 @@ async fn from_a_terminal_a_browser_is_opened_with_a_link_that_works_once() {
     let mut piped = site.command("dashboard --port 0");
     piped.env("PATH", folder.path());
     let line = format!(
-        "PATH={} exec {} dashboard --port 0",
+        "PATH={} exec {} dashboard --port 0 -n team",
         folder.path().display(),
         piped.get_program().display()
     );
-    let mut terminal = Command::new("script");
-    terminal
-        .args(["--quiet", "--command", &line, "/dev/null"])
-        .stdin(Stdio::piped());
-    terminal.envs(
-        piped
-            .get_envs()
-            .filter(|it| it.0 != "PATH")
-            .filter_map(|it| Some((it.0, it.1?))),
-    );
-
+    let terminal = || {
+        let mut terminal = Command::new("script");
+        terminal
+            .args(["--quiet", "--command", &line, "/dev/null"])
+            .stdin(Stdio::piped());
+        let kept = piped.get_envs().filter(|it| it.0 != "PATH");
+        terminal.envs(kept.filter_map(|it| Some((it.0, it.1?))));
+        terminal
+    };
+    let terminals = ["visit", "Ctrl-C", "hangup"].map(|it| (it, terminal()));
     assert_eq!(Served::start(piped).get("app.js").status, 200);
-    let served = Served::start(terminal);
-    let read = async || {
-        std::fs::read_to_string(&opened)
-            .ok()
-            .filter(|it| it.ends_with('\n'))
-    };
-    let link = eventually("the browser", read).await;
-    let origin = format!("127.0.0.1:{}", served.port);
-    let path = link
-        .trim()
-        .strip_prefix(&format!("http://{origin}"))
-        .expect(&link);
-    assert!(
-        !path.contains(&served.token) && !path.contains('\n'),
-        "{link}"
-    );
-    let get = || {
-        exchange(
-            served.port,
-            &format!("GET {path} HTTP/1.1\r\nhost: {origin}"),
-            "",
-        )
-        .unwrap()
-    };
-    assert!(
-        get()
-            .headers
-            .contains(&format!("location: {}", served.link))
-    );
-    assert_eq!(get().status, 403);
+
+    for (ending, terminal) in terminals {
+        let mut served = Served::start(terminal);
+        let read = async || {
+            std::fs::read_to_string(&opened)
+                .ok()
+                .filter(|it| it.ends_with('\n'))
+        };
+        let argument = eventually("the browser", read).await;
+        std::fs::remove_file(&opened).unwrap();
+        assert!(!argument.contains(&served.token), "{argument}");
+        let file = PathBuf::from(argument.trim());
+        let mode = file.metadata().expect(&argument).permissions().mode();
+        assert_eq!(mode & 0o777, 0o600);
+        match ending {
+            "visit" => {
+                browser.open(&format!("file://{}", file.display()));
+                browser.until_text("#connection", "Live");
+                assert_eq!(browser.run("return location.href"), served.link);
+                assert!(!file.exists());
+            }
+            "Ctrl-C" => {
+                served
+                    .child
+                    .stdin
+                    .as_mut()
+                    .unwrap()
+                    .write_all(b"\x03")
+                    .unwrap();
+                eventually("the end", async || served.child.try_wait().unwrap()).await;
+                assert!(!file.exists());
+            }
+            _ => {
+                drop(served);
+                eventually("the file to go", async || (!file.exists()).then_some(())).await;
+            }
+        }
+    }
 }

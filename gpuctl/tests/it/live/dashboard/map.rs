@@ -128,6 +128,20 @@ async fn the_map_shows_whose_each_card_is_and_follows_the_cluster() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_reservation_for_cpus_alone_reserves_no_card() {
+    let Some((site, browser)) = Site::new().await.zip(browser()) else {
+        return;
+    };
+    site.submit("first", "--gpus 0 --cpu 40 --time-limit 1h", "Ready");
+    site.submit("second", "--gpus 0 --cpu 40", "Admitted=False");
+    let served = site.dashboard("");
+    browser.open(&format!("{}#/cluster?node=a", served.link));
+    browser.until_text(".node", &format!("{}/second", site.namespace));
+    let keys = browser.text(".keys");
+    assert!(keys.contains("Reserved 0"), "{keys}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn with_a_prometheus_idle_cards_are_marked_and_their_holders_listed() {
     let Some((site, browser)) = Site::new().await.zip(browser()) else {
         return;

@@ -113,7 +113,8 @@ async fn the_page_says_when_it_has_lost_the_cluster_and_catches_up() {
         );
         relay.set(Line::Up);
         browser.until_text("[role=rowgroup]", &format!("job-{} Running", old + 1));
-        assert_eq!(browser.text("#count"), "1 workload");
+        // A new list brings the new job before it removes the old one.
+        browser.until_text("#count", "1 workload");
     }
     browser.until_text("#connection", "Live");
     assert_eq!(browser.text("#alerts"), "");

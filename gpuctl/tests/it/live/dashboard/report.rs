@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::browser::{DOWN, ENTER, HOME, LEFT, RIGHT};
 use super::{MARKUP, Site, assert_sound, browser};
+use crate::idle::{Prometheus, UTIL, card, pod_gpus};
 
 /// Adds an account in which `user` had 6 guaranteed and 2 borrowed cards for an hour two days ago.
 fn record(site: &Site, queue: &str, user: &str) {
@@ -76,6 +77,61 @@ async fn the_report_has_the_commands_figures_and_its_csv() {
     );
     assert!(csv.contains("'=1+1,speech,8,"), "{csv}");
     assert_sound(&browser);
+    site.kubectl("delete gpuaccounts --all");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn with_a_prometheus_the_report_has_real_use_or_says_why_not() {
+    let Some((site, browser)) = Site::empty().await.zip(browser()) else {
+        return;
+    };
+    let Some(prometheus) = Prometheus::start(&[], &[]) else {
+        return;
+    };
+    site.kubectl("delete gpuaccounts --all");
+    record(&site, "q", "ann");
+    let download = || {
+        browser
+            .run("return fetch(document.querySelector('a[download]').href).then((it) => it.text())")
+    };
+    let open = |flags: &str| {
+        let served = site.dashboard(flags);
+        browser.open(&format!("{}#/report", served.link));
+        served
+    };
+    let flags = format!("--price 2 --prometheus {}", prometheus.url());
+    let _served = open(&flags);
+    browser.until_text("main .notice", "has no gpujob_pod_gpus");
+    browser.until_text("[role=rowgroup]", "10m 16.00 – – 8.00 – –");
+
+    // Of the account's eight hours, one is 80% busy and one is idle.
+    let start = (prometheus.now / 3600 - 48) * 3600;
+    let hour = start..start + 3600;
+    prometheus.add(&pod_gpus("team/train-0", "train"), hour.clone(), 2.0);
+    for (index, percent) in [(0, 80.0), (1, 0.0)] {
+        let labels = card("a", index, "team/train-0");
+        prometheus.add(&format!("{UTIL} {labels}"), hour.clone(), percent);
+    }
+    browser.reload();
+    browser.until_text("[role=rowgroup]", "10m 16.00 0.80 1.00 6.00 40% 2.00");
+    assert_eq!(browser.text("main .notice"), "");
+    assert_eq!(download(), site.says(&format!("report -o csv {flags}")));
+    assert_sound(&browser);
+
+    let _served = open(&format!("{flags}/elsewhere"));
+    browser.until_text("main .notice", "Real use is not known");
+    browser.until_text(".figures", "GPU-hours 8");
+    browser.until_text("a[download]", "without real use");
+    assert_eq!(download(), site.says("report -o csv --price 2"));
+
+    // A Prometheus that takes the connection and never answers does not hold the accounts back.
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let _served = open(&format!(
+        "--prometheus http://{}",
+        silent.local_addr().unwrap()
+    ));
+    browser.until_text(".figures", "GPU-hours 8");
+    browser.until_text("main", "Reading real use");
     site.kubectl("delete gpuaccounts --all");
 }
 

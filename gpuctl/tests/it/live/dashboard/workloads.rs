@@ -60,6 +60,24 @@ async fn every_workload_is_found_and_shows_its_attempts_its_reason_and_its_logs(
         .run("return [...document.querySelectorAll('.remedies code')].map((it) => it.textContent)");
     assert_eq!(shown, json!(Vec::from_iter(remedies)));
     assert_eq!(shown[0], "with gpus: 4");
+    browser.until_text("#why .title", "Worked out ");
+
+    // A start that has passed is worked out once more, even if each answer puts it two seconds ahead.
+    browser.run(
+        "const real = fetch;
+        window.replays = 0;
+        window.fetch = async (url, options) => {
+            if (!url.includes('/why?')) return real(url, options);
+            replays++;
+            const why = await (await real(url, options)).json();
+            return Response.json({ ...why, expectedStart: new Date(Date.now() + 2000) });
+        }",
+    );
+    browser.click("#why button");
+    browser.until("replays === 2 && /Check again.*which has passed/.test(document.querySelector('#why').textContent)");
+    browser
+        .until("/Worked out ([4-9]|\\d\\d)s ago/.test(document.querySelector('#why').textContent)");
+    assert_eq!(browser.run("return replays"), 2);
     browser.until_text("#logs", "no pod on a node");
     site.says("delete large");
     browser.until_text("main", "There is no large in the namespace");
