@@ -169,6 +169,8 @@ async fn the_dashboard_has_a_busy_cluster_with_logs_and_a_past() {
             30 * 6,
             "{report}"
         );
+        let total = &report["report"]["total"];
+        assert!(total["busyPercent"].as_f64() > Some(50.0), "{total}");
         assert!(
             report["report"]["total"]["cost"].as_f64() > Some(0.0),
             "{report}"

@@ -14,6 +14,7 @@ mod probe;
 mod queues;
 mod report;
 mod sharing;
+mod signals;
 mod simulate;
 mod snapshot;
 mod unread;

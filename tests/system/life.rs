@@ -323,6 +323,17 @@ async fn a_job_costs_three_status_writes_and_an_idle_operator_writes_nothing() {
     sleep(Duration::from_secs(60)).await;
     world.server().clear_requests();
     sleep(Duration::from_secs(3 * 3600)).await;
+    let mut written = world.server().requests(writes.clone());
+    assert!(written.len() <= 3 * 60 + 1, "{}", written.len());
+    written.retain(|it| it.resource != "gpuaccounts");
+    assert!(written.is_empty(), "{written:?}");
+
+    // With no pod on a GPU, the accounts rest too.
+    world.finish("runs").await;
+    world.finish("waits").await;
+    sleep(Duration::from_secs(180)).await;
+    world.server().clear_requests();
+    sleep(Duration::from_secs(3 * 3600)).await;
     let written = world.server().requests(writes);
     assert!(written.is_empty(), "{written:?}");
     world.close().await;

@@ -371,12 +371,9 @@ async fn recent_use_outlives_a_restart_without_being_written_while_nothing_chang
     sleep(Duration::from_secs(60)).await;
     world.server().clear_requests();
     sleep(Duration::from_secs(6 * 3600)).await;
-    assert_eq!(
-        world
-            .server()
-            .count(Match::writes().client(&world.operator_name())),
-        0
-    );
+    let mut written = (world.server()).requests(Match::writes().client(&world.operator_name()));
+    written.retain(|it| it.resource != "gpuaccounts");
+    assert!(written.is_empty(), "{written:?}");
 
     world.kill_operator().await;
     world

@@ -45,6 +45,8 @@ pub const TEAMS: [Team; 6] = [
 pub const NOTEBOOK: &str = "notebook";
 /// How many seconds a job runs for, unless it crashes.
 const RUNS_FOR: &str = "example.com/runs-for";
+/// Whose a pod is, for the made-up metrics.
+pub const USER: &str = "example.com/user";
 
 impl Team {
     /// The part of its usual demand that it has in some phase of its cycle, which is in radians.
@@ -68,7 +70,7 @@ impl Team {
                 "topology": {"preferred": "rack"},
                 "timeLimit": format!("{}m", seconds / 60 + 2),
                 "ttlAfterFinished": "20m",
-                "template": {"metadata": {"labels": {RUNS_FOR: seconds.to_string()}}},
+                "template": {"metadata": {"labels": {RUNS_FOR: seconds.to_string(), USER: user}}},
             },
         }))?)
     }

@@ -7,7 +7,7 @@ use anyhow::Context;
 use tempfile::TempPath;
 use tokio::sync::Notify;
 
-use crate::output;
+use crate::{output, signals};
 
 /// How long a browser has to start and read the redirect.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 ///
 /// It ends when the process is told to. A signal that killed the process would leave the file behind.
 pub async fn open_until_signal(link: &str, visited: &Notify) -> anyhow::Result<()> {
-    let signal = signal().context("cannot listen for signals")?;
+    let signal = signals::ending().context("cannot listen for signals")?;
     let opened = async {
         if let Err(error) = open(link, visited).await {
             output::note(format_args!("open the link yourself: {error:#}"));
@@ -24,7 +24,7 @@ pub async fn open_until_signal(link: &str, visited: &Notify) -> anyhow::Result<(
         std::future::pending().await
     };
     tokio::select! {
-        () = signal => Ok(()),
+        _ = signal => Ok(()),
         never = opened => never,
     }
 }
@@ -48,26 +48,4 @@ fn redirect(link: &str) -> io::Result<TempPath> {
         r#"<!doctype html><meta http-equiv="refresh" content="0;url={link}"><a href="{link}">Open the dashboard</a>"#
     )?;
     Ok(file.into_temp_path())
-}
-
-/// It listens from the call on, and so before there is a file.
-#[cfg(unix)]
-fn signal() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut waits = Vec::new();
-    for kind in [
-        SignalKind::interrupt(),
-        SignalKind::terminate(),
-        SignalKind::hangup(),
-    ] {
-        let mut signal = signal(kind)?;
-        waits.push(Box::pin(async move { signal.recv().await }));
-    }
-    Ok(async { _ = futures::future::select_all(waits).await })
-}
-
-#[cfg(windows)]
-fn signal() -> io::Result<impl Future<Output = ()>> {
-    let mut signal = tokio::signal::windows::ctrl_c()?;
-    Ok(async move { _ = signal.recv().await })
 }

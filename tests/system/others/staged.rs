@@ -30,10 +30,10 @@ async fn a_lone_pod_costs_one_binding_and_many_are_in_flight() {
     world.until_bound("p", 80).await;
     sleep(Duration::from_secs(600)).await;
     let writes = Match::writes().client(&world.operator_name());
-    assert_eq!(
-        [bindings, writes].map(|it| world.server().count(it)),
-        [80, 80]
-    );
+    let accounts = Match::writes().resource("gpuaccounts");
+    let [bindings, writes, accounts] =
+        [bindings, writes, accounts].map(|it| world.server().count(it));
+    assert_eq!([bindings, writes - accounts], [80, 80]);
     world.close().await;
 }
 

@@ -19,6 +19,7 @@ use super::submit::{self, JobFlags};
 use super::{job_name, workers};
 use crate::cluster::{Cluster, Connection, Kind};
 use crate::output::{self, BadUsage};
+use crate::signals;
 
 /// Several heartbeats in a row may fail before the job is deleted.
 const BETWEEN_HEARTBEATS: Duration = Duration::from_secs(HEARTBEAT_TIMEOUT.as_secs() / 6);
@@ -60,7 +61,7 @@ pub fn run(arguments: &Arguments, connection: &Connection) -> anyhow::Result<Exi
     let cluster = &connection.open()?;
     let job = super::get(cluster, name)?;
     let rank = role.map_or(Ok(arguments.rank), |it| rank_in(&job, it, arguments.rank))?;
-    cluster.block_on(session::until_signal(enter(cluster, &job, rank, arguments)))
+    cluster.block_on(signals::until_ending(enter(cluster, &job, rank, arguments)))
 }
 
 /// The rank of a role's worker with this `number`.
@@ -128,7 +129,7 @@ fn in_new_job(arguments: &Arguments, connection: &Connection) -> anyhow::Result<
         "job {name} is created, and ends with this shell"
     ));
 
-    let outcome = cluster.block_on(session::until_signal(async {
+    let outcome = cluster.block_on(signals::until_ending(async {
         tokio::select! {
             outcome = enter(cluster, &job, arguments.rank, arguments) => outcome,
             never = beat(cluster, &job) => match never {},

@@ -121,27 +121,3 @@ fn exit_code(status: Option<Status>, pod: &str) -> anyhow::Result<ExitCode> {
         ),
     }
 }
-
-/// Gives up `work` when this process is told to end, so that its caller can tidy up.
-pub async fn until_signal(
-    work: impl Future<Output = anyhow::Result<ExitCode>>,
-) -> anyhow::Result<ExitCode> {
-    #[cfg(unix)]
-    let ended = {
-        use tokio::signal::unix::{SignalKind, signal};
-        let (mut hangup, mut terminate) = (
-            signal(SignalKind::hangup())?,
-            signal(SignalKind::terminate())?,
-        );
-        async move {
-            futures::future::select(Box::pin(hangup.recv()), Box::pin(terminate.recv())).await;
-        }
-    };
-    #[cfg(not(unix))]
-    let ended = std::future::pending::<()>();
-    tokio::select! {
-        outcome = work => outcome,
-        _ = tokio::signal::ctrl_c() => Ok(ExitCode::from(130)),
-        () = ended => Ok(ExitCode::FAILURE),
-    }
-}
