@@ -75,7 +75,7 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
   - {apiGroups: [storage.k8s.io], resources: [csidrivers, csinodes, csistoragecapacities, storageclasses], verbs: [list, watch]}
   # The owners of other pods, and what they name. The patch suspends, resumes or ends a workload, or
-  # moves a PodGroup of Volcano's on. The operator runs without any of these: see docs/workloads.md.
+  # moves a PodGroup of Volcano's on. The operator runs without any of these: see docs/administrators/workloads.md.
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}

@@ -1,5 +1,5 @@
 # Runs `gpuctl probe` on one GPU of the cluster. No image of gpuctl is published, so the pod waits
-# ten minutes for you to copy the binary in. docs/probes.md has the commands.
+# ten minutes for you to copy the binary in. docs/administrators/probes.md has the commands.
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -1,4 +1,4 @@
-//! The operator that docs/writing-an-operator.md builds up. `website manifests` prints what a cluster
+//! The operator that docs/operator-authors/README.md builds up. `website manifests` prints what a cluster
 //! needs, and `website run` works on the cluster of the current kubeconfig, which must reach it through
 //! the Service `website`. `cargo test --example website` needs no cluster.
 

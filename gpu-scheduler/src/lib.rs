@@ -29,7 +29,7 @@
 //! # Ok::<(), gpu_scheduler::Reason>(())
 //! ```
 
-// Each module imports only those above it. docs/architecture.md follows a gang through them.
+// Each module imports only those above it. docs/contributors/architecture.md follows a gang through them.
 //
 // wording, txn       numbers in messages; the transaction behind every what-if
 // model              gangs, and the decisions about them

@@ -1,5 +1,5 @@
 //! What the scheduler remembers of past preemptions: enough to spare a gang that has been evicted, and
-//! to make evictions stop while demand is unchanged. docs/preemption.md has the argument.
+//! to make evictions stop while demand is unchanged. docs/administrators/preemption.md has the argument.
 
 use std::{collections::VecDeque, hash::BuildHasher, time::Duration};
 

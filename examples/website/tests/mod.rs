@@ -208,7 +208,7 @@ fn the_tutorial_shows_this_code() {
         include_str!("mod.rs"),
     ];
     let sources = bare(&sources.concat());
-    let page = include_str!("../../../docs/writing-an-operator.md");
+    let page = include_str!("../../../docs/operator-authors/README.md");
     let blocks: Vec<_> = page
         .split("```rust")
         .skip(1)

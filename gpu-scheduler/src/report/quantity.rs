@@ -1,4 +1,4 @@
-//! The quantity that every preemption lowers while demand is unchanged. See docs/preemption.md.
+//! The quantity that every preemption lowers while demand is unchanged. See docs/administrators/preemption.md.
 
 use std::cmp::Reverse;
 

@@ -14,8 +14,8 @@ use crate::cluster::{Cluster, Operator, program};
 const DASHBOARD: &str = include_str!("../../../deploy/monitoring/dashboard.json");
 const ALERTS: &str = include_str!("../../../deploy/monitoring/alerts.yaml");
 const DOCS: &str = concat!(
-    include_str!("../../../docs/monitoring.md"),
-    include_str!("../../../docs/accounting.md")
+    include_str!("../../../docs/administrators/monitoring.md"),
+    include_str!("../../../docs/administrators/accounting.md")
 );
 
 /// The labels of each metric that has a sample.

@@ -1,4 +1,4 @@
-//! The manifests of docs/workloads.md, with the real kube-controller-manager making their pods.
+//! The manifests of docs/administrators/workloads.md, with the real kube-controller-manager making their pods.
 
 use reconcile_testkit::{ControlPlane, NodeBuilder, eventually};
 use serde_json::Value;
@@ -12,7 +12,7 @@ const QUEUES: &str = "---
 ";
 
 fn documented(kind: &str) -> &'static str {
-    let blocks = include_str!("../../../docs/workloads.md").split("```yaml\n");
+    let blocks = include_str!("../../../docs/administrators/workloads.md").split("```yaml\n");
     let mut blocks = blocks.map(|block| block.split("```").next().unwrap());
     let kind = format!("\nkind: {kind}\n");
     blocks.find(|block| block.contains(&kind)).unwrap()

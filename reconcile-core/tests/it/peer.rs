@@ -1,5 +1,5 @@
 //! Puts kube-runtime and this crate in the same situations. Each difference that
-//! docs/from-kube-runtime.md states is asserted here for both, so a fix on their side shows.
+//! docs/operator-authors/from-kube-runtime.md states is asserted here for both, so a fix on their side shows.
 
 use std::convert::Infallible;
 use std::future::ready;

@@ -1,4 +1,4 @@
-//! The signs of the health agents that clusters come with. docs/health.md lists them.
+//! The signs of the health agents that clusters come with. docs/administrators/health.md lists them.
 //!
 //! A sign is fatal only if GPU work on the node is broken or about to be. One that a monitor's own
 //! trouble can raise, or that tells of a slower node, only keeps new pods away.

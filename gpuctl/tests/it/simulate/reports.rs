@@ -39,7 +39,10 @@ fn page(folder: &TempDir) -> String {
 fn the_manual_shows_what_the_example_prints() {
     let ran = Ran::new(&mut on_examples("-f cluster.yaml -f jobs.yaml"));
     assert_eq!((ran.code, ran.stderr.as_str()), (Some(0), ""));
-    let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/simulate.md"));
+    let manual = fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../docs/administrators/simulate.md"
+    ));
     assert!(
         manual
             .unwrap()

@@ -1,5 +1,5 @@
 //! Sends the same requests to both servers. They must answer alike, but for the cases that
-//! docs/testing.md lists.
+//! docs/operator-authors/testing.md lists.
 
 use reconcile_testkit::{ApiServer, ControlPlane, install_crd};
 use serde_json::{Value, json};

@@ -154,7 +154,8 @@ fn output_that_lacks_something_is_refused_with_the_command_to_run() {
 
 #[test]
 fn the_command_in_messages_is_that_of_the_docs() {
-    let docs = include_str!("../../../../../docs/from-slurm.md").replace("\\\n    ", "");
+    let docs =
+        include_str!("../../../../../docs/administrators/from-slurm.md").replace("\\\n    ", "");
     let ran = run(&saved("sacct-plain.txt"), NODES);
     let command = ran.stderr.split('`').nth(1).unwrap();
     assert!(docs.contains(command) && docs.contains(SINFO), "{command}");

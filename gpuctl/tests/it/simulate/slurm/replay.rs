@@ -67,7 +67,7 @@ fn the_docs_show_the_real_waits_beside_the_simulated_ones() {
     let ran = Ran::new(&mut on_examples(
         "-f slurm/sacct.txt slurm/sinfo.txt slurm/queues.yaml",
     ));
-    let docs = include_str!("../../../../../docs/from-slurm.md");
+    let docs = include_str!("../../../../../docs/administrators/from-slurm.md");
     let shown = docs
         .split("```text\n")
         .nth(1)
