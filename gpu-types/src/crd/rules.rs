@@ -159,14 +159,25 @@ pub(super) fn add_to_queue(root: &mut JSONSchemaProps) {
         ("guarantee", "limit", ABOVE_LIMIT),
         ("lendingLimit", "guarantee", LENDING),
     ] {
-        let rule = format!(
-            "!has(self.{low}) || !has(self.{high}) || self.{low}.all(name, !(name in self.{high}) \
-             || !quantity(string(self.{low}[name])).isGreaterThan(quantity(string(self.{high}[name]))))"
-        );
-        add(spec, low, &rule, message);
+        add(spec, low, &at_most(low, high), message);
     }
     add_span(at(spec, "minRuntime"));
     add_span_above_zero(at(spec, "maxTimeLimit"), ZERO_LIMIT);
+}
+
+/// The rule that no amount in the field `low` is above that of the same name in `high`.
+///
+/// Before Kubernetes 1.34 an amount's text is estimated at megabytes, so a rule may parse only a few.
+/// Under other names it compares integers, and the operator reports the rest in the queue's status.
+fn at_most(low: &str, high: &str) -> String {
+    let (a, b) = (format!("self.{low}[name]"), format!("self.{high}[name]"));
+    format!(
+        "!has(self.{low}) || !has(self.{high}) || \
+         ['gpu', 'cpu', 'memory', 'ephemeral-storage'].all(name, !(name in self.{low}) \
+         || !(name in self.{high}) || !quantity(string({a})).isGreaterThan(quantity(string({b})))) \
+         && self.{low}.all(name, !(name in self.{high}) || type({a}) != int || type({b}) != int \
+         || int({a}) <= int({b}))"
+    )
 }
 
 pub(super) fn add_to_topology(root: &mut JSONSchemaProps) {

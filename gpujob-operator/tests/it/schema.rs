@@ -141,6 +141,14 @@ async fn the_api_server_refuses_bad_resources_by_field_and_so_do_our_checks_of_f
             queue("q", "{guarantee: {gpu: 2}, lendingLimit: {gpu: 3}}"),
             "spec.lendingLimit",
         ),
+        (
+            queue("q", "{guarantee: {gpu/H100: 3}, limit: {gpu/H100: 2}}"),
+            "spec.guarantee",
+        ),
+        (
+            queue("q", "{guarantee: {memory: 1Ti}, limit: {memory: 900Gi}}"),
+            "spec.guarantee",
+        ),
         (queue("q", "{weight: -1}"), "spec.weight"),
         (queue("q", "{minRuntime: 5 minutes}"), "spec.minRuntime"),
         (queue("q", "{maxTimeLimit: 0h}"), "spec.maxTimeLimit"),
