@@ -76,23 +76,23 @@ rules:
   - {apiGroups: [storage.k8s.io], resources: [csidrivers, csinodes, csistoragecapacities, storageclasses], verbs: [list, watch]}
   # The owners of other pods, and what they name. The patch suspends, resumes or ends a workload, or
   # moves a PodGroup of Volcano's on. The operator runs without any of these: see docs/administrators/workloads.md.
-  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list, watch]}
-  - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
-  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch, patch]}
   - apiGroups: [kubeflow.org]
     resources: [jaxjobs, mpijobs, notebooks, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
     verbs: [list, watch, patch]
-  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, workloadpriorityclasses], verbs: [list, watch]}
-  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list, watch, patch]}
-  - {apiGroups: [ray.io], resources: [rayservices], verbs: [list, watch]}
-  - {apiGroups: [scheduling.k8s.io], resources: [podgroups, priorityclasses, workloads], verbs: [list, watch]}
-  - {apiGroups: [scheduling.run.ai, scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch, patch]}
   - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list, watch, patch]}
   - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list, watch, patch]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, workloadpriorityclasses], verbs: [list, watch]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
+  - {apiGroups: [ray.io], resources: [rayservices], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups, priorityclasses, workloads], verbs: [list, watch]}
+  - {apiGroups: [scheduling.run.ai, scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
   # The operator applies its own webhook. A create is limited by name because it is an apply.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -324,33 +324,43 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: gpujob-operator
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: gpujob-operator
-      nodeSelector:
-        kubernetes.io/os: linux
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: gpujob-operator
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
+      nodeSelector:
+        kubernetes.io/os: linux
+      topologySpreadConstraints:
+        - labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: gpujob-operator
+          maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
       containers:
         - name: operator
           image: "gpujob:0.1.0"
           imagePullPolicy: IfNotPresent
+          env:
+            - name: RUST_LOG
+              value: info
+          resources:
+            requests:
+              cpu: 100m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
           args:
             - "--listen=0.0.0.0:8080"
             - "--lease-namespace=kube-system"
             - "--webhook-listen=0.0.0.0:9443"
             - --webhook-service=gpujob-webhook
             - "--namespace=gpujob-system"
-          env:
-            - {name: RUST_LOG, value: "info"}
           ports:
             - {name: http, containerPort: 8080}
             - {name: webhook, containerPort: 9443}
@@ -361,15 +371,6 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          resources:
-            requests:
-              cpu: 100m
-              memory: 256Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          terminationMessagePolicy: FallbackToLogsOnError
 ---
 # The operator fills it in. It is here so that uninstalling removes it.
 apiVersion: admissionregistration.k8s.io/v1
@@ -485,6 +486,12 @@ spec:
     - expression: '!variables.wantsGpus || object.spec.?nodeName.orValue("") == ""'
       reason: Forbidden
       message: "GPUs are handed out by queues here: remove spec.nodeName, and use a nodeSelector"
+    # NVIDIA's runtime gives a container the cards that this variable names, whatever it has requested.
+    - expression: >-
+        variables.containers.all(c, c.?env.orValue([]).all(it,
+        it.name != "NVIDIA_VISIBLE_DEVICES" || it.?value.orValue("") in ["void", "none"]))
+      reason: Forbidden
+      message: "GPUs are handed out by queues here: remove the variable NVIDIA_VISIBLE_DEVICES, which would take other pods' cards"
 ---
 # The accounts believe the annotation submitter.gpucloud.dev/KIND on an object of that kind.
 apiVersion: admissionregistration.k8s.io/v1
@@ -545,6 +552,22 @@ spec:
   matchResources:
     namespaceSelector:
       matchLabels: {gpucloud.dev/managed: "true"}
+---
+# A namespace that has been given a queue cannot go round it by leaving its pods to another scheduler.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpujob-namespaces-with-a-queue
+  labels:
+    app.kubernetes.io/name: gpujob-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: gpujob-queues
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - {key: gpucloud.dev/queue, operator: Exists}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

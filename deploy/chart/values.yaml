@@ -1,8 +1,10 @@
 image:
-  # Required: where you pushed the image that the Dockerfile builds.
+  # Where the image that the Dockerfile builds was pushed. A released chart has it set.
   repository: ""
   # Defaults to the chart's appVersion.
   tag: ""
+  # Such as sha256:0123…. It takes the place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -24,10 +26,31 @@ ipv6: false
 
 resources:
   requests: {cpu: 100m, memory: 256Mi}
+# These are the fields of a pod. The pod that cleans up after `helm uninstall` has them too.
 priorityClassName: ""
 nodeSelector: {kubernetes.io/os: linux}
 tolerations: []
+affinity: {}
+podLabels: {}
 podAnnotations: {}
+# More variables, such as [{name: HTTPS_PROXY, value: "http://proxy.example.com:3128"}].
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+# A constraint without a labelSelector selects the operator's replicas.
+topologySpreadConstraints:
+  - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway}
+
+# Closes the operator's pods but for metrics, the webhook and requests to the API server.
+networkPolicy:
+  enabled: false
+  # Peers, as in a NetworkPolicy's `from`. With none, anyone may connect.
+  metricsFrom: []
+  # The same. The API server has to be among them.
+  webhookFrom: []
+  # The operator calls only the API server. Add a rule for your proxy and for DNS if it goes through one.
+  egress:
+    - ports: [{port: 443, protocol: TCP}, {port: 6443, protocol: TCP}]
 
 healthCheck:
   # Runs `gpuctl probe health` on each suspect node, and lets the result decide whether the node returns.
@@ -54,8 +77,8 @@ metrics:
 # name another user as a workload's submitter.
 protectPodRecords: true
 
-# Refuses GPU pods that would go round the queues. It always does in managed namespaces, and
-# `enabled` extends it to the others.
+# Refuses GPU pods that would go round the queues. It always does in namespaces that are managed or have
+# the label gpucloud.dev/queue, and `enabled` extends it to the others.
 admissionPolicy:
   enabled: false
   # [Warn, Audit] shows what it would refuse.

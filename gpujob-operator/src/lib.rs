@@ -57,7 +57,7 @@ use crate::metrics::Metrics;
 use crate::scheduling::{SharedScheduler, State};
 pub use crate::settings::{HealthCheck, ScaleUp, Settings, Webhook, WebhookAddress};
 use crate::telemetry::Telemetry;
-pub use crate::uninstall::release_pods;
+pub use crate::uninstall::{clean_up, release_pods};
 
 /// The operator's name, and that of its Lease.
 pub const NAME: &str = "gpujob-operator";

@@ -13,8 +13,8 @@ use gpujob_operator::{
     HealthCheck, LEASE_NAMESPACE, NAME, ScaleUp, Settings, Webhook, WebhookAddress,
 };
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use reconcile_core::{Election, Manager};
+use kube::config::Kubeconfig;
+use reconcile_core::{Election, Manager, config};
 use tracing_subscriber::EnvFilter;
 
 /// Runs GpuJobs as gangs. RUST_LOG sets how much it logs.
@@ -25,11 +25,11 @@ struct Arguments {
     command: Option<Command>,
 
     /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 
     /// The kubeconfig's context to use
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
 
     /// Serve /metrics, /healthz and /readyz here, such as 0.0.0.0:8080
@@ -37,7 +37,7 @@ struct Arguments {
     listen: Option<String>,
 
     /// The namespace of the Lease by which replicas choose the one that acts
-    #[arg(long, value_name = "NAME", default_value = LEASE_NAMESPACE)]
+    #[arg(long, global = true, value_name = "NAME", default_value = LEASE_NAMESPACE)]
     lease_namespace: String,
 
     /// How long after a leader dies another replica takes over
@@ -199,8 +199,8 @@ impl From<Flags> for Settings {
 enum Command {
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds,
-    /// Take the operator's finalizer off all pods, after it has been uninstalled
-    ReleasePods,
+    /// After uninstalling: release pods, resume workloads, withdraw requests for nodes, delete the Lease
+    CleanUp,
 }
 
 fn main() -> ExitCode {
@@ -209,7 +209,7 @@ fn main() -> ExitCode {
     start_logging(format);
     let result = match arguments.command {
         Some(Command::Crds) => print_crds(),
-        Some(Command::ReleasePods) => release_pods(&arguments),
+        Some(Command::CleanUp) => clean_up(&arguments),
         None => operate(arguments),
     };
     match result {
@@ -251,24 +251,18 @@ fn print_crds() -> Result<()> {
 }
 
 #[tokio::main]
-async fn release_pods(arguments: &Arguments) -> Result<()> {
-    let config = config(arguments)
+async fn clean_up(arguments: &Arguments) -> Result<()> {
+    let client = kube::Client::try_from(config(arguments).await?)?;
+    gpujob_operator::clean_up(&client, &arguments.lease_namespace)
         .await
-        .context("found no cluster (set KUBECONFIG)")?;
-    let client = kube::Client::try_from(config)?;
-    let released = gpujob_operator::release_pods(&client)
-        .await
-        .context("cannot release the workers' pods")?;
-    tracing::info!(released, "no pod waits for the operator any more");
+        .context("cannot clean up after the operator")?;
+    tracing::info!("nothing waits for the operator any more");
     Ok(())
 }
 
 #[tokio::main]
 async fn operate(arguments: Arguments) -> Result<()> {
-    let config = config(&arguments)
-        .await
-        .context("found no cluster (set KUBECONFIG or pass --kubeconfig)")?;
-    let mut manager = Manager::from_config(NAME, config)?;
+    let mut manager = Manager::from_config(NAME, config(&arguments).await?)?;
     // The proportions of Kubernetes' own 15, 10 and 2 seconds.
     let lease = arguments.lease_duration;
     manager.elect(Election::new(&arguments.lease_namespace, NAME).timing(
@@ -308,17 +302,16 @@ async fn operate(arguments: Arguments) -> Result<()> {
 }
 
 async fn config(arguments: &Arguments) -> Result<Config> {
-    let options = KubeConfigOptions {
-        context: arguments.context.clone(),
-        ..KubeConfigOptions::default()
+    let found = async {
+        let context = arguments.context.as_deref();
+        let file = match &arguments.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path)?,
+            None if context.is_some() => Kubeconfig::read()?,
+            None => return anyhow::Ok(config::infer().await?),
+        };
+        Ok(config::from_kubeconfig(file, context).await?)
     };
-    Ok(match &arguments.kubeconfig {
-        Some(path) => {
-            Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
-        }
-        None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
-        None => Config::infer().await?,
-    })
+    (found.await).context("found no cluster (set KUBECONFIG or pass --kubeconfig)")
 }
 
 #[cfg(test)]

@@ -30,13 +30,12 @@ pub(crate) struct Owners {
 impl Owners {
     pub fn new(manager: &Manager) -> Self {
         let watch = |kind: &Kind, version| {
-            let gvk = GroupVersionKind::gvk(kind.group, version, kind.kind);
             let scope = if kind.is_namespaced() {
                 Scope::Namespaced
             } else {
                 Scope::Cluster
             };
-            let api = ApiResource::from_gvk_with_plural(&gvk, kind.plural);
+            let api = api_resource(kind, version);
             manager.dynamic_projection(api, scope, Watch::all().best_effort())
         };
         let versions = |kind: &&Kind| {
@@ -123,7 +122,12 @@ impl Owners {
     }
 }
 
-fn collection(kind: &Kind, version: &str, namespace: &str) -> Request {
+pub(crate) fn api_resource(kind: &Kind, version: &str) -> ApiResource {
+    let gvk = GroupVersionKind::gvk(kind.group, version, kind.kind);
+    ApiResource::from_gvk_with_plural(&gvk, kind.plural)
+}
+
+pub(crate) fn collection(kind: &Kind, version: &str, namespace: &str) -> Request {
     Request::new(format!(
         "/apis/{}/{version}/namespaces/{namespace}/{}",
         kind.group, kind.plural

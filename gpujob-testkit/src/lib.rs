@@ -7,6 +7,7 @@ pub mod chart;
 #[cfg(feature = "cluster")]
 pub mod checker;
 pub mod dra;
+pub mod manual;
 #[cfg(feature = "cluster")]
 pub mod node;
 #[cfg(feature = "cluster")]

@@ -121,6 +121,7 @@
 mod cache;
 mod client;
 pub mod conditions;
+pub mod config;
 mod controller;
 mod definitions;
 mod error;

@@ -9,34 +9,20 @@ spec:
   selector:
     matchLabels: {{- include "gpujob.selector" . | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "gpujob.labels" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
-      {{- end }}
+    metadata: {{- include "gpujob.podMetadata" (list . (include "gpujob.labels" . | fromYaml)) | nindent 6 }}
     spec:
       serviceAccountName: gpujob-operator
-      {{- with .Values.priorityClassName }}
-      priorityClassName: {{ quote . }}
-      {{- end }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" }}
-      {{- with get $.Values $field }}
-      {{ $field }}: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- end }}
+      {{- include "gpujob.podSpec" . | nindent 6 }}
+      {{- with .Values.topologySpreadConstraints }}
+      {{- $replicas := dict "matchLabels" (include "gpujob.selector" $ | fromYaml) }}
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "gpujob.selector" . | nindent 14 }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+        {{- range . }}
+        - {{ set (deepCopy .) "labelSelector" (.labelSelector | default $replicas) | toYaml | indent 10 | trim }}
+        {{- end }}
+      {{- end }}
       containers:
         - name: operator
-          image: {{ include "gpujob.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "gpujob.container" . | nindent 10 }}
           args:
             - {{ printf "--listen=%s:8080" (ternary "[::]" "0.0.0.0" .Values.ipv6) | quote }}
             - {{ printf "--lease-namespace=%s" .Values.leaseNamespace | quote }}
@@ -55,8 +41,6 @@ spec:
             {{- range .Values.args }}
             - {{ quote . }}
             {{- end }}
-          env:
-            - {name: RUST_LOG, value: {{ quote .Values.logLevel }}}
           ports:
             - {name: http, containerPort: 8080}
             - {name: webhook, containerPort: 9443}
@@ -67,12 +51,6 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          terminationMessagePolicy: FallbackToLogsOnError
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

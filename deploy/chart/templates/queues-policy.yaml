@@ -41,6 +41,12 @@ spec:
     - expression: '!variables.wantsGpus || object.spec.?nodeName.orValue("") == ""'
       reason: Forbidden
       message: "GPUs are handed out by queues here: remove spec.nodeName, and use a nodeSelector"
+    # NVIDIA's runtime gives a container the cards that this variable names, whatever it has requested.
+    - expression: >-
+        variables.containers.all(c, c.?env.orValue([]).all(it,
+        it.name != "NVIDIA_VISIBLE_DEVICES" || it.?value.orValue("") in ["void", "none"]))
+      reason: Forbidden
+      message: "GPUs are handed out by queues here: remove the variable NVIDIA_VISIBLE_DEVICES, which would take other pods' cards"
 ---
 # In a managed namespace it stops what the webhook does not see: DaemonSets, and other webhooks' changes.
 apiVersion: admissionregistration.k8s.io/v1
@@ -54,3 +60,17 @@ spec:
   matchResources:
     namespaceSelector:
       matchLabels: {gpucloud.dev/managed: "true"}
+---
+# A namespace that has been given a queue cannot go round it by leaving its pods to another scheduler.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpujob-namespaces-with-a-queue
+  labels: {{- include "gpujob.labels" . | nindent 4 }}
+spec:
+  policyName: gpujob-queues
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - {key: gpucloud.dev/queue, operator: Exists}

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt};
 
-use super::launch::Peers;
+use super::launch::{Peers, prepend};
 use super::{GpuJob, GpuJobSpec, RoleRuns};
 use crate::{Invalid, names};
 
@@ -25,6 +25,9 @@ const LIVE_FIELDS: [&str; 11] = [
     "suspend",
     "ttlAfterFinished",
 ];
+
+/// NVIDIA's runtime gives a container the cards that this variable names, whatever it has requested.
+pub(super) const VISIBLE_DEVICES: &str = "NVIDIA_VISIBLE_DEVICES";
 
 /// The longest label value, and the longest host name.
 pub(super) const MAX_LABEL: usize = 63;
@@ -134,6 +137,8 @@ impl GpuJob {
             self.add_channel(&mut spec);
         }
         peers.equip(&mut spec);
+        let has_plugins_cards = own.gpus > 0 && !names::is_claimed(worker.gpu_resource);
+        hide_other_cards(&mut spec, has_plugins_cards);
         let worker = spec.containers[0].name.clone();
         let annotations = metadata.annotations.get_or_insert_default();
         annotations.insert(names::WORKER_ANNOTATION.into(), worker);
@@ -254,6 +259,16 @@ fn add_gpus(pod: &mut PodSpec, name: &str, resource: &str, count: u32) {
         }
     }
     tolerate(pod, names::gpu_taints(resource));
+}
+
+/// CUDA's images set [`VISIBLE_DEVICES`] to `all`. A device plugin replaces that in the container that it
+/// serves, and a claim's devices do not depend on it, so every other container is told to have none.
+fn hide_other_cards(pod: &mut PodSpec, worker_has_plugins_cards: bool) {
+    let served = usize::from(worker_has_plugins_cards);
+    let init = pod.init_containers.iter_mut().flatten();
+    for container in pod.containers.iter_mut().skip(served).chain(init) {
+        prepend(container, &[(VISIBLE_DEVICES, "void")]);
+    }
 }
 
 fn tolerate<'a>(pod: &mut PodSpec, taints: impl Iterator<Item = &'a str>) {

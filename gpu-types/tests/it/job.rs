@@ -56,6 +56,39 @@ fn a_job_without_gpus_neither_requests_them_nor_tolerates_their_taint() {
 }
 
 #[test]
+fn only_a_container_that_a_device_plugin_serves_can_see_cards_by_its_image() {
+    let hidden = |gpus: u32, resource: &str| {
+        let other = |name| json!({"name": name, "image": "cuda"});
+        let template =
+            json!({"spec": {"containers": [{}, other("side")], "initContainers": [other("init")]}});
+        let spec = json!({"image": "cuda", "gpus": gpus, "template": template});
+        let spec = pod(spec, Worker::default().on(resource))["spec"].take();
+        let void = json!({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"});
+        [
+            &spec["containers"][0],
+            &spec["containers"][1],
+            &spec["initContainers"][0],
+        ]
+        .map(|it| it["env"].as_array().unwrap().contains(&void))
+    };
+    assert_eq!(hidden(1, "nvidia.com/gpu"), [false, true, true]);
+    assert_eq!(hidden(1, "gpu.nvidia.com/gpu"), [true; 3]);
+    assert_eq!(hidden(0, "nvidia.com/gpu"), [true; 3]);
+
+    let with =
+        |value| json!({"image": "i", "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": value}]});
+    let refusal = named("train", with("all"))
+        .validate()
+        .unwrap_err()
+        .to_string();
+    assert!(
+        refusal.contains("spec.env[0]") && refusal.contains("spec.gpus"),
+        "{refusal}"
+    );
+    named("train", with("none")).validate().unwrap();
+}
+
+#[test]
 fn the_first_container_takes_the_top_level_fields_and_keeps_its_own() {
     let spec = json!({
         "image": "i", "args": ["$(GPUJOB_RANK)"], "gpus": 2, "workers": 4,

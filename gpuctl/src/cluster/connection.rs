@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{Kubeconfig, KubeconfigError};
+use reconcile_core::config;
 
 use super::Cluster;
 
@@ -60,9 +61,13 @@ impl Connection {
             // The pod's service account is used only if there is no kubeconfig at all, so that a
             // broken one never leads to another cluster.
             let own = self.kubeconfig.is_none().then(Config::incluster);
-            return own
+            let mut own = own
                 .and_then(Result::ok)
-                .context("found no cluster: set KUBECONFIG or pass --kubeconfig");
+                .context("found no cluster: set KUBECONFIG or pass --kubeconfig")?;
+            own.proxy_url = config::proxy_from_environment(&own.cluster_url)
+                .await
+                .map_err(unusable)?;
+            return Ok(own);
         };
         let known: Vec<_> = file.contexts.iter().map(|named| &*named.name).collect();
         if !known.contains(&context.as_str()) {
@@ -71,12 +76,21 @@ impl Connection {
                 known.join(", ")
             );
         }
-        let options = KubeConfigOptions {
-            context: Some(context.clone()),
-            ..KubeConfigOptions::default()
-        };
-        let config = Config::from_custom_kubeconfig(file, &options).await;
-        config.map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))
+        let context = context.clone();
+        config::from_kubeconfig(file, Some(&context))
+            .await
+            .map_err(unusable)
+    }
+}
+
+fn unusable(error: KubeconfigError) -> anyhow::Error {
+    match error {
+        KubeconfigError::ParseNoProxy(cause) => {
+            anyhow!(
+                "cannot read NO_PROXY: {cause}; write hosts, domains or ranges with one comma between them"
+            )
+        }
+        _ => anyhow!("cannot use the kubeconfig: {error}"),
     }
 }
 

@@ -7,7 +7,7 @@ mod kinds;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow};
 use futures::AsyncBufRead;
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams};
 use kube::core::Request;
@@ -45,9 +45,10 @@ impl Cluster {
         let (client, server) = runtime.block_on(async {
             let config = connection.config().await?;
             let server = config.cluster_url.to_string();
-            let server = server.trim_end_matches('/').to_owned();
-            if config.proxy_url.is_some() {
-                bail!("cannot reach {server} through a proxy: add it to NO_PROXY, or use the address of `kubectl proxy` as the server");
+            let mut server = server.trim_end_matches('/').to_owned();
+            // The host alone, since the address may hold a password.
+            if let Some(proxy) = config.proxy_url.as_ref().and_then(|it| it.host()) {
+                server += &format!(" (through the proxy {proxy})");
             }
             let client = kube::Client::try_from(config)
                 .map_err(|error| anyhow!("cannot use the credentials for {server}: {error}"))?;

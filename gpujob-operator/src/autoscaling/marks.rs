@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Node;
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, Error, ResourceExt};
 use serde_json::json;
 use tokio::sync::watch;
@@ -37,6 +37,10 @@ pub(super) async fn follow(client: Client, mut nominated: watch::Receiver<Names>
     }
 }
 
+pub(super) async fn remove_all(client: &Client) -> Result<(), Error> {
+    update(&Api::all(client.clone()), &mut None, &Names::new()).await
+}
+
 /// After an error, `marked` is unknown again.
 async fn update(
     nodes: &Api<Node>,
@@ -56,18 +60,8 @@ async fn update(
 
 /// The node cache keeps no annotations.
 async fn find_marked(nodes: &Api<Node>) -> Result<Names, Error> {
-    let (mut marked, mut params) = (Names::new(), ListParams::default().limit(200));
-    loop {
-        let page = nodes.list_metadata(&params).await?;
-        let ours = page
-            .iter()
-            .filter(|node| node.annotations().contains_key(OURS));
-        marked.extend(ours.map(|node| node.name_any().into()));
-        match page.metadata.continue_.as_deref() {
-            None | Some("") => return Ok(marked),
-            Some(token) => params = params.continue_token(token),
-        }
-    }
+    let marked = requests::annotated(nodes, OURS).await?;
+    Ok(marked.iter().map(|node| node.name_any().into()).collect())
 }
 
 async fn set(nodes: &Api<Node>, name: &str, keep: bool) -> Result<(), Error> {

@@ -35,12 +35,15 @@ use gpu_scheduler::workloads::pods::PLACEHOLDER_LABEL;
 use gpu_scheduler::{GangId, NodeNeeds, Shortfall};
 use gpu_types::cluster::Pod;
 use gpu_types::{GpuJob, GpuJobSpec};
-use kube::Client;
+use k8s_openapi::api::core::v1 as core;
+use kube::api::{DeleteParams, ListParams};
+use kube::{Api, Client};
 use parking_lot::Mutex;
 use reconcile_core::{Index, Key, Manager};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
+use self::companions::Companions;
 use self::placeholders::{Placeholders, ShortJob};
 use crate::caches::{Caches, uid_of};
 use crate::scheduling::{SharedScheduler, State};
@@ -144,6 +147,19 @@ pub(crate) fn install(
         }
         Ok(())
     });
+}
+
+/// Deletes every object that asks for nodes, and takes our marks off the nodes.
+pub(crate) async fn withdraw_all(client: &Client, namespace: &str) -> kube::Result<()> {
+    let pods = Api::<core::Pod>::namespaced(client.clone(), namespace);
+    let placeholders = ListParams::default().labels(PLACEHOLDER_LABEL);
+    pods.delete_collection(&DeleteParams::default(), &placeholders)
+        .await?;
+    Companions::read(client, namespace)
+        .await?
+        .update(&[])
+        .await?;
+    marks::remove_all(client).await
 }
 
 /// Publishes what the scheduler knows to those who show it.

@@ -2,6 +2,7 @@
 
 mod answers;
 mod finalizers;
+mod find;
 mod many;
 mod send;
 mod start;
@@ -9,6 +10,7 @@ mod stop;
 
 pub(crate) use self::answers::{allow, explain, refusal, unless_gone};
 pub(crate) use self::finalizers::{release, untrack};
+pub(crate) use self::find::annotated;
 pub(crate) use self::many::{Interrupted, for_each};
 pub(crate) use self::send::{in_namespace, only, post_params, send};
 pub(crate) use self::start::{

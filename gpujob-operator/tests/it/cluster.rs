@@ -1,6 +1,7 @@
 //! The real control plane as a user has it: through kubectl, with operators as processes.
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use gpujob_testkit::chart;
@@ -53,6 +54,22 @@ pub fn program() -> Command {
         .env("KUBECONFIG", "/dev/null")
         .env_remove("KUBERNETES_SERVICE_HOST");
     command
+}
+
+/// The gpuctl beside the operator's program. Only a run that tests the whole workspace is sure to have built it.
+pub fn gpuctl() -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_BIN_EXE_gpujob-operator")).with_file_name("gpuctl");
+    if !path.exists() {
+        assert_ne!(
+            std::env::var("CI").as_deref(),
+            Ok("true"),
+            "gpuctl is not built"
+        );
+        let line =
+            b"\nleft out: the operator's tests with gpuctl: run `cargo build -p gpuctl` first\n";
+        std::io::stderr().write_all(line).unwrap();
+    }
+    path.exists().then_some(path)
 }
 
 impl Cluster {

@@ -78,7 +78,7 @@ impl Site {
     async fn uninstall(&self) {
         let helm = chart::helm(&self.0).unwrap();
         let uninstalling = tokio::task::spawn_blocking(|| run(helm, "uninstall gpujob", ""));
-        let hook = "pods -n gpujob-system -l job-name=gpujob-release-pods";
+        let hook = "pods -n gpujob-system -l job-name=gpujob-clean-up";
         let pod = eventually("the hook's pod", async || {
             self.get(hook)["items"].get(0).cloned()
         })
@@ -133,6 +133,21 @@ const DRA_NODE: &str = "---
   devices: [{name: gpu-0, capacity: {memory: {value: 15Gi}},
              attributes: {type: {string: gpu}, productName: {string: Tesla T4}, uuid: {string: GPU-0}}}]}}
 ";
+/// What an operator leaves in the middle of a preemption and of a request for nodes, and a user's own Job.
+const UNDER_WAY: &str = r#"---
+{apiVersion: batch/v1, kind: Job,
+ metadata: {name: victim, namespace: vision, annotations: {gpucloud.dev/suspended: '{"v":1,"gang":"a=b","at":1}'}},
+ spec: {suspend: true, template: {spec: {restartPolicy: Never, containers: [{name: c, image: i}]}}}}
+---
+{apiVersion: batch/v1, kind: Job, metadata: {name: paused, namespace: vision},
+ spec: {suspend: true, template: {spec: {restartPolicy: Never, containers: [{name: c, image: i}]}}}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: kube-system, labels: {gpucloud.dev/stands-for: u}},
+ spec: {containers: [{name: c, image: i}]}}
+---
+{apiVersion: v1, kind: PodTemplate, metadata: {name: p, namespace: kube-system, labels: {gpucloud.dev/stands-for: u}},
+ template: {spec: {containers: [{name: c, image: i}]}}}
+"#;
 const USER: &str = "--as member -n vision";
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
@@ -179,6 +194,7 @@ async fn helm_installs_confines_users_and_uninstalls_cleanly() {
     site.kubectl(
         "create clusterrolebinding queues --clusterrole gpujob-queue-viewer --user member",
     );
+    a_namespace_with_a_queue_cannot_go_round_it(&site).await;
     site.helm(&format!(
         "{install} --set admissionPolicy.enabled=true,healthCheck.enabled=true"
     ))
@@ -205,8 +221,17 @@ async fn helm_installs_confines_users_and_uninstalls_cleanly() {
     assert!(site.get("resourceclaims -n vision")["items"][0]["metadata"]["finalizers"].is_array());
 
     drop(operator);
+    site.attempt("apply -f -", UNDER_WAY).unwrap();
+    site.kubectl("annotate node a gpucloud.dev/reserved=karpenter.sh/do-not-disrupt karpenter.sh/do-not-disrupt=true");
     site.uninstall().await;
-    let ours = "clusterroles,clusterrolebindings,roles,rolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings,flowschemas,deployments,services";
+    assert_eq!(site.get("job/victim -n vision")["spec"]["suspend"], false);
+    assert_eq!(site.get("job/paused -n vision")["spec"]["suspend"], true);
+    assert_eq!(
+        site.kubectl("get pods,podtemplates -n kube-system -o name"),
+        ""
+    );
+    assert!(!site.get("node/a").to_string().contains("do-not-disrupt"));
+    let ours = "clusterroles,clusterrolebindings,roles,rolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings,flowschemas,deployments,services,leases";
     let left = site.kubectl(&format!("get {ours} -A -o name"));
     assert!(!left.contains("gpujob"), "{left}");
     assert_eq!(site.get("gj/own -n vision")["status"]["phase"], "Running");
@@ -295,6 +320,16 @@ async fn the_built_in_roles_gain_jobs(site: &Site) {
     assert!(can("patch gpujobs --subresource status").is_err());
 }
 
+async fn a_namespace_with_a_queue_cannot_go_round_it(site: &Site) {
+    let pod = "---\n{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: i, resources: {limits: {nvidia.com/gpu: 1}}}]}}";
+    let create = || site.attempt("create --dry-run=server -n vision -f -", pod);
+    create().unwrap();
+    site.kubectl("label namespace vision gpucloud.dev/queue=vision");
+    let refusal = eventually("the policy", async || create().err()).await;
+    assert!(refusal.contains("by queues here"), "{refusal}");
+    site.kubectl("label namespace vision gpucloud.dev/queue-");
+}
+
 async fn the_policy_keeps_gpu_pods_in_the_queues(site: &Site) {
     let create = |namespace: &str, spec: &str| {
         let pod = format!("{{apiVersion: v1, kind: Pod, metadata: {{name: p}}, spec: {{{spec}}}}}");
@@ -333,6 +368,11 @@ async fn the_policy_keeps_gpu_pods_in_the_queues(site: &Site) {
         (
             format!("{gpu}, schedulerName: gpujob, nodeName: a"),
             "nodeName",
+        ),
+        (
+            "containers: [{name: c, image: i, env: [{name: NVIDIA_VISIBLE_DEVICES, value: all}]}]"
+                .into(),
+            "NVIDIA_VISIBLE_DEVICES",
         ),
     ] {
         let refusal = create("vision", &spec).unwrap_err();

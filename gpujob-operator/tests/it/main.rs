@@ -2,10 +2,12 @@
 
 mod cluster;
 mod faults;
+mod in_pods;
 mod install;
 mod kubelet;
 mod manifests;
 mod monitoring;
+mod networks;
 mod overload;
 mod packaged;
 mod permissions;

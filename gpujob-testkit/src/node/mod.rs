@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use reconcile_testkit::{ControlPlane, eventually};
+use reconcile_testkit::{ControlPlane, ControlPlaneBuilder, eventually};
+use tokio::io::copy_bidirectional;
+use tokio::net::{TcpListener, TcpStream};
 
 /// The node's one image, which has only busybox.
 pub const IMAGE: &str = "example.test/busybox:1";
@@ -13,11 +15,15 @@ pub const IMAGE: &str = "example.test/busybox:1";
 pub const FRAMEWORKS: &str = "GPUJOB_TEST_FRAMEWORKS";
 /// Names a folder with other projects' programs.
 pub const OUTSIDE: &str = "GPUJOB_TEST_PROGRAMS";
+/// Name the folders with an earlier release's programs and its chart.
+pub const EARLIER: [&str; 2] = ["GPUJOB_UPGRADE_FROM", "GPUJOB_UPGRADE_CHART"];
+/// A script that stands in for `docker` beside the node.
+pub const DOCKER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/node/docker.sh");
 
 const INSIDE: &str = "GPUJOB_TEST_ISOLATED";
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/node");
-const PROGRAMS: &str = "unshare ip containerd ctr runc busybox coredns kubelet \
-                        etcd kube-apiserver kube-controller-manager kubectl helm";
+const PROGRAMS: &str = "unshare ip containerd ctr runc busybox buildah coredns kubelet \
+                        etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm";
 const PLUGINS: [&str; 3] = ["/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"];
 
 /// Prints the ends of the node's logs if the test fails, since they go with its mounts.
@@ -37,16 +43,42 @@ impl Drop for Logs {
 /// that does, and returns `None`. In there it returns a control plane with these feature gates on, once its
 /// node `real` is ready.
 pub async fn start(gates: &[&str]) -> Option<(ControlPlane, Logs)> {
+    start_with(ControlPlane::builder().controller_manager(&[]), gates).await
+}
+
+/// As [`start`], with all that an operator needs to run in a pod there: kube-scheduler, service accounts,
+/// and ways from pods to the API server and from that to webhooks. It needs a runtime with worker threads.
+pub async fn start_for_operators() -> Option<(ControlPlane, Logs)> {
+    let plane = ControlPlane::builder()
+        .api_server_flag("--disable-admission-plugins=TaintNodesByCondition")
+        .api_server_flag("--enable-aggregator-routing=true")
+        .controller_manager(&["--root-ca-file=apiserver.crt"])
+        .scheduler(&[]);
+    let (plane, logs) = start_with(plane, &[]).await?;
+    // There is no kube-proxy, so the address of the Service `kubernetes` is served here.
+    let address = ["address", "add", "10.96.0.1/32", "dev", "pods"];
+    assert!(Command::new("ip").args(address).status().unwrap().success());
+    let service = TcpListener::bind("10.96.0.1:443").await.unwrap();
+    let server = plane.config().cluster_url.authority().unwrap().to_string();
+    tokio::spawn(async move {
+        while let Ok((mut pod, _)) = service.accept().await {
+            let mut server = TcpStream::connect(&server).await.unwrap();
+            tokio::spawn(async move { copy_bidirectional(&mut pod, &mut server).await });
+        }
+    });
+    Some((plane, logs))
+}
+
+async fn start_with(plane: ControlPlaneBuilder, gates: &[&str]) -> Option<(ControlPlane, Logs)> {
     if env::var_os(INSIDE).is_none() {
         run_isolated();
         return None;
     }
     let logs = Logs;
     let gates = Vec::from_iter(gates.iter().map(|it| format!("{it}=true"))).join(",");
-    let plane = ControlPlane::builder()
+    let plane = plane
         .api_server_flag(format!("--feature-gates={gates}"))
-        .api_server_flag("--kubelet-preferred-address-types=InternalIP")
-        .controller_manager(&[]);
+        .api_server_flag("--kubelet-preferred-address-types=InternalIP");
     let plane = plane.start().await.unwrap();
     let mut node = Command::new("bash");
     node.arg(format!("{HERE}/node.sh")).arg(plane.kubeconfig());
@@ -134,7 +166,7 @@ fn isolator() -> Result<Command, String> {
         format!("PATH={}", env::join_paths(path).unwrap().display()),
         format!("{INSIDE}=1"),
     ];
-    for name in [FRAMEWORKS, OUTSIDE] {
+    for name in [FRAMEWORKS, OUTSIDE].into_iter().chain(EARLIER) {
         settings.extend(env::var(name).map(|value| format!("{name}={value}")));
     }
     // With no other variable, no proxy or kubeconfig of the user's gets in.

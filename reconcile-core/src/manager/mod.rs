@@ -84,8 +84,7 @@ impl Manager {
     /// # Errors
     /// If there is no usable configuration.
     pub async fn infer(name: &str) -> Result<Self, kube_client::Error> {
-        let config = Config::infer().await;
-        Self::from_config(name, config.map_err(kube_client::Error::InferConfig)?)
+        Self::from_config(name, crate::config::infer().await?)
     }
 
     /// A manager for the cluster that `config` describes. Its Events come from `name`.

@@ -15,6 +15,7 @@ mod own_writes;
 mod ownership;
 mod pace;
 mod peer;
+mod proxies;
 mod queue;
 mod real;
 mod recorder;

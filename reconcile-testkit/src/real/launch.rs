@@ -47,11 +47,15 @@ impl Cluster {
         };
         cluster.write_credentials()?;
         cluster.run("etcd", &cluster.etcd_flags())?;
-        cluster.api_server_flags = [
-            cluster.default_api_server_flags(),
-            options.api_server_flags.clone(),
-        ]
-        .concat();
+        let name = |flag: &str| flag.split('=').next().map(str::to_owned);
+        let mut flags = cluster.default_api_server_flags();
+        flags.retain(|it| {
+            options
+                .api_server_flags
+                .iter()
+                .all(|own| name(own) != name(it))
+        });
+        cluster.api_server_flags = [flags, options.api_server_flags.clone()].concat();
         let config = cluster.start_api_server()?;
         for (program, flags) in &options.companions {
             cluster.start_companion(program, flags)?;

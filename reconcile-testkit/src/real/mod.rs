@@ -185,7 +185,8 @@ impl std::fmt::Debug for ControlPlane {
 }
 
 impl ControlPlaneBuilder {
-    /// Adds a flag for kube-apiserver, such as `--feature-gates=DRAConsumableCapacity=true`.
+    /// Adds a flag for kube-apiserver, such as `--feature-gates=DRAConsumableCapacity=true`. It
+    /// replaces a default of the same name.
     pub fn api_server_flag(mut self, flag: impl Into<String>) -> Self {
         self.api_server_flags.push(flag.into());
         self

@@ -187,7 +187,7 @@ impl Peers<'_> {
 }
 
 /// Puts first those of `variables` that the container does not set, so that its own can refer to them.
-fn prepend(container: &mut Container, variables: &[(impl AsRef<str>, impl AsRef<str>)]) {
+pub(super) fn prepend(container: &mut Container, variables: &[(impl AsRef<str>, impl AsRef<str>)]) {
     let env = container.env.get_or_insert_default();
     let variables = variables.iter().map(|it| (it.0.as_ref(), it.1.as_ref()));
     let unset = variables.filter(|(name, _)| env.iter().all(|own| own.name != *name));

@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{Container, EnvVar, PodSpec, ResourceRequirement
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::launch::WORKER_VARIABLES;
+use super::worker::VISIBLE_DEVICES;
 use super::{GpuJob, GpuJobSpec};
 use crate::cluster::{Quantity, Vendor};
 use crate::invalid::{
@@ -289,6 +290,13 @@ fn environment(field: &str, variables: Option<&[EnvVar]>) -> Result<(), Invalid>
             let problem = format!(
                 "the operator sets {} on every worker: remove it",
                 variable.name
+            );
+            return Err(Invalid::new(format!("{field}[{index}].name"), problem));
+        }
+        let hides = matches!(variable.value.as_deref(), Some("void" | "none"));
+        if variable.name == VISIBLE_DEVICES && !hides {
+            let problem = format!(
+                "{VISIBLE_DEVICES} would take other jobs' cards: remove it, and ask for GPUs with spec.gpus"
             );
             return Err(Invalid::new(format!("{field}[{index}].name"), problem));
         }
