@@ -1,5 +1,4 @@
-# Runs `gpuctl probe` on one GPU of the cluster. No image of gpuctl is published, so the pod waits
-# ten minutes for you to copy the binary in. docs/administrators/probes.md has the commands.
+# Runs `gpuctl probe` on one GPU of the cluster. See docs/administrators/probes.md.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -20,19 +19,9 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: probe
-          # Any image whose glibc is as new as that of the machine that built gpuctl.
-          image: debian:13-slim
-          command:
-            - sh
-            - -c
-            - |
-              for _ in $(seq 600); do
-                [ -x /probe/gpuctl ] && exec /probe/gpuctl "$@"
-                sleep 1
-              done
-              echo "no binary was copied to /probe/gpuctl" >&2
-              exit 1
-            - gpuctl
+          # Where you pushed the image that the Dockerfile builds.
+          image: registry.example/gpujob:0.1.0
+          command: [gpuctl]
           # For example [probe, --expect, time-slicing, -o, json].
           args: [probe]
           env:

@@ -1,4 +1,5 @@
 # Prometheus rules. The chart can install them for the Prometheus Operator, from a copy that scripts/generate makes.
+# docs/administrators/runbook.md has an entry for each.
 groups:
   - name: gpujob
     rules:

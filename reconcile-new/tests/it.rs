@@ -1,8 +1,10 @@
-//! Makes an operator as a user would, and then formats, lints, builds and tests it.
+//! Makes an operator as the quick start says, and then formats, lints, builds and tests it.
 
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
+
+use gpujob_testkit::manual;
 
 fn make(folder: &Path, kind: &str, group: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_reconcile-new"));
@@ -16,12 +18,15 @@ fn make(folder: &Path, kind: &str, group: &str) -> Output {
 #[test]
 fn what_it_makes_is_tidy_and_passes_its_own_tests() {
     let parent = tempfile::tempdir().unwrap();
-    let folder = parent.path().join("backup-operator");
-    assert!(
-        make(&folder, "Backup", "storage.example.com")
-            .status
-            .success()
-    );
+    let checkout = parent.path().join("checkout");
+    fs::create_dir(&checkout).unwrap();
+    let commands = manual::commands("docs/operator-authors/README.md", "Quick start");
+    let mut commands = commands.lines();
+    let mut next = |start: &str| commands.next().unwrap().strip_prefix(start).unwrap();
+    let mut new = Command::new(env!("CARGO_BIN_EXE_reconcile-new"));
+    new.args(next("cargo run -p reconcile-new -- ").split(' '));
+    assert!(new.current_dir(&checkout).status().unwrap().success());
+    let folder = checkout.join(next("cd "));
     // The workspace's versions and target folder, so that little is fetched or built again.
     fs::copy(
         Path::new(env!("CARGO_MANIFEST_DIR")).join("../Cargo.lock"),
@@ -48,7 +53,9 @@ fn what_it_makes_is_tidy_and_passes_its_own_tests() {
     };
     cargo("fmt --check");
     cargo("clippy --all-targets -- --deny warnings");
-    assert!(cargo("test").contains("2 passed"));
+    assert!(cargo(next("cargo ")).contains("2 passed"));
+    assert!(cargo(next("cargo ")).contains("backups.storage.example.com"));
+    assert_eq!(commands.next(), None);
     for file in ["Cargo.toml", "Dockerfile", "README.md"] {
         assert!(
             !fs::read_to_string(folder.join(file))

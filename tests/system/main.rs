@@ -19,6 +19,7 @@ mod grace;
 mod health;
 mod histories;
 mod life;
+mod manual;
 mod metrics;
 mod moves;
 mod node_classes;

@@ -1,6 +1,6 @@
 //! Other projects' real controllers run their own samples against the operator.
 //!
-//! DEVELOPERS.md says where the programs and the samples come from. `owners` has the twins of these
+//! docs/contributors/testing.md says where the programs and the samples come from. `owners` has the twins of these
 //! tests that need neither.
 //!
 //! | File | Job |

@@ -1,5 +1,5 @@
 //! NVIDIA's own device plugin, feature discovery and DRA driver under the real kubelet, on NVIDIA's mock
-//! of NVML. DEVELOPERS.md says where the programs come from.
+//! of NVML. docs/contributors/testing.md says where the programs come from.
 
 use std::fs::{self, File};
 use std::io::Write;
