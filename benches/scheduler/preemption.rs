@@ -193,12 +193,12 @@ impl Shape {
 
 pub fn report_peers() {
     println!("Milliseconds to preempt\n");
-    println!("| Shape | Victims | To decide | Until placed | Peer | Times faster |");
-    println!("|---|--:|--:|--:|--:|--:|");
-    for (name, shape, evicts, peer) in [
-        ("Kueue: 200 pods into an eighth", kueue(), true, 231.0),
-        ("KAI: reclaim half", kai(1000, 500, 4000), true, 6150.0),
-        ("KAI: cannot reclaim", kai(100, 10, 721), false, 51_000.0),
+    println!("| Shape | Victims | To decide | Until placed |");
+    println!("|---|--:|--:|--:|");
+    for (name, shape, evicts) in [
+        ("Kueue: 200 pods into an eighth", kueue(), true),
+        ("KAI: reclaim half", kai(1000, 500, 4000), true),
+        ("KAI: cannot reclaim", kai(100, 10, 721), false),
     ] {
         let Figures {
             victims,
@@ -211,8 +211,7 @@ pub fn report_peers() {
         } else {
             "-".into()
         };
-        let faster = peer / decide;
-        println!("| {name} | {victims} | {decide:.2} | {in_all} | {peer} | {faster:.0} |");
+        println!("| {name} | {victims} | {decide:.2} | {in_all} |");
     }
 }
 

@@ -304,7 +304,7 @@ impl Bookkeeper {
             let (start, end) = reading.booked_times();
             let booking = reading.booking.as_mut()?;
             match end {
-                Some(end) if end < until => readings.losses.judge(reading),
+                Some(end) if end < until => reading.judge(&mut readings.losses),
                 _ => booking.running_until = until,
             }
             let (gpus, ran) = (reading.gpus.as_ref()?, end.map_or(0, |end| end - start));

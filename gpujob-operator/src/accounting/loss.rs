@@ -9,7 +9,7 @@ use gpu_scheduler::workloads::owners::Lineage;
 use gpu_types::cluster::{Pod, PodPhase};
 use reconcile_core::Key;
 
-use super::{Second, meter::Reading};
+use super::Second;
 use crate::caches::{Caches, uid_of};
 
 /// A pod that is stopped this soon after another of its gang has failed goes because of that failure.
@@ -47,19 +47,11 @@ impl Losses {
         }
     }
 
-    /// Sets the loss of a pod that has ended or is stopping. Its workload may tell only later, or be
-    /// gone by then, so this is asked at each change of the pod and once more when it is booked.
-    pub fn judge(&mut self, reading: &mut Reading) {
-        let (pod, Some(end)) = (&*reading.pod, reading.end) else {
-            return;
-        };
-        if pod.has_finished() {
-            reading.loss = None;
-        } else if reading.loss.is_none() {
-            reading.loss = match owner_of(pod) {
-                Some(_) => shown_by(pod).or_else(|| self.of_worker(pod)),
-                None => self.of_other(pod, reading.start, end),
-            };
+    /// The loss of a pod that ran from `start` to `end` and has not finished its work.
+    pub fn of(&mut self, pod: &Pod, start: Second, end: Second) -> Option<Loss> {
+        match owner_of(pod) {
+            Some(_) => shown_by(pod).or_else(|| self.of_worker(pod)),
+            None => self.of_other(pod, start, end),
         }
     }
 

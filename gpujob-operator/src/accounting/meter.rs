@@ -104,6 +104,19 @@ impl Reading {
         }
     }
 
+    /// Sets the loss of a pod that has ended or is stopping. Its workload may tell only later, or be
+    /// gone by then, so this is asked at each change of the pod and once more when it is booked.
+    pub fn judge(&mut self, losses: &mut Losses) {
+        let Some(end) = self.end else {
+            return;
+        };
+        if self.pod.has_finished() {
+            self.loss = None;
+        } else if self.loss.is_none() {
+            self.loss = losses.of(&self.pod, self.start, end);
+        }
+    }
+
     /// From when to when it is booked.
     pub fn booked_times(&self) -> (Second, Option<Second>) {
         let (delay, earliest) = self
@@ -180,7 +193,7 @@ impl Meter {
 impl Readings {
     fn add(&mut self, pod: Arc<Pod>, now: Second) {
         let mut reading = Reading::new(pod, now);
-        self.losses.judge(&mut reading);
+        reading.judge(&mut self.losses);
         if let Some(new) = &mut self.new {
             new.push(reading.pod.uid.clone());
         }
@@ -195,7 +208,7 @@ impl Readings {
         let left = reading.gone_at.filter(|_| !pod.has_ended());
         let ends = [reading.end, end_of(&pod, now, now), left];
         (reading.end, reading.pod) = (ends.into_iter().flatten().min(), pod);
-        self.losses.judge(reading);
+        reading.judge(&mut self.losses);
     }
 
     fn clean(&mut self, now: Second) {

@@ -43,7 +43,7 @@ impl Site {
         script.envs(
             gpuctl
                 .get_envs()
-                .map(|(name, value)| (name, value.unwrap())),
+                .filter_map(|(name, value)| Some((name, value?))),
         );
         Terminal::of(script)
     }
