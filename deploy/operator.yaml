@@ -444,6 +444,29 @@ spec:
       reason: Forbidden
       messageExpression: '"only the scheduler writes the annotation " + variables.changed[0] + ": leave it as it is, and remove it from a copy"'
 ---
+# The CRD compares only the common resources, since its rules must have a bounded cost. This compares all.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpujob-queue-amounts
+  labels:
+    app.kubernetes.io/name: gpujob-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [gpucloud.dev], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [gpuqueues]}
+  validations:
+    - expression: >-
+        !has(object.spec) || !has(object.spec.guarantee) || !has(object.spec.limit) || object.spec.guarantee.all(name, !(name in object.spec.limit) ||
+        !quantity(string(object.spec.guarantee[name])).isGreaterThan(quantity(string(object.spec.limit[name]))))
+      message: "spec.guarantee: the guarantee is above the limit: lower it, or raise the limit"
+    - expression: >-
+        !has(object.spec) || !has(object.spec.lendingLimit) || !has(object.spec.guarantee) || object.spec.lendingLimit.all(name, !(name in object.spec.guarantee) ||
+        !quantity(string(object.spec.lendingLimit[name])).isGreaterThan(quantity(string(object.spec.guarantee[name]))))
+      message: "spec.lendingLimit: a queue lends only from its guarantee: keep lendingLimit within it"
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -487,7 +510,10 @@ spec:
       reason: Forbidden
       message: "GPUs are handed out by queues here: remove spec.nodeName, and use a nodeSelector"
     # NVIDIA's runtime gives a container the cards that this variable names, whatever it has requested.
+    # NVIDIA's own agents set it, so this holds only in the namespaces of teams.
     - expression: >-
+        !namespaceObject.metadata.?labels.orValue({}).exists(key, key == "gpucloud.dev/queue" ||
+        key == "gpucloud.dev/managed" && namespaceObject.metadata.labels[key] == "true") ||
         variables.containers.all(c, c.?env.orValue([]).all(it,
         it.name != "NVIDIA_VISIBLE_DEVICES" || it.?value.orValue("") in ["void", "none"]))
       reason: Forbidden
@@ -536,6 +562,17 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: gpujob-pod-records
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpujob-queue-amounts
+  labels:
+    app.kubernetes.io/name: gpujob-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: gpujob-queue-amounts
   validationActions: [Deny]
 ---
 # In a managed namespace it stops what the webhook does not see: DaemonSets, and other webhooks' changes.

@@ -10,6 +10,7 @@ spec:
   template:
     spec:
       restartPolicy: Never
+      schedulerName: gpujob
       automountServiceAccountToken: false
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}

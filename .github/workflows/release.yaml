@@ -111,7 +111,8 @@ jobs:
         run: |
           cp deploy/chart/files/crds.yaml "$RUNNER_TEMP/files"
           (cd "$RUNNER_TEMP/files" && sha256sum -- * >"$RUNNER_TEMP/SHA256SUMS")
-          awk '/^## / { sections++; next } sections == 1' CHANGELOG.md >"$RUNNER_TEMP/notes.md"
+          awk '/^## / { sections++; next } sections == 1' CHANGELOG.md |
+            sed "s|](docs/|]($GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME/docs/|g" >"$RUNNER_TEMP/notes.md"
           gh release create "$GITHUB_REF_NAME" --verify-tag --notes-file "$RUNNER_TEMP/notes.md" \
             "$RUNNER_TEMP"/files/* "$RUNNER_TEMP/SHA256SUMS"
 
@@ -122,7 +123,17 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: cargo publish --locked --workspace --exclude gpujob-testkit --exclude gpujob-workspace
+      # One at a time, in the order of their dependencies. The registry takes only a few new crates at
+      # once, and a second run of this job passes over what the first has published.
+      - run: |
+          for crate in reconcile-testkit reconcile-core reconcile-new gpu-types gpu-sharing gpu-scheduler gpujob-operator gpuctl; do
+            until cargo publish --locked --package "$crate" 2>&1 | tee "$RUNNER_TEMP/said"; do
+              grep -q 'already exists' "$RUNNER_TEMP/said" && break
+              grep -q 'Too Many Requests' "$RUNNER_TEMP/said"
+              sleep 610
+            done
+          done
+        shell: bash
         env:
           CARGO_REGISTRY_TOKEN: ${{ secrets.CARGO_REGISTRY_TOKEN }}
           # The libraries choose no Kubernetes version, and k8s-openapi does not build without one.

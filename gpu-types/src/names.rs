@@ -6,6 +6,9 @@ pub const SCHEDULER: &str = "gpujob";
 /// The resource that a worker requests unless it is placed on another vendor's cards.
 pub const NVIDIA_GPU: &str = "nvidia.com/gpu";
 
+/// NVIDIA's runtime gives a container the cards that this variable names, whatever it has requested.
+pub const VISIBLE_DEVICES: &str = "NVIDIA_VISIBLE_DEVICES";
+
 /// The resource of AMD's whole cards.
 pub const AMD_GPU: &str = "amd.com/gpu";
 

@@ -311,7 +311,7 @@ async fn config(arguments: &Arguments) -> Result<Config> {
         };
         Ok(config::from_kubeconfig(file, context).await?)
     };
-    (found.await).context("found no cluster (set KUBECONFIG or pass --kubeconfig)")
+    (found.await).context("found no usable cluster (set KUBECONFIG or pass --kubeconfig)")
 }
 
 #[cfg(test)]

@@ -8,10 +8,10 @@
 //! | Is on loopback, is not served by HTTPS, or is named in `NO_PROXY` | Directly |
 //! | Any other, also from inside a pod | Through `HTTPS_PROXY`, if that is set |
 
+use std::env;
 use std::net::IpAddr;
 
 use http::Uri;
-use hyper_util::client::proxy::matcher::Matcher;
 use kube_client::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube_client::{Config, Error};
 use serde_json::json;
@@ -25,7 +25,7 @@ pub async fn infer() -> Result<Config, Error> {
     let stated = Kubeconfig::read()
         .ok()
         .and_then(|file| stated_proxy(&file, None));
-    config.proxy_url = proxy(&config.cluster_url, stated).await?;
+    complete(&mut config, stated).await?;
     Ok(config)
 }
 
@@ -43,7 +43,7 @@ pub async fn from_kubeconfig(
         ..KubeConfigOptions::default()
     };
     let mut config = Config::from_custom_kubeconfig(file, &options).await?;
-    config.proxy_url = proxy(&config.cluster_url, stated).await?;
+    complete(&mut config, stated).await?;
     Ok(config)
 }
 
@@ -52,10 +52,7 @@ pub async fn from_kubeconfig(
 /// # Errors
 /// If one of the two is malformed.
 pub async fn proxy_from_environment(server: &Uri) -> Result<Option<Uri>, KubeconfigError> {
-    // Only hyper's matcher takes `example.com` for its subdomains too, and only kube-client's knows
-    // ports and `*.example.com`.
-    let is_exempt = Matcher::from_env().intercept(server).is_none();
-    if is_exempt || server.scheme_str() != Some("https") || is_loopback(server) {
+    if is_exempt(server) || server.scheme_str() != Some("https") || is_loopback(server) {
         return Ok(None);
     }
     let file = json!({
@@ -71,11 +68,19 @@ pub async fn proxy_from_environment(server: &Uri) -> Result<Option<Uri>, Kubecon
         .transpose()
 }
 
-async fn proxy(server: &Uri, stated: Option<String>) -> Result<Option<Uri>, KubeconfigError> {
-    match stated {
-        Some(url) => parse(&url).map(Some),
-        None => proxy_from_environment(server).await,
+async fn complete(
+    config: &mut Config,
+    stated_proxy: Option<String>,
+) -> Result<(), KubeconfigError> {
+    config.proxy_url = match stated_proxy {
+        Some(url) => Some(parse(&url)?),
+        None => proxy_from_environment(&config.cluster_url).await?,
+    };
+    // A public client has no secret, and kube-client refreshes no token without that key.
+    if let Some(login) = (config.auth_info.auth_provider.as_mut()).filter(|it| it.name == "oidc") {
+        login.config.entry("client-secret".into()).or_default();
     }
+    Ok(())
 }
 
 fn stated_proxy(file: &Kubeconfig, context: Option<&str>) -> Option<String> {
@@ -96,6 +101,16 @@ fn parse(proxy: &str) -> Result<Uri, KubeconfigError> {
     format!("{scheme}{proxy}")
         .parse()
         .map_err(KubeconfigError::ParseProxyUrl)
+}
+
+/// The two forms in `NO_PROXY` that kube-client misses: a domain for its subdomains, and an address with a port.
+fn is_exempt(server: &Uri) -> bool {
+    let mut lists = ["NO_PROXY", "no_proxy"].into_iter().flat_map(env::var);
+    let list = lists.find(|it| !it.is_empty()).unwrap_or_default();
+    let host = server.host().unwrap_or_default().to_lowercase();
+    let with_port = format!("{host}:{}", server.port_u16().unwrap_or(443));
+    let mut entries = list.split(',').map(|it| it.trim().to_lowercase());
+    entries.any(|it| it == with_port || host.ends_with(&format!(".{it}")))
 }
 
 fn is_loopback(server: &Uri) -> bool {

@@ -31,6 +31,7 @@ mod overstay;
 mod owners;
 mod pipelines;
 mod placement;
+mod planes;
 mod preemption;
 mod queue_access;
 mod queue_changes;

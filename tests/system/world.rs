@@ -17,11 +17,11 @@ use reconcile_testkit::{
     install_crd,
 };
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, MutexGuard};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use crate::objects;
+use crate::planes::{self, Borrowed};
 use crate::stage::CRDS;
 
 /// A worker with this annotation takes that many seconds to start.
@@ -32,10 +32,6 @@ pub const STOPS_IN: &str = "test/stops-in";
 
 /// A worker with this annotation succeeds after that many seconds. Others run until they are told.
 pub const RUNS_FOR: &str = "test/runs-for";
-
-/// Nodes belong to no namespace, so tests take turns on the real server.
-static TURN: Mutex<()> = Mutex::const_new(());
-static INSTALLED: std::sync::Once = std::sync::Once::new();
 
 pub struct World {
     pub client: Client,
@@ -49,7 +45,8 @@ pub struct World {
     checker: Checker,
     operator: Option<JoinHandle<()>>,
     operators_started: usize,
-    _turn: Option<MutexGuard<'static, ()>>,
+    /// Last, so that all that works on it is dropped first.
+    pub plane: Option<Borrowed>,
 }
 
 pub fn gpu_node(name: &str, gpus: u32) -> NodeBuilder {
@@ -80,15 +77,14 @@ impl World {
         let server = ApiServer::new();
         // The real server has no collector here either, so the operator alone must clean up.
         server.set_garbage_collection(false);
-        Self::on(server.client(), Some(server), None).await
+        Self::on(server.client(), Some(server)).await
     }
 
     pub async fn real() -> Option<Self> {
-        let turn = TURN.lock().await;
-        let plane = ControlPlane::shared().await?;
-        INSTALLED.call_once(|| chart::install(plane));
-        let mut world = Self::on(plane.client(), None, Some(turn)).await;
-        world.operator_client = chart::operator_client(plane);
+        let plane = planes::borrow().await?;
+        let mut world = Self::on(plane.client(), None).await;
+        world.operator_client = chart::operator_client(&plane);
+        world.plane = Some(plane);
         world.sweep().await;
         Some(world)
     }
@@ -96,16 +92,12 @@ impl World {
     /// On a control plane that no other test uses.
     pub async fn on_own(plane: &ControlPlane) -> Self {
         chart::install(plane);
-        let mut world = Self::on(plane.client(), None, None).await;
+        let mut world = Self::on(plane.client(), None).await;
         world.operator_client = chart::operator_client(plane);
         world
     }
 
-    async fn on(
-        client: Client,
-        server: Option<ApiServer>,
-        turn: Option<MutexGuard<'static, ()>>,
-    ) -> Self {
+    async fn on(client: Client, server: Option<ApiServer>) -> Self {
         for crd in &*CRDS {
             install_crd(&client, crd).await.unwrap();
         }
@@ -137,7 +129,7 @@ impl World {
             server,
             operator: None,
             operators_started: 0,
-            _turn: turn,
+            plane: None,
         }
     }
 

@@ -1,4 +1,5 @@
 # Written by scripts/generate from deploy/monitoring/alerts.yaml. Do not edit.
+# docs/administrators/runbook.md has an entry for each.
 groups:
   - name: gpujob
     rules:

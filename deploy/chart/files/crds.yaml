@@ -4791,10 +4791,10 @@ spec:
             x-kubernetes-validations:
             - fieldPath: .guarantee
               message: "the guarantee is above the limit: lower it, or raise the limit"
-              rule: "!has(self.guarantee) || !has(self.limit) || ['gpu', 'cpu', 'memory', 'ephemeral-storage'].all(name, !(name in self.guarantee) || !(name in self.limit) || !quantity(string(self.guarantee[name])).isGreaterThan(quantity(string(self.limit[name])))) && self.guarantee.all(name, !(name in self.limit) || type(self.guarantee[name]) != int || type(self.limit[name]) != int || int(self.guarantee[name]) <= int(self.limit[name]))"
+              rule: "!has(self.guarantee) || !has(self.limit) || ['gpu', 'cpu', 'memory', 'ephemeral-storage', 'pods'].all(name, !(name in self.guarantee) || !(name in self.limit) || !quantity(string(self.guarantee[name])).isGreaterThan(quantity(string(self.limit[name]))))"
             - fieldPath: .lendingLimit
               message: "a queue lends only from its guarantee: keep lendingLimit within it"
-              rule: "!has(self.lendingLimit) || !has(self.guarantee) || ['gpu', 'cpu', 'memory', 'ephemeral-storage'].all(name, !(name in self.lendingLimit) || !(name in self.guarantee) || !quantity(string(self.lendingLimit[name])).isGreaterThan(quantity(string(self.guarantee[name])))) && self.lendingLimit.all(name, !(name in self.guarantee) || type(self.lendingLimit[name]) != int || type(self.guarantee[name]) != int || int(self.lendingLimit[name]) <= int(self.guarantee[name]))"
+              rule: "!has(self.lendingLimit) || !has(self.guarantee) || ['gpu', 'cpu', 'memory', 'ephemeral-storage', 'pods'].all(name, !(name in self.lendingLimit) || !(name in self.guarantee) || !quantity(string(self.lendingLimit[name])).isGreaterThan(quantity(string(self.guarantee[name]))))"
           status:
             description: >-
               What the queue and those below it hold and wait for. Only the operator writes

@@ -20,12 +20,13 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{/* A pod's metadata. It takes the chart's root, and the labels that podLabels may not replace. */}}
 {{- define "gpujob.podMetadata" -}}
 {{- $values := (first .).Values }}
+{{- $own := $values.podLabels | default dict }}
 {{- range $key, $_ := last . }}
-{{- if hasKey $values.podLabels $key }}
+{{- if hasKey $own $key }}
 {{- fail (printf "the chart sets the label %s: remove it from podLabels" $key) }}
 {{- end }}
 {{- end -}}
-labels: {{- merge (dict) (last .) $values.podLabels | toYaml | nindent 2 }}
+labels: {{- merge (dict) (last .) $own | toYaml | nindent 2 }}
 {{- with $values.podAnnotations }}
 annotations: {{- toYaml . | nindent 2 }}
 {{- end }}
@@ -53,7 +54,7 @@ volumes: {{- toYaml . | nindent 2 }}
 {{- define "gpujob.container" -}}
 image: {{ include "gpujob.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
-env: {{- prepend .Values.extraEnv (dict "name" "RUST_LOG" "value" .Values.logLevel) | toYaml | nindent 2 }}
+env: {{- prepend (.Values.extraEnv | default list) (dict "name" "RUST_LOG" "value" .Values.logLevel) | toYaml | nindent 2 }}
 {{- with .Values.extraVolumeMounts }}
 volumeMounts: {{- toYaml . | nindent 2 }}
 {{- end }}

@@ -42,7 +42,10 @@ spec:
       reason: Forbidden
       message: "GPUs are handed out by queues here: remove spec.nodeName, and use a nodeSelector"
     # NVIDIA's runtime gives a container the cards that this variable names, whatever it has requested.
+    # NVIDIA's own agents set it, so this holds only in the namespaces of teams.
     - expression: >-
+        !namespaceObject.metadata.?labels.orValue({}).exists(key, key == "gpucloud.dev/queue" ||
+        key == "gpucloud.dev/managed" && namespaceObject.metadata.labels[key] == "true") ||
         variables.containers.all(c, c.?env.orValue([]).all(it,
         it.name != "NVIDIA_VISIBLE_DEVICES" || it.?value.orValue("") in ["void", "none"]))
       reason: Forbidden

@@ -165,18 +165,15 @@ pub(super) fn add_to_queue(root: &mut JSONSchemaProps) {
     add_span_above_zero(at(spec, "maxTimeLimit"), ZERO_LIMIT);
 }
 
-/// The rule that no amount in the field `low` is above that of the same name in `high`.
+/// The rule that no common amount in the field `low` is above that of the same name in `high`.
 ///
 /// Before Kubernetes 1.34 an amount's text is estimated at megabytes, so a rule may parse only a few.
-/// Under other names it compares integers, and the operator reports the rest in the queue's status.
+/// A policy in the chart compares the others.
 fn at_most(low: &str, high: &str) -> String {
-    let (a, b) = (format!("self.{low}[name]"), format!("self.{high}[name]"));
     format!(
-        "!has(self.{low}) || !has(self.{high}) || \
-         ['gpu', 'cpu', 'memory', 'ephemeral-storage'].all(name, !(name in self.{low}) \
-         || !(name in self.{high}) || !quantity(string({a})).isGreaterThan(quantity(string({b})))) \
-         && self.{low}.all(name, !(name in self.{high}) || type({a}) != int || type({b}) != int \
-         || int({a}) <= int({b}))"
+        "!has(self.{low}) || !has(self.{high}) || ['gpu', 'cpu', 'memory', 'ephemeral-storage', 'pods'].all(name, \
+         !(name in self.{low}) || !(name in self.{high}) \
+         || !quantity(string(self.{low}[name])).isGreaterThan(quantity(string(self.{high}[name]))))"
     )
 }
 

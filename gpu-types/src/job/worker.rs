@@ -26,9 +26,6 @@ const LIVE_FIELDS: [&str; 11] = [
     "ttlAfterFinished",
 ];
 
-/// NVIDIA's runtime gives a container the cards that this variable names, whatever it has requested.
-pub(super) const VISIBLE_DEVICES: &str = "NVIDIA_VISIBLE_DEVICES";
-
 /// The longest label value, and the longest host name.
 pub(super) const MAX_LABEL: usize = 63;
 
@@ -261,13 +258,13 @@ fn add_gpus(pod: &mut PodSpec, name: &str, resource: &str, count: u32) {
     tolerate(pod, names::gpu_taints(resource));
 }
 
-/// CUDA's images set [`VISIBLE_DEVICES`] to `all`. A device plugin replaces that in the container that it
+/// CUDA's images set [`names::VISIBLE_DEVICES`] to `all`. A device plugin replaces that in the container that it
 /// serves, and a claim's devices do not depend on it, so every other container is told to have none.
 fn hide_other_cards(pod: &mut PodSpec, worker_has_plugins_cards: bool) {
     let served = usize::from(worker_has_plugins_cards);
     let init = pod.init_containers.iter_mut().flatten();
     for container in pod.containers.iter_mut().skip(served).chain(init) {
-        prepend(container, &[(VISIBLE_DEVICES, "void")]);
+        prepend(container, &[(names::VISIBLE_DEVICES, "void")]);
     }
 }
 

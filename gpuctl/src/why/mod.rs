@@ -273,9 +273,9 @@ impl Report {
             .as_ref()
             .map_or("its queue".into(), |name| format!("queue {name}"));
         match (self.place, self.place_in_namespace) {
-            (Some(place), _) => line("In line:", &format!("number {place} in {queue}"))?,
+            (Some(place), _) => line("Position:", &format!("number {place} in {queue}"))?,
             (_, Some(place)) => line(
-                "In line:",
+                "Position:",
                 &format!("number {place} of this namespace's jobs in {queue}"),
             )?,
             _ => {}

@@ -153,13 +153,12 @@ pub(crate) fn install(
 pub(crate) async fn withdraw_all(client: &Client, namespace: &str) -> kube::Result<()> {
     let pods = Api::<core::Pod>::namespaced(client.clone(), namespace);
     let placeholders = ListParams::default().labels(PLACEHOLDER_LABEL);
-    pods.delete_collection(&DeleteParams::default(), &placeholders)
-        .await?;
-    Companions::read(client, namespace)
-        .await?
-        .update(&[])
-        .await?;
-    marks::remove_all(client).await
+    let pods = pods
+        .delete_collection(&DeleteParams::default(), &placeholders)
+        .await;
+    let companions = async { Companions::read(client, namespace).await?.update(&[]).await };
+    pods.and(companions.await)
+        .and(marks::remove_all(client).await)
 }
 
 /// Publishes what the scheduler knows to those who show it.

@@ -1,8 +1,10 @@
 //! The webhook that gives the new pods of managed namespaces to this scheduler.
 
 use gpu_types::cluster::Vendor;
-use gpu_types::names::{MANAGED_LABEL, SCHEDULER};
-use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec};
+use gpu_types::names::{MANAGED_LABEL, SCHEDULER, VISIBLE_DEVICES};
+use k8s_openapi::api::core::v1::{
+    Container, EnvVar, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec,
+};
 use kube::core::{Expression, Selector};
 use reconcile_core::webhooks::{Hook, Operation, Review, Webhooks};
 use reconcile_core::{Manager, Result};
@@ -49,22 +51,44 @@ async fn join(review: Review<Pod>) -> Result<Pod> {
     {
         confine(spec, node);
     }
+    let init = spec.init_containers.iter_mut().flatten();
+    let without_gpus = spec
+        .containers
+        .iter_mut()
+        .chain(init)
+        .filter(|it| !requests_gpus(it));
+    without_gpus.for_each(hide_cards);
     Ok(pod)
 }
 
-/// The API server refuses a request for an extended resource that has no equal limit.
 fn may_have_gpus(spec: &PodSpec) -> bool {
-    let containers = spec
-        .containers
+    let init = spec.init_containers.iter().flatten();
+    spec.containers.iter().chain(init).any(requests_gpus)
+        || spec.resource_claims.iter().any(|it| !it.is_empty())
+}
+
+/// The API server refuses a request for an extended resource that has no equal limit.
+fn requests_gpus(container: &Container) -> bool {
+    let mut limits = container
+        .resources
         .iter()
-        .chain(spec.init_containers.iter().flatten());
-    let mut limits = containers
-        .filter_map(|it| it.resources.as_ref()?.limits.as_ref())
+        .flat_map(|it| &it.limits)
         .flatten();
     let is_gpu =
         |name: &str| Vendor::of_resource(name).is_some() || name.starts_with(DEVICE_CLASS_RESOURCE);
     limits.any(|(name, amount)| is_gpu(name) && amount.0 != "0")
-        || spec.resource_claims.iter().any(|it| !it.is_empty())
+}
+
+/// CUDA's images would see all of the node's cards. A claim's devices do not depend on the variable.
+fn hide_cards(container: &mut Container) {
+    let variables = container.env.get_or_insert_default();
+    if variables.iter().all(|it| it.name != VISIBLE_DEVICES) {
+        variables.push(EnvVar {
+            name: VISIBLE_DEVICES.into(),
+            value: Some("void".into()),
+            value_from: None,
+        });
+    }
 }
 
 /// Has the pod wait in its queue for the node that it named.

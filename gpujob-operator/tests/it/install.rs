@@ -60,6 +60,22 @@ impl Site {
         serde_json::from_str(&self.kubectl(&format!("get {what} -o json"))).unwrap()
     }
 
+    /// Asks whether the server would create a pod with the fields in `spec`.
+    fn try_pod(&self, namespace: &str, spec: &str) -> Result<String, String> {
+        let pod =
+            format!("---\n{{apiVersion: v1, kind: Pod, metadata: {{name: p}}, spec: {{{spec}}}}}");
+        self.attempt(
+            &format!("create --dry-run=server -f - -n {namespace}"),
+            &pod,
+        )
+    }
+
+    /// Kubernetes does from 1.34.
+    fn serves_dra(&self) -> bool {
+        self.kubectl("api-versions")
+            .contains("resource.k8s.io/v1\n")
+    }
+
     fn helm(&self, arguments: &str) -> Result<String, String> {
         run(chart::helm(&self.0).unwrap(), arguments, "")
     }
@@ -148,6 +164,7 @@ const UNDER_WAY: &str = r#"---
 {apiVersion: v1, kind: PodTemplate, metadata: {name: p, namespace: kube-system, labels: {gpucloud.dev/stands-for: u}},
  template: {spec: {containers: [{name: c, image: i}]}}}
 "#;
+const ONE_GPU: &str = "containers: [{name: g, image: i, resources: {limits: {nvidia.com/gpu: 1}}}]";
 const USER: &str = "--as member -n vision";
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
@@ -206,19 +223,10 @@ async fn helm_installs_confines_users_and_uninstalls_cleanly() {
     a_user_stays_in_their_queue(&site);
     the_built_in_roles_gain_jobs(&site).await;
 
-    // The operator gives a finalizer to claims, as to pods.
-    NodeBuilder::new("b")
-        .create(&site.0.client())
-        .await
-        .unwrap();
-    site.attempt("apply -f -", DRA_NODE).unwrap();
-    site.attempt(
-        "apply -n vision -f -",
-        &job("claimed", "{image: i, queue: vision, gpuTypes: [T4]}"),
-    )
-    .unwrap();
-    site.kubectl("wait gj/claimed -n vision --for=condition=Ready --timeout=120s");
-    assert!(site.get("resourceclaims -n vision")["items"][0]["metadata"]["finalizers"].is_array());
+    if site.serves_dra() {
+        a_claim_gets_a_finalizer(&site).await;
+        the_policy_covers_claims(&site).await;
+    }
 
     drop(operator);
     site.attempt("apply -f -", UNDER_WAY).unwrap();
@@ -242,6 +250,21 @@ async fn helm_installs_confines_users_and_uninstalls_cleanly() {
 
     site.kubectl("apply -k ../deploy");
     site.kubectl("apply -f ../deploy/admission-policy.yaml");
+}
+
+async fn a_claim_gets_a_finalizer(site: &Site) {
+    NodeBuilder::new("b")
+        .create(&site.0.client())
+        .await
+        .unwrap();
+    site.attempt("apply -f -", DRA_NODE).unwrap();
+    site.attempt(
+        "apply -n vision -f -",
+        &job("claimed", "{image: i, queue: vision, gpuTypes: [T4]}"),
+    )
+    .unwrap();
+    site.kubectl("wait gj/claimed -n vision --for=condition=Ready --timeout=120s");
+    assert!(site.get("resourceclaims -n vision")["items"][0]["metadata"]["finalizers"].is_array());
 }
 
 fn a_user_stays_in_their_queue(site: &Site) {
@@ -320,24 +343,26 @@ async fn the_built_in_roles_gain_jobs(site: &Site) {
     assert!(can("patch gpujobs --subresource status").is_err());
 }
 
+fn seeing(cards: &str) -> String {
+    format!(
+        "containers: [{{name: c, image: i, env: [{{name: NVIDIA_VISIBLE_DEVICES, value: {cards}}}]}}]"
+    )
+}
+
 async fn a_namespace_with_a_queue_cannot_go_round_it(site: &Site) {
-    let pod = "---\n{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: i, resources: {limits: {nvidia.com/gpu: 1}}}]}}";
-    let create = || site.attempt("create --dry-run=server -n vision -f -", pod);
+    let create = || site.try_pod("vision", ONE_GPU);
     create().unwrap();
     site.kubectl("label namespace vision gpucloud.dev/queue=vision");
     let refusal = eventually("the policy", async || create().err()).await;
     assert!(refusal.contains("by queues here"), "{refusal}");
+    let refusal = site.try_pod("vision", &seeing("all")).unwrap_err();
+    assert!(refusal.contains("NVIDIA_VISIBLE_DEVICES"), "{refusal}");
+    site.try_pod("vision", &seeing("void")).unwrap();
     site.kubectl("label namespace vision gpucloud.dev/queue-");
 }
 
 async fn the_policy_keeps_gpu_pods_in_the_queues(site: &Site) {
-    let create = |namespace: &str, spec: &str| {
-        let pod = format!("{{apiVersion: v1, kind: Pod, metadata: {{name: p}}, spec: {{{spec}}}}}");
-        site.attempt(
-            &format!("create --dry-run=server -f - -n {namespace}"),
-            &format!("---\n{pod}"),
-        )
-    };
+    let create = |namespace: &str, spec: &str| site.try_pod(namespace, spec);
     let with =
         |limits: &str| format!("[{{name: g, image: i, resources: {{limits: {{{limits}}}}}}}]");
     let gpu = format!("containers: {}", with("nvidia.com/gpu: 1"));
@@ -362,17 +387,8 @@ async fn the_policy_keeps_gpu_pods_in_the_queues(site: &Site) {
             "schedulerName",
         ),
         (
-            format!("{plain}, resourceClaims: [{{name: g, resourceClaimName: g}}]"),
-            "schedulerName",
-        ),
-        (
             format!("{gpu}, schedulerName: gpujob, nodeName: a"),
             "nodeName",
-        ),
-        (
-            "containers: [{name: c, image: i, env: [{name: NVIDIA_VISIBLE_DEVICES, value: all}]}]"
-                .into(),
-            "NVIDIA_VISIBLE_DEVICES",
         ),
     ] {
         let refusal = create("vision", &spec).unwrap_err();
@@ -389,6 +405,19 @@ async fn the_policy_keeps_gpu_pods_in_the_queues(site: &Site) {
     .unwrap();
     create("vision", &format!("{gpu}, schedulerName: gpujob")).unwrap();
     create("kube-system", &gpu).unwrap();
+    // As NVIDIA's device plugin does, in a namespace that is no team's.
+    create("default", &seeing("all")).unwrap();
+}
+
+async fn the_policy_covers_claims(site: &Site) {
+    let create = |namespace: &str, spec: &str| site.try_pod(namespace, spec);
+    let (plain, gpu) = ("containers: [{name: c, image: i}]", ONE_GPU);
+    let claiming = format!("{plain}, resourceClaims: [{{name: g, resourceClaimName: g}}]");
+    assert!(
+        create("vision", &claiming)
+            .unwrap_err()
+            .contains("schedulerName")
+    );
 
     // The name of the account of NVIDIA's ComputeDomain daemons is not enough without its rights.
     let account = "compute-domain-daemon-service-account";

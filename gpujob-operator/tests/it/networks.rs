@@ -56,6 +56,7 @@ async fn proxy(plane: &ControlPlane) -> (SocketAddr, Requests) {
 async fn provider(token: String) -> (String, String, Requests) {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let key = PrivateKeyDer::try_from(made.signing_key.serialize_der()).unwrap();
+    #[allow(deprecated, reason = "it is the provider that the programs use")]
     let tls = ServerConfig::builder_with_provider(ring::default_provider().into());
     let tls = tls
         .with_safe_default_protocol_versions()
@@ -158,7 +159,7 @@ async fn both_programs_refresh_an_expired_oidc_token() {
 
     let file = kubeconfig(cluster.plane(), |config| {
         // The middle part is {"exp":1}.
-        let login = json!({"idp-issuer-url": issuer, "client-id": "c", "client-secret": "s",
+        let login = json!({"idp-issuer-url": issuer, "client-id": "c",
                            "id-token": "e30.eyJleHAiOjF9.e30", "refresh-token": "again"});
         config["users"][0]["user"] = json!({"auth-provider": {"name": "oidc", "config": login}});
     });

@@ -1,8 +1,10 @@
 //! The programs that scripts/package has built outside the checkout, run in their own folder.
 
 use std::env;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::TcpStream;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use reconcile_testkit::{ControlPlane, Kubelets, NodeBuilder, Run, eventually};
 
@@ -26,6 +28,35 @@ spec:
 ";
 const GREETING: &str =
     "apiVersion: example.com/v1\nkind: Greeting\nmetadata: {name: hello}\nspec: {name: world}";
+
+/// Starts the dashboard, loads its page and its script, and returns the first answer that names the job.
+async fn from_dashboard(mut gpuctl: Command, job: &str) -> String {
+    gpuctl
+        .args(["dashboard", "--port", "0"])
+        .stdout(Stdio::piped());
+    let (mut running, mut link) = (Operator(gpuctl.spawn().unwrap()), String::new());
+    let mut output = BufReader::new(running.0.stdout.take().unwrap());
+    output.read_line(&mut link).unwrap();
+    let (address, token) = link
+        .trim()
+        .trim_start_matches("http://")
+        .split_once("/?token=")
+        .unwrap();
+    let get = |path: &str| {
+        let mut stream = TcpStream::connect(address).unwrap();
+        write!(
+            stream,
+            "GET /{path} HTTP/1.1\r\nhost: {address}\r\nconnection: close\r\n\r\n"
+        )
+        .unwrap();
+        io::read_to_string(stream).unwrap()
+    };
+    assert!(get(&format!("?token={token}")).contains("app.js"));
+    assert!(get(&format!("{token}/app.js")).starts_with("HTTP/1.1 200"));
+    let changes =
+        async || Some(get(&format!("{token}/changes?since=0"))).filter(|it| it.contains(job));
+    eventually("the job on the dashboard", changes).await
+}
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "scripts/package runs it"]
@@ -64,6 +95,8 @@ async fn what_users_install_works() {
         let mut plugin = plane.kubectl();
         plugin.env("PATH", folder.join(source).join("bin"));
         assert!(run(plugin, "gpujob list", "").unwrap().contains(source));
+        let state = from_dashboard(program(&format!("{source}/bin/gpuctl")), source).await;
+        assert!(state.starts_with("HTTP/1.1 200"), "{state}");
     }
 
     kubectl("apply -f -", GREETINGS).unwrap();

@@ -142,7 +142,7 @@ async fn the_api_server_refuses_bad_resources_by_field_and_so_do_our_checks_of_f
             "spec.lendingLimit",
         ),
         (
-            queue("q", "{guarantee: {gpu/H100: 3}, limit: {gpu/H100: 2}}"),
+            queue("q", "{guarantee: {gpu/H100: 3}, limit: {gpu/H100: 2500m}}"),
             "spec.guarantee",
         ),
         (

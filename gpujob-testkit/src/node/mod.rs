@@ -70,7 +70,9 @@ pub async fn start_for_operators() -> Option<(ControlPlane, Logs)> {
 }
 
 async fn start_with(plane: ControlPlaneBuilder, gates: &[&str]) -> Option<(ControlPlane, Logs)> {
-    if env::var_os(INSIDE).is_none() {
+    if ControlPlane::is_switched_off() {
+        return None;
+    } else if env::var_os(INSIDE).is_none() {
         run_isolated();
         return None;
     }

@@ -13,7 +13,7 @@ const PROXY: &str = "http://proxy.test:3128/";
 const OWN: &str = "socks5://own.test:1080/";
 
 /// The server, its `proxy-url`, `HTTPS_PROXY`, `NO_PROXY`, and the proxy that is used.
-const CASES: [[&str; 5]; 15] = [
+const CASES: [[&str; 5]; 16] = [
     [EU, "", "", "", ""],
     [EU, "", PROXY, "", PROXY],
     [EU, "", "proxy.test:3128", "", PROXY],
@@ -25,6 +25,7 @@ const CASES: [[&str; 5]; 15] = [
     [EU, "", PROXY, "*", ""],
     [EU, OWN, PROXY, "*", OWN],
     ["https://10.96.0.1", "", PROXY, "10.0.0.0/8", ""],
+    ["https://10.96.0.1", "", PROXY, "10.96.0.1:443", ""],
     ["https://127.0.0.1:6443", "", PROXY, "", ""],
     ["https://[::1]:6443", "", PROXY, "", ""],
     ["https://localhost:6443", OWN, "", "", OWN],

@@ -63,12 +63,18 @@ impl ControlPlane {
     /// As [`ControlPlaneBuilder::start_for_test`] does, which also tells when this is `None`.
     pub async fn shared() -> Option<&'static Self> {
         static SHARED: OnceLock<Result<ControlPlane, Error>> = OnceLock::new();
-        let test = current_test();
+        let test = (!Self::is_switched_off()).then(current_test)?;
         let started = off_runtime(|| SHARED.get_or_init(|| Self::launch(&Self::builder()))).await;
         started
             .as_ref()
             .map_err(|error| leave_out(&test, error))
             .ok()
+    }
+
+    /// Whether `TESTKIT_CONTROL_PLANE=off` asks for a quick run. [`shared`](Self::shared) and
+    /// [`start_for_test`](ControlPlaneBuilder::start_for_test) then return `None` and print nothing.
+    pub fn is_switched_off() -> bool {
+        std::env::var("TESTKIT_CONTROL_PLANE").is_ok_and(|it| it == "off")
     }
 
     fn launch(options: &ControlPlaneBuilder) -> Result<Self, Error> {
@@ -233,7 +239,7 @@ impl ControlPlaneBuilder {
     /// # Panics
     /// On any other error, and with `CI=true` on that one too.
     pub async fn start_for_test(self) -> Option<ControlPlane> {
-        let test = current_test();
+        let test = (!ControlPlane::is_switched_off()).then(current_test)?;
         self.start()
             .await
             .map_err(|error| leave_out(&test, &error))

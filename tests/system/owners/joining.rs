@@ -31,6 +31,7 @@ async fn one_label_brings_a_namespaces_pods_to_the_scheduler() {
     }
     a_job_that_reaches_its_time_limit_ends(&world).await;
     a_pod_that_names_its_node_waits_in_its_queue(&world).await;
+    only_a_container_with_gpus_can_see_cards(&world).await;
     only_managed_namespaces_depend_on_the_operator(&mut world).await;
     an_owner_that_may_not_be_read_gives_lone_pods(&mut world).await;
     world.close().await;
@@ -87,6 +88,20 @@ async fn a_job_that_reaches_its_time_limit_ends(world: &World) {
 
 fn pod(name: &str, gpus: u32) -> Pod {
     serde_json::from_value(object("v1", "Pod", name, template(gpus)["spec"].take())).unwrap()
+}
+
+async fn only_a_container_with_gpus_can_see_cards(world: &World) {
+    let dry_run = PostParams {
+        dry_run: true,
+        field_manager: None,
+    };
+    let hidden = json!([{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}]);
+    for (gpus, variables) in [(0, hidden), (1, Value::Null)] {
+        let mut pod = pod("cuda", gpus);
+        pod.spec.as_mut().unwrap().scheduler_name = None;
+        let admitted = world.api::<Pod>().create(&dry_run, &pod).await.unwrap();
+        assert_eq!(json!(admitted.spec.unwrap().containers[0].env), variables);
+    }
 }
 
 async fn a_pod_that_names_its_node_waits_in_its_queue(world: &World) {

@@ -112,7 +112,7 @@ pub async fn load(world: &mut World) {
         let objects = Vec::from_iter(items(&saved).iter().filter(|it| it["kind"] == kind.name));
         for &object in &objects {
             match world.is_real() {
-                true => put_into_etcd(kind, object).await,
+                true => put_into_etcd(world.plane.as_deref().unwrap(), kind, object).await,
                 false => world.server().store_raw(kind.api.1, object.clone()),
             }
         }
@@ -130,7 +130,7 @@ pub async fn load(world: &mut World) {
     world.forget_the_past().await;
 }
 
-async fn put_into_etcd(kind: &Kind, object: &Value) {
+async fn put_into_etcd(plane: &ControlPlane, kind: &Kind, object: &Value) {
     let metadata = &object["metadata"];
     let path = [&metadata["namespace"], &metadata["name"]];
     let path = Vec::from_iter(path.into_iter().filter_map(Value::as_str)).join("/");
@@ -138,7 +138,6 @@ async fn put_into_etcd(kind: &Kind, object: &Value) {
     let put =
         json!({"key": ByteString(key.into()), "value": ByteString(object.to_string().into())});
 
-    let plane = ControlPlane::shared().await.unwrap();
     let etcd = Client::try_from(Config::new(plane.etcd_url().parse().unwrap())).unwrap();
     let request = http::Request::post("/v3/kv/put").body(put.to_string().into());
     etcd.request_text(request.unwrap()).await.unwrap();

@@ -6,7 +6,7 @@ mod server;
 
 use std::time::Duration;
 
-use reconcile_testkit::{ControlPlane, Fault, Injection, Match, Verb, eventually, fresh_namespace};
+use reconcile_testkit::{Fault, Injection, Match, Verb, eventually, fresh_namespace};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -61,7 +61,7 @@ enum Admission {
 impl Admission {
     async fn start(world: &World, step: Step, trouble: Trouble) -> Self {
         if world.is_real() {
-            let plane = ControlPlane::shared().await.unwrap();
+            let plane = world.plane.as_deref().unwrap();
             return Self::Real(Webhook::start(plane, &world.namespace, step, trouble).await);
         }
         let requests = match step {

@@ -8,12 +8,12 @@ use k8s_openapi::api::core::v1::{Container, EnvVar, PodSpec, ResourceRequirement
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::launch::WORKER_VARIABLES;
-use super::worker::VISIBLE_DEVICES;
 use super::{GpuJob, GpuJobSpec};
 use crate::cluster::{Quantity, Vendor};
 use crate::invalid::{
     Invalid, ZERO_INTERVAL, check_above_zero, check_limit, check_span, refuse_if,
 };
+use crate::names::VISIBLE_DEVICES;
 use crate::{GpuQueue, names, queue};
 
 /// Refusals that the definition's rules give in the same words.

@@ -23,7 +23,6 @@ docker push docker.io/nvidia/cuda:12.2.2-base-ubuntu22.04
 const AS_A_RESEARCHER: &str = r#"
 sed 's/"token":/"as": "ada", "as-groups": ["vision"], &/' "$KUBECONFIG" > ~/researcher
 export KUBECONFIG=~/researcher
-kubectl config set-context --current --namespace vision
 "#;
 
 #[test]
