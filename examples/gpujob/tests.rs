@@ -163,7 +163,7 @@ async fn the_dashboard_has_a_busy_cluster_with_logs_and_a_past() {
         let path = format!("log?namespace={namespace}&pod={pod}");
         let has_log = async || ask(link, &path).await["text"].as_str()?.find("loss");
         eventually("a log", has_log).await;
-        let report = ask(link, "report?since=30d&by=queue").await;
+        let report = ask(link, "report?since=30d&by=queue&realUse=true").await;
         assert_eq!(
             report["daily"].as_array().unwrap().len(),
             30 * 6,

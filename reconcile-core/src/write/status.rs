@@ -60,7 +60,7 @@ k8s_openapi::k8s_if_ge_1_34! {
 /// based on a spec that has since changed. Only the fields that differ are sent. A write moves
 /// the version on, so call this once in a reconcile, or read the object again in between.
 ///
-/// ```compile_fail,E0277
+/// ```compile_fail,E0308
 /// # use k8s_openapi::api::core::v1::{NodeStatus, Pod};
 /// # async fn wrong_status(client: &kube::Client, pod: &Pod) {
 /// reconcile_core::set_status(client, pod, &NodeStatus::default()).await;
