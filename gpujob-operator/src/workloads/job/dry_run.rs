@@ -15,7 +15,7 @@ use gpu_types::{GpuJob, names};
 use k8s_openapi::api::core::v1 as core;
 use kube::Client;
 use parking_lot::Mutex;
-use reconcile_core::{Key, Trigger};
+use reconcile_core::{Informer, Key, Trigger};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
@@ -77,7 +77,7 @@ impl AdmittedGang {
     pub fn poll(
         &mut self,
         dry_runs: &DryRuns,
-        job: &Arc<GpuJob>,
+        job: &GpuJob,
         unreadable: Option<&str>,
         is_waiting: bool,
         launch: &mut LaunchState,
@@ -109,15 +109,10 @@ impl AdmittedGang {
     }
 
     /// Starts a dry run of one worker of each role, or takes its answer.
-    fn advance(
-        &mut self,
-        dry_runs: &DryRuns,
-        job: &Arc<GpuJob>,
-        may_share: bool,
-    ) -> Result<(), Why> {
+    fn advance(&mut self, dry_runs: &DryRuns, job: &GpuJob, may_share: bool) -> Result<(), Why> {
         let Some(dry_run) = &mut self.dry_run else {
             job.validate().map_err(|it| Why::invalid(it.to_string()))?;
-            self.dry_run = Some(dry_runs.start(job.clone(), may_share));
+            self.dry_run = Some(dry_runs.start(Key::of(job), may_share));
             return Ok(());
         };
         let Ok(answer) = dry_run.answer.try_recv() else {
@@ -147,6 +142,7 @@ fn back_off(launch: &mut LaunchState, pace: &Pace) {
 /// What the dry runs of all jobs share.
 pub(super) struct DryRuns {
     client: Client,
+    jobs: Informer<GpuJob>,
     trigger: Trigger,
     cache: Arc<DryRunCache>,
     /// The permits of each namespace that has dry runs under way.
@@ -183,9 +179,10 @@ impl Drop for DryRun {
 }
 
 impl DryRuns {
-    pub fn new(client: Client, trigger: Trigger) -> Self {
+    pub fn new(client: Client, jobs: Informer<GpuJob>, trigger: Trigger) -> Self {
         Self {
             client,
+            jobs,
             trigger,
             cache: Arc::default(),
             permits: Mutex::default(),
@@ -194,17 +191,23 @@ impl DryRuns {
         }
     }
 
-    /// The reconcile of `job` is woken when the answer is there.
-    fn start(&self, job: Arc<GpuJob>, may_share: bool) -> DryRun {
-        let permits = self.permits_of(job.metadata.namespace.as_deref().unwrap_or_default());
+    /// The reconcile of the job is woken when the answer is there.
+    fn start(&self, key: Key, may_share: bool) -> DryRun {
+        let permits = self.permits_of(key.namespace().unwrap_or_default());
         let cache = may_share.then(|| self.cache.clone());
-        let (client, trigger) = (self.client.clone(), self.trigger.clone());
+        let (client, jobs, trigger) =
+            (self.client.clone(), self.jobs.clone(), self.trigger.clone());
         let (reply, answer) = oneshot::channel();
+        // A new leader has a task for every waiting job. So one that waits for a permit is kept small: it
+        // holds no copy of its job, and its future is boxed. If the job changes meanwhile, its reconcile
+        // calls the dry run off.
         let task = tokio::spawn(async move {
             let _permit = permits.acquire().await;
-            // Boxed, so that the tasks that wait for a permit are small.
-            let _ = reply.send(Box::pin(admitted_workers(&client, &job, cache.as_deref())).await);
-            trigger.wake(Key::of(&*job));
+            let _ = reply.send(match jobs.get(&key) {
+                Ok(Some(job)) => Box::pin(admitted_workers(&client, &job, cache.as_deref())).await,
+                _ => Err(failed("the job has gone, or cannot be read")),
+            });
+            trigger.wake(key);
         });
         let task = task.abort_handle();
         DryRun { answer, task }

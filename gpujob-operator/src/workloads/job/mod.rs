@@ -92,7 +92,11 @@ pub(crate) fn install(
     });
     let registration = Registration::new(caches, controller.trigger());
     let reconciler = JobController {
-        dry_runs: DryRuns::new(launcher.client.clone(), controller.trigger()),
+        dry_runs: DryRuns::new(
+            launcher.client.clone(),
+            launcher.caches.jobs.clone(),
+            controller.trigger(),
+        ),
         registration: registration.clone(),
         ready_timeout: settings.ready_timeout,
         memories: Memories::default(),
