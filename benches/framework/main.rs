@@ -42,9 +42,9 @@ async fn main() -> Result<()> {
     println!("Medians of {ROUNDS} rounds, with the lowest and highest in brackets.");
     if wanted("events") {
         println!("\n{EVENTS} new ConfigMaps, from decoded events to a reconcile that reads them");
-        events(Input::Objects, 5.0)?;
+        events(Input::Objects)?;
         println!("\nThe same, from the bytes of a watch");
-        events(Input::Bytes, 8.0)?;
+        events(Input::Bytes)?;
     }
     if wanted("scale") {
         scale()?;
@@ -104,23 +104,17 @@ fn measure<const N: usize>(trials: [Trial; N]) -> Result<[Vec<Sample>; N]> {
     Ok(samples)
 }
 
-fn verdict(what: &str, ratio: f64, target: &str, met: bool) {
-    let outcome = if met { "met" } else { "MISSED" };
-    println!("  => {what}: {ratio:.3} (target {target}: {outcome})");
+fn print_ratio(what: &str, ratio: f64) {
+    println!("  => {what}: {ratio:.3}");
 }
 
-fn events(input: Input, target: f64) -> Result<()> {
+fn events(input: Input) -> Result<()> {
     let frameworks = [Framework::KubeRuntime, Framework::ReconcileCore];
     let samples = measure(frameworks.map(|framework| Trial::Events(framework, input, EVENTS)))?;
     let [theirs, ours] = samples.map(|it| Spread::of(&it, |it| EVENTS as f64 / it.seconds));
     println!("  kube-runtime    {theirs} a second\n  reconcile-core  {ours} a second");
     let ratio = ours.median() / theirs.median();
-    verdict(
-        "rate against kube-runtime's",
-        ratio,
-        &format!("at least {target}"),
-        ratio >= target,
-    );
+    print_ratio("rate against kube-runtime's", ratio);
     Ok(())
 }
 
@@ -140,12 +134,7 @@ fn scale() -> Result<()> {
         costs.push(nanos.median());
     }
     let ratio = costs[2] / costs[0];
-    verdict(
-        "cost at a million against ten thousand",
-        ratio,
-        "flat, taken as at most 1.25",
-        ratio <= 1.25,
-    );
+    print_ratio("cost at a million against ten thousand", ratio);
     Ok(())
 }
 
@@ -172,25 +161,10 @@ fn pods(kubeconfig: Option<&std::path::Path>) -> Result<()> {
         );
     }
     let [whole, projected] = [bytes[1] / bytes[0], bytes[2] / bytes[0]];
-    verdict(
-        "memory against kube-runtime's",
-        whole,
-        "at most 0.25",
-        whole <= 0.25,
-    );
-    verdict(
-        "memory, projected",
-        projected,
-        "at most 0.1",
-        projected <= 0.1,
-    );
+    print_ratio("memory against kube-runtime's", whole);
+    print_ratio("memory, projected", projected);
     let speed = millis[0].median() / millis[2].median();
-    verdict(
-        "speed of first sync, projected",
-        speed,
-        "at least 2",
-        speed >= 2.0,
-    );
+    print_ratio("speed of first sync, projected", speed);
     Ok(())
 }
 

@@ -38,7 +38,7 @@ pub use invalid::Invalid;
 pub use job::{
     Array, ArrayStatus, Dependency, Ending, FailedNode, Forecast, Framework, GpuJob, GpuJobSpec,
     GpuJobStatus, JobTopology, OnTimeLimit, PastAttempt, Phase, ResolvedRole, Role, RoleRuns,
-    Segment, Share, Worker, WorkerFailure,
+    Segment, Share, Worker, WorkerFailure, hide_cards,
 };
 pub use queue::{GpuQueue, GpuQueueSpec, GpuQueueStatus, RecentUse};
 pub use span::{Span, SpanError};

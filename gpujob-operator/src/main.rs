@@ -13,7 +13,6 @@ use gpujob_operator::{
     HealthCheck, LEASE_NAMESPACE, NAME, ScaleUp, Settings, Webhook, WebhookAddress,
 };
 use kube::Config;
-use kube::config::Kubeconfig;
 use reconcile_core::{Election, Manager, config};
 use tracing_subscriber::EnvFilter;
 
@@ -252,7 +251,7 @@ fn print_crds() -> Result<()> {
 
 #[tokio::main]
 async fn clean_up(arguments: &Arguments) -> Result<()> {
-    let client = kube::Client::try_from(config(arguments).await?)?;
+    let client = config::client(config(arguments).await?).await?;
     gpujob_operator::clean_up(&client, &arguments.lease_namespace)
         .await
         .context("cannot clean up after the operator")?;
@@ -304,14 +303,18 @@ async fn operate(arguments: Arguments) -> Result<()> {
 async fn config(arguments: &Arguments) -> Result<Config> {
     let found = async {
         let context = arguments.context.as_deref();
-        let file = match &arguments.kubeconfig {
-            Some(path) => Kubeconfig::read_from(path)?,
-            None if context.is_some() => Kubeconfig::read()?,
-            None => return anyhow::Ok(config::infer().await?),
-        };
-        Ok(config::from_kubeconfig(file, context).await?)
+        let path = arguments.kubeconfig.as_deref();
+        if path.is_none() && context.is_none() {
+            return anyhow::Ok(config::infer().await?);
+        }
+        Ok(config::from_kubeconfig(&config::read(path)?, context)?)
     };
-    (found.await).context("found no usable cluster (set KUBECONFIG or pass --kubeconfig)")
+    found.await.map_err(|error| {
+        // The later lines quote the file, which holds credentials.
+        let text = error.to_string();
+        let cause = text.lines().next().unwrap_or_default();
+        anyhow::anyhow!("found no usable cluster (set KUBECONFIG or pass --kubeconfig): {cause}")
+    })
 }
 
 #[cfg(test)]

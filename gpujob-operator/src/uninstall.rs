@@ -18,7 +18,7 @@ use crate::{autoscaling, owners, requests};
 ///
 /// The first request that failed. The other steps are taken all the same, and it may be called again.
 pub async fn clean_up(client: &Client, lease_namespace: &str) -> kube::Result<()> {
-    let mut outcome = release_pods(client).await.map(drop);
+    let mut outcome = release_pods(client).await;
     outcome = outcome.and(autoscaling::withdraw_all(client, lease_namespace).await);
     for kind in KINDS.iter().filter(|it| it.is_patched) {
         for version in kind.versions {
@@ -54,31 +54,22 @@ async fn resume(client: &Client, kind: &Kind, version: &str) -> kube::Result<()>
 }
 
 /// Takes the operator's finalizer off every worker's pod, so that none waits for an operator when it is
-/// deleted. Returns how many had it.
+/// deleted.
 ///
 /// # Errors
 ///
 /// If pods cannot be listed or patched.
-pub async fn release_pods(client: &Client) -> kube::Result<usize> {
-    let (api, mut released) = (Api::<core::Pod>::all(client.clone()), 0);
-    let mut params = ListParams::default().labels(JOB_LABEL).limit(500);
-    loop {
-        let page = api.list_metadata(&params).await?;
-        let read = page.iter().map(|it| {
-            Pod::try_from(&core::Pod {
-                metadata: it.metadata.clone(),
-                ..Default::default()
-            })
-        });
-        let pods: Vec<_> = read
-            .collect::<Result<_, _>>()
-            .map_err(kube::Error::SerdeError)?;
-        let holding = Vec::from_iter(pods.iter().filter(|it| it.outcome_finalizer.is_some()));
-        requests::release(client, &holding).await?;
-        released += holding.len();
-        match page.metadata.continue_.as_deref() {
-            None | Some("") => return Ok(released),
-            Some(token) => params = params.continue_token(token),
-        }
-    }
+pub async fn release_pods(client: &Client) -> kube::Result<()> {
+    let api = Api::<core::Pod>::all(client.clone());
+    let of_jobs = ListParams::default().labels(JOB_LABEL);
+    let found = requests::find(&api, of_jobs, |it| it.finalizers.is_some()).await?;
+    let pods = found.into_iter().map(|it| {
+        Pod::try_from(&core::Pod {
+            metadata: it.metadata,
+            ..Default::default()
+        })
+    });
+    let pods: Result<Vec<_>, _> = pods.collect();
+    let pods = pods.map_err(kube::Error::SerdeError)?;
+    requests::release(client, &Vec::from_iter(&pods)).await
 }

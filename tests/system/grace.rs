@@ -217,6 +217,8 @@ async fn a_queues_time_limit_bounds_every_grace_period_but_a_services(world: &mu
         .create(slow_pod("late", 1, "time-limit=3s", ENDLESS))
         .await;
     world.run("suspended", json!({"template": endless()})).await;
+    let worker = world.pods("suspended").await.remove(0).spec.unwrap();
+    assert_eq!(worker.termination_grace_period_seconds, Some(LIMIT));
     world.edit("suspended", json!({"suspend": true})).await;
     world.until_grace("late", LIMIT).await;
     world.until_grace("suspended", LIMIT).await;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gpu_types::{GpuJob, Phase};
 use kube::ResourceExt;
-use reconcile_testkit::eventually;
+use reconcile_testkit::{Fault, Match, eventually};
 use serde_json::json;
 
 use crate::world::{RUNS_FOR, World, gpu_node};
@@ -73,6 +73,30 @@ async fn a_sweep_runs_each_index_once_and_only_so_many_at_a_time(world: &mut Wor
     assert_eq!(done.message, "2 of 4 jobs succeeded, 2 failed (3,5)");
     assert_eq!(done.array.unwrap().succeeded.as_deref(), Some("1,7"));
     assert_eq!(names(world).await, ["s", "s-3", "s-7"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_is_deleted_before_its_sweep_has_counted_it_has_still_succeeded() {
+    for is_creation_recorded in [true, false] {
+        let mut world = World::in_process().await;
+        world.start_operator();
+        world.add(gpu_node("a", 8)).await;
+        let tallies = Match::writes().resource("gpujobs/status").name("s");
+        let fail = || world.server().inject(tallies.clone(), Fault::InternalError);
+        let early = (!is_creation_recorded).then(fail);
+        world.submit("s", json!({"array": {"indexes": "0"}})).await;
+        until_it_runs(&world, "s-0").await;
+        let failure = early.unwrap_or_else(fail);
+        world.finish("s-0").await;
+        let jobs = world.api::<GpuJob>();
+        jobs.delete("s-0", &Default::default()).await.unwrap();
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        failure.lift();
+        let done = world.until("s", |it| it.phase.is_finished()).await;
+        assert_eq!(done.message, "1 of 1 jobs succeeded");
+        assert_eq!(names(&world).await, ["s"]);
+        world.close().await;
+    }
 }
 
 async fn a_sweep_is_suspended_edited_and_deleted_as_one(world: &mut World) {

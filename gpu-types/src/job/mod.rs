@@ -24,7 +24,7 @@ pub use share::Share;
 pub use status::{FailedNode, Forecast, GpuJobStatus, PastAttempt, Phase, WorkerFailure};
 pub use sweep::{Array, ArrayStatus};
 pub(crate) use validate::{is_gpu, messages};
-pub use worker::Worker;
+pub use worker::{Worker, hide_cards};
 
 use crate::{GpuQueue, Span};
 

@@ -258,14 +258,17 @@ fn add_gpus(pod: &mut PodSpec, name: &str, resource: &str, count: u32) {
     tolerate(pod, names::gpu_taints(resource));
 }
 
-/// CUDA's images set [`names::VISIBLE_DEVICES`] to `all`. A device plugin replaces that in the container that it
-/// serves, and a claim's devices do not depend on it, so every other container is told to have none.
+/// A device plugin names the cards of the container that it serves, so only the others are told to have none.
 fn hide_other_cards(pod: &mut PodSpec, worker_has_plugins_cards: bool) {
     let served = usize::from(worker_has_plugins_cards);
     let init = pod.init_containers.iter_mut().flatten();
-    for container in pod.containers.iter_mut().skip(served).chain(init) {
-        prepend(container, &[(names::VISIBLE_DEVICES, "void")]);
-    }
+    (pod.containers.iter_mut().skip(served).chain(init)).for_each(hide_cards);
+}
+
+/// Keeps a container from seeing all of its node's cards, as it would by the [`names::VISIBLE_DEVICES`] of CUDA's
+/// images. It keeps the devices of its claims.
+pub fn hide_cards(container: &mut Container) {
+    prepend(container, &[(names::VISIBLE_DEVICES, "void")]);
 }
 
 fn tolerate<'a>(pod: &mut PodSpec, taints: impl Iterator<Item = &'a str>) {

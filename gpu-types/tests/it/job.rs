@@ -85,7 +85,11 @@ fn only_a_container_that_a_device_plugin_serves_can_see_cards_by_its_image() {
         refusal.contains("spec.env[0]") && refusal.contains("spec.gpus"),
         "{refusal}"
     );
-    named("train", with("none")).validate().unwrap();
+    let refusal = named("train", with("none")).validate().unwrap_err();
+    assert!(refusal.to_string().contains("own cards"), "{refusal}");
+    let mut without_gpus = with("none");
+    without_gpus["gpus"] = json!(0);
+    named("train", without_gpus).validate().unwrap();
 }
 
 #[test]

@@ -1,12 +1,11 @@
 //! kubectl's flags for choosing a cluster, and the credentials that they lead to.
 
-use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use kube::Config;
-use kube::config::{Kubeconfig, KubeconfigError};
+use kube::config::KubeconfigError;
 use reconcile_core::config;
 
 use super::Cluster;
@@ -37,8 +36,8 @@ impl Connection {
         Cluster::open(self)
     }
 
-    pub async fn config(&self) -> anyhow::Result<Config> {
-        let mut config = self.find().await?;
+    pub fn config(&self) -> anyhow::Result<Config> {
+        let mut config = self.find()?;
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
         }
@@ -48,11 +47,8 @@ impl Connection {
         Ok(config)
     }
 
-    async fn find(&self) -> anyhow::Result<Config> {
-        let file = match &self.kubeconfig {
-            Some(path) => Kubeconfig::read_from(path).map_err(unreadable)?,
-            None => usual_kubeconfig()?,
-        };
+    fn find(&self) -> anyhow::Result<Config> {
+        let file = config::read(self.kubeconfig.as_deref()).map_err(unusable)?;
         let chosen = self.context.as_ref().or(file.current_context.as_ref());
         let Some(context) = chosen.filter(|name| !name.is_empty()) else {
             if !file.contexts.is_empty() {
@@ -64,9 +60,7 @@ impl Connection {
             let mut own = own
                 .and_then(Result::ok)
                 .context("found no cluster: set KUBECONFIG or pass --kubeconfig")?;
-            own.proxy_url = config::proxy_from_environment(&own.cluster_url)
-                .await
-                .map_err(unusable)?;
+            own.proxy_url = config::proxy_from_environment(&own.cluster_url).map_err(unusable)?;
             return Ok(own);
         };
         let known: Vec<_> = file.contexts.iter().map(|named| &*named.name).collect();
@@ -76,40 +70,12 @@ impl Connection {
                 known.join(", ")
             );
         }
-        let context = context.clone();
-        config::from_kubeconfig(file, Some(&context))
-            .await
-            .map_err(unusable)
+        config::from_kubeconfig(&file, Some(context)).map_err(unusable)
     }
-}
-
-fn unusable(error: KubeconfigError) -> anyhow::Error {
-    match error {
-        KubeconfigError::ParseNoProxy(cause) => {
-            anyhow!(
-                "cannot read NO_PROXY: {cause}; write hosts, domains or ranges with one comma between them"
-            )
-        }
-        _ => anyhow!("cannot use the kubeconfig: {error}"),
-    }
-}
-
-/// As kubectl does, passes over the files of `KUBECONFIG` that do not exist.
-fn usual_kubeconfig() -> anyhow::Result<Kubeconfig> {
-    let paths: Vec<PathBuf> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
-        Some(list) => env::split_paths(&list).collect(),
-        None => Vec::from_iter(env::home_dir().map(|home| home.join(".kube/config"))),
-    };
-    let mut existing = paths.iter().filter(|path| path.exists());
-    existing
-        .try_fold(Kubeconfig::default(), |merged, path| {
-            merged.merge(Kubeconfig::read_from(path)?)
-        })
-        .map_err(unreadable)
 }
 
 /// The first line of a kubeconfig's error. The rest quotes the file, which holds credentials.
-fn unreadable(error: KubeconfigError) -> anyhow::Error {
+fn unusable(error: KubeconfigError) -> anyhow::Error {
     let text = error.to_string();
     anyhow!(
         "cannot use the kubeconfig: {}",

@@ -43,14 +43,15 @@ impl Cluster {
     fn open(connection: &Connection) -> anyhow::Result<Self> {
         let runtime = runtime()?;
         let (client, server) = runtime.block_on(async {
-            let config = connection.config().await?;
+            let config = connection.config()?;
             let server = config.cluster_url.to_string();
             let mut server = server.trim_end_matches('/').to_owned();
             // The host alone, since the address may hold a password.
             if let Some(proxy) = config.proxy_url.as_ref().and_then(|it| it.host()) {
                 server += &format!(" (through the proxy {proxy})");
             }
-            let client = kube::Client::try_from(config)
+            let client = reconcile_core::config::client(config)
+                .await
                 .map_err(|error| anyhow!("cannot use the credentials for {server}: {error}"))?;
             anyhow::Ok((client, server))
         })?;

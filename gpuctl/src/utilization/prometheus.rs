@@ -86,13 +86,14 @@ impl Prometheus {
                 config.root_cert = (url.scheme_str() == Some("http")).then(Vec::new);
                 config
             }
-            Address::Service { .. } => connection.config().await?,
+            Address::Service { .. } => connection.config()?,
         };
         // Status 503 says here that a query timed out or that the Service has no pod, and retries
         // would hide that for minutes.
         config.default_retry = false;
         Ok(Self {
-            client: kube::Client::try_from(config)
+            client: reconcile_core::config::client(config)
+                .await
                 .with_context(|| format!("cannot connect to Prometheus at {address}"))?,
             address: address.clone(),
             patience: connection.request_timeout.unwrap_or(ANY_ANSWER),

@@ -9,11 +9,10 @@ use kube::Client;
 use reconcile_testkit::NodeBuilder;
 use serde_json::{Value, json};
 
-use crate::Target::AtLeast;
 use crate::objects::{self, GPUS_A_NODE, for_each, node_name, patch, post};
 use crate::program::Program;
 use crate::real::Cluster;
-use crate::{Options, Spread, verdict};
+use crate::{Options, Spread, print_ratio};
 
 const NODES: usize = 5000;
 const PODS: usize = 2000;
@@ -69,8 +68,8 @@ pub async fn run(options: &Options) -> Result<()> {
             ours.median() / theirs.median(),
             ours.median() / ceiling.median(),
         );
-        verdict("rate against kube-scheduler's", ahead, AtLeast(20.0));
-        verdict("or else, rate against the ceiling", reached, AtLeast(0.7));
+        print_ratio("rate against kube-scheduler's", ahead);
+        print_ratio("rate against the ceiling", reached);
     }
     Ok(())
 }

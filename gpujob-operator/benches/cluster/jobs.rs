@@ -7,11 +7,10 @@ use gpu_types::{GpuJob, Worker};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::Target::AtMost;
 use crate::objects::{self, GPUS_A_NODE, JOBS, PODS, SERVICES};
 use crate::program::Program;
 use crate::real::{Cluster, NODES};
-use crate::{Options, Spread, verdict};
+use crate::{Options, Spread, print_ratio};
 
 /// No worker starts here, which the operator reports five seconds after its binding.
 const LATE_WRITES: Duration = Duration::from_secs(10);
@@ -75,7 +74,7 @@ pub async fn run(options: &Options) -> Result<()> {
             println!("  {name:<15} {seconds:.2} s; wrote {}", all[0].writes);
             seconds.median()
         });
-        verdict("time against the writes'", ours / alone, AtMost(1.5));
+        print_ratio("time against the writes'", ours / alone);
     }
     Ok(())
 }

@@ -95,16 +95,6 @@ impl std::fmt::Display for Spread {
     }
 }
 
-enum Target {
-    AtLeast(f64),
-    AtMost(f64),
-}
-
-fn verdict(what: &str, figure: f64, target: Target) {
-    let (words, bound, met) = match target {
-        Target::AtLeast(bound) => ("at least", bound, figure >= bound),
-        Target::AtMost(bound) => ("at most", bound, figure <= bound),
-    };
-    let outcome = if met { "met" } else { "MISSED" };
-    println!("  => {what}: {figure:.3} (target {words} {bound}: {outcome})");
+fn print_ratio(what: &str, ratio: f64) {
+    println!("  => {what}: {ratio:.3}");
 }

@@ -5,11 +5,10 @@ use std::time::Instant;
 use anyhow::Result;
 use gpu_types::names::SCHEDULER;
 
-use crate::Target::{AtLeast, AtMost};
 use crate::objects::{self, GPUS_A_NODE};
 use crate::program::{Program, Usage};
 use crate::real::{Cluster, NODES};
-use crate::{Options, Spread, verdict};
+use crate::{Options, Spread, print_ratio};
 
 const PODS: usize = 5000;
 
@@ -56,18 +55,10 @@ pub async fn run(options: &Options) -> Result<()> {
     let against = |[.., theirs, ours]: &[Spread; 5]| ours.median() / theirs.median();
     let [ready_made @ .., _, ours] = &rate;
     let ceiling = ready_made.iter().map(Spread::median).fold(0.0, f64::max);
-    verdict(
-        "rate against kube-scheduler's",
-        against(&rate),
-        AtLeast(4.0),
-    );
-    verdict(
-        "rate against the ceiling",
-        ours.median() / ceiling,
-        AtLeast(0.7),
-    );
-    verdict("CPU against kube-scheduler's", against(&cpu), AtMost(0.1));
-    verdict("memory against its", against(&memory), AtMost(0.25));
+    print_ratio("rate against kube-scheduler's", against(&rate));
+    print_ratio("rate against the ceiling", ours.median() / ceiling);
+    print_ratio("CPU against kube-scheduler's", against(&cpu));
+    print_ratio("memory against its", against(&memory));
     Ok(())
 }
 

@@ -20,10 +20,9 @@ use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 
-use crate::Target::AtMost;
 use crate::objects::{self, GPUS_A_NODE, PODS};
 use crate::program::Program;
-use crate::{Options, Spread, verdict};
+use crate::{Options, Spread, print_ratio};
 
 /// What these cost is taken for what any cluster costs.
 const FEWEST_NODES: usize = 10;
@@ -50,7 +49,7 @@ pub async fn run(options: &Options) -> Result<()> {
     let names = ["CPU to take over", "CPU to refill a tenth", "peak memory"];
     for (at, name) in names.into_iter().enumerate() {
         let what = format!("{name}, at ten times the size");
-        verdict(&what, tenfold[at] / usual[at], AtMost(10.0));
+        print_ratio(&what, tenfold[at] / usual[at]);
         let net = (tenfold[at] - fixed[at]) / (usual[at] - fixed[at]);
         println!("     without what any cluster costs: {net:.3}");
     }

@@ -1,9 +1,10 @@
 //! The webhook that gives the new pods of managed namespaces to this scheduler.
 
 use gpu_types::cluster::Vendor;
+use gpu_types::hide_cards;
 use gpu_types::names::{MANAGED_LABEL, SCHEDULER, VISIBLE_DEVICES};
 use k8s_openapi::api::core::v1::{
-    Container, EnvVar, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec,
+    Container, NodeSelectorRequirement, NodeSelectorTerm, Pod, PodSpec,
 };
 use kube::core::{Expression, Selector};
 use reconcile_core::webhooks::{Hook, Operation, Review, Webhooks};
@@ -28,7 +29,8 @@ pub(crate) fn install(manager: &mut Manager, settings: &Webhook) {
     // The API server passes the other pods over by itself, so they never depend on the operator.
     let hook = (Hook::mutating(join).on([Operation::Create]).namespaces(namespaces.clone()))
         .when(format!(
-            r#"object.spec.?schedulerName.orValue("") != "{SCHEDULER}" || object.spec.?nodeName.orValue("") != """#
+            r#"object.spec.?schedulerName.orValue("") != "{SCHEDULER}" || object.spec.?nodeName.orValue("") != "" || {}"#,
+            may_see_others_cards()
         ))
         // The chart's policy refuses such a pod if it asks for GPUs.
         .when(r#"!object.metadata.?ownerReferences.orValue([]).exists(it, it.kind == "DaemonSet")"#)
@@ -40,6 +42,18 @@ pub(crate) fn install(manager: &mut Manager, settings: &Webhook) {
         .into_iter()
         .chain(super::submitter::hooks(namespaces));
     manager.webhooks(hooks.fold(webhooks, Webhooks::hook));
+}
+
+/// In CEL: whether [`join`] has a container to hide the cards from. It is false for a GpuJob's workers.
+fn may_see_others_cards() -> String {
+    let of_gpus =
+        "^(nvidia.com/(gpu|mig-)|amd.com/|gpu.intel.com/|deviceclass.resource.kubernetes.io/)";
+    format!(
+        r#"(object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
+        !c.?env.orValue([]).exists(it, it.name == "{VISIBLE_DEVICES}") &&
+        !(has(c.resources) && has(c.resources.limits) && c.resources.limits.exists(name,
+        name.matches("{of_gpus}") && string(c.resources.limits[name]) != "0")))"#
+    )
 }
 
 async fn join(review: Review<Pod>) -> Result<Pod> {
@@ -77,18 +91,6 @@ fn requests_gpus(container: &Container) -> bool {
     let is_gpu =
         |name: &str| Vendor::of_resource(name).is_some() || name.starts_with(DEVICE_CLASS_RESOURCE);
     limits.any(|(name, amount)| is_gpu(name) && amount.0 != "0")
-}
-
-/// CUDA's images would see all of the node's cards. A claim's devices do not depend on the variable.
-fn hide_cards(container: &mut Container) {
-    let variables = container.env.get_or_insert_default();
-    if variables.iter().all(|it| it.name != VISIBLE_DEVICES) {
-        variables.push(EnvVar {
-            name: VISIBLE_DEVICES.into(),
-            value: Some("void".into()),
-            value_from: None,
-        });
-    }
 }
 
 /// Has the pod wait in its queue for the node that it named.

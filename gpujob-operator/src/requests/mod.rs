@@ -10,7 +10,7 @@ mod stop;
 
 pub(crate) use self::answers::{allow, explain, refusal, unless_gone};
 pub(crate) use self::finalizers::{release, untrack};
-pub(crate) use self::find::annotated;
+pub(crate) use self::find::{annotated, find};
 pub(crate) use self::many::{Interrupted, for_each};
 pub(crate) use self::send::{in_namespace, only, post_params, send};
 pub(crate) use self::start::{

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
@@ -26,7 +27,8 @@ async fn read_request(stream: &mut (impl AsyncRead + Unpin)) -> String {
     while !text.ends_with("\r\n\r\n") {
         text.push(stream.read_u8().await.unwrap().into());
     }
-    let length = text
+    let head = text.to_lowercase();
+    let length = head
         .lines()
         .find_map(|it| it.strip_prefix("content-length: "));
     let mut body = vec![0; length.map_or(0, |it| it.parse().unwrap())];
@@ -34,9 +36,8 @@ async fn read_request(stream: &mut (impl AsyncRead + Unpin)) -> String {
     text + &String::from_utf8(body).unwrap()
 }
 
-/// A proxy that leads to the control plane, whichever host it is asked for.
-async fn proxy(plane: &ControlPlane) -> (SocketAddr, Requests) {
-    let server = plane.config().cluster_url.authority().unwrap().to_string();
+/// A proxy that leads to `server`, whichever host it is asked for.
+async fn proxy(server: String) -> (SocketAddr, Requests) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (address, requests) = (listener.local_addr().unwrap(), Requests::default());
     let seen = requests.clone();
@@ -52,9 +53,15 @@ async fn proxy(plane: &ControlPlane) -> (SocketAddr, Requests) {
     (address, requests)
 }
 
-/// A provider that answers every refresh with `token`. Returns its URL and its certificate.
-async fn provider(token: String) -> (String, String, Requests) {
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+const ISSUER: &str = "https://login.test/realm";
+
+/// An ID token whose middle part is `{"exp":1}`.
+const EXPIRED: &str = "e30.eyJleHAiOjF9.e30";
+
+/// A provider for [`ISSUER`] that gives out `token`. It takes each refresh token once: `r0`, then `r1`, and so
+/// on. It wants the client's name in the form. Returns its address and its certificate.
+async fn provider(token: String) -> (SocketAddr, String, Requests) {
+    let made = rcgen::generate_simple_self_signed(["login.test".into()]).unwrap();
     let key = PrivateKeyDer::try_from(made.signing_key.serialize_der()).unwrap();
     #[allow(deprecated, reason = "it is the provider that the programs use")]
     let tls = ServerConfig::builder_with_provider(ring::default_provider().into());
@@ -65,25 +72,41 @@ async fn provider(token: String) -> (String, String, Requests) {
     let tls = tls.with_single_cert(vec![made.cert.der().clone()], key);
     let tls = TlsAcceptor::from(Arc::new(tls.unwrap()));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("https://{}", listener.local_addr().unwrap());
-    // One body serves for discovery and for the token.
-    let body = json!({"token_endpoint": format!("{url}/token"), "id_token": token}).to_string();
-    let answer = format!(
-        "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
-        body.len()
-    );
-    let requests = Requests::default();
-    let seen = requests.clone();
+    let (address, granted) = (listener.local_addr().unwrap(), Requests::default());
+    let seen = granted.clone();
     tokio::spawn(async move {
         while let Ok((client, _)) = listener.accept().await {
-            let mut client = tls.accept(client).await.unwrap();
-            let request = read_request(&mut client).await;
-            seen.lock().push(request);
+            let Ok(mut client) = tls.accept(client).await else {
+                continue;
+            };
+            let (request, turn) = (read_request(&mut client).await, seen.lock().len());
+            let parts = [
+                "POST /token ",
+                "client_id=c",
+                &format!("refresh_token=r{turn}"),
+            ];
+            let (status, body) = if request.starts_with("GET /realm/.well-known/openid-config") {
+                (200, json!({"token_endpoint": "https://login.test/token"}))
+            } else if parts.iter().all(|it| request.contains(it)) {
+                seen.lock().push(request);
+                let next = format!("r{}", turn + 1);
+                (
+                    200,
+                    json!({"access_token": "a", "id_token": token, "refresh_token": next}),
+                )
+            } else {
+                (400, json!({"error": "invalid_grant"}))
+            };
+            let body = body.to_string();
+            let answer = format!(
+                "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
+                body.len()
+            );
             client.write_all(answer.as_bytes()).await.unwrap();
             client.shutdown().await.ok();
         }
     });
-    (url, made.cert.pem(), requests)
+    (address, made.cert.pem(), granted)
 }
 
 /// The control plane's kubeconfig, changed.
@@ -113,7 +136,8 @@ async fn both_programs_go_through_a_proxy() {
     let Some(cluster) = Cluster::new().await else {
         return;
     };
-    let (address, requests) = proxy(cluster.plane()).await;
+    let server = cluster.plane().config().cluster_url;
+    let (address, requests) = proxy(server.authority().unwrap().to_string()).await;
     let behind_it = |config: &mut Value| {
         let cluster = &mut config["clusters"][0]["cluster"];
         cluster["server"] = json!("https://cluster.test:6443");
@@ -143,7 +167,7 @@ async fn both_programs_go_through_a_proxy() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn both_programs_refresh_an_expired_oidc_token() {
+async fn both_programs_and_kubectl_share_an_oidc_login_whose_tokens_rotate() {
     let Some(cluster) = Cluster::new().await else {
         return;
     };
@@ -155,23 +179,76 @@ async fn both_programs_refresh_an_expired_oidc_token() {
     );
     cluster.kubectl(&binding).await;
     let token = cluster.kubectl("create token ada").await;
-    let (issuer, certificate, requests) = provider(token.trim().into()).await;
+    let (address, certificate, granted) = provider(token.trim().into()).await;
+    let (proxy, _) = proxy(address.to_string()).await;
 
+    let authority = cluster.plane().kubeconfig().with_file_name("provider.crt");
+    std::fs::write(&authority, certificate).unwrap();
     let file = kubeconfig(cluster.plane(), |config| {
-        // The middle part is {"exp":1}.
-        let login = json!({"idp-issuer-url": issuer, "client-id": "c",
-                           "id-token": "e30.eyJleHAiOjF9.e30", "refresh-token": "again"});
+        let login = json!({"idp-issuer-url": ISSUER, "idp-certificate-authority": authority,
+                           "client-id": "c", "refresh-token": "r0"});
         config["users"][0]["user"] = json!({"auth-provider": {"name": "oidc", "config": login}});
     });
-    let roots = file.with_file_name("provider.crt");
-    std::fs::write(&roots, certificate).unwrap();
-    let variables = [
-        ("KUBECONFIG", file.as_os_str()),
-        ("SSL_CERT_FILE", roots.as_os_str()),
-    ];
-    both_send(
-        &["POST /token", "refresh_token=again"],
-        &requests,
-        &variables,
-    );
+    std::fs::set_permissions(&file, PermissionsExt::from_mode(0o600)).unwrap();
+    let start = |program: &OsStr, arguments: &str| {
+        let mut command = Command::new(program);
+        command
+            .env("KUBECONFIG", &file)
+            .env("HOME", file.parent().unwrap());
+        command
+            .env("HTTPS_PROXY", proxy.to_string())
+            .env("NO_PROXY", "other.test,");
+        run(command, arguments, "")
+    };
+    let (kubectl, operator) = (cluster.plane().kubectl(), program());
+    let kubectl = kubectl.get_program();
+    let set = |setting: String| {
+        let shown = start(kubectl, "config view --output jsonpath={.users[0].name}").unwrap();
+        let arguments = format!("config set-credentials {shown} --auth-provider-arg {setting}");
+        start(kubectl, &arguments).unwrap();
+    };
+
+    // Each program in turn finds the ID token expired, and the refresh token that the last one stored.
+    let gpuctl = gpuctl();
+    let mut turns = vec![(operator.get_program(), "clean-up"), (kubectl, "get pods")];
+    turns.extend(gpuctl.iter().map(|it| (it.as_os_str(), "list")));
+    for (done, (program, arguments)) in turns.iter().chain(&turns).enumerate() {
+        for _ in 0..2 {
+            start(program, arguments).unwrap();
+            assert_eq!(granted.lock().len(), done + 1, "{arguments}");
+        }
+        set(format!("id-token={EXPIRED}"));
+    }
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+
+    let before = granted.lock().len();
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| start(operator.get_program(), "clean-up").unwrap());
+        }
+    });
+    assert_eq!(granted.lock().len(), before + 1);
+
+    set(format!("id-token={EXPIRED}"));
+    set("refresh-token=used".into());
+    for (program, arguments) in turns.iter().filter(|it| it.0 != kubectl) {
+        let refusal = start(program, arguments).unwrap_err();
+        let parts = [ISSUER, "invalid_grant", "log in again"];
+        assert!(parts.iter().all(|it| refusal.contains(it)), "{refusal}");
+        assert!(!refusal.contains("cannot reach"), "{refusal}");
+    }
+
+    // No refresh token is spent whose successor could not be stored.
+    set(format!("refresh-token=r{}", before + 1));
+    let text = std::fs::read_to_string(&file).unwrap();
+    let refusal = run(program(), "clean-up --kubeconfig /dev/stdin", &text).unwrap_err();
+    assert!(refusal.contains("cannot be stored"), "{refusal}");
+    assert_eq!(granted.lock().len(), before + 1);
+
+    let broken = text.replace("refresh-token: r", "refresh-token: [confidential-r");
+    std::fs::write(&file, broken).unwrap();
+    for (program, arguments) in turns.iter().filter(|it| it.0 != kubectl) {
+        let refusal = start(program, arguments).unwrap_err();
+        assert!(!refusal.contains("confidential"), "{refusal}");
+    }
 }

@@ -94,8 +94,14 @@ impl Manager {
     ///
     /// # Errors
     /// If the configuration's credentials or TLS settings are unusable.
-    pub fn from_config(name: &str, config: Config) -> Result<Self, kube_client::Error> {
-        Ok(Self::new(name, client::connect(config)?))
+    pub fn from_config(name: &str, mut config: Config) -> Result<Self, kube_client::Error> {
+        let login = crate::config::Login::take_from(&mut config);
+        let client = client::connect(config)?;
+        let client = match login {
+            Some(login) => login.sign(client),
+            None => client,
+        };
+        Ok(Self::new(name, client))
     }
 
     /// A manager that works through `client`, such as a test server's. Call it within a runtime.

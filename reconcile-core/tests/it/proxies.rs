@@ -13,7 +13,7 @@ const PROXY: &str = "http://proxy.test:3128/";
 const OWN: &str = "socks5://own.test:1080/";
 
 /// The server, its `proxy-url`, `HTTPS_PROXY`, `NO_PROXY`, and the proxy that is used.
-const CASES: [[&str; 5]; 16] = [
+const CASES: [[&str; 5]; 25] = [
     [EU, "", "", "", ""],
     [EU, "", PROXY, "", PROXY],
     [EU, "", "proxy.test:3128", "", PROXY],
@@ -24,6 +24,15 @@ const CASES: [[&str; 5]; 16] = [
     [EU, "", PROXY, "api.eu.example.com:443", PROXY],
     [EU, "", PROXY, "*", ""],
     [EU, OWN, PROXY, "*", OWN],
+    [EU, "", PROXY, ",other.test,, no/host ,", PROXY],
+    [EU, "", PROXY, ",EXAMPLE.com,", ""],
+    [EU, "", PROXY, "other.test,*", ""],
+    [EU, "", PROXY, ".example.com:6443", ""],
+    [EU, "", PROXY, ".api.eu.example.com", PROXY],
+    [EU, OWN, "", ",", OWN],
+    ["https://10.96.0.1", "", PROXY, "0.1,11.0.0.0/8", PROXY],
+    ["https://[fd00::1]:6443", "", PROXY, "fd00:0::1", ""],
+    ["https://[fd00::1]:6443", "", PROXY, "[fd00::1]:6443", ""],
     ["https://10.96.0.1", "", PROXY, "10.0.0.0/8", ""],
     ["https://10.96.0.1", "", PROXY, "10.96.0.1:443", ""],
     ["https://127.0.0.1:6443", "", PROXY, "", ""],
@@ -32,8 +41,8 @@ const CASES: [[&str; 5]; 16] = [
     ["http://api.example.com", "", PROXY, "", ""],
 ];
 
-#[tokio::test]
-async fn a_proxy_is_chosen_as_by_kubectl() {
+#[test]
+fn a_proxy_is_chosen_as_by_kubectl() {
     if let Ok(case) = env::var("CASE_OF_PROXIES") {
         let [server, stated, .., expected] = CASES[case.parse::<usize>().unwrap()];
         let file = json!({
@@ -41,8 +50,7 @@ async fn a_proxy_is_chosen_as_by_kubectl() {
             "clusters": [{"name": "it", "cluster": {"server": server, "proxy-url": stated}}],
         });
         let file = Kubeconfig::from_yaml(&file.to_string()).unwrap();
-        let chosen = config::from_kubeconfig(file, Some("it"))
-            .await
+        let chosen = config::from_kubeconfig(&file, Some("it"))
             .unwrap()
             .proxy_url;
         return assert_eq!(

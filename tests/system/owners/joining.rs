@@ -97,10 +97,13 @@ async fn only_a_container_with_gpus_can_see_cards(world: &World) {
     };
     let hidden = json!([{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}]);
     for (gpus, variables) in [(0, hidden), (1, Value::Null)] {
-        let mut pod = pod("cuda", gpus);
-        pod.spec.as_mut().unwrap().scheduler_name = None;
-        let admitted = world.api::<Pod>().create(&dry_run, &pod).await.unwrap();
-        assert_eq!(json!(admitted.spec.unwrap().containers[0].env), variables);
+        for scheduler in [None, Some("gpujob")] {
+            let mut pod = pod("cuda", gpus);
+            pod.spec.as_mut().unwrap().scheduler_name = scheduler.map(Into::into);
+            let admitted = world.api::<Pod>().create(&dry_run, &pod).await.unwrap();
+            let found = json!(admitted.spec.unwrap().containers[0].env);
+            assert_eq!(found, variables, "{scheduler:?}");
+        }
     }
 }
 
@@ -163,6 +166,10 @@ async fn only_managed_namespaces_depend_on_the_operator(world: &mut World) {
         refused.to_string().contains("failed calling webhook"),
         "{refused}"
     );
+
+    let mut own = pod("own", 1);
+    own.spec.as_mut().unwrap().scheduler_name = Some("gpujob".into());
+    world.api::<Pod>().create(&usual, &own).await.unwrap();
 
     world.create(daemon_set("logs", 0)).await;
     eventually("the DaemonSet's pods", async || {

@@ -14,10 +14,18 @@ const COVERED: f64 = 0.95;
 const RENUMBERED: &str = "which MPS numbers within each context";
 
 pub(super) fn green(run: &GreenContexts, device: &Device) -> Ruling {
+    let shared = shared_sms(&run.split);
     let mut ruling = if device.mps == Some(true) {
         judge(&run.split, is_confined(&run.split), RENUMBERED)
+    } else if device.mps.is_none() && shared > 0 {
+        let about_sms =
+            format!("{shared} in common, unless MPS is on, which the driver does not say");
+        let mut ruling = judge(&run.split, is_confined(&run.split), &about_sms);
+        if ruling.verdict == Verdict::Holds {
+            ruling.verdict = Verdict::NoVerdict;
+        }
+        ruling
     } else {
-        let shared = shared_sms(&run.split);
         judge(&run.split, shared == 0, &format!("{shared} in common")).with("sharedSms", shared)
     };
     if let Some(control) = slowdown(&run.unsplit) {

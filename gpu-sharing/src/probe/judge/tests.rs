@@ -325,8 +325,23 @@ fn partitions_are_judged_by_what_each_kind_promises() {
             split: pair.clone(),
             unsplit: pair.clone(),
         };
+        let under = |mps| {
+            partitions::green(
+                &green,
+                &Device {
+                    mps,
+                    ..Device::default()
+                },
+            )
+        };
+        let unknown = if case == "same numbers" {
+            NoVerdict
+        } else {
+            verdicts[0]
+        };
+        assert_eq!(under(None).verdict, unknown, "{case}");
         let rulings = [
-            partitions::green(&green, &Device::default()),
+            under(Some(false)),
             partitions::mig(&pair),
             partitions::mps(&pair),
         ];

@@ -83,6 +83,17 @@ fn workers(spec: &GpuJobSpec) -> Result<(), Invalid> {
         messages::NO_IMAGE,
     )?;
     environment("spec.env", spec.env.as_deref())?;
+    let in_template = first_container(spec).and_then(|it| it.env.as_ref());
+    for (field, variables) in [
+        ("spec.env", spec.env.as_ref()),
+        ("spec.template.spec.containers[0].env", in_template),
+    ] {
+        refuse_if(
+            spec.gpus > 0 && variables.into_iter().flatten().any(hides_cards),
+            field,
+            "NVIDIA_VISIBLE_DEVICES may hide the worker's own cards: remove it, or set gpus to 0",
+        )?;
+    }
     resources("spec.resources", spec.resources.as_ref())
 }
 
@@ -293,8 +304,7 @@ fn environment(field: &str, variables: Option<&[EnvVar]>) -> Result<(), Invalid>
             );
             return Err(Invalid::new(format!("{field}[{index}].name"), problem));
         }
-        let hides = matches!(variable.value.as_deref(), Some("void" | "none"));
-        if variable.name == VISIBLE_DEVICES && !hides {
+        if variable.name == VISIBLE_DEVICES && !hides_cards(variable) {
             let problem = format!(
                 "{VISIBLE_DEVICES} would take other jobs' cards: remove it, and ask for GPUs with spec.gpus"
             );
@@ -302,6 +312,10 @@ fn environment(field: &str, variables: Option<&[EnvVar]>) -> Result<(), Invalid>
         }
     }
     Ok(())
+}
+
+fn hides_cards(variable: &EnvVar) -> bool {
+    variable.name == VISIBLE_DEVICES && matches!(variable.value.as_deref(), Some("void" | "none"))
 }
 
 fn resources(field: &str, resources: Option<&ResourceRequirements>) -> Result<(), Invalid> {

@@ -25,7 +25,7 @@ pub(super) fn validate(spec: &GpuJobSpec) -> Result<(), Invalid> {
     for role in spec.resolved_roles() {
         let stated = spec.roles.iter().position(|it| it.name == role.name);
         workers(&role.spec).map_err(|mut invalid| {
-            if let Some(at) = stated {
+            if let Some(at) = stated.filter(|_| !invalid.field.starts_with("spec.template")) {
                 let own = format!("spec.roles[{at}]");
                 invalid.field = invalid.field.replacen("spec", &own, 1);
             }

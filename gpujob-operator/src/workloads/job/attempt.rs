@@ -11,6 +11,7 @@ use gpu_scheduler::workloads::job::{
 };
 use gpu_types::cluster::Pod;
 use gpu_types::{Phase, Span, Worker, names};
+use k8s_openapi::api::core::v1 as core;
 use reconcile_core::Result;
 use tokio::time::Instant;
 
@@ -115,12 +116,17 @@ async fn create(it: &mut Reconcile<'_>, record: &JobRecord, ranks: &[u32]) -> Re
         Err(error) => return launcher.failed(it, "given their key", error.into()).await,
     }
     let placement = record.placement();
+    let max_grace = (launcher
+        .scheduler
+        .with(|state| state.scheduler().max_grace(it.id)))
+    .await;
     let pod = |rank: usize| {
         let resource = placement.gpu_resource_of(rank as u32);
         let worker = Worker::new(rank as u32, status::attempt(job)).of(record.workers());
         let worker = record.roles().map_or(worker, |roles| worker.among(roles));
         let pod = job.worker_pod(worker.on(resource.unwrap_or(names::NVIDIA_GPU)));
-        pod.map_err(|invalid| kube::Error::Service(invalid.into()))
+        let pod = pod.map_err(|invalid| kube::Error::Service(invalid.into()))?;
+        Ok(with_grace_within(pod, max_grace))
     };
     let ranks = ranks.iter().map(|&rank| rank as usize).collect();
     let quota_may_lag = (it.memory.restarted).is_some_and(|at| at.elapsed() < QUOTA_LAG);
@@ -135,6 +141,16 @@ async fn create(it: &mut Reconcile<'_>, record: &JobRecord, ranks: &[u32]) -> Re
         _ => {}
     }
     Ok(outcome)
+}
+
+/// The limit goes into the pod from the start, because a kubelet may not shorten a stop that has begun.
+fn with_grace_within(mut pod: core::Pod, limit: Duration) -> core::Pod {
+    let limit = limit.as_secs().try_into().unwrap_or(i64::MAX);
+    let spec = pod.spec.get_or_insert_default();
+    if let Some(own) = &mut spec.termination_grace_period_seconds {
+        *own = limit.min(*own);
+    }
+    pod
 }
 
 async fn bind(it: &mut Reconcile<'_>, pods: &[&Pod]) -> Result<Outcome> {

@@ -72,6 +72,7 @@ struct JobController {
     dry_runs: DryRuns,
     ready_timeout: Duration,
     memories: Memories<Memory>,
+    successes: sweep::Successes,
 }
 
 /// Adds the controller, and returns the feed that registers jobs with the scheduler.
@@ -100,6 +101,7 @@ pub(crate) fn install(
         registration: registration.clone(),
         ready_timeout: settings.ready_timeout,
         memories: Memories::default(),
+        successes: sweep::Successes::default(),
         launcher,
         telemetry,
     };
@@ -125,6 +127,7 @@ impl Reconciler for JobController {
 
     async fn absent(&self, cx: &Context<'_>) -> Result<Action> {
         self.memories.remove(cx.key());
+        self.successes.forget(cx.key());
         let scheduler = &self.launcher.scheduler;
         (scheduler.with(|state| self.registration.forget_deleted(state, cx.key()))).await;
         let pods = self.launcher.caches.pods_of(cx.key());
@@ -171,6 +174,7 @@ impl JobController {
             pods: &pods,
             kept: &kept,
             memory: &mut memory,
+            successes: &self.successes,
             launcher,
             telemetry: &self.telemetry,
         };

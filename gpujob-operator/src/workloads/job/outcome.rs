@@ -21,6 +21,7 @@ const CONCURRENCY: usize = 8;
 
 /// Records that the latest attempt has succeeded.
 pub(super) async fn succeed(it: &mut Reconcile<'_>) -> Result<Requeue> {
+    it.successes.note(it.job, &it.launcher.caches);
     let workers = it.with_pods().workers();
     // Pods without the finalizer may be gone before a write that fails is tried again.
     it.attempt_memory().unwritten = Some(((0..workers.len() as u32).collect(), Instant::now()));

@@ -16,6 +16,7 @@ use tokio::time::Instant;
 
 use super::memory::{AttemptMemory, Memory};
 use super::status;
+use super::sweep::Successes;
 use crate::clock;
 use crate::launcher::{self, FailedBinding, LaunchState, Launcher, Workload};
 use crate::scheduling::State;
@@ -44,6 +45,7 @@ pub(super) struct Reconcile<'a> {
     /// The failed pods of earlier attempts that stay for their logs.
     pub kept: &'a [&'a Pod],
     pub memory: &'a mut Memory,
+    pub successes: &'a Successes,
     pub launcher: &'a Launcher,
     pub telemetry: &'a Telemetry,
 }

@@ -2,6 +2,7 @@
 //!
 //! Its status records which indexes have had their job and how those ended, so a job that is deleted is not made again.
 
+mod successes;
 mod tally;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use kube::{Api, Client, ResourceExt};
 use reconcile_core::{Key, Result, set_status};
 use serde_json::json;
 
+pub(super) use self::successes::Successes;
 use self::tally::Tally;
 use super::reconcile::{Reconcile, Requeue};
 use super::{dependencies, status};
@@ -26,7 +28,7 @@ const RETRY: Duration = Duration::from_secs(30);
 pub(super) async fn run(it: &mut Reconcile<'_>, array: &Array) -> Result<Requeue> {
     it.withdraw().await;
     let (sweep, problem) = (it.job, it.spec_problem());
-    let mut tally = Tally::take(sweep, array, &it.launcher.caches);
+    let mut tally = Tally::take(sweep, array, &it.launcher.caches, it.successes);
     let is_edited =
         (sweep.status.iter()).all(|it| it.observed_generation != sweep.metadata.generation);
     if is_edited && problem.is_none() {

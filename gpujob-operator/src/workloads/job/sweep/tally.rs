@@ -7,6 +7,7 @@ use gpu_types::{Array, ArrayStatus, GpuJob, GpuJobStatus, Indexes, Phase};
 use kube::ResourceExt;
 use reconcile_core::Key;
 
+use super::Successes;
 use crate::caches::{Caches, uid_of};
 use crate::workloads::job::{status, unreadable};
 
@@ -27,7 +28,7 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub fn take(sweep: &GpuJob, array: &Array, caches: &Caches) -> Self {
+    pub fn take(sweep: &GpuJob, array: &Array, caches: &Caches, successes: &Successes) -> Self {
         let stored = sweep.status.as_ref().and_then(|it| it.array.clone());
         let stored = stored.unwrap_or_default();
         let [created, succeeded, failed] = [stored.created, stored.succeeded, stored.failed]
@@ -49,12 +50,19 @@ impl Tally {
         let is_own = |job: &Arc<GpuJob>| job.sweep().is_some_and(|it| it.1 == uid_of(sweep));
         // The status was written after the jobs that it calls created, and one cache has both.
         for index in known {
-            tally.add(index, find(index).filter(is_own));
+            match find(index).filter(is_own) {
+                None if successes.includes(sweep, index) => tally.succeeded.insert(index),
+                job => tally.add(index, job),
+            }
         }
         // Jobs whose creation was never recorded are among the first of the rest.
         for index in rest {
             match find(index) {
                 Some(job) if is_own(&job) => tally.add(index, Some(job)),
+                _ if successes.includes(sweep, index) => {
+                    tally.created.insert(index);
+                    tally.succeeded.insert(index);
+                }
                 Some(job) => _ = tally.taken.get_or_insert_with(|| job.name_any()),
                 None if tally.uncreated.len() == Array::MAX_WAITING => break,
                 None => tally.uncreated.push(index),
