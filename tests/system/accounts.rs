@@ -12,7 +12,7 @@ use reconcile_testkit::{Fault, Match, eventually};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::world::{RUNS_FOR, World, gpu_node};
+use crate::world::{RUNS_FOR, STARTS_IN, World, gpu_node};
 
 /// Long enough for what has ended to be booked, even across midnight.
 const BOOKED_WITHIN: Duration = Duration::from_secs(140);
@@ -87,6 +87,22 @@ fn sum_of(monitor: &Monitor, name: &str, label: &str) -> f64 {
     series
         .map(|it| it.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
         .sum()
+}
+
+#[tokio::test(start_paused = true)]
+async fn cards_count_while_an_image_is_pulled_though_no_container_ever_runs() {
+    let mut world = World::in_process().await;
+    add_node(&world, "a", "NVIDIA-A100").await;
+    world.start_operator();
+    let template = json!({"metadata": {"annotations": {STARTS_IN: "500"}}});
+    let spec = json!({"gpus": 8, "timeLimit": "50s", "template": template});
+    world.submit("slow", spec).await;
+    world.until_phase("slow", Phase::Failed).await;
+    sleep(BOOKED_WITHIN).await;
+    let usage = by_user(&world).await.into_values().next().unwrap();
+    let seconds = usage.held() / 1000 / 8;
+    assert!((49..=52).contains(&seconds), "{seconds}");
+    world.close().await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -223,7 +223,11 @@ impl Tree {
 
     /// What the gangs at and below a queue hold that are to stay.
     pub fn used(&self, id: QueueId) -> &Amounts {
-        &self[id].accounts[Account::Used as usize]
+        self.account(Account::Used, id)
+    }
+
+    pub fn account(&self, account: Account, id: QueueId) -> &Amounts {
+        &self[id].accounts[account as usize]
     }
 
     /// Whether room is being freed for a gang at or below a queue.

@@ -107,7 +107,12 @@ impl WhatIf<'_> {
         }
     }
 
+    /// Takes no more than the account has. Otherwise undoing it would leave the excess charged for good.
     pub fn refund(&mut self, account: Account, queue: QueueId, charge: Amounts) {
+        let there = self.quota.account(account, queue);
+        let is_there = |(column, amount)| amount <= there.get(column);
+        debug_assert!(charge.iter().all(is_there), "a charge is refunded twice");
+        let charge = charge.least(there.clone());
         self.make(Change::Quota(account, queue, charge, false));
     }
 }

@@ -251,12 +251,24 @@ fn has_been_ready(status: &Status) -> bool {
 
 fn ended_at(status: &Status) -> Option<jiff::Timestamp> {
     matches!(status.phase, PodPhase::Succeeded | PodPhase::Failed).then_some(())?;
-    let containers = status.container_statuses.iter();
-    let exits = containers.filter_map(|it| it.state.terminated.as_ref()?.finished_at.0);
-    // Other conditions go on changing while the kubelet tears the pod down.
-    let conditions = status.conditions.iter();
-    let signs = conditions.filter(|it| ["Ready", "DisruptionTarget"].contains(&&*it.r#type));
-    (exits.max()).or_else(|| signs.filter_map(|it| it.last_transition_time.0).max())
+    let last_exit = |containers: &[ContainerStatus], counts: fn(i32) -> bool| {
+        let exits = containers
+            .iter()
+            .filter_map(|it| it.state.terminated.as_ref());
+        (exits
+            .filter(|it| counts(it.exit_code))
+            .filter_map(|it| it.finished_at.0))
+        .max()
+    };
+    // Other conditions go on changing while the kubelet tears the pod down. `Ready` dates from the
+    // start of a pod that has never been ready, however long that has then held its node.
+    let is_sign = |it: &&Condition| {
+        it.r#type == "DisruptionTarget" || it.r#type == "Ready" && has_been_ready(status)
+    };
+    let signs = status.conditions.iter().filter(is_sign);
+    last_exit(&status.container_statuses, |_| true)
+        .or_else(|| last_exit(&status.init_container_statuses, |code| code != 0))
+        .or_else(|| signs.filter_map(|it| it.last_transition_time.0).max())
 }
 
 fn unscheduled(spec: &Spec, status: &mut Status) -> Option<PodCondition> {

@@ -160,9 +160,10 @@ impl Cluster {
 
     pub fn operator_with_lease(&self, duration: &str, flags: &[&str]) -> Operator {
         let mut command = program();
-        command
-            .env("KUBECONFIG", self.kubeconfig.path())
-            .env("RUST_LOG", "error");
+        command.env("KUBECONFIG", self.kubeconfig.path()).env(
+            "RUST_LOG",
+            std::env::var("RUST_LOG").unwrap_or("error".into()),
+        );
         command.args(["--lease-duration", duration]).args(flags);
         Operator(command.spawn().unwrap())
     }

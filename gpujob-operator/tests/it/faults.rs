@@ -189,6 +189,7 @@ async fn nothing_is_lost_when_leaders_and_the_api_server_fail_under_load() {
             cluster.plane().restart_api_server().await.unwrap();
             compact_etcd(cluster.plane()).await;
             rounds += 1;
+            println!("round {rounds} ended after {:.0?}", start.elapsed());
         }
         is_over.set(true);
     };

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
-use super::books::Books;
+use super::books::{Books, Resident};
 use super::facts::Account;
 use super::room::amount;
 
@@ -39,7 +39,8 @@ struct Spell {
     end: Option<Instant>,
     /// Its length, if its pod has stated that.
     stated: Option<Duration>,
-    /// From when a new operator could not have told what it had: it, its node or its claim had gone.
+    /// From when a new operator could not have told what it had: it, its node or its claim had gone, or it
+    /// had ended before any container ran.
     forgotten: Option<Instant>,
 }
 
@@ -148,7 +149,8 @@ impl Books {
             .into_iter()
             .flatten()
             .min();
-        if resident.is_none_or(|it| it.node_went || is_over && !it.pod.claims.is_empty()) {
+        let tells_all = |it: &Resident| it.pod.claims.is_empty() && it.pod.ran_for.is_some();
+        if resident.is_none_or(|it| it.node_went || is_over && !tells_all(it)) {
             spell.forgotten.get_or_insert(now);
         }
     }

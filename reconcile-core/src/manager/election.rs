@@ -10,11 +10,12 @@ use http::Method;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube_client::{Client, Error};
+use kube_client::Error;
 use prometheus_client::metrics::counter::Counter;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::RunError;
+use super::lane::Lane;
 use crate::cache::Version;
 use crate::client::Fence;
 use crate::error::describe;
@@ -86,7 +87,7 @@ impl Election {
 
 pub(super) struct Elector<'a> {
     election: &'a Election,
-    client: &'a Client,
+    lane: &'a Lane,
     fence: &'a Fence,
     slow_renewals: Counter,
     /// The record as last seen, and since when it has looked so.
@@ -99,15 +100,10 @@ pub(super) struct Elector<'a> {
 }
 
 impl<'a> Elector<'a> {
-    pub fn new(
-        election: &'a Election,
-        client: &'a Client,
-        fence: &'a Fence,
-        slow: Counter,
-    ) -> Self {
+    pub fn new(election: &'a Election, lane: &'a Lane, fence: &'a Fence, slow: Counter) -> Self {
         Self {
             election,
-            client,
+            lane,
             fence,
             slow_renewals: slow,
             seen: None,
@@ -276,13 +272,14 @@ impl<'a> Elector<'a> {
         };
         let limit = (self.election.renew_deadline / 2).max(Duration::from_secs(1));
         let answer = call(
-            self.client,
+            &self.lane.client,
             method,
             &path,
             body.map(|it| ("application/json", it)),
         );
         let silence = |_| Error::Service(format!("no answer within {limit:?}").into());
-        let lease: Lease = timeout(limit, answer).await.map_err(silence)??;
+        let answer = self.lane.carry(async { timeout(limit, answer).await });
+        let lease: Lease = answer.await.map_err(silence)??;
         let version = |it: &Lease| {
             Version::parse(it.metadata.resource_version.as_deref().unwrap_or_default())
         };

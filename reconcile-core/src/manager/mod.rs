@@ -3,6 +3,7 @@
 mod election;
 mod error;
 mod informers;
+mod lane;
 mod leading;
 mod manifests;
 mod monitor;
@@ -25,6 +26,7 @@ use prometheus_client::registry::Registry;
 pub use self::election::Election;
 pub use self::error::RunError;
 use self::informers::InUse;
+use self::lane::Lane;
 pub use self::manifests::Manifests;
 pub use self::monitor::Monitor;
 use self::monitor::{Check, Signs};
@@ -49,7 +51,7 @@ use crate::wire::serve::Handler;
 pub struct Manager {
     name: Arc<str>,
     client: Client,
-    /// For informers and the election, whose requests need neither barriers nor the lease.
+    /// For informers, whose requests need neither barriers nor the lease.
     unfenced: Client,
     informers: Mutex<Vec<Arc<InUse>>>,
     recorder: Recorder,
@@ -57,6 +59,8 @@ pub struct Manager {
     tasks: Vec<Task>,
     leader_tasks: Vec<Task>,
     election: Option<Election>,
+    /// For the election, if the manager has made its own client.
+    lane: Option<Lane>,
     listeners: Vec<TcpListener>,
     routes: Vec<(String, Handler)>,
     checks: Vec<Arc<Check>>,
@@ -96,12 +100,17 @@ impl Manager {
     /// If the configuration's credentials or TLS settings are unusable.
     pub fn from_config(name: &str, mut config: Config) -> Result<Self, kube_client::Error> {
         let login = crate::config::Login::take_from(&mut config);
-        let client = client::connect(config)?;
-        let client = match login {
-            Some(login) => login.sign(client),
-            None => client,
+        let connect = || {
+            let client = client::connect(config.clone())?;
+            Ok::<_, kube_client::Error>(match &login {
+                Some(login) => login.clone().sign(client),
+                None => client,
+            })
         };
-        Ok(Self::new(name, client))
+        let mut manager = Self::new(name, connect()?);
+        let metrics = manager.signs().metrics.clone();
+        manager.lane = Some(Lane::apart(|| Ok(client::counted(connect()?, metrics)))?);
+        Ok(manager)
     }
 
     /// A manager that works through `client`, such as a test server's. Call it within a runtime.
@@ -140,6 +149,7 @@ impl Manager {
             tasks: Vec::new(),
             leader_tasks: Vec::new(),
             election: None,
+            lane: None,
             listeners: Vec::new(),
             routes: Vec::new(),
             checks: Vec::new(),

@@ -10,6 +10,7 @@ use futures::future::Fuse;
 use tokio::time::timeout;
 
 use super::election::Elector;
+use super::lane::Lane;
 use super::leading::sync_failure;
 use super::monitor::{Phase, Signs};
 use super::signals::Signals;
@@ -133,7 +134,9 @@ impl Manager {
         let informers = self.informers.lock().clone();
         let (leader, mut as_leader) = (self.take_leader(), Group::default());
 
-        let (election, client) = (self.election.take(), self.unfenced.clone());
+        let election = self.election.take();
+        let lane = self.lane.take().filter(|_| election.is_some());
+        let lane = lane.unwrap_or_else(|| Lane::shared(self.unfenced.clone()));
         let labels = election
             .as_ref()
             .map(|it| vec![("name", it.lease.name().to_owned())]);
@@ -142,7 +145,7 @@ impl Manager {
             .map(|it| signs.metrics.leading.get_or_create_owned(it));
         let mut elector = election.as_ref().zip(labels).map(|(election, labels)| {
             let slow = signs.metrics.slow_renewals.get_or_create_owned(&labels);
-            Elector::new(election, &client, &signs.observers.fence, slow)
+            Elector::new(election, &lane, &signs.observers.fence, slow)
         });
 
         // The first attempt comes before the first lists, so that its winner need not catch up.
@@ -209,7 +212,7 @@ impl Manager {
         };
         let (outcome, stopped) = tokio::select! {
             biased;
-            error = elector.hold() => return Err(error),
+            error = lane.carry(elector.hold()) => return Err(error),
             ended = work => ended,
         };
         // Work that was dropped may have writes on their way, so then the lease is left to expire.

@@ -1,9 +1,11 @@
 //! The same behaviour against a real etcd and kube-apiserver.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::Api;
-use reconcile_core::{Controller, Manager, Watch};
+use reconcile_core::{Controller, Election, Manager, Watch};
 use reconcile_testkit::{ControlPlane, eventually, fresh_namespace};
 use serde_json::json;
 
@@ -146,4 +148,25 @@ async fn a_controller_outlives_a_restart_of_the_api_server_on_connections_with_k
         (seen == ["-before", "after"]).then_some(())
     };
     eventually("both changes", both).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_leader_keeps_its_lease_while_every_worker_thread_is_busy() {
+    let Some(plane) = ControlPlane::shared().await else {
+        return;
+    };
+    let namespace = fresh_namespace(&plane.client()).await.unwrap();
+    let mut manager = Manager::from_config("busy", plane.config()).unwrap();
+    let [lease, deadline, retry] = [9, 6, 1].map(Duration::from_secs);
+    manager.elect(Election::new(&namespace, "busy").timing(lease, deadline, retry));
+    let (finish, finished) = tokio::sync::oneshot::channel();
+    manager.leader_task("blocker", move |stop| async move {
+        std::thread::sleep(lease);
+        tokio::time::sleep(retry).await;
+        finish.send(()).unwrap();
+        stop.requested().await;
+        Ok(())
+    });
+    let ended = manager.run_until(async { _ = finished.await }).await;
+    ended.unwrap();
 }

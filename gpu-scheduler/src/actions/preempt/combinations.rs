@@ -87,7 +87,7 @@ fn would_be_enough(
     for (Candidate { id, .. }, _) in gangs {
         let (left, gang) = (search.workers_left(id), &search.txn.running[id]);
         if left > 0 {
-            let (queue, charge) = (gang.queue, gang.charge.clone());
+            let (queue, charge) = (gang.queue, search.charge_of(id, &(0..left)));
             search.txn.refund(Account::Used, queue, charge);
             search.steps += search.txn.vacate(id, 0..left);
             search.txn.mark_evicted(id, 0);

@@ -140,6 +140,16 @@ impl<'a> Search<'a> {
         if shrinks { from..left } else { 0..left }
     }
 
+    /// What some ranks of a placed gang are charged.
+    pub fn charge_of(&self, id: &str, ranks: &Range<u32>) -> Amounts {
+        let (state, gang) = (&*self.txn, &self.txn.running[id]);
+        if *ranks == (0..gang.staying()) {
+            return gang.charge.clone();
+        }
+        let occupied = gang.assignment.occupied(ranks.clone(), &state.running.pods);
+        state.quota.columns.charge(occupied, state.ledger())
+    }
+
     /// Takes a gang's [next ranks](Self::next_ranks), if the preemptor has a ground. To move, all go.
     pub fn take(&mut self, Candidate { id, cost, .. }: &Candidate) -> bool {
         self.steps += 1;
@@ -148,14 +158,7 @@ impl<'a> Search<'a> {
             return false;
         }
         let gang = &state.running[id];
-        let charge_of = |ranks: &Range<u32>| match *ranks == (0..gang.staying()) {
-            true => gang.charge.clone(),
-            false => {
-                let occupied = gang.assignment.occupied(ranks.clone(), &state.running.pods);
-                state.quota.columns.charge(occupied, state.ledger())
-            }
-        };
-        let mut charge = charge_of(&ranks);
+        let mut charge = self.charge_of(id, &ranks);
         let ground = self.rights.ground(state, gang, &charge);
         let Some(ground) = ground.filter(|it| *it != Ground::Move || self.unmovable.allows(gang))
         else {
@@ -164,7 +167,7 @@ impl<'a> Search<'a> {
         };
         if ground == Ground::Move {
             ranks.start = 0;
-            charge = charge_of(&ranks);
+            charge = self.charge_of(id, &ranks);
         }
         let (queue, start) = (gang.queue, self.txn.savepoint());
         self.txn.refund(Account::Used, queue, charge.clone());

@@ -2,6 +2,7 @@
 //!
 //! `PROPTEST_CASES=100000` searches further.
 
+mod elastic;
 mod oracle;
 mod preemption;
 mod rare;

@@ -286,3 +286,16 @@ fn a_mild_imbalance_is_evened_out_though_the_short_queues_own_jobs_come_and_go()
     }
     assert_eq!(evicted_at, [11]);
 }
+
+#[test]
+fn a_search_that_may_shrink_a_gang_but_not_stop_it_leaves_its_charge_as_it_was() {
+    let mut scheduler = cluster(1);
+    set_queue(&mut scheduler, "owner", json!({"guarantee": {"gpu": "6"}}));
+    set_queue(&mut scheduler, "guest", json!({"guarantee": {"gpu": "4"}}));
+    let elastic = json!({"queue": "guest", "workers": 8, "minWorkers": 2});
+    assert_eq!(run(&mut scheduler, "elastic", elastic, 0).len(), 8);
+    submit(&mut scheduler, "preemptor", owner(6));
+    assert_eq!(stopped(&scheduler.decide(at(10))), [""; 0]);
+    let usage = scheduler.queue_report("guest").unwrap().usage;
+    assert_eq!(usage["gpu"], 8 * CARD);
+}
