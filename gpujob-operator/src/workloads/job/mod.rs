@@ -31,6 +31,7 @@ mod service;
 mod ssh_key;
 mod status;
 mod stopping;
+mod successes;
 mod sweep;
 mod unreadable;
 mod waiting;
@@ -52,6 +53,7 @@ pub(crate) use self::finished::halted_at;
 use self::memory::Memory;
 use self::reconcile::{Reconcile, Requeue, STOPPING_POLL};
 use self::registration::Registration;
+use self::successes::Successes;
 use super::memories::Memories;
 use crate::caches::uid_of;
 use crate::launcher::Launcher;
@@ -72,7 +74,7 @@ struct JobController {
     dry_runs: DryRuns,
     ready_timeout: Duration,
     memories: Memories<Memory>,
-    successes: sweep::Successes,
+    successes: Successes,
 }
 
 /// Adds the controller, and returns the feed that registers jobs with the scheduler.
@@ -101,7 +103,7 @@ pub(crate) fn install(
         registration: registration.clone(),
         ready_timeout: settings.ready_timeout,
         memories: Memories::default(),
-        successes: sweep::Successes::default(),
+        successes: Successes::default(),
         launcher,
         telemetry,
     };

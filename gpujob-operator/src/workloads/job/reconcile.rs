@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::memory::{AttemptMemory, Memory};
 use super::status;
-use super::sweep::Successes;
+use super::successes::Successes;
 use crate::clock;
 use crate::launcher::{self, FailedBinding, LaunchState, Launcher, Workload};
 use crate::scheduling::State;

@@ -2,7 +2,6 @@
 //!
 //! Its status records which indexes have had their job and how those ended, so a job that is deleted is not made again.
 
-mod successes;
 mod tally;
 
 use std::sync::Arc;
@@ -15,7 +14,6 @@ use kube::{Api, Client, ResourceExt};
 use reconcile_core::{Key, Result, set_status};
 use serde_json::json;
 
-pub(super) use self::successes::Successes;
 use self::tally::Tally;
 use super::reconcile::{Reconcile, Requeue};
 use super::{dependencies, status};

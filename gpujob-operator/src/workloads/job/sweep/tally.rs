@@ -7,9 +7,8 @@ use gpu_types::{Array, ArrayStatus, GpuJob, GpuJobStatus, Indexes, Phase};
 use kube::ResourceExt;
 use reconcile_core::Key;
 
-use super::Successes;
 use crate::caches::{Caches, uid_of};
-use crate::workloads::job::{status, unreadable};
+use crate::workloads::job::{status, successes::Successes, unreadable};
 
 /// How many characters of the failed indexes a message has.
 const MAX_LISTED: usize = 80;

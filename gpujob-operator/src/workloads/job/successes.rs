@@ -14,7 +14,7 @@ use crate::caches::{Caches, uid_of};
 
 /// By the sweep's key: its UID, and the indexes.
 #[derive(Default)]
-pub(in crate::workloads::job) struct Successes(Mutex<HashMap<Key, (String, Indexes)>>);
+pub(super) struct Successes(Mutex<HashMap<Key, (String, Indexes)>>);
 
 impl Successes {
     /// Does nothing for a job that is in no sweep.
