@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use gpu_scheduler::{Decisions, Gang, ObjectKind, Placement, ReasonKind, Terms};
+use gpu_scheduler::{Decisions, Gang, ObjectKind, Order, Placement, ReasonKind, Settings, Terms};
 use gpu_types::{
     GpuTopology, GpuTopologySpec, TopologyLevel,
     cluster::{Pod, PodPhase},
@@ -161,6 +161,10 @@ impl World {
 
     fn restart(&mut self) {
         self.scheduler = Harness::thorough();
+        // The reference knows no reservations.
+        let mut settings = Settings::default();
+        settings.order = Order::Greedy;
+        self.scheduler.configure(settings);
         self.pods
             .values()
             .for_each(|pod| self.scheduler.set_pod(pod));
@@ -253,7 +257,8 @@ impl World {
             let job = self.jobs.get_mut(&id).unwrap();
             let fewest = free.fewest(&job.ask);
             let Some((_, placement)) = placed.next_if(|(placed, _)| **placed == *id) else {
-                assert_eq!(fewest, None, "job {id} fits, but waits");
+                let reason = self.scheduler.reason(&id);
+                assert_eq!(fewest, None, "job {id} fits, but waits: {reason:?}");
                 let told = waiting.iter().find(|(told, _)| **told == *id);
                 job.told = told.map(|(_, reason)| reason.kind()).or(job.told);
                 let hopeless = idle.fewest(&job.ask).is_none();

@@ -79,8 +79,8 @@ pub struct Pod {
     pub start_time: Option<Timestamp>,
     /// When its `PodScheduled` condition became true.
     pub bound_at: Option<Timestamp>,
-    /// If it has ended: when its last container exited, or else when the cluster gave it up. A pod that
-    /// was stopped before any container ran may state neither.
+    /// If it has ended: when its last container exited, or else an init container failed. `None` if its
+    /// kubelet has reported neither, as for a pod that was stopped while its image was pulled.
     pub ended_at: Option<Timestamp>,
     /// Its `PodScheduled` condition, if that is false and its scheduler is ours.
     pub unscheduled: Option<Box<PodCondition>>,

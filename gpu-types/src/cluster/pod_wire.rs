@@ -260,15 +260,8 @@ fn ended_at(status: &Status) -> Option<jiff::Timestamp> {
             .filter_map(|it| it.finished_at.0))
         .max()
     };
-    // Other conditions go on changing while the kubelet tears the pod down. `Ready` dates from the
-    // start of a pod that has never been ready, however long that has then held its node.
-    let is_sign = |it: &&Condition| {
-        it.r#type == "DisruptionTarget" || it.r#type == "Ready" && has_been_ready(status)
-    };
-    let signs = status.conditions.iter().filter(is_sign);
     last_exit(&status.container_statuses, |_| true)
         .or_else(|| last_exit(&status.init_container_statuses, |code| code != 0))
-        .or_else(|| signs.filter_map(|it| it.last_transition_time.0).max())
 }
 
 fn unscheduled(spec: &Spec, status: &mut Status) -> Option<PodCondition> {

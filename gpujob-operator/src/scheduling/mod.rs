@@ -14,11 +14,12 @@ mod state;
 
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Waker};
+use std::time::Duration;
 
 use futures::task::ArcWake;
 use reconcile_core::Result;
 use tokio::sync::{Notify, SetOnce};
-use tokio::time::sleep_until;
+use tokio::time::{Instant, sleep, sleep_until};
 
 pub(crate) use self::feed::{Feed, cluster_feeds, feed};
 pub(crate) use self::gangs::{GroupFacts, Kind};
@@ -45,6 +46,10 @@ impl ArcWake for Signal {
     }
 }
 
+/// A turn of the scheduling loop that takes longer is followed by a pause as long, up to [`MAX_PAUSE`].
+const LONG_TURN: Duration = Duration::from_millis(50);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
+
 /// Wakes the scheduling loop if it is dropped by a panic, which its own task may well catch.
 struct WakeOnPanic(Waker);
 
@@ -62,7 +67,13 @@ impl SharedScheduler {
     pub async fn run(&self, state: State, feeds: Vec<Feed>) -> Result<()> {
         let _ = self.leading.set(Mutex::new((state, feeds)));
         loop {
+            let began = Instant::now();
             let wake_at = self.try_with(State::run_timers).ok_or(POISONED)?;
+            // The lock is not fair. Without this pause, long turns that follow each other would keep it
+            // from the reconciles that carry their decisions out.
+            if began.elapsed() > LONG_TURN {
+                sleep(began.elapsed().min(MAX_PAUSE)).await;
+            }
             // Decisions can follow each other without a pause.
             tokio::task::coop::consume_budget().await;
             tokio::select! {
@@ -100,24 +111,46 @@ impl SharedScheduler {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
     use reconcile_core::{Controller, Manager};
     use reconcile_testkit::ApiServer;
 
     use super::*;
     use crate::{Settings, caches::Caches, telemetry::Telemetry};
 
-    #[tokio::test(start_paused = true)]
-    async fn a_panic_that_a_reconcile_catches_ends_the_loop_and_every_later_use() {
+    fn empty_state() -> State {
         let mut manager = Manager::new("test", ApiServer::new().client());
         let caches = Arc::new(Caches::new(&mut manager));
         let telemetry = Arc::new(Telemetry::new(&manager, caches.clone()));
         let queues = Controller::new("queues", &caches.queues).trigger();
-        let state = State::new(
+        State::new(
             caches,
             telemetry,
             &Settings::default(),
             [queues.clone(), queues],
-        );
+        )
+    }
+
+    #[tokio::test]
+    async fn long_turns_that_call_for_more_let_reconciles_in_between() {
+        let turns = Arc::new(AtomicU32::new(0));
+        let counted = turns.clone();
+        let slow: Feed = Box::new(move |_, cx| {
+            counted.fetch_add(1, Ordering::Relaxed);
+            std::thread::sleep(LONG_TURN * 2);
+            cx.waker().wake_by_ref();
+        });
+        let scheduler = Arc::new(SharedScheduler::default());
+        let looping = scheduler.clone();
+        tokio::spawn(async move { looping.run(empty_state(), vec![slow]).await });
+        scheduler.with(|_| ()).await;
+        assert_eq!(turns.load(Ordering::Relaxed), 2, "the loop's, and this one");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_panic_that_a_reconcile_catches_ends_the_loop_and_every_later_use() {
+        let state = empty_state();
         let scheduler = Arc::new(SharedScheduler::default());
         let (looping, panicking) = (scheduler.clone(), scheduler.clone());
         let running = tokio::spawn(async move { looping.run(state, Vec::new()).await });

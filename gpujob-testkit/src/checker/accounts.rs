@@ -32,7 +32,7 @@ struct Spell {
     /// The job and the attempt that it is a worker of, or else its own UID.
     attempt: (String, u64),
     has_crashed: bool,
-    /// Whether it succeeded with nobody stopping it.
+    /// Whether it succeeded with nobody stopping it. A deadline fails a pod whatever its containers exit with.
     has_finished: bool,
     gpus: f64,
     start: Instant,
@@ -40,7 +40,7 @@ struct Spell {
     /// Its length, if its pod has stated that.
     stated: Option<Duration>,
     /// From when a new operator could not have told what it had: it, its node or its claim had gone, or it
-    /// had ended before any container ran.
+    /// had ended with no container's exit on record.
     forgotten: Option<Instant>,
 }
 
@@ -142,8 +142,9 @@ impl Books {
         if is_over && spell.end.is_none_or(|it| it > now) {
             spell.stated = resident.and_then(|it| it.pod.ran_for);
             spell.has_crashed = resident.is_some_and(|it| it.pod.has_crashed);
-            spell.has_finished =
-                resident.is_some_and(|it| it.pod.succeeded == Some(true) && !it.pod.is_deleting);
+            spell.has_finished = resident.is_some_and(|it| {
+                it.pod.succeeded == Some(true) && !it.pod.is_deleting && !it.pod.has_failed
+            });
         }
         spell.end = [spell.end, is_over.then_some(now), deadline]
             .into_iter()

@@ -1,4 +1,4 @@
-//! A subscriber's backlog, which holds two states of an object however far behind it falls.
+//! A subscriber's backlog, which holds at most two changes for a key however far behind it falls.
 
 use std::collections::BTreeMap;
 use std::task::{Poll, Waker};
@@ -19,8 +19,9 @@ pub(crate) struct Mailbox(Mutex<Backlog>);
 #[derive(Default)]
 struct Backlog {
     /// By arrival. A change runs from the last state delivered to the newest, and keeps its place.
+    /// An update stays apart from the deletion that follows it, so that an object's last state is seen.
     messages: BTreeMap<u64, Message>,
-    /// Where in `messages` each key's change is.
+    /// Where in `messages` each key's latest change is.
     places: HashMap<Key, u64>,
     arrivals: u64,
     reader: Option<Waker>,
@@ -37,6 +38,7 @@ impl Backlog {
     fn merge(&mut self, change: &Change) {
         if let Some(&place) = self.places.get(&change.key)
             && let Some(Message::Change(waiting)) = self.messages.get_mut(&place)
+            && !is_last_state(waiting, change)
         {
             waiting.new.clone_from(&change.new);
             if waiting.old.is_none() && waiting.new.is_none() {
@@ -50,6 +52,13 @@ impl Backlog {
     }
 }
 
+/// Whether `waiting` updates an object that `next` deletes or replaces.
+fn is_last_state(waiting: &Change, next: &Change) -> bool {
+    let [old, new, next] =
+        [&waiting.old, &waiting.new, &next.new].map(|it| Some(&it.as_ref()?.uid));
+    new.is_some() && old == new && next != new
+}
+
 impl Mailbox {
     pub fn new() -> Self {
         Self(Mutex::new(Backlog::default()))
@@ -58,7 +67,7 @@ impl Mailbox {
     /// Takes the oldest message, or `None` after the last. `reader` is woken when there is more.
     pub fn poll(&self, reader: Option<&Waker>) -> Poll<Option<Message>> {
         let mut backlog = self.0.lock();
-        let Some((_, message)) = backlog.messages.pop_first() else {
+        let Some((place, message)) = backlog.messages.pop_first() else {
             if backlog.closed {
                 return Poll::Ready(None);
             }
@@ -67,7 +76,9 @@ impl Mailbox {
             }
             return Poll::Pending;
         };
-        if let Message::Change(change) = &message {
+        if let Message::Change(change) = &message
+            && backlog.places.get(&change.key) == Some(&place)
+        {
             backlog.places.remove(&change.key);
         }
         Poll::Ready(Some(message))

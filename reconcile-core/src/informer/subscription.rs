@@ -14,7 +14,8 @@ use crate::cache::{Cache, Mailbox, Message, Object, Sink};
 /// An informer's objects as `Added` events, then [`Event::Synced`], then every change.
 ///
 /// A slow subscriber holds up no one. Its backlog has, for each object, only the state last
-/// delivered and the newest, so it may skip states, and misses an object that came and went. The
+/// delivered and the newest, so it may skip states, and misses an object that came and went. It
+/// does see the last state of an object that it knows before that object's deletion. The
 /// informer's cache is always at least as new as the event in hand.
 pub struct Subscription<T> {
     mailbox: Arc<Mailbox>,

@@ -60,6 +60,26 @@ async fn a_slow_subscriber_holds_up_no_one_and_keeps_two_states_of_an_object() {
     assert!(slow.recv().await.is_none());
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_slow_subscriber_sees_an_objects_last_state_before_its_deletion() {
+    let cluster = Cluster::new();
+    cluster.create("a", "0").await;
+    let manager = cluster.manager();
+    let maps = manager.informer::<ConfigMap>(Watch::all());
+    let _running = start(manager).await;
+    let mut slow = maps.subscribe();
+    drain(&mut slow);
+    for life in ["first", "second", "third"] {
+        cluster.set("a", life).await;
+        idle().await;
+        cluster.delete("a").await;
+        idle().await;
+        cluster.create("a", "new").await;
+    }
+    idle().await;
+    assert_eq!(drain(&mut slow), ["a=0>first", "-a", "+a=new"]);
+}
+
 #[test]
 fn under_churn_and_faults_indexes_equal_a_scan_and_late_subscribers_have_no_gap() {
     for_each_seed(30, async |seed| {
