@@ -46,8 +46,9 @@ pub(crate) fn install(manager: &mut Manager, settings: &Webhook) {
 
 /// In CEL: whether [`join`] has a container to hide the cards from. It is false for a GpuJob's workers.
 fn may_see_others_cards() -> String {
-    let of_gpus =
-        "^(nvidia.com/(gpu|mig-)|amd.com/|gpu.intel.com/|deviceclass.resource.kubernetes.io/)";
+    // The same names as in `requests_gpus`.
+    let of_gpus = "^(nvidia.com/(gpu([.]shared)?$|mig-)|amd.com/(gpu$|.*_nps)|gpu.intel.com/(i915|xe)$|\
+                   deviceclass.resource.kubernetes.io/)";
     format!(
         r#"(object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
         !c.?env.orValue([]).exists(it, it.name == "{VISIBLE_DEVICES}") &&

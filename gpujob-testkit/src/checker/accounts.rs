@@ -32,7 +32,7 @@ struct Spell {
     /// The job and the attempt that it is a worker of, or else its own UID.
     attempt: (String, u64),
     has_crashed: bool,
-    /// Whether it succeeded with nobody stopping it. A deadline fails a pod whatever its containers exit with.
+    /// Whether it succeeded with nobody stopping it.
     has_finished: bool,
     gpus: f64,
     start: Instant,
@@ -143,7 +143,7 @@ impl Books {
             spell.stated = resident.and_then(|it| it.pod.ran_for);
             spell.has_crashed = resident.is_some_and(|it| it.pod.has_crashed);
             spell.has_finished = resident.is_some_and(|it| {
-                it.pod.succeeded == Some(true) && !it.pod.is_deleting && !it.pod.has_failed
+                it.pod.succeeded == Some(true) && !it.pod.is_deleting && !it.pod.has_timed_out
             });
         }
         spell.end = [spell.end, is_over.then_some(now), deadline]

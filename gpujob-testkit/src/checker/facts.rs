@@ -77,6 +77,7 @@ pub struct Pod {
     /// Whether its deciding container succeeded, once it has an outcome that is its own doing.
     pub succeeded: Option<bool>,
     pub has_failed: bool,
+    pub has_timed_out: bool,
     /// It has failed with nobody stopping it.
     pub has_crashed: bool,
     pub submitter: String,
@@ -357,6 +358,7 @@ fn pod(pod: &Value) -> Fact {
             false => (failed && !is_deleting && !was_rejected).then_some(false),
         },
         has_failed: status["phase"] == "Failed",
+        has_timed_out: reason == "DeadlineExceeded",
         has_crashed: exit.is_some_and(|it| it != 0) && !is_deleting && reason.is_empty(),
         submitter: text(&metadata["annotations"]["submitter.gpucloud.dev/pod"]).into(),
         worker: worker(),

@@ -21,8 +21,8 @@ struct Backlog {
     /// By arrival. A change runs from the last state delivered to the newest, and keeps its place.
     /// An update stays apart from the deletion that follows it, so that an object's last state is seen.
     messages: BTreeMap<u64, Message>,
-    /// Where in `messages` each key's latest change is.
-    places: HashMap<Key, u64>,
+    /// Where in `messages` each key's latest change is, and whether it is the second for that key.
+    places: HashMap<Key, (u64, bool)>,
     arrivals: u64,
     reader: Option<Waker>,
     closed: bool,
@@ -36,9 +36,10 @@ impl Backlog {
     }
 
     fn merge(&mut self, change: &Change) {
-        if let Some(&place) = self.places.get(&change.key)
+        let known = self.places.get(&change.key).copied();
+        if let Some((place, is_second)) = known
             && let Some(Message::Change(waiting)) = self.messages.get_mut(&place)
-            && !is_last_state(waiting, change)
+            && (is_second || !is_last_state(waiting, change))
         {
             waiting.new.clone_from(&change.new);
             if waiting.old.is_none() && waiting.new.is_none() {
@@ -47,7 +48,8 @@ impl Backlog {
             }
         } else {
             let place = self.push(Message::Change(change.clone()));
-            self.places.insert(change.key.clone(), place);
+            self.places
+                .insert(change.key.clone(), (place, known.is_some()));
         }
     }
 }
@@ -77,9 +79,12 @@ impl Mailbox {
             return Poll::Pending;
         };
         if let Message::Change(change) = &message
-            && backlog.places.get(&change.key) == Some(&place)
+            && let Some((latest, is_second)) = backlog.places.get_mut(&change.key)
         {
-            backlog.places.remove(&change.key);
+            *is_second = false;
+            if *latest == place {
+                backlog.places.remove(&change.key);
+            }
         }
         Poll::Ready(Some(message))
     }

@@ -80,6 +80,28 @@ async fn a_slow_subscriber_sees_an_objects_last_state_before_its_deletion() {
     assert_eq!(drain(&mut slow), ["a=0>first", "-a", "+a=new"]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn an_object_that_keeps_leaving_a_selection_does_not_grow_a_backlog() {
+    let cluster = Cluster::new();
+    cluster.create("a", "0").await;
+    let manager = cluster.manager();
+    let maps = manager.informer::<ConfigMap>(Watch::all().label_selector("!hidden"));
+    let _running = start(manager).await;
+    let mut slow = maps.subscribe();
+    drain(&mut slow);
+    let api = kube::Api::<ConfigMap>::default_namespaced(cluster.server.client());
+    for step in 1..=5 {
+        cluster.set("a", &step.to_string()).await;
+        for hidden in [Some("yes"), None] {
+            let patch = serde_json::json!({"metadata": {"labels": {"hidden": hidden}}});
+            let patch = kube::api::Patch::Merge(patch);
+            api.patch("a", &Default::default(), &patch).await.unwrap();
+        }
+        idle().await;
+    }
+    assert_eq!(drain(&mut slow), ["a=0>1", "a=1>5"]);
+}
+
 #[test]
 fn under_churn_and_faults_indexes_equal_a_scan_and_late_subscribers_have_no_gap() {
     for_each_seed(30, async |seed| {
